@@ -1,0 +1,19 @@
+"""The same few names from either Ryu or its continuation, os-ken."""
+
+import importlib
+import importlib.util
+import sys
+from typing import Any
+
+NAME = "ryu" if "ryu" in sys.modules or not importlib.util.find_spec("os_ken") else "os_ken"
+
+
+def module(name: str = "") -> Any:
+    return importlib.import_module(f"{NAME}.{name}" if name else NAME)
+
+
+app_manager = module("base.app_manager")
+App: Any = app_manager.RyuApp if NAME == "ryu" else app_manager.OSKenApp
+events = module("controller.ofp_event")
+handler = module("controller.handler")
+openflow13 = module("ofproto.ofproto_v1_3")
