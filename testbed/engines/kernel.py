@@ -1,0 +1,188 @@
+"""Building the User Mode Linux kernel once, and finding it again in the user's cache."""
+
+import contextlib
+import fcntl
+import hashlib
+import json
+import os
+import re
+import shutil
+import signal
+import subprocess
+import tempfile
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from testbed.engines import kernel_source
+from testbed.errors import InputError, RunError
+from testbed.processes import supervised
+from testbed.progress import Progress, silent
+
+_CONFIG = Path(__file__).with_name("uml.config")
+_KCONFIG = Path(__file__).with_name("Kconfig")
+_TOOLS = ("tar", "xz", "make", "gcc", "flex", "bison", "bc")
+_OBJECTS = 730  # about how many files a build compiles; it only paces the progress bar
+
+
+@dataclass(frozen=True)
+class Kernel:
+    path: Path
+    version: str
+    source: str
+
+    @property
+    def has_seccomp(self) -> bool:
+        return _numbers(self.version) >= kernel_source.PREFERRED
+
+
+def cache_directory() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").resolve() / "fabriclab"
+
+
+def get(tarball: Path | None = None, progress: Progress = silent) -> Kernel:
+    """The kernel for today's configuration, built first if the cache lacks it.
+
+    Naming a tarball makes its kernel the one that later calls without a tarball return.
+    """
+    recipe = hashlib.sha256(_CONFIG.read_bytes() + _KCONFIG.read_bytes()).hexdigest()[:12]
+    shelf = cache_directory() / "kernels" / recipe
+    current = shelf / "current"
+    wanted = shelf / _digest(tarball) if tarball else current
+    if not tarball and (kernel := _load(current)):
+        return kernel
+    try:
+        shelf.mkdir(parents=True, exist_ok=True)
+        with _locked(shelf.parent / "lock", progress):
+            kernel = _load(wanted) or _build(shelf, tarball, progress)
+            link = shelf / "next"
+            link.unlink(missing_ok=True)
+            link.symlink_to(kernel.path.parent.name)
+            link.replace(current)
+    except OSError as error:
+        raise RunError(f"Cannot build the kernel in {shelf.parent}: {error}") from error
+    return kernel
+
+
+def _digest(tarball: Path) -> str:
+    try:
+        with tarball.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()[:16]
+    except OSError as error:
+        raise InputError(f"{tarball}: cannot read the Linux source: {error.strerror}") from error
+
+
+def _numbers(version: str) -> tuple[int, ...]:
+    return tuple(int(part) for part in re.findall(r"\d+", version)[:2])
+
+
+def _load(entry: Path) -> Kernel | None:
+    if not ((entry / "linux").is_file() and (entry / "about.json").is_file()):
+        return None
+    about = json.loads((entry / "about.json").read_text())
+    return Kernel(entry.resolve() / "linux", about["version"], about["source"])
+
+
+@contextlib.contextmanager
+def _locked(path: Path, progress: Progress) -> Iterator[None]:
+    with path.open("w") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            progress("Waiting for another kernel build", None)
+            fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
+def _build(shelf: Path, tarball: Path | None, progress: Progress) -> Kernel:
+    """Build under the lock. An entry appears by one rename, so it is either whole or absent."""
+    if missing := [tool for tool in _TOOLS if not shutil.which(tool)]:
+        raise RunError(f"Building the kernel needs {', '.join(missing)}. Run scripts/setup.")
+    for leftover in [*shelf.parent.glob("build-*"), *shelf.glob("entry-*")]:
+        shutil.rmtree(leftover, ignore_errors=True)
+    # The kernel's makefiles cannot work below a path that has spaces or colons.
+    parent = shelf.parent if re.fullmatch(r"[\w./-]+", str(shelf), re.ASCII) else "/var/tmp"
+    log = shelf.parent / "build.log"
+    log.write_text("")
+    with tempfile.TemporaryDirectory(prefix="build-", dir=parent) as name:
+        work = Path(name)
+        if tarball:
+            source = tarball.name
+        else:
+            progress("Downloading the Linux source", None)
+            source, tarball = kernel_source.download(work)
+        progress("Unpacking the Linux source", None)
+        tree = _unpack(tarball, work / "tree", log)
+        version = _compile(tree, log, progress)
+
+        staged = Path(tempfile.mkdtemp(prefix="entry-", dir=shelf))
+        shutil.copy(tree / "linux", staged)
+        (staged / "about.json").write_text(json.dumps({"version": version, "source": source}))
+        entry = shelf / _digest(tarball)
+        shutil.rmtree(entry, ignore_errors=True)
+        os.sync()
+        staged.rename(entry)
+    return Kernel(entry / "linux", version, source)
+
+
+def _unpack(tarball: Path, tree: Path, log: Path) -> Path:
+    tree.mkdir()
+    try:
+        _run(["tar", "-xf", str(tarball.resolve()), "--strip-components=1"], tree, log)
+    except RunError as error:
+        raise InputError(f"{tarball}: cannot unpack it as a Linux tarball. {error}") from error
+    if not (tree / "arch/um").is_dir():
+        raise InputError(f"{tarball}: this is not the Linux source (it has no arch/um).")
+    return tree
+
+
+def _compile(tree: Path, log: Path, progress: Progress) -> str:
+    shutil.copy(_CONFIG, tree / "fabriclab.config")
+    menus = re.sub(r"(?m)^mainmenu .*", "", (tree / "Kconfig").read_text())
+    (tree / "Kconfig.fabriclab").write_text(_KCONFIG.read_text() + menus)
+    make = ["make", "ARCH=um", "KBUILD_KCONFIG=Kconfig.fabriclab"]
+    version = _run([*make, "-s", "kernelversion"], tree, log)[-1]
+    if _numbers(version) < kernel_source.OLDEST:
+        raise InputError(f"Linux {version} is too old: fabriclab needs 6.12 or later.")
+
+    _run([*make, "allnoconfig", "KCONFIG_ALLCONFIG=fabriclab.config"], tree, log)
+    asked = {line for line in _CONFIG.read_text().splitlines() if line.startswith("CONFIG_")}
+    if refused := asked - set((tree / ".config").read_text().splitlines()):
+        raise RunError(f"Linux {version} does not offer {', '.join(sorted(refused))}.")
+
+    compiled = 0
+
+    def count(line: str) -> None:
+        nonlocal compiled
+        compiled += line.startswith(("  CC ", "  AS "))
+        progress(f"Building Linux {version} (once)", min(compiled / _OBJECTS, 0.99))
+
+    _run([*make, f"-j{len(os.sched_getaffinity(0))}", "linux"], tree, log, count)
+    return version
+
+
+def _run(
+    command: list[str], tree: Path, log: Path, each: Callable[[str], None] | None = None
+) -> list[str]:
+    lines = []
+    with (
+        log.open("a") as file,
+        supervised(
+            command,
+            orphan_signal=signal.SIGTERM,  # make passes this one on to its compilers
+            cwd=tree,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            errors="replace",
+        ) as child,
+    ):
+        for line in child.stdout or ():
+            file.write(line)
+            lines.append(line.rstrip())
+            if each:
+                each(line)
+        if child.wait():
+            tail = "\n".join(lines[-8:])
+            raise RunError(f"{command[0]} failed:\n{tail}\nThe whole log is in {log}.")
+    return lines
