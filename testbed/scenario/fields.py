@@ -1,0 +1,88 @@
+"""The base model and the field types that scenarios and policies are built from."""
+
+import re
+from typing import Annotated, Any, ClassVar, TypeVar
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    PlainValidator,
+    model_validator,
+)
+
+from testbed.scenario import units
+from testbed.scenario.problems import Problem, suggest
+from testbed.scenario.units import Amount
+
+_Quantity = TypeVar("_Quantity", float, Amount)
+
+
+class Model(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    reserved: ClassVar[tuple[str, ...]] = ()
+    """Keys that the format sets aside but this version cannot honour."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, data: Any) -> Any:
+        keys = [field.alias or name for name, field in cls.model_fields.items()]
+        for key in data if isinstance(data, dict) else ():
+            if key in cls.reserved:
+                raise Problem((key,), "this version does not support it yet", "Remove the key.")
+            if key not in keys:
+                raise Problem((key,), "unknown key", suggest(key, keys))
+        return data
+
+
+def _name(text: str) -> str:
+    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_-]*", text):
+        raise ValueError(
+            f"'{text}' is not a valid name. Start with a letter, then use letters, digits, _ and -."
+        )
+    return text
+
+
+def _positive(quantity: _Quantity) -> _Quantity:
+    if not (quantity.value if isinstance(quantity, Amount) else quantity) > 0:
+        raise ValueError("this cannot be zero. Give a larger value.")
+    return quantity
+
+
+def _version(version: int) -> int:
+    if version != 1:
+        raise ValueError(f"this fabriclab reads format version 1, not {version}. Write version: 1.")
+    return version
+
+
+def _written_in(unit: str) -> PlainSerializer:
+    return PlainSerializer(lambda value: units.exactly(value, unit))
+
+
+def _size_in(*relative: str) -> PlainValidator:
+    return PlainValidator(lambda text: units.size(text, *relative))
+
+
+ANY_CASE = BeforeValidator(lambda word: word.lower() if isinstance(word, str) else word)
+ONE_OR_MANY = BeforeValidator(lambda value: value if isinstance(value, list) else [value])
+POSITIVE = AfterValidator(_positive)
+_AS_TEXT = PlainSerializer(lambda amount: str(amount))
+
+Name = Annotated[str, AfterValidator(_name)]
+Version = Annotated[int, AfterValidator(_version)]
+Count = Annotated[int, Field(ge=1)]
+Dscp = Annotated[int, Field(ge=0, le=63)]
+Rate = Annotated[float, PlainValidator(units.rate_bps), POSITIVE, _written_in("bps")]
+RateOrShare = Annotated[Amount, PlainValidator(units.rate_or_share), POSITIVE, _AS_TEXT]
+Time = Annotated[float, PlainValidator(units.time_s), _written_in("s")]
+Period = Annotated[Time, POSITIVE]
+Distance = Annotated[float, PlainValidator(units.distance_m), _written_in("m")]
+Fraction = Annotated[float, PlainValidator(units.fraction), _written_in("%")]
+Size = Annotated[Amount, _size_in("pkt"), _AS_TEXT]
+DciSize = Annotated[Amount, _size_in("pkt", "bdp"), _AS_TEXT]
+Share = Annotated[Amount, _size_in("%", "pkt"), _AS_TEXT]
+DciShare = Annotated[Amount, _size_in("%", "pkt", "bdp"), _AS_TEXT]

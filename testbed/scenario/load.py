@@ -1,0 +1,180 @@
+"""From a file and the command line's overrides to a checked scenario, and back to a file."""
+
+import contextlib
+import io
+import os
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+from ruamel.yaml import YAML
+
+from testbed.errors import InputError
+from testbed.scenario import document
+from testbed.scenario.document import Table
+from testbed.scenario.fields import Model
+from testbed.scenario.model import Scenario
+from testbed.scenario.problems import KeyPath, Place, Problem, suggest
+
+File = str | os.PathLike[str]
+Source = File | Mapping[str, Any]
+
+_FIFO = {"classes": {"default": {"dscp": 0}}}
+_MOST_REPORTED = 8
+
+
+class Draft:
+    """A scenario with its policy loaded and its overrides applied, not yet checked."""
+
+    def __init__(
+        self,
+        source: Source,
+        overrides: Mapping[str, object] | None = None,
+        policy: Source | None = None,
+        seed: int | None = None,
+    ) -> None:
+        if isinstance(source, Mapping):
+            self._start, folder = Place("scenario"), Path()
+            self._tree: Table = document.adopt(source, self._start, ())
+        else:
+            self._start, folder = Place(str(source), 1), Path(source).parent
+            self._tree = document.read(Path(source))
+
+        changes = dict(overrides or {})
+        for key in [key for key in changes if key.strip().lower() == "policy"]:
+            self._override(key, changes.pop(key))
+            folder = Path()
+        if policy is not None:
+            value = policy if isinstance(policy, Mapping) else os.fspath(policy)
+            place = Place("--policy")
+            self._tree.put("policy", document.adopt(value, place, ("policy",)), place)
+            folder = Path()
+        self._load_policy(folder)
+        for key, change in changes.items():
+            self._override(key, change)
+        if seed is not None:
+            self._tree.put("seed", str(seed), Place("--seed"))
+
+    def validate(self) -> Scenario:
+        try:
+            return Scenario.model_validate(self._tree)
+        except ValidationError as error:
+            messages = dict.fromkeys(filter(None, map(self._explain, error.errors())))
+            raise InputError("\n".join(list(messages)[:_MOST_REPORTED])) from None
+
+    @contextlib.contextmanager
+    def blame(self) -> Iterator[None]:
+        """Give a Problem found after validation its file and line."""
+        try:
+            yield
+        except Problem as problem:
+            raise InputError(self._message(problem.path, str(problem))) from None
+
+    def _load_policy(self, folder: Path) -> None:
+        written = self._tree.get("policy")
+        if written is None:
+            self._tree.put("policy", document.adopt(_FIFO, self._start, ("policy",)), self._start)
+        elif isinstance(written, str):
+            file = folder / written
+            if not file.exists():
+                file = folder / written.replace("\\", "/")
+            if not file.exists():
+                hint = suggest(file.name, sorted(near.name for near in file.parent.glob("*.y*ml")))
+                hint = hint if hint.startswith("Did") else "Check the path."
+                raise InputError(self._message(("policy",), f"there is no file {file}. {hint}"))
+            self._tree.put("policy", document.read(file, ("policy",)), Place(str(file), 1))
+
+    def _override(self, key: str, value: object) -> None:
+        place = Place(f"--set {key}={value}")
+        path: KeyPath = ()
+        table = self._tree
+        *parents, last = (part.strip() for part in key.split("."))
+        for part in parents:
+            part = document.fold(part, path)
+            if part not in table:
+                if path in document.NAMED:
+                    raise InputError(f"{place}: there is no '{part}'. {suggest(part, table)}")
+                table.put(part, Table(), place)
+            path, table = (*path, part), table[part]
+            if not isinstance(table, Table):
+                raise InputError(
+                    f"{place}: {_dotted(path)} has no keys inside it. Set it as a whole."
+                )
+        last = document.fold(last, path)
+        if isinstance(value, str):
+            if not value.strip():
+                raise InputError(f"{place}: the value is missing. Write null to remove a key.")
+            parsed = document.parse(value, place.origin, (*path, last))
+        else:
+            parsed = document.adopt(value, place, (*path, last))
+        if parsed is None and last not in table:
+            raise InputError(f"{place}: there is no '{last}' to remove. {suggest(last, table)}")
+        table.put(last, parsed, place)
+
+    def _message(self, path: KeyPath, text: str) -> str:
+        place, found = document.locate(self._tree, path, self._start)
+        return f"{place}: {_dotted(found)}: {text}" if found else f"{place}: {text}"
+
+    def _explain(self, error: ErrorDetails) -> str | None:
+        path, context = error["loc"], error.get("ctx", {})
+        if isinstance(cause := context.get("error"), Problem):
+            return self._message((*path, *cause.path), str(cause))
+        if cause is not None:
+            return self._message(path, str(cause))
+        if error["type"] == "missing":
+            key = str(path[-1])
+            return self._message(path, f"'{key}' is missing. Add it, as in {key}: {_example(key)}")
+        if error["type"] == "literal_error":
+            if isinstance(error["input"], dict) and "literal[" in str(path[-1]):
+                return None  # the other member of the union has the better complaint
+            hint = suggest(str(error["input"]), re.findall(r"'(\w+)'", context["expected"]))
+            return self._message(path, f"'{error['input']}' is not one of the choices. {hint}")
+        return self._message(path, _reworded(error))
+
+
+def dump(scenario: Scenario) -> str:
+    """The scenario as YAML that loads to the same thing, with its policy and defaults inline."""
+    yaml = YAML()
+    yaml.width = 100
+    text = io.StringIO()
+    yaml.dump(scenario.model_dump(mode="json", by_alias=True, exclude_none=True), text)
+    return text.getvalue()
+
+
+def _dotted(path: KeyPath) -> str:
+    return ".".join(map(str, path))
+
+
+def _example(key: str) -> str:
+    models: list[type[BaseModel]] = [Model]
+    for model in models:
+        models.extend(model.__subclasses__())
+        for name, field in model.model_fields.items():
+            if (field.alias or name) == key and field.examples:
+                return str(field.examples[0])
+    return "..."
+
+
+def _reworded(error: ErrorDetails) -> str:
+    kind, context = error["type"], error.get("ctx", {})
+    shown = f"'{error['input']}'" if isinstance(error["input"], str) else "this"
+    if kind in ("model_type", "dict_type"):
+        return f"{shown} should be a block of keys. Write it as {{key: value, ...}}."
+    if kind == "list_type":
+        return f"{shown} should be a list. Write it as [one, two]."
+    if kind == "string_type":
+        return "this should be a single value. Remove the brackets."
+    if kind.startswith("int_"):
+        return f"{shown} is not a whole number. Write digits only, without a unit."
+    if kind.startswith(("float_", "finite_")):
+        return f"{shown} is not a number. Write one such as 2 or 1.5, without a unit."
+    if kind.startswith("bool_"):
+        return f"{shown} is neither true nor false. Write one of the two."
+    if kind == "too_short":
+        return f"it has too few entries. Give at least {context['min_length']}."
+    if kind == "too_long":
+        return f"it has too many entries. Give at most {context['max_length']}."
+    return f"{shown} is out of range. {error['msg'].replace('Input should be', 'Make it')}."

@@ -1,0 +1,108 @@
+"""A QoS policy: which DSCPs share a queue, and how each queue is served, limited and marked."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from testbed.scenario.fields import (
+    ONE_OR_MANY,
+    POSITIVE,
+    DciShare,
+    DciSize,
+    Dscp,
+    Fraction,
+    Model,
+    Name,
+    RateOrShare,
+    Share,
+    Size,
+    Version,
+)
+from testbed.scenario.problems import Problem
+
+DEFAULT_CLASS = "default"
+MOST_CLASSES = 8
+
+
+class Ecn(Model):
+    min: Size = Field(examples=["400kB"])
+    max: Size = Field(examples=["4MB"])
+    probability: Fraction = 1.0
+
+
+class DciEcn(Ecn):
+    min: DciSize = Field(examples=["0.5bdp"])
+    max: DciSize = Field(examples=["1bdp"])
+
+
+def _switched_off(value: Any) -> Any:
+    return None if str(value).lower() in ("off", "false", "no", "none") else value
+
+
+class Treatment(Model):
+    """How a port treats one class."""
+
+    reserved = ("wred", "pfc", "headroom", "alpha")
+
+    strict: bool | None = None
+    weight: Annotated[float, Field(gt=0)] | None = None
+    cap: RateOrShare | None = None
+    buffer: Annotated[Share, POSITIVE] | None = None
+    ecn: Annotated[Ecn | None, BeforeValidator(_switched_off)] = None
+
+    @model_validator(mode="after")
+    def _strict_or_weighted(self) -> Self:
+        if self.strict and self.weight is not None:
+            raise Problem(("weight",), "a strict class has no weight", "Keep only one of the two.")
+        return self
+
+
+class DciTreatment(Treatment):
+    """The keys that DCI ports replace."""
+
+    buffer: Annotated[DciShare, POSITIVE] | None = None
+    ecn: DciEcn | Literal["off"] | None = None  # type: ignore[assignment]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _ecn_off(cls, data: Any) -> Any:
+        if isinstance(data, dict) and "ecn" in data and _switched_off(data["ecn"]) is None:
+            return {**data, "ecn": "off"}
+        return data
+
+
+class TrafficClass(Treatment):
+    dscp: Annotated[list[Dscp], ONE_OR_MANY, Field(min_length=1)] = Field(examples=["26"])
+    dci: DciTreatment | None = None
+
+    def on_dci(self) -> Treatment:
+        changes = {key: value for key, value in self.dci or () if value is not None}
+        if "weight" in changes:
+            changes["strict"] = False
+        if changes.get("ecn") == "off":
+            changes["ecn"] = None
+        return self.model_copy(update=changes)
+
+
+class Policy(Model):
+    version: Version = 1
+    classes: dict[Name, TrafficClass] = Field(
+        min_length=1, max_length=MOST_CLASSES, examples=["{default: {dscp: 0}}"]
+    )
+
+    @model_validator(mode="after")
+    def _each_dscp_once(self) -> Self:
+        owners: dict[int, str] = {}
+        for name, traffic_class in self.classes.items():
+            for dscp in traffic_class.dscp:
+                if owners.setdefault(dscp, name) != name:
+                    raise Problem(
+                        ("classes", name, "dscp"),
+                        f"DSCP {dscp} is already in class '{owners[dscp]}'",
+                        "Give each DSCP to one class.",
+                    )
+        return self
+
+    def class_of(self, dscp: int) -> str:
+        owners = (name for name, entry in self.classes.items() if dscp in entry.dscp)
+        return next(owners, DEFAULT_CLASS)

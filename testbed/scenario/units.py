@@ -1,0 +1,157 @@
+"""Quantities with units: reading them as people write them, and writing them back."""
+
+import math
+import re
+import unicodedata
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Literal
+
+_QUANTITY = re.compile(r"([+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d{1,3})?)\s*(\S*)", re.ASCII)
+_PREFIXES = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12}
+_PREFIXES |= {"ki": 2**10, "mi": 2**20, "gi": 2**30, "ti": 2**40}
+_PREFIXED = re.compile(r"([kmgt]i?|)(.*)", re.IGNORECASE)
+_SECONDS = {"ns": "1e-9", "us": "1e-6", "μs": "1e-6", "ms": "1e-3", "s": "1", "sec": "1"}
+_SECONDS |= {"min": "60"}
+_METRES = {"m": "1", "km": "1000"}
+
+_RATE_HINT = "Write a rate such as 400Gbps or 50GB/s."
+_SIZE_HINT = "Write a size such as 64MB or 1MiB."
+
+
+@dataclass(frozen=True)
+class Amount:
+    """A size or rate that may be relative to something that only the planner knows."""
+
+    value: float
+    unit: Literal["B", "bps", "pkt", "bdp", "%"]
+
+    def __str__(self) -> str:
+        if self.unit in ("B", "bps"):
+            return exactly(self.value, self.unit)
+        return f"{self.value:.15g}{self.unit}"
+
+
+def rate_bps(text: object) -> float:
+    number, unit = _split(text, _RATE_HINT)
+    prefix, rest = _prefixed(unit)
+    if rest == "BPS":
+        raise ValueError(f"'{text}' could be bits or bytes. {_RATE_HINT}")
+    if rest in ("Bps", "B/s", "B/S") or rest.lower() in ("byte/s", "bytes/s"):
+        return float(number * prefix * 8)
+    if rest.lower() in ("", "bps", "b/s", "bit", "bit/s", "bits/s", "be"):
+        return float(number * prefix)
+    raise ValueError(f"'{unit}' is not a unit of rate. {_RATE_HINT}")
+
+
+def size(text: object, *relative: str) -> Amount:
+    """A size in bytes, or in one of the `relative` units that this key allows."""
+    hint = _SIZE_HINT + (f" It may also be in {' or '.join(relative)}." if relative else "")
+    number, unit = _split(text, hint)
+    for name in ("pkt", "bdp", "%"):
+        if unit.lower() in (name, f"{name}s"):
+            if name in relative:
+                return Amount(float(number), name)
+            why = "only has a meaning on a DCI" if name == "bdp" else "has no meaning here"
+            raise ValueError(f"'{name}' {why}. {hint}")
+    prefix, rest = _prefixed(unit)
+    if unit and not rest:
+        raise ValueError(f"'{text}' could be decimal or binary. {hint}")
+    if rest == "b" and not (prefix > 1 and unit.islower()):
+        raise ValueError(f"'{text}' could be bits or bytes. {hint}")
+    if rest.lower() in ("", "b", "byte", "bytes"):
+        return Amount(float(number * prefix), "B")
+    raise ValueError(f"'{unit}' is not a unit of size. {hint}")
+
+
+def rate_or_share(text: object) -> Amount:
+    if str(text).strip().endswith("%"):
+        return Amount(fraction(text) * 100, "%")
+    return Amount(rate_bps(text), "bps")
+
+
+def time_s(text: object) -> float:
+    return _plain(text, _SECONDS, "time", "Write a time such as 50us, 20ms or 2s.")
+
+
+def distance_m(text: object) -> float:
+    return _plain(text, _METRES, "distance", "Write a distance such as 80km or 300m.")
+
+
+def fraction(text: object) -> float:
+    """A percentage. A bare number is ambiguous, except in exponent form: 1e-3 is 0.1%."""
+    hint = "Write a percentage such as 0.1% or 20%."
+    written = str(text).strip()
+    if re.fullmatch(r"\d+\.?\d*[eE]-\d{1,3}", written):
+        value = float(written)
+    else:
+        value = _plain(text, {"%": "0.01"}, "probability", hint)
+    if value > 1:
+        raise ValueError(f"'{text}' is more than 100%. {hint}")
+    return value
+
+
+def _plain(text: object, units: dict[str, str], what: str, hint: str) -> float:
+    number, unit = _split(text, hint)
+    if unit and unit.lower() not in units:
+        raise ValueError(f"'{unit}' is not a unit of {what}. {hint}")
+    return float(number * Decimal(units.get(unit.lower(), 0)))
+
+
+def _split(text: object, hint: str) -> tuple[Decimal, str]:
+    """The number and the unit. Only zero may go without a unit."""
+    if not isinstance(text, str | int | float):
+        raise ValueError(f"this needs a single value. {hint}")
+    written = unicodedata.normalize("NFKC", str(text)).strip()
+    if re.search(r"\d,\d", written):
+        raise ValueError(
+            f"the comma in '{text}' could mark decimals or thousands. "
+            "Use a point for decimals and nothing for thousands."
+        )
+    match = _QUANTITY.fullmatch(written)
+    if not match:
+        raise ValueError(f"'{text}' is not a number with a unit. {hint}")
+    number, unit = Decimal(match[1]), match[2]
+    if number < 0:
+        raise ValueError(f"'{text}' is negative. {hint}")
+    if number > 10**18:
+        raise ValueError(f"'{text}' is too large. {hint}")
+    if number and not unit:
+        raise ValueError(f"'{text}' has no unit. {hint}")
+    return number, unit
+
+
+def _prefixed(unit: str) -> tuple[int, str]:
+    match = _PREFIXED.fullmatch(unit)
+    assert match
+    return _PREFIXES[match[1].lower()], match[2]
+
+
+_STEPS = {
+    "B": {"B": 0, "kB": 3, "MB": 6, "GB": 9, "TB": 12},
+    "bps": {"bps": 0, "kbps": 3, "Mbps": 6, "Gbps": 9, "Tbps": 12},
+    "s": {"ns": -9, "us": -6, "ms": -3, "s": 0},
+    "m": {"m": 0, "km": 3},
+    "%": {"%": -2},
+}
+
+
+def _scaled(value: float, unit: str) -> tuple[Decimal, str]:
+    steps = _STEPS[unit]
+    fitting = [name for name, power in steps.items() if abs(value) >= 10.0**power]
+    name = fitting[-1] if fitting else next(iter(steps)) if value else unit
+    return Decimal(repr(float(value))).scaleb(-steps[name]).normalize(), name
+
+
+def exactly(value: float, unit: str) -> str:
+    """`value` in the handiest multiple of `unit`, such that reading it back changes nothing."""
+    number, name = _scaled(value, unit)
+    return f"{number:f}{name}"
+
+
+def roughly(value: float | None, unit: str) -> str:
+    """`value` to four digits, for people."""
+    if value is None or math.isnan(value):
+        return "-"
+    number, name = _scaled(float(f"{value:.4g}"), unit)
+    return f"{number:f}{'' if unit == '%' else ' '}{name}"
