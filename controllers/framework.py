@@ -8,8 +8,8 @@ from typing import Any
 NAME = "ryu" if "ryu" in sys.modules or not importlib.util.find_spec("os_ken") else "os_ken"
 
 
-def module(name: str = "") -> Any:
-    return importlib.import_module(f"{NAME}.{name}" if name else NAME)
+def module(name: str) -> Any:
+    return importlib.import_module(f"{NAME}.{name}")
 
 
 app_manager = module("base.app_manager")

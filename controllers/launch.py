@@ -4,6 +4,7 @@ Whichever of os-ken and Ryu this Python has is used. os-ken 4 dropped its manage
 Ryu's no longer starts with a current eventlet, so both need these few lines.
 """
 
+import importlib.metadata
 import importlib.util
 import logging
 import sys
@@ -24,7 +25,8 @@ def main(port: str) -> None:
     logging.basicConfig(level=logging.WARNING)
     framework.module("controller.controller")  # declares the options below
     framework.module("cfg").CONF(["--ofp-listen-host", "127.0.0.1", "--ofp-tcp-listen-port", port])
-    print(framework.NAME.replace("_", "-"), framework.module().version, flush=True)
+    package = framework.NAME.replace("_", "-")
+    print(package, importlib.metadata.version(package), flush=True)
     apps = ["controllers.app", f"{framework.NAME}.controller.ofp_handler"]
     framework.app_manager.AppManager.run_apps(apps)
 

@@ -17,6 +17,11 @@ class Site(ABC):
     gpus: int = 1
     nic_bps: float
 
+    @property
+    def switch_links(self) -> int:
+        """How many links join this site's switches to each other, at most."""
+        return 0
+
     @abstractmethod
     def build(self, fabric: "Fabric", *, with_border: bool) -> list[str]:
         """Add this site's hosts, switches and links. Return the switches where DCIs may end."""

@@ -27,6 +27,10 @@ class TwoTierSite(Site):
     def leaf_of(self, server: int, gpu: int) -> int: ...
 
     @property
+    def switch_links(self) -> int:
+        return self.spines * (self.leaf_count + self.borders)
+
+    @property
     def spine_link_bps(self) -> float:
         """Left to itself a leaf is non-blocking, and no uplink is slower than a NIC."""
         share_bps = self.nics_per_leaf * self.nic_bps / self.spines

@@ -94,7 +94,9 @@ def parse(text: str, origin: str, at: KeyPath, *, numbered: bool = False) -> Any
     except MarkedYAMLError as error:
         line = error.problem_mark.line if error.problem_mark else 0
         if "\t" in "".join(text.splitlines()[line : line + 1]):
-            raise InputError(f"{place(line)}: YAML does not allow a tab here. Use spaces.") from None
+            raise InputError(
+                f"{place(line)}: YAML does not allow a tab here. Use spaces."
+            ) from None
         raise InputError(
             f"{place(line)}: this is not valid YAML: {error.problem}. "
             "Check the indentation, brackets and quotes on this line and the one before."

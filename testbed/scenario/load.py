@@ -36,6 +36,7 @@ class Draft:
         policy: Source | None = None,
         seed: int | None = None,
     ) -> None:
+        self.name = "scenario" if isinstance(source, Mapping) else Path(source).stem
         if isinstance(source, Mapping):
             self._start, folder = Place("scenario"), Path()
             self._tree: Table = document.adopt(source, self._start, ())

@@ -33,7 +33,7 @@ class Scenario(Model):
     sites: dict[Name, Site] = Field(
         min_length=1, examples=["{east: {fabric: single, servers: 2, nic: 400Gbps}}"]
     )
-    dci: dict[Name, Dci] = {}
+    dci: dict[Name, Dci] = Field(default_factory=dict)
     policy: Policy
     workloads: dict[Name, Workload] = Field(
         min_length=1, examples=["{copy: {kind: flow, from: east/0, to: east/1, size: 64MB}}"]

@@ -92,7 +92,9 @@ class Flow(Traffic):
         if min(counts) > 1 and counts[0] != counts[1]:
             raise Problem(
                 (*path, "to"),
-                "wildcards pair by index, but there are {} senders and {} receivers".format(*counts),
+                "wildcards pair by index, but there are {} senders and {} receivers".format(
+                    *counts
+                ),
                 "Name one endpoint on either side, or the same number on both.",
             )
         if sources == destinations:
@@ -112,7 +114,7 @@ class Flow(Traffic):
 
 class Collective(Traffic):
     kind: Literal["all_reduce"]
-    ranks: Annotated[list[str], ONE_OR_MANY] = ["all"]
+    ranks: Annotated[list[str], ONE_OR_MANY] = Field(default_factory=lambda: ["all"])
     size: Annotated[Size, POSITIVE] = Field(examples=["64MB"])
     algorithm: Annotated[Literal["ring"], ANY_CASE] = "ring"
     iterations: Count = 1

@@ -1,0 +1,1 @@
+"""From a scenario to everything that the lab will do, as plain data."""

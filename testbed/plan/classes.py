@@ -1,0 +1,56 @@
+"""Which DSCP each workload sends with, and which class that puts it in."""
+
+from dataclasses import dataclass
+
+from testbed.scenario.model import Scenario
+from testbed.scenario.policy import DEFAULT_CLASS, MOST_CLASSES, TrafficClass
+from testbed.scenario.problems import Problem
+
+CNP_DSCP = 48
+
+
+@dataclass(frozen=True)
+class Classes:
+    by_name: dict[str, TrafficClass]
+    """The policy's classes, and `default` if traffic needs it and the policy left it out."""
+    dscp_of: dict[str, int]
+    """By workload, like `class_of`."""
+    class_of: dict[str, str]
+    cnp_class: str | None
+    """None if no workload sends congestion notices."""
+
+
+def assign(scenario: Scenario, warnings: list[str]) -> Classes:
+    policy = scenario.policy
+    classes = dict(policy.classes)
+    unlisted = [dscp for dscp in range(64) if policy.class_of(dscp) == DEFAULT_CLASS]
+    default = classes.get(DEFAULT_CLASS) or TrafficClass(dscp=unlisted[:1] or [0])
+
+    dscp_of = {}
+    for name, workload in scenario.workloads.items():
+        named = workload.traffic_class or DEFAULT_CLASS
+        dscp_of[name] = classes.get(named, default).dscp[0]
+        if workload.dscp is not None:
+            dscp_of[name] = workload.dscp
+        fell = named != DEFAULT_CLASS and policy.class_of(dscp_of[name]) == DEFAULT_CLASS
+        if fell and len({*classes, DEFAULT_CLASS}) > 1:
+            warnings.append(
+                f"{name} names the class '{named}', but its traffic falls to 'default'."
+            )
+
+    class_of = {name: policy.class_of(dscp) for name, dscp in dscp_of.items()}
+    notified = any(workload.dcqcn and workload.ecn for workload in scenario.workloads.values())
+    cnp_class = policy.class_of(CNP_DSCP) if notified else None
+    if DEFAULT_CLASS not in classes and DEFAULT_CLASS in (*class_of.values(), cnp_class):
+        if len(classes) == MOST_CLASSES:
+            raise Problem(
+                ("policy", "classes"),
+                "some traffic is in none of the 8 classes",
+                "Name one of them default.",
+            )
+        classes[DEFAULT_CLASS] = default
+        warnings.append(
+            "Some traffic is in none of the policy's classes, so a class 'default' was added, "
+            "with weight 1 and an even share of the unclaimed buffer."
+        )
+    return Classes(classes, dscp_of, class_of, cnp_class)

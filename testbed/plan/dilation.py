@@ -1,0 +1,53 @@
+"""Choosing how far to slow the clock.
+
+The guest's timers and clock reads cost up to a microsecond each, so a frame must last much longer
+than that. RoCE can be dilated freely. The kernel's TCP keeps its own time, so it is dilated least.
+"""
+
+import math
+
+from testbed.plan.ports import port_kinds
+from testbed.plan.scale import FRAMING_BYTES, SLOWEST_RATE, Scale
+from testbed.scenario.model import Scenario
+from testbed.scenario.problems import KeyPath, Problem
+from testbed.scenario.units import roughly
+
+# The shortest emulated frame time on a NIC or a DCI:
+_ROCE_FRAME_S = 32e-6
+_TCP_FRAME_S = 8e-6
+_LEAST_FRAME_S = 4e-6
+# And on the fat links that stand for many, where the shaper may release a few frames at a time:
+_TRUNK_FRAME_S = 1e-6
+
+
+def choose(scenario: Scenario) -> Scale:
+    shrink = scenario.scale.shrink
+    kinds = list(port_kinds(scenario))
+    frame_bits = (scenario.frame_bytes + FRAMING_BYTES) * 8 * shrink
+    edge_s = frame_bits / max(kind.rate_bps for kind in kinds if kind.role in ("nic", "dci"))
+    trunk_s = frame_bits / max(kind.rate_bps for kind in kinds)
+
+    def needed(frame_s: float) -> int:
+        return math.ceil(max(frame_s / edge_s, _TRUNK_FRAME_S / trunk_s))
+
+    has_tcp = any(workload.transport == "tcp" for workload in scenario.workloads.values())
+    dilation = scenario.scale.dilation or needed(_TCP_FRAME_S if has_tcp else _ROCE_FRAME_S)
+    if dilation < needed(_LEAST_FRAME_S):
+        raise Problem(
+            ("scale", "dilation"),
+            "frames would pass faster than the guest's timers can follow",
+            f"Make it at least {needed(_LEAST_FRAME_S)}, raise scale.shrink, or leave it out.",
+        )
+
+    scale = Scale(shrink, dilation)
+    slowest = min(kinds, key=lambda kind: kind.rate_bps)
+    if scale.rate(slowest.rate_bps) < SLOWEST_RATE:
+        key: KeyPath = (
+            ("dci", slowest.dci, "rate") if slowest.dci else ("sites", slowest.site, "nic")
+        )
+        raise Problem(
+            key,
+            f"{roughly(slowest.rate_bps, 'bps')} would be under 8 kb/s in the emulation",
+            "Raise the rate, or lower scale.shrink and scale.dilation.",
+        )
+    return scale

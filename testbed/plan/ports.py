@@ -1,0 +1,188 @@
+"""Applying the policy to each kind of port. The work does not grow with the size of the fabric."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from testbed.plan.classes import Classes
+from testbed.plan.model import Marking, Queue
+from testbed.plan.scale import SLOWEST_RATE, Bytes, BytesPerSecond, Scale
+from testbed.scenario.model import Scenario
+from testbed.scenario.policy import Treatment
+from testbed.scenario.problems import KeyPath, Problem
+from testbed.scenario.units import Amount, roughly
+
+_CNP_BYTES = 74
+_LARGEST_QUEUE_BYTES = 2**31 - 1
+_COARSE_PACKETS = 4
+
+
+@dataclass(frozen=True)
+class PortKind:
+    """Ports that are all configured alike."""
+
+    site: str
+    role: str
+    rate_bps: float
+    dci: str | None = None
+
+    def __str__(self) -> str:
+        return f"the DCI {self.dci}" if self.dci else f"{self.site}'s {self.role} ports"
+
+
+def climb(scenario: Scenario, site: str, *, with_border: bool) -> list[tuple[PortKind, PortKind]]:
+    """The links from a NIC upward, each as its upward and its downward port."""
+    tiers = scenario.sites[site].topology(site).climb(with_border=with_border)
+    below = ["nic", *(role for role, _ in tiers)]
+    return [
+        (PortKind(site, lower, rate_bps), PortKind(site, role, rate_bps))
+        for lower, (role, rate_bps) in zip(below, tiers, strict=False)
+    ]
+
+
+def dci_ports(scenario: Scenario, name: str) -> list[PortKind]:
+    dci = scenario.dci[name]
+    return [PortKind(site, "dci", dci.rate, name) for site in dci.between]
+
+
+def port_kinds(scenario: Scenario) -> Iterator[PortKind]:
+    joined = {site for dci in scenario.dci.values() for site in dci.between}
+    for site in scenario.sites:
+        for link in climb(scenario, site, with_border=site in joined):
+            yield from link
+    for name in scenario.dci:
+        yield from dci_ports(scenario, name)
+
+
+def in_bytes(amount: Amount, scenario: Scenario, dci: str | None = None) -> float:
+    if amount.unit == "bdp":
+        assert dci
+        return amount.value * scenario.dci[dci].bdp_bytes
+    return amount.value * (scenario.frame_bytes if amount.unit == "pkt" else 1)
+
+
+class PortPlanner:
+    """Works out the queues of one kind of port."""
+
+    def __init__(
+        self,
+        scenario: Scenario,
+        classes: Classes,
+        scale: Scale,
+        kind: PortKind,
+        warnings: list[str],
+    ) -> None:
+        self._scenario = scenario
+        self._classes = classes
+        self._scale = scale
+        self._kind = kind
+        self._warnings = warnings
+        self._treatments: dict[str, Treatment] = {
+            name: entry.on_dci() if kind.dci else entry for name, entry in classes.by_name.items()
+        }
+
+    def queues(self) -> tuple[Queue, ...]:
+        limits = {} if self._kind.role == "nic" else self._limits()
+        return tuple(
+            Queue(
+                name=name,
+                strict=bool(treatment.strict),
+                weight=treatment.weight or 1.0,
+                cap=self._cap(name, treatment.cap) if treatment.cap else None,
+                limit=limits.get(name),
+                marking=self._marking(name, limits[name]) if limits else None,
+            )
+            for name, treatment in self._treatments.items()
+        )
+
+    def _bytes(self, amount: Amount) -> float:
+        return in_bytes(amount, self._scenario, self._kind.dci)
+
+    def _key(self, name: str, key: str) -> KeyPath:
+        override = self._kind.dci and getattr(self._classes.by_name[name].dci, key, None)
+        return ("policy", "classes", name, *(["dci"] if override else []), key)
+
+    def _cap(self, name: str, cap: Amount) -> BytesPerSecond:
+        cap_bps = self._kind.rate_bps * cap.value / 100 if cap.unit == "%" else cap.value
+        if self._scale.rate(cap_bps) < SLOWEST_RATE:
+            cause = f"{roughly(cap_bps, 'bps')} is too slow to emulate beside the fastest link"
+            raise Problem(self._key(name, "cap"), cause, "Raise the cap.")
+        return self._scale.rate(cap_bps)
+
+    def _port_buffer(self) -> tuple[float, KeyPath]:
+        kind, site = self._kind, self._scenario.sites[self._kind.site]
+        if kind.dci and (buffer := self._scenario.dci[kind.dci].buffer):
+            return self._bytes(buffer), ("dci", kind.dci, "buffer")
+        if kind.role in ("dci", "border") and site.border and site.border.buffer:
+            return self._bytes(site.border.buffer), ("sites", kind.site, "border", "buffer")
+        return self._bytes(site.buffer), ("sites", kind.site, "buffer")
+
+    def _limits(self) -> dict[str, Bytes]:
+        total, key = self._port_buffer()
+        self._check_room(total, self._scenario.frame_bytes, key, f"the buffer of {self._kind}")
+        if self._scale.size(total) > _LARGEST_QUEUE_BYTES:
+            raise Problem(key, "an emulated port holds at most 2 GB", "Raise scale.shrink.")
+
+        shares: dict[str, float] = {}
+        for name, treatment in self._treatments.items():
+            if claim := treatment.buffer:
+                shares[name] = (
+                    total * claim.value / 100 if claim.unit == "%" else self._bytes(claim)
+                )
+                if sum(shares.values()) > total * (1 + 1e-9):
+                    raise Problem(
+                        self._key(name, "buffer"),
+                        f"the classes claim {sum(shares.values()) / total:.0%} of the "
+                        f"{roughly(total, 'B')} buffer of {self._kind}",
+                        "Lower their shares, or enlarge the buffer.",
+                    )
+        others = [name for name in self._treatments if name not in shares]
+        left = max(total - sum(shares.values()), 0)
+        keys = {name: self._key(name, "buffer") if shares else key for name in self._treatments}
+        shares |= {name: left / len(others) for name in others}
+
+        for name, share in shares.items():
+            what = f"the buffer of class '{name}' on {self._kind}"
+            if name in self._classes.class_of.values():
+                self._check_room(share, self._scenario.frame_bytes, keys[name], what)
+                self._check_grain(share, what)
+            elif name == self._classes.cnp_class:
+                self._check_room(share, _CNP_BYTES, keys[name], what)
+        return {name: max(self._scale.size(share), Bytes(1)) for name, share in shares.items()}
+
+    def _check_room(self, size_bytes: float, frame_bytes: int, key: KeyPath, what: str) -> None:
+        if self._scale.size(size_bytes) >= frame_bytes:
+            return
+        shrink = self._scale.shrink
+        after = f", or {self._scale.size(size_bytes)} B after shrinking" if shrink > 1 else ""
+        raise Problem(
+            key,
+            f"{what} is {roughly(size_bytes, 'B')}{after}, less than one frame of {frame_bytes} B",
+            f"Make it at least {frame_bytes * shrink:.0f}B"
+            + (", or lower scale.shrink." if shrink > 1 else "."),
+        )
+
+    def _check_grain(self, size_bytes: float, what: str) -> None:
+        packets = self._scale.size(size_bytes) / self._scenario.frame_bytes
+        if self._scale.shrink > 1 and 0 < packets < _COARSE_PACKETS:
+            self._warnings.append(
+                f"After shrinking, {what} is {packets:.1f} packets, too coarse to behave as in "
+                "production. Lower scale.shrink."
+            )
+
+    def _marking(self, name: str, limit: Bytes) -> Marking | None:
+        ecn = self._treatments[name].ecn
+        if not ecn:
+            return None
+        low, high = self._bytes(ecn.min), self._bytes(ecn.max)
+        if low > high:
+            cause = f"min, {roughly(low, 'B')}, is above max, {roughly(high, 'B')}"
+            raise Problem((*self._key(name, "ecn"), "min"), cause, "Swap them, or lower min.")
+        if self._scale.size(high) > _LARGEST_QUEUE_BYTES:
+            cause = "an emulated threshold is at most 2 GB"
+            raise Problem((*self._key(name, "ecn"), "max"), cause, "Raise scale.shrink.")
+        if name in self._classes.class_of.values():
+            what = f"the ECN threshold of class '{name}' on {self._kind}"
+            self._check_grain(high, what)
+            if self._scale.size(low) >= limit:
+                self._warnings.append(f"The queue can never reach {what}: its buffer is smaller.")
+        return Marking(self._scale.size(low), self._scale.size(high), ecn.probability)
