@@ -1,0 +1,80 @@
+"""Links, addresses, routes and neighbours: what `ip` would do."""
+
+import socket
+import struct
+from ipaddress import IPv4Interface
+
+from testbed.linux.namespace import Namespace
+from testbed.linux.netlink import CREATE, Netlink, attribute, text, u32
+
+_NEW_LINK, _NEW_ADDRESS, _NEW_ROUTE, _NEW_NEIGHBOUR = 16, 20, 24, 28
+_MAC, _NAME, _MTU, _QUEUE_LENGTH, _LINK_INFO, _NAMESPACE, _GSO_SEGMENTS = 1, 3, 4, 13, 18, 28, 40
+_SEND_QUEUES, _RECEIVE_QUEUES = 31, 32
+_UP = 1
+
+
+def _link(index: int, flags: int = 0, changed: int = 0) -> bytes:
+    return struct.pack("BxHiII", 0, 0, index, flags, changed)
+
+
+def _mac(address: str) -> bytes:
+    return bytes.fromhex(address.replace(":", ""))
+
+
+def veth_end(index: int, name: str, mtu: int, namespace: Namespace) -> bytes:
+    return b"".join(
+        (
+            _link(index),
+            text(_NAME, name),
+            u32(_MTU, mtu),
+            u32(_NAMESPACE, namespace.fd),
+            u32(_GSO_SEGMENTS, 1),  # or TCP would queue 64 kB at a time as one packet
+            u32(_SEND_QUEUES, 1),
+            u32(_RECEIVE_QUEUES, 1),
+        )
+    )
+
+
+def add_veth(netlink: Netlink, one: bytes, other: bytes) -> None:
+    info = attribute(_LINK_INFO, text(1, "veth"), attribute(2, attribute(1, other)))
+    netlink.request(_NEW_LINK, CREATE, one + info)
+
+
+def add_ifb(netlink: Netlink, index: int, name: str) -> None:
+    """An intermediate device: packets sent to it pass its qdisc, then go on where they were."""
+    settings = text(_NAME, name) + u32(_QUEUE_LENGTH, 1000) + attribute(_LINK_INFO, text(1, "ifb"))
+    netlink.request(_NEW_LINK, CREATE, _link(index, _UP, _UP) + settings)
+
+
+def set_up(netlink: Netlink, index: int) -> None:
+    netlink.request(_NEW_LINK, 0, _link(index, _UP, _UP))
+
+
+def set_mac(netlink: Netlink, index: int, mac: str) -> None:
+    netlink.request(_NEW_LINK, 0, _link(index) + attribute(_MAC, _mac(mac)))
+
+
+def add_address(netlink: Netlink, index: int, address: IPv4Interface, min_timeout_ms: int) -> None:
+    """Also adds the route to its network, which carries TCP's minimum timeout."""
+    local = attribute(1, address.ip.packed) + attribute(2, address.ip.packed)
+    netlink.request(
+        _NEW_ADDRESS, CREATE, struct.pack("4BI", socket.AF_INET, 32, 0, 0, index) + local
+    )
+
+    lock, min_timeout, first_receive_window = 1, 13, 14
+    metrics = u32(lock, 1 << min_timeout) + u32(min_timeout, min_timeout_ms)
+    metrics += u32(first_receive_window, 1 << 16)  # packets; so that only congestion limits a flow
+    main_table, static, on_link, unicast = 254, 4, 253, 1
+    network = address.network
+    route = struct.pack(
+        "8BI", socket.AF_INET, network.prefixlen, 0, 0, main_table, static, on_link, unicast, 0
+    )
+    route += attribute(1, network.network_address.packed) + u32(4, index) + attribute(8, metrics)
+    netlink.request(_NEW_ROUTE, CREATE, route)
+
+
+def add_neighbour(netlink: Netlink, index: int, ip: str, mac: str) -> None:
+    permanent = 0x80
+    entry = struct.pack("B3xiHBB", socket.AF_INET, index, permanent, 0, 0)
+    entry += attribute(1, socket.inet_aton(ip)) + attribute(2, _mac(mac))
+    netlink.request(_NEW_NEIGHBOUR, CREATE, entry)

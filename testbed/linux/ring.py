@@ -1,0 +1,60 @@
+"""Packet sockets that the kernel fills through shared memory, so reading takes no system call."""
+
+import mmap
+import socket
+import struct
+import sys
+from collections.abc import Iterator, Sequence
+
+from testbed.linux import bpf
+
+ALL_PROTOCOLS = 0x0003
+"""Sees frames as the port sends them."""
+IPV4 = 0x0800
+"""Sees frames as the host receives them, after the wire."""
+
+_SOL_PACKET = 263
+_RX_RING, _STATISTICS, _VERSION, _TPACKET_V2 = 5, 6, 10, 1
+_SLOT_HEADER = struct.Struct("I4xI4xII")  # status, bytes kept, seconds, nanoseconds
+_FRAME_AT = 66
+_EMPTY = bytes(4)
+
+
+class Ring:
+    """Open it inside the interface's namespace."""
+
+    def __init__(
+        self, interface: str, protocol: int, rules: Sequence[bpf.Rule], *, slots: int, keep: int
+    ) -> None:
+        self._slot_bytes = 1 << (_FRAME_AT + keep - 1).bit_length()
+        block_bytes = max(self._slot_bytes, mmap.PAGESIZE)
+        blocks = -(-slots * self._slot_bytes // block_bytes)
+        self._bytes = blocks * block_bytes
+        self._offset = 0
+        self._dropped: int = 0
+        self.socket = socket.socket(socket.AF_PACKET, socket.SOCK_RAW, 0)
+        bpf.attach(self.socket, rules)
+        self.socket.setsockopt(_SOL_PACKET, _VERSION, _TPACKET_V2)
+        layout = block_bytes, blocks, self._slot_bytes, self._bytes // self._slot_bytes
+        self.socket.setsockopt(_SOL_PACKET, _RX_RING, struct.pack("4I", *layout))
+        self.memory = mmap.mmap(self.socket.fileno(), self._bytes)
+        self.socket.bind((interface, protocol))
+
+    def drain(self) -> Iterator[tuple[int, int, int]]:
+        """Each new frame's wall-clock time in nanoseconds, its offset in `memory` and its size."""
+        memory, unpack = self.memory, _SLOT_HEADER.unpack_from
+        while True:
+            offset = self._offset
+            status, size, seconds, nanoseconds = unpack(memory, offset)
+            if not status & 1:
+                return
+            yield seconds * 1_000_000_000 + nanoseconds, offset + _FRAME_AT, size
+            memory[offset : offset + 4] = _EMPTY
+            self._offset = (offset + self._slot_bytes) % self._bytes
+
+    def dropped(self) -> int:
+        """How many frames have found the ring full."""
+        self._dropped += int.from_bytes(
+            self.socket.getsockopt(_SOL_PACKET, _STATISTICS, 8)[4:], sys.byteorder
+        )
+        return self._dropped

@@ -1,0 +1,68 @@
+"""What a job needs from a connection, whichever transport carries it."""
+
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Callable
+from typing import NamedTuple
+
+ENDLESS = 2**62
+"""The size of a message that is sent until the channel is stopped."""
+
+
+class Counts(NamedTuple):
+    data_packets: int
+    retransmits: int
+    timeouts: int
+    naks: int = 0
+    cnps: int = 0
+
+
+class SenderState(NamedTuple):
+    """A value that the transport does not have is -1."""
+
+    rate: int
+    window: int
+    acknowledged: int
+
+
+class Channel(ABC):
+    """Delivers messages in order, one way."""
+
+    def __init__(self) -> None:
+        self.on_message: Callable[[int], None] = lambda time: None
+        """Called with the time at which a message's last byte arrived."""
+        self.on_failure: Callable[[str], None] = lambda reason: None
+        self.posted_bytes = 0
+        self._ends: deque[int] = deque()
+
+    def send(self, size: int) -> None:
+        self.posted_bytes += size
+        self._ends.append(self.posted_bytes)
+        self._transmit(size)
+
+    def arrived(self, time: int, total_bytes: int) -> None:
+        while self._ends and self._ends[0] <= total_bytes:
+            self._ends.popleft()
+            self.on_message(time)
+
+    @abstractmethod
+    def _transmit(self, size: int) -> None: ...
+
+    @abstractmethod
+    def stop(self) -> None:
+        """Send nothing more."""
+
+    @abstractmethod
+    def delivered_bytes(self) -> int:
+        """What the receiver has got so far, in order."""
+
+    @abstractmethod
+    def counts(self) -> Counts: ...
+
+    @abstractmethod
+    def sample(self, now: int) -> SenderState:
+        """Look at the sender, without disturbing it."""
+
+    def distortion(self) -> str | None:
+        """How the emulator got in this connection's way, if it did."""
+        return None

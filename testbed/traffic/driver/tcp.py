@@ -1,0 +1,186 @@
+"""Channels over the kernel's own TCP."""
+
+import os
+import select
+import socket
+import struct
+from collections.abc import Callable
+from typing import NamedTuple
+
+from testbed.errors import RunError
+from testbed.linux.namespace import sysctl
+from testbed.plan.model import Connection, TcpSettings
+from testbed.traffic.channel import Channel, Counts, SenderState
+from testbed.traffic.driver.host import SO_RCVBUFFORCE, SO_SNDBUFFORCE, Host
+from testbed.traffic.driver.loop import Loop
+
+_CHUNK_BYTES = 2**20
+_USES_ECN = 8
+_DISCARDED = bytearray(4 * _CHUNK_BYTES)  # never written to: MSG_TRUNC only counts
+
+
+class _Info(NamedTuple):
+    """Fields of the kernel's `struct tcp_info`."""
+
+    options: int
+    mss: int
+    rtt_us: int
+    window_packets: int
+    retransmits: int
+    pacing_rate: int
+    acknowledged: int
+    received: int
+    data_packets: int
+    busy_us: int
+    receiver_limited_us: int
+    buffer_limited_us: int
+    timeouts: int
+
+
+_INFO = struct.Struct("5xB10xI48xI8xI16xIQ8xQQ20xI8xQQQ48xH")
+
+
+def _info(sock: socket.socket) -> _Info:
+    return _Info._make(
+        _INFO.unpack(sock.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, _INFO.size))
+    )
+
+
+def open_zeros() -> int:
+    """A file of zeros. Sending from it lends the kernel pages instead of copying them."""
+    zeros = os.memfd_create("zeros")
+    os.write(zeros, bytes(2 * _CHUNK_BYTES))
+    return zeros
+
+
+class TcpChannel(Channel):
+    def __init__(
+        self,
+        connection: Connection,
+        source: Host,
+        destination: Host,
+        loop: Loop,
+        zeros: int,
+        on_rtt: Callable[[int, int, int], None],
+    ) -> None:
+        """Starts the handshake. Call `accept` once it has had time to finish."""
+        super().__init__()
+        assert isinstance(connection.transport.settings, TcpSettings)
+        self._connection = connection
+        self._settings = connection.transport.settings
+        self._loop, self._zeros, self._on_rtt = loop, zeros, on_rtt
+        self._unwritten = self._read_bytes = self._low_water = self._sampled_bytes = 0
+        self._writing = False
+        self._final: tuple[_Info, _Info] | None = None
+
+        self._receiver = self._open(destination, connection.destination_port)
+        self._receiver.listen(1)
+        self._sender = self._open(source, connection.source_port)
+        with source.namespace.entered():
+            sysctl("net.ipv4.tcp_ecn", 1 if connection.transport.ecn else 2)
+            self._sender.connect_ex((destination.ip, connection.destination_port))
+
+    def _open(self, host: Host, port: int) -> socket.socket:
+        with host.namespace.entered():
+            sock = socket.socket(socket.AF_INET, socket.SOCK_STREAM | socket.SOCK_NONBLOCK)
+        sock.setsockopt(socket.IPPROTO_IP, socket.IP_TOS, self._connection.transport.dscp << 2)
+        sock.setsockopt(socket.SOL_SOCKET, socket.SO_PRIORITY, 0)  # setting the TOS changed it
+        sock.setsockopt(socket.SOL_SOCKET, SO_SNDBUFFORCE, self._settings.window)
+        sock.setsockopt(socket.SOL_SOCKET, SO_RCVBUFFORCE, self._settings.window)
+        sock.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+        sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_CONGESTION, self._settings.cc.encode())
+        sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, _CHUNK_BYTES)
+        sock.bind((host.ip, port))
+        return sock
+
+    def accept(self) -> None:
+        name = self._connection.workload
+        with self._receiver as listener:
+            try:
+                self._receiver = listener.accept()[0]
+            except BlockingIOError:
+                raise RunError(f"A TCP connection of {name} did not open.") from None
+        self._receiver.setblocking(False)
+        for sock in (self._sender, self._receiver):
+            # Without ECN at both ends the kernel swaps DCTCP for Reno and says nothing.
+            cc = sock.getsockopt(socket.IPPROTO_TCP, socket.TCP_CONGESTION, 16).rstrip(b"\0")
+            live = cc.decode(), bool(_info(sock).options & _USES_ECN)
+            if live != (self._settings.cc, self._connection.transport.ecn):
+                raise RunError(f"{name} got {live[0]} with ecn: {live[1]}, not what it asked for.")
+        self._handshake = _info(self._sender)
+        self._loop.watch(self._sender, 0, self._write)
+        self._loop.watch(self._receiver, select.EPOLLIN, self._read)
+
+    def _transmit(self, size: int) -> None:
+        self._unwritten += size
+        self._await_message()
+        self._write()
+
+    def _write(self) -> None:
+        try:
+            size = min(self._unwritten, 2 * _CHUNK_BYTES)
+            self._unwritten -= os.sendfile(self._sender.fileno(), self._zeros, 0, size)
+            error = 0 if size else self._sender.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR)
+        except BlockingIOError:
+            error = 0
+        except OSError as failure:
+            error = failure.errno or 0
+        if error:
+            self.on_failure(f"TCP gave up ({os.strerror(error).lower()})")
+        elif self._writing != bool(self._unwritten):
+            self._writing = bool(self._unwritten)
+            self._loop.rewatch(self._sender, select.EPOLLOUT if self._writing else 0)
+
+    def _read(self) -> None:
+        try:
+            self._read_bytes += self._receiver.recv_into(_DISCARDED, 0, socket.MSG_TRUNC)
+        except BlockingIOError:
+            return
+        except OSError as failure:
+            self.on_failure(f"TCP gave up ({failure.strerror})")
+            return
+        self.arrived(self._loop.now, self._read_bytes)
+        if not self._final:
+            self._await_message()
+
+    def _await_message(self) -> None:
+        """Wake exactly at a message's end, and otherwise only as often as keeps the window open."""
+        wanted = min(self._ends[0] - self._read_bytes, _CHUNK_BYTES) if self._ends else _CHUNK_BYTES
+        if wanted != self._low_water:
+            self._low_water = wanted
+            self._receiver.setsockopt(socket.SOL_SOCKET, socket.SO_RCVLOWAT, wanted)
+
+    def stop(self) -> None:
+        if not self._final:
+            self._final = _info(self._sender), _info(self._receiver)
+            for sock in (self._sender, self._receiver):
+                self._loop.forget(sock)
+                sock.close()
+
+    def _sent(self) -> _Info:
+        return self._final[0] if self._final else _info(self._sender)
+
+    def delivered_bytes(self) -> int:
+        return (self._final[1] if self._final else _info(self._receiver)).received
+
+    def counts(self) -> Counts:
+        now, before = self._sent(), self._handshake
+        retransmits, timeouts = now.retransmits - before.retransmits, now.timeouts - before.timeouts
+        return Counts(now.data_packets, retransmits, timeouts)
+
+    def sample(self, now: int) -> SenderState:
+        info = self._sent()
+        acknowledged = info.acknowledged - self._handshake.acknowledged
+        if acknowledged > self._sampled_bytes:
+            self._sampled_bytes = acknowledged
+            self._on_rtt(now, self._connection.id, info.rtt_us * 1000)
+        rate = info.pacing_rate if self._settings.cc == "bbr" else -1
+        return SenderState(rate, info.window_packets * info.mss, acknowledged)
+
+    def distortion(self) -> str | None:
+        info = self._sent()
+        limited_us = info.receiver_limited_us + info.buffer_limited_us
+        if limited_us > 0.01 * info.busy_us:
+            return f"socket buffers held TCP back for {limited_us / info.busy_us:.0%} of the time"
+        return None

@@ -1,0 +1,1 @@
+"""RoCEv2 reliable connections, without I/O."""

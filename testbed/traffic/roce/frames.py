@@ -1,0 +1,125 @@
+"""The fast path: patching scapy's templates, and reading the few fields that a NIC needs.
+
+A frame is its headers, a payload of zeros, and the ICRC. The bytes equal those of `layers.frame`.
+"""
+
+import socket
+import struct
+from collections.abc import Mapping
+from typing import NamedTuple
+from zlib import crc32
+
+ROCE_PORT = 4791
+PSN_MASK = 0xFFFFFF
+
+WRITE_FIRST = 0x06
+WRITE_MIDDLE = 0x07
+WRITE_LAST = 0x08
+WRITE_ONLY = 0x0A
+ACKNOWLEDGE = 0x11
+CNP = 0x81
+OPCODES = (WRITE_FIRST, WRITE_MIDDLE, WRITE_LAST, WRITE_ONLY, ACKNOWLEDGE, CNP)
+
+ACK_SYNDROME = 0x1F  # an ACK that carries no credit count
+NAK_SYNDROME = 0x60  # PSN sequence error
+
+ECT = 0b10
+CE = 0b11
+ACK_REQUEST = 1 << 31
+
+# Offsets in a frame
+IP_AT, TOS_AT, IP_LENGTH_AT, TTL_AT, PROTOCOL_AT, CHECKSUM_AT, IP_ADDRESSES_AT = (
+    14, 15, 16, 22, 23, 24, 26,
+)  # fmt: skip
+UDP_AT, UDP_PORT_AT, UDP_LENGTH_AT, UDP_CHECKSUM_AT = 34, 36, 38, 40
+OPCODE_AT, PAD_AT, QUEUE_PAIR_AT, PSN_AT, EXTENSION_AT = 42, 43, 46, 50, 54
+
+ICRC_BYTES = 4
+RETH_BYTES = 16
+HEADER_BYTES = EXTENSION_AT + ICRC_BYTES
+"""All but the payload of a data frame that has no RETH."""
+
+FIELDS = struct.Struct("!15xBH24xBB2xIIB")
+"""TOS, IP length, opcode, the byte with the pad count, queue pair, PSN and AETH syndrome.
+
+The queue pair and the PSN are the low 24 bits of their words."""
+
+Frame = tuple[bytes, int, int]
+"""The headers, the number of zeros after them, and the ICRC, which is sent low byte first."""
+
+_ZEROS = memoryview(bytes(4096))
+_WORD = struct.Struct("!I")
+
+
+class Address(NamedTuple):
+    source_mac: str
+    destination_mac: str
+    source_ip: str
+    destination_ip: str
+    tos: int
+    source_port: int
+    queue_pair: int
+
+
+def payload_bytes(ip_length: int, opcode: int, pad_byte: int) -> int:
+    reth = RETH_BYTES if opcode in (WRITE_FIRST, WRITE_ONLY) else 0
+    return ip_length + IP_AT - HEADER_BYTES - reth - (pad_byte >> 4 & 3)
+
+
+class Framer:
+    """Makes the frames that go to one address."""
+
+    def __init__(self, templates: Mapping[int, bytes], address: Address) -> None:
+        self._templates = templates
+        self._address = address
+        self._shapes: dict[tuple[int, int], tuple[bytes, int, bytes, memoryview]] = {}
+
+    def data(self, opcode: int, psn: int, ack_request: bool, length: int, write: int) -> Frame:
+        """`write` is the size of the whole write, which its first packet announces."""
+        head, crc, extension, zeros = self._shapes.get((opcode, length)) or self._shape(
+            opcode, length
+        )
+        tail = _WORD.pack(psn & PSN_MASK | ack_request << 31)
+        if extension:
+            tail += extension[:-4] + _WORD.pack(write)
+        return head + tail, len(zeros), crc32(zeros, crc32(tail, crc))
+
+    def acknowledge(self, psn: int, syndrome: int, msn: int) -> Frame:
+        head, crc, _, _ = self._shapes.get((ACKNOWLEDGE, 0)) or self._shape(ACKNOWLEDGE, 0)
+        tail = _WORD.pack(psn & PSN_MASK) + _WORD.pack(syndrome << 24 | msn & PSN_MASK)
+        return head + tail, 0, crc32(tail, crc)
+
+    def cnp(self) -> Frame:
+        head, crc, padding, _ = self._shapes.get((CNP, 0)) or self._shape(CNP, 0)
+        tail = _WORD.pack(0) + padding
+        return head + tail, 0, crc32(tail, crc)
+
+    def _shape(self, opcode: int, length: int) -> tuple[bytes, int, bytes, memoryview]:
+        """All that frames of one opcode and length share, with the ICRC up to the PSN."""
+        address, template = self._address, self._templates[opcode]
+        pad = -length % 4
+        frame_bytes = len(template) + length + pad
+        head = bytearray(template[:PSN_AT])
+        head[:12] = bytes.fromhex((address.destination_mac + address.source_mac).replace(":", ""))
+        head[IP_ADDRESSES_AT:UDP_AT] = b"".join(
+            map(socket.inet_aton, (address.source_ip, address.destination_ip))
+        )
+        struct.pack_into("!BH", head, TOS_AT, address.tos, frame_bytes - IP_AT)
+        struct.pack_into("!H", head, CHECKSUM_AT, 0)
+        checksum = -int.from_bytes(head[IP_AT:UDP_AT]) % 0xFFFF
+        struct.pack_into("!H", head, CHECKSUM_AT, checksum)
+        struct.pack_into("!H", head, UDP_AT, address.source_port)
+        struct.pack_into("!H", head, UDP_LENGTH_AT, frame_bytes - UDP_AT)
+        head[PAD_AT] |= pad << 4
+        head[QUEUE_PAIR_AT + 1 : PSN_AT] = address.queue_pair.to_bytes(3)
+
+        # The ICRC reads the fields that a switch may change as all ones.
+        invariant = bytearray(head)
+        for offset in (TOS_AT, TTL_AT, CHECKSUM_AT, CHECKSUM_AT + 1, QUEUE_PAIR_AT):
+            invariant[offset] = 0xFF
+        invariant[UDP_CHECKSUM_AT:OPCODE_AT] = b"\xff\xff"
+        crc = crc32(b"\xff" * 8 + invariant[IP_AT:])
+
+        shape = bytes(head), crc, template[EXTENSION_AT:-ICRC_BYTES], _ZEROS[: length + pad]
+        self._shapes[opcode, length] = shape
+        return shape

@@ -1,0 +1,66 @@
+"""The receiving end of a reliable connection: ordering, ACK and NAK, and DCQCN's notifications."""
+
+from typing import NamedTuple
+
+from testbed.traffic.roce import frames
+from testbed.traffic.roce.control import NEVER
+
+_HALF = 2**23
+
+
+class Reply(NamedTuple):
+    psn: int
+    syndrome: int
+    msn: int
+
+
+class Receiver:
+    def __init__(self, first_psn: int) -> None:
+        self._expected = first_psn
+        self._writes = 0
+        self._nak_sent = False
+        self.delivered_bytes = 0
+
+    def on_data(self, opcode: int, psn: int, ack_request: bool, length: int) -> Reply | None:
+        ahead = (psn - self._expected) & frames.PSN_MASK
+        if ahead == 0:
+            self._expected += 1
+            self._nak_sent = False
+            self.delivered_bytes += length
+            self._writes += opcode >= frames.WRITE_LAST
+        elif ahead < _HALF:  # a gap: say so once, then drop in silence until it is filled
+            if self._nak_sent:
+                return None
+            self._nak_sent = True
+            return Reply(self._expected & frames.PSN_MASK, frames.NAK_SYNDROME, self._writes)
+        if not ack_request:
+            return None
+        return Reply((self._expected - 1) & frames.PSN_MASK, frames.ACK_SYNDROME, self._writes)
+
+
+class Notifier:
+    """Answers a mark at once, and after that at most once an interval while marks keep coming."""
+
+    def __init__(self, interval: int) -> None:
+        self._interval = interval
+        self._quiet_until = 0
+        self._marked = False
+        self.deadline = NEVER
+        """While there is one, further marks need no attention until it passes."""
+
+    def on_mark(self, time: int) -> bool:
+        """Returns whether to send a CNP now."""
+        if self.deadline == NEVER and time >= self._quiet_until:
+            self._quiet_until = time + self._interval
+            return True
+        self._marked = True
+        self.deadline = self._quiet_until
+        return False
+
+    def on_deadline(self) -> bool:
+        """Returns whether to send a CNP now."""
+        notify, self._marked = self._marked, False
+        if notify:
+            self._quiet_until += self._interval
+        self.deadline = self._quiet_until if notify else NEVER
+        return notify
