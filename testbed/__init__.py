@@ -1,0 +1,18 @@
+"""fabriclab's Python interface: the names in `__all__`. Every submodule is private."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from testbed.errors import InputError, RunError
+
+if TYPE_CHECKING:
+    from testbed.api import Result, check, run
+
+__all__ = ["InputError", "Result", "RunError", "check", "run"]
+
+
+def __getattr__(name: str) -> Any:
+    # Loaded on first use, because the guest imports this package and needs none of it.
+    if name in __all__:
+        return getattr(importlib.import_module("testbed.api"), name)
+    raise AttributeError(f"module 'testbed' has no attribute '{name}'")

@@ -1,0 +1,40 @@
+"""The Python verbs. They mirror the command's."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from testbed import runner
+from testbed.progress import silent
+from testbed.results.directory import Result
+from testbed.scenario.load import Draft, File, Source
+
+__all__ = ["Result", "check", "run"]
+
+
+def run(
+    scenario: Source,
+    *,
+    set: Mapping[str, object] | None = None,
+    policy: Source | None = None,
+    seed: int | None = None,
+    pcap: str | Sequence[str] = (),
+    engine: str = "auto",
+    controller: str = "os-ken",
+    out: File | None = None,
+) -> Result:
+    """Run a scenario, given as a path or a dict, and return its run directory.
+
+    Raises InputError for bad input and RunError if the emulation fails. A workload that does not
+    finish is a result, not an exception: see `summary["status"]`.
+    """
+    draft = Draft(scenario, set, policy, seed)
+    captures = [pcap] if isinstance(pcap, str) else pcap
+    directory = None if out is None else Path(out)
+    return runner.Run(draft, captures, engine, controller, directory).execute(silent)
+
+
+def check(
+    scenario: Source, *, set: Mapping[str, object] | None = None, policy: Source | None = None
+) -> list[str]:
+    """Validate a scenario without running it. Returns its warnings, or raises InputError."""
+    return runner.check(Draft(scenario, set, policy)).warnings

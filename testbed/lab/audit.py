@@ -1,0 +1,50 @@
+"""Looking for packets that the emulator, and not the scenario, lost or held up."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from testbed.lab.network import Network
+from testbed.lab.services import OpenVSwitch
+
+_TCP_FAULTS = (
+    "TCPBacklogDrop",
+    "TCPRcvQDrop",
+    "TCPOFODrop",
+    "TCPZeroWindowDrop",
+    "OfoPruned",
+    "RcvPruned",
+    "TCPMemoryPressures",
+)
+
+
+class Audit:
+    """Compares the kernel's fault counters with their values when it was made."""
+
+    def __init__(self, network: Network, ovs: OpenVSwitch) -> None:
+        self._network, self._ovs = network, ovs
+        self._before = self._read()
+
+    def distortions(self) -> Iterator[str]:
+        for description, count in self._read().items():
+            if count > self._before[description]:
+                yield description.format(count - self._before[description])
+
+    def _read(self) -> dict[str, int]:
+        lookups = self._ovs.lookups()
+        softnet = Path("/proc/net/softnet_stat").read_text().splitlines()
+        return {
+            "{} packets took Open vSwitch's slow path": lookups.missed,
+            "Open vSwitch lost {} packets on its slow path": lookups.lost,
+            "the kernel's receive backlog dropped {} packets": sum(
+                int(line.split()[1], 16) for line in softnet
+            ),
+            "TCP sockets ran short of memory {} times": sum(
+                map(self._tcp_faults, range(len(self._network.hosts)))
+            ),
+        }
+
+    def _tcp_faults(self, host: int) -> int:
+        with self._network.hosts[host].namespace.entered():
+            names, values = Path("/proc/thread-self/net/netstat").read_text().splitlines()[:2]
+        counters = dict(zip(names.split(), values.split(), strict=True))
+        return sum(int(counters[name]) for name in _TCP_FAULTS)

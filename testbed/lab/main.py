@@ -1,0 +1,61 @@
+"""The lab's entry point: carry out the order in a run directory, and leave the records there."""
+
+import contextlib
+import gc
+import os
+import traceback
+from pathlib import Path
+
+from testbed import records
+from testbed.errors import RunError
+from testbed.lab.experiment import Experiment
+from testbed.lab.network import Controller, Network
+from testbed.lab.services import OpenVSwitch
+from testbed.progress import Progress
+
+
+def main(directory: Path, scratch: Path) -> None:
+    """`scratch` is an empty directory that can hold sockets."""
+    work = directory / records.WORK
+    with (work / records.PROGRESS).open("a", buffering=1) as updates:
+
+        def progress(stage: str, fraction: float | None) -> None:
+            updates.write(f"{stage}\t{'' if fraction is None else fraction}\n")
+
+        try:
+            records.save(work, _run(directory, scratch, progress))
+        except Exception as error:
+            traceback.print_exc()
+            known = isinstance(error, RunError)
+            (work / records.ERROR).write_text(str(error) if known else f"The lab failed: {error!r}")
+
+
+def _run(directory: Path, scratch: Path, progress: Progress) -> records.Records:
+    order = records.load(directory / records.WORK, records.Order)
+    logs = directory / records.LOGS
+    with contextlib.ExitStack() as cleanup:
+        progress("Starting Open vSwitch and the controller", None)
+        ovs = OpenVSwitch(scratch, logs)
+        controller = Controller(order.plan, order.controller_python, scratch, logs)
+        services = [*ovs.services, controller.service]
+        for service in services:
+            cleanup.callback(service.stop)
+
+        progress("Building the fabrics", None)
+        network = Network(order.plan, ovs, controller)
+        network.staticArp()
+        network.start()
+        progress("Installing the rules", None)
+        controller.wait_for_rules()
+        experiment = Experiment(order.plan, network, ovs, directory, progress)
+        gc.freeze()  # or every collection during the traffic would walk the whole fabric
+        result = experiment.run()
+
+        for service in services:
+            service.check()
+        result.versions = {
+            "kernel": os.uname().release,
+            "openvswitch": ovs.version(),
+            "controller": controller.version(),
+        }
+        return result

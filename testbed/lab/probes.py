@@ -1,0 +1,103 @@
+"""Sampling queues and senders while the traffic runs."""
+
+import random
+from array import array
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from testbed.lab.links import Links
+from testbed.plan.model import Plan
+from testbed.plan.scale import frame_time
+from testbed.traffic.driver.loop import Loop
+from testbed.traffic.jobs import Job
+
+_MOST_SAMPLES = 1000
+_FEWEST_SAMPLES = 100
+_READINGS = 500_000  # a large fabric is sampled less often, to stay near this many readings
+
+
+class Series:
+    """Rows of integers on their way to a file."""
+
+    def __init__(self, path: Path) -> None:
+        self._file = path.open("wb")
+        self._rows = array("q")
+
+    def add(self, *row: int) -> None:
+        self._rows.extend(row)
+        if len(self._rows) > 2**16:
+            self._flush()
+
+    def close(self) -> None:
+        self._flush()
+        self._file.close()
+
+    def _flush(self) -> None:
+        self._rows.tofile(self._file)
+        del self._rows[:]
+
+
+class Sampler:
+    """Takes one sample at a random moment of each interval, so as not to beat with the traffic.
+
+    The run's length is not known ahead. Whenever it doubles, so does the interval.
+    """
+
+    def __init__(
+        self,
+        plan: Plan,
+        loop: Loop,
+        links: Links,
+        queues: Sequence[tuple[int, int]],
+        jobs: Sequence[Job],
+        work: Path,
+        report: Callable[[float], None],
+    ) -> None:
+        self._loop, self._queues, self._jobs, self._report = loop, queues, jobs, report
+        self._gauge = links.gauge(queues)
+        self._before = self._gauge.read()
+        self._queue_samples = Series(work / "queue_samples")
+        self._sender_samples = Series(work / "sender_samples")
+        self._random = random.Random(plan.seed)
+        per_sample = len(queues) + len(plan.connections)
+        self._count = max(_FEWEST_SAMPLES, min(_MOST_SAMPLES, _READINGS // per_sample))
+        shortest = frame_time(plan.frame_bytes, max(p.rate for p in plan.ports if p.role == "nic"))
+        self._interval_start = min(job.start for job in jobs)
+        self._first = self._interval_start
+        self.interval = max((plan.shortest_run - self._first) // self._count, shortest)
+        self._schedule()
+
+    def _schedule(self) -> None:
+        if self._interval_start - self._first >= 2 * self._count * self.interval:
+            self.interval *= 2
+        self._loop.at(self._interval_start + self._random.randrange(self.interval), self._on_time)
+        self._interval_start += self.interval
+
+    def _on_time(self) -> None:
+        if any(job.end is None for job in self._jobs):
+            self._sample()
+            self._schedule()
+
+    def _sample(self) -> None:
+        now = self._loop.now
+        for (port, queue), read, before in zip(
+            self._queues, self._gauge.read(), self._before, strict=True
+        ):
+            self._queue_samples.add(
+                *(now, port, queue, read.backlog_bytes, read.bytes - before.bytes),
+                *(read.drops - before.drops, read.marks - before.marks),
+            )
+        fractions = []
+        for job in self._jobs:
+            acknowledged = 0
+            if job.start <= now and job.end is None:
+                for flow, channel in job.channels.items():
+                    state = channel.sample(now)
+                    self._sender_samples.add(now, flow, *state)
+                    acknowledged += state.acknowledged
+            fractions.append(job.progress(acknowledged) if job.end is None else 1.0)
+        self._report(min(fraction for fraction in fractions if fraction is not None))
+
+    def close(self) -> None:
+        self._queue_samples.close()
+        self._sender_samples.close()

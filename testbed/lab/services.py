@@ -1,0 +1,129 @@
+"""The lab's own Open vSwitch daemons and controller process."""
+
+import json
+import os
+import re
+import socket
+import subprocess
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from testbed.errors import RunError
+from testbed.linux import libc
+
+_CLONE_NEWNS = 0x20000
+_PATIENCE_S = 120
+_NEVER_MS = 2_000_000_000
+_FLOW_LIMIT = 10_000_000
+_FIRST_USABLE_UPTIME_S = 11  # before then Open vSwitch 3.1 starts no upcall handlers
+
+OVS_PROGRAMS = ("ovs-vswitchd", "ovsdb-server", "ovsdb-tool", "ovs-vsctl")
+
+
+class Service:
+    """A daemon, with its output in a log."""
+
+    def __init__(self, name: str, command: Sequence[str], logs: Path, **options: Any) -> None:
+        self.name = name
+        self.log = logs / f"{name}.log"
+        with self.log.open("wb") as log:
+            self._process = subprocess.Popen(
+                command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, **options
+            )
+
+    def check(self) -> None:
+        if self._process.poll() is not None:
+            last_words = "\n".join(self.log.read_text(errors="replace").splitlines()[-3:])
+            raise RunError(f"The {self.name} stopped unexpectedly:\n{last_words}")
+
+    def wait_until(self, ready: Callable[[], bool], what: str) -> None:
+        deadline = time.monotonic() + _PATIENCE_S
+        while not ready():
+            self.check()
+            if time.monotonic() > deadline:
+                raise RunError(f"The {self.name} did not {what}; see {self.log.name}.")
+            time.sleep(0.05)
+
+    def stop(self) -> None:
+        self._process.kill()
+        self._process.wait()
+
+
+class Lookups(NamedTuple):
+    """Packets that missed the kernel's flow cache, and those of them that were then lost."""
+
+    missed: int
+    lost: int
+
+
+class OpenVSwitch:
+    def __init__(self, scratch: Path, logs: Path) -> None:
+        self._environment = os.environ | dict.fromkeys(
+            ("OVS_RUNDIR", "OVS_DBDIR", "OVS_LOGDIR"), str(scratch)
+        )
+        self._control = scratch / "vswitchd.ctl"
+        self._run(["ovsdb-tool", "create"])
+        self.services = [
+            Service(
+                "ovsdb-server",
+                ["ovsdb-server", f"--remote=punix:{scratch}/db.sock", "-vsyslog:off"],
+                logs,
+                env=self._environment,
+                preexec_fn=_private_tmp,
+            )
+        ]
+        self.services[0].wait_until((scratch / "db.sock").exists, "start")
+        # Left alone, it expires cached flows and wakes twice a second to look for them.
+        settings = dict.fromkeys(
+            ("max-idle", "max-revalidator", "stats-update-interval"), _NEVER_MS
+        )
+        settings |= {"flow-limit": _FLOW_LIMIT, "min-revalidate-pps": 0}
+        options = [f"other_config:{key}={value}" for key, value in settings.items()]
+        self.vsctl(["--no-wait", "init", "--", "set", "Open_vSwitch", ".", *options])
+
+        time.sleep(max(0, _FIRST_USABLE_UPTIME_S - time.monotonic()))
+        command = ["ovs-vswitchd", f"--unixctl={self._control}", "-vsyslog:off"]
+        self.services.append(Service("ovs-vswitchd", command, logs, env=self._environment))
+        self.services[1].wait_until(self._control.exists, "start")
+
+    def vsctl(self, arguments: Sequence[str]) -> None:
+        self._run(["ovs-vsctl", f"--timeout={_PATIENCE_S}", *arguments])
+
+    def version(self) -> str:
+        return self._ask("version").split()[3]
+
+    def lift_flow_limit(self) -> None:
+        self._ask("upcall/set-flow-limit", str(_FLOW_LIMIT))
+
+    def lookups(self) -> Lookups:
+        found = re.search(r"missed:(\d+) lost:(\d+)", self._ask("dpctl/show"))
+        if not found:
+            raise RunError("Open vSwitch has no kernel datapath; see ovs-vswitchd.log.")
+        return Lookups(int(found[1]), int(found[2]))
+
+    def _ask(self, method: str, *parameters: str) -> str:
+        self.services[1].check()
+        with socket.socket(socket.AF_UNIX) as control:
+            control.settimeout(_PATIENCE_S)
+            control.connect(str(self._control))
+            control.sendall(json.dumps({"id": 0, "method": method, "params": parameters}).encode())
+            answer = b""
+            while not answer.endswith(b"}") and (more := control.recv(65536)):
+                answer += more
+        reply = json.loads(answer)
+        if reply.get("error"):
+            raise RunError(f"Open vSwitch refused {method}: {reply['error']}")
+        return str(reply["result"])
+
+    def _run(self, command: Sequence[str]) -> None:
+        done = subprocess.run(command, env=self._environment, capture_output=True, text=True)
+        if done.returncode or "error" in done.stderr.lower():
+            raise RunError(f"{command[0]} failed: {done.stderr.strip()}")
+
+
+def _private_tmp() -> None:
+    """ovsdb-server needs a writable /tmp. Others must still see what the real one holds."""
+    libc.call("unshare", _CLONE_NEWNS)
+    libc.mount("tmpfs", "/tmp")

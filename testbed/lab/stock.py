@@ -1,0 +1,91 @@
+"""A port's queues and its wire, as stock Linux qdiscs. No I/O.
+
+port:  HTB (shaper, strict and weighted scheduler) → per class: bfifo, RED or, on a NIC, fq
+wire:  netem, on an IFB device through which the far end passes all that arrives
+"""
+
+from testbed.lab.marking import red_for
+from testbed.linux.qdiscs import Bfifo, Fq, Htb, HtbClass, Netem, Options
+from testbed.linux.tc import ROOT, Element
+from testbed.plan.model import Port, Queue, Wire
+from testbed.plan.scale import FRAMING_BYTES, frame_time
+
+_ROOT_HANDLE = 0x1_0000
+_LINK_CLASS = _ROOT_HANDLE | 0xFF
+_FIRST_LEAF_HANDLE = 0x10
+_LOWEST_PRIORITY = 7
+
+# HTB sends a frame whenever it is not in debt, so a burst shorter than a frame paces exactly.
+# It only has to cover how late the shaper's timer can be.
+_BURST_NS = 2000
+
+
+def class_id(queue_index: int) -> int:
+    """Where OpenFlow's `set_queue` sends a packet: queue N is class 1:(N + 1)."""
+    return _ROOT_HANDLE | queue_index + 1
+
+
+def port_elements(
+    port: Port, interface: int, default_queue: int, frame_bytes: int
+) -> list[Element]:
+    """The root first, and the classes' own qdiscs last, in the order of `port.queues`."""
+    burst = HtbClass.ticks(_BURST_NS)
+    elements = [Element(interface, ROOT, _ROOT_HANDLE, Htb(default_queue + 1))]
+
+    def shaped(rate: int) -> HtbClass:
+        return HtbClass(rate, rate, burst, burst, FRAMING_BYTES, frame_bytes)
+
+    if len(port.queues) == 1:
+        rate = min(port.rate, port.queues[0].cap or port.rate)
+        elements.append(Element(interface, _ROOT_HANDLE, class_id(0), shaped(rate)))
+    else:
+        elements.append(Element(interface, _ROOT_HANDLE, _LINK_CLASS, shaped(port.rate)))
+        for index, options in enumerate(_borrowers(port, frame_bytes)):
+            elements.append(Element(interface, _LINK_CLASS, class_id(index), options))
+
+    for index, queue in enumerate(port.queues):
+        handle = _FIRST_LEAF_HANDLE + index << 16
+        elements.append(Element(interface, class_id(index), handle, _buffer(queue, frame_bytes)))
+    return elements
+
+
+def _borrowers(port: Port, frame_bytes: int) -> list[HtbClass]:
+    """Classes with no rate of their own. HTB lends them the link's by priority, then by quantum."""
+    lightest = min((queue.weight for queue in port.queues if not queue.strict), default=1)
+    quanta = [
+        frame_bytes if queue.strict else min(round(frame_bytes * queue.weight / lightest), 2**30)
+        for queue in port.queues
+    ]
+    strict = [queue for queue in port.queues if queue.strict]
+    return [
+        HtbClass(
+            rate=1,
+            ceiling=queue.cap or 2 * port.rate,
+            burst_ticks=0,
+            # A capped class keeps the credit that it earns while the others have their turn.
+            ceiling_burst_ticks=HtbClass.ticks(frame_time(sum(quanta) - quantum, port.rate)),
+            overhead=FRAMING_BYTES,
+            quantum=quantum,
+            priority=strict.index(queue) if queue.strict else _LOWEST_PRIORITY,
+        )
+        for queue, quantum in zip(port.queues, quanta, strict=True)
+    ]
+
+
+def _buffer(queue: Queue, frame_bytes: int) -> Options:
+    if queue.limit is None:
+        return Fq(frame_bytes)
+    return red_for(queue.marking, queue.limit) if queue.marking else Bfifo(queue.limit)
+
+
+def wire_element(wire: Wire, interface: int, loss: float, stream: int) -> Element:
+    half = wire.jitter // 2  # netem spreads its jitter both ways
+    netem = Netem(
+        delay=wire.delay + half,
+        jitter=half,
+        rate=wire.rate,
+        overhead=FRAMING_BYTES,
+        loss=round(loss * (2**32 - 1)),
+        seed=wire.seed + stream,
+    )
+    return Element(interface, ROOT, _ROOT_HANDLE, netem)

@@ -1,0 +1,112 @@
+"""What passes between the host and the lab: the order, progress, and the raw measurements.
+
+All of it lives in a work directory that is gone when the run ends. Quantities are emulated ones.
+"""
+
+import pickle
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+from testbed.plan.model import Plan
+
+WORK = "work"
+LOGS = "logs"
+PROGRESS = "progress"
+"""One line per update: the stage's name, a tab, and the fraction done if it is known."""
+ERROR = "error"
+
+TRAFFIC_STAGE = "Sending traffic"
+
+SERIES = {
+    "queue_samples": ("time", "port", "queue", "depth", "bytes", "drops", "marks"),
+    "sender_samples": ("time", "flow", "rate", "window", "acknowledged"),
+    "rtts": ("time", "flow", "rtt"),
+}
+"""Files of 64-bit integers, row after row, with their columns."""
+
+
+@dataclass(frozen=True)
+class Order:
+    plan: Plan
+    controller_python: str
+
+
+class QueueCounters(NamedTuple):
+    packets: int
+    bytes: int
+    drops: int
+    marks: int
+    waiting: int
+
+
+@dataclass(frozen=True)
+class PortCounters:
+    queues: list[QueueCounters]
+    delivered: int
+    """Packets that came off the far end of the wire."""
+    lost: int
+    on_the_wire: int
+
+    @property
+    def in_flight(self) -> int:
+        return self.on_the_wire + sum(queue.waiting for queue in self.queues)
+
+    def since(self, earlier: "PortCounters") -> "PortCounters":
+        queues = [
+            QueueCounters(*(a - b for a, b in zip(now[:4], then[:4], strict=True)), now.waiting)  # type: ignore[call-arg]
+            for now, then in zip(self.queues, earlier.queues, strict=True)
+        ]
+        delivered, lost = self.delivered - earlier.delivered, self.lost - earlier.lost
+        return PortCounters(queues, delivered, lost, self.on_the_wire)
+
+
+@dataclass(frozen=True)
+class FlowRecord:
+    end: int
+    delivered_bytes: int
+    completed: bool
+    data_packets: int
+    retransmits: int
+    timeouts: int
+    naks: int
+    cnps: int
+
+
+@dataclass(frozen=True)
+class JobRecord:
+    end: int
+    iterations: list[tuple[int, int]]
+    failure: str | None
+
+
+@dataclass
+class Records:
+    end: int
+    """When the last job ended."""
+    jobs: dict[str, JobRecord]
+    flows: dict[int, FlowRecord]
+    at_warmup: list[PortCounters] | None
+    """Like the next two, counted from time zero. None if the run ended first."""
+    at_end: list[PortCounters]
+    drained: list[PortCounters]
+    """After the packets that were in flight at the end had arrived."""
+    sample_interval: int
+    """The longest mean time between samples."""
+    versions: dict[str, str]
+    warnings: list[str] = field(default_factory=list)
+    distortions: list[str] = field(default_factory=list)
+    """Ways in which the emulator itself affected the packets."""
+
+
+_Parcel = TypeVar("_Parcel", Order, Records)
+
+
+def save(work: Path, parcel: Order | Records) -> None:
+    (work / type(parcel).__name__).write_bytes(pickle.dumps(parcel))
+
+
+def load(work: Path, kind: type[_Parcel]) -> _Parcel:
+    """Both ends are the same code on the same Python, and nothing stored is ever read this way."""
+    parcel: _Parcel = pickle.loads((work / kind.__name__).read_bytes())
+    return parcel

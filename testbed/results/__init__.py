@@ -1,0 +1,1 @@
+"""From the lab's records to tables and a summary, in production units."""
