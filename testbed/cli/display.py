@@ -118,7 +118,7 @@ def result(run: Result) -> None:
     trust = "Trusted" if summary["trusted"] else "NOT TRUSTED"
     say(
         f"{trust}. {summary['data_packets']:,} data packets in {summary['wall_s']['total']:.1f} s "
-        f"(seed {summary['seed']}, shrink {summary['shrink']:g}, dilation {summary['dilation']:g}).",
+        + "(seed {seed}, shrink {shrink:g}, dilation {dilation:g}).".format_map(summary),
         "green" if summary["trusted"] else "bold red",
     )
     say(f"Results: {run.directory}")

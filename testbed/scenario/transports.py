@@ -1,12 +1,21 @@
 """The settings of a workload's NIC: RoCE's reliability, and DCQCN."""
 
 from fractions import Fraction as Ratio
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, model_validator
 
-from testbed.scenario.fields import POSITIVE, Count, Fraction, Model, Period, Rate, Size, Time
-from testbed.scenario.units import Amount
+from testbed.scenario.fields import (
+    ANY_CASE,
+    POSITIVE,
+    Count,
+    Fraction,
+    Model,
+    Period,
+    Rate,
+    Size,
+    Time,
+)
 
 
 def _ratio(value: Any) -> float:
@@ -22,17 +31,43 @@ class Roce(Model):
     ack_every: Count = 16
 
 
-class Dcqcn(Model):
-    """The defaults are those of the DCQCN paper, where it gives one."""
+_COLUMNS = "nvidia", "paper"
+_PRESETS = {
+    "g": ("5/1024", "1/256"),
+    "cnp_interval": ("4us", "50us"),
+    "alpha_timer": ("1us", "55us"),
+    "increase_timer": ("300us", "55us"),
+    "byte_counter": ("2097088B", "10MB"),
+    "fast_recovery_steps": (1, 5),
+    "additive_increase": ("5Mbps", "40Mbps"),
+    "hyper_increase": ("50Mbps", "200Mbps"),
+    "min_rate": ("1Mbps", "100Mbps"),
+    "max_cut": ("50%", "50%"),
+    "clamp_target": (False, True),
+}
 
-    g: Annotated[float, BeforeValidator(_ratio), Field(gt=0, le=1)] = 1 / 256
-    cnp_interval: Time = 50e-6
-    alpha_timer: Period = 55e-6
-    increase_timer: Period = 55e-6
-    byte_counter: Annotated[Size, POSITIVE] = Amount(10e6, "B")
-    fast_recovery_steps: Annotated[int, Field(ge=0)] = 5
-    additive_increase: Rate = 40e6
-    hyper_increase: Rate = 200e6
-    min_rate: Rate = 100e6
-    max_cut: Annotated[Fraction, POSITIVE] = 0.5
-    clamp_target: bool = True
+
+class Dcqcn(Model):
+    """A preset, with any of its parameters replaced. The default is what deployed NICs run."""
+
+    preset: Annotated[Literal["nvidia", "paper"], ANY_CASE] = "nvidia"
+    g: Annotated[float, BeforeValidator(_ratio), Field(gt=0, le=1)]
+    cnp_interval: Time
+    alpha_timer: Period
+    increase_timer: Period
+    byte_counter: Annotated[Size, POSITIVE]
+    fast_recovery_steps: Annotated[int, Field(ge=0)]
+    additive_increase: Rate
+    hyper_increase: Rate
+    min_rate: Rate
+    max_cut: Annotated[Fraction, POSITIVE]
+    clamp_target: bool
+
+    @model_validator(mode="before")
+    @classmethod
+    def _fill_from_the_preset(cls, data: Any) -> Any:
+        if not isinstance(data, dict):
+            return data
+        preset = str(data.get("preset")).lower()
+        column = _COLUMNS.index(preset) if preset in _COLUMNS else 0
+        return {key: values[column] for key, values in _PRESETS.items()} | data
