@@ -1,0 +1,1 @@
+"""Scenarios and policies that ship with fabriclab."""

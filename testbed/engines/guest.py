@@ -1,10 +1,10 @@
-"""The first process of a guest: `python -m testbed.engines.guest HOST_DIRECTORY MODULE`.
+"""The first process of a guest: `python -m testbed.engines.guest HOST_DIRECTORY MODULE:FUNCTION`.
 
 The guest sees the host's files read-only. Only the run directory is mounted writable.
 """
 
-import importlib
 import os
+import pkgutil
 import resource
 import sys
 import traceback
@@ -36,7 +36,7 @@ def _prepare(host_directory: str) -> tuple[Path, Path]:
 if __name__ == "__main__":
     try:
         paths = _prepare(sys.argv[1])
-        importlib.import_module(sys.argv[2]).main(*paths)
+        pkgutil.resolve_name(sys.argv[2])(*paths)
     except BaseException:
         traceback.print_exc()
     finally:

@@ -21,7 +21,7 @@ from testbed.lab.services import OVS_PROGRAMS
 from testbed.processes import supervised
 from testbed.progress import Progress
 
-LAB = "testbed.lab.main"
+LAB = "testbed.lab.main:main"
 WATCHDOG_S = 300.0
 """A guest that reports no progress for this long, on the wall clock, is stuck."""
 
@@ -35,8 +35,8 @@ _SYMPTOMS = {
     "Out of memory": "The guest ran out of memory. Raise scale.shrink, or use smaller buffers.",
     "Bus error": "The guest's memory file ran out of room. Free some space in /dev/shm.",
     "No space left on device": "The disk is full.",
+    "fp regs failed": "This kernel cannot run on this processor. Build Linux 6.13 or later.",
     "ptrace": "User Mode Linux needs seccomp or ptrace, and this machine allows neither.",
-    "xstate": "This Linux cannot run in user mode on this processor. Use Linux 6.13 or later.",
     "PROT_EXEC mmap": "User Mode Linux needs a directory that is not mounted noexec.",
 }
 
@@ -57,11 +57,11 @@ def memory_for(nodes: int, bytes_in_flight: int) -> int:
     return min(wanted, available * 3 // 4, (4096 + nodes * 8) * _MIB)
 
 
-def run(kernel: Kernel, directory: Path, memory: int, progress: Progress, entry: str = LAB) -> None:
-    """Boot a guest, call `entry`'s `main` in it, and return when the guest has stopped."""
+def run(kernel: Kernel, directory: Path, memory: int, progress: Progress) -> None:
+    """Boot a guest, run the lab in it, and return when the guest has stopped."""
     directory = directory.resolve()
     work, console = directory / records.WORK, directory / _CONSOLE
-    (work / "init").write_text(_init_script(directory, entry), errors="surrogateescape")
+    (work / "init").write_text(_init_script(directory), errors="surrogateescape")
     (work / records.PROGRESS).write_text("")
     command = [
         str(kernel.path),
@@ -105,7 +105,7 @@ def _path() -> str:
     return f"{os.environ.get('PATH', '')}:{_SYSTEM_PATH}"
 
 
-def _init_script(directory: Path, entry: str) -> str:
+def _init_script(directory: Path) -> str:
     environment = {
         "PATH": _path(),
         "PYTHONPATH": str(Path(testbed.__file__).resolve().parent.parent),
@@ -113,7 +113,7 @@ def _init_script(directory: Path, entry: str) -> str:
         "PYTHONUTF8": "1",
     }
     exports = " ".join(f"{name}={shlex.quote(value)}" for name, value in environment.items())
-    command = [sys.executable, "-m", "testbed.engines.guest", str(directory), entry]
+    command = [sys.executable, "-m", "testbed.engines.guest", str(directory), LAB]
     return f"export {exports}\nexec {shlex.join(command)}\n"
 
 

@@ -42,9 +42,6 @@ class Capture:
         """Returns the number of frames that the file lacks."""
         self._write()
         self._file.close()
-        self._timer.callback = lambda: None
-        for each in self._rings:
-            self._loop.forget(each.socket)
         return sum(each.dropped() for each in self._rings)
 
     def _on_first_frame(self) -> None:

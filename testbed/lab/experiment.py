@@ -69,16 +69,21 @@ class Experiment:
 
         self._report(0)
         loop.run_until(lambda: all(job.end is not None for job in jobs))
-        at_end, at_warmup = self._counters(), self._at_warmup
+        at_end, at_warmup, overslept = self._counters(), self._at_warmup, loop.overslept
         end = max(job.end or 0 for job in jobs)
         self._progress("Accounting for every packet", None)
+        flows = {
+            id: FlowRecord(last.time, last.delivered_bytes, last.completed, *channels[id].counts())
+            for job in jobs
+            for id, last in job.endings.items()
+        }
+        drained = self._drain(loop)
         warnings = [
             f"{dci}.pcap lacks {missing} frames."
             for dci, capture in captures.items()
             if (missing := capture.close())
         ]
-        distortions = self._distortions(loop, jobs, end)
-        drained = self._drain()
+        distortions = self._distortions(jobs, overslept / max(end, 1))
         distortions += audit.distortions()
         distortions += (
             f"the queues of {self._label(p.node)} were changed" for p in links.altered()
@@ -88,13 +93,7 @@ class Experiment:
         return Records(
             end=end,
             jobs={job.name: self._job_record(job) for job in jobs},
-            flows={
-                id: FlowRecord(
-                    ending.time, ending.delivered_bytes, ending.completed, *channels[id].counts()
-                )
-                for job in jobs
-                for id, ending in job.endings.items()
-            },
+            flows=flows,
             at_warmup=at_warmup,
             at_end=at_end,
             drained=drained,
@@ -145,16 +144,16 @@ class Experiment:
     def _note_warmup(self) -> None:
         self._at_warmup = self._counters()
 
-    def _drain(self) -> list[PortCounters]:
+    def _drain(self, loop: Loop) -> list[PortCounters]:
         """Only a still network can be counted exactly."""
         for _ in range(_DRAINING_ROUNDS):
-            time.sleep(self._connections.longest_rtt / 1e9)
+            loop.run_for(self._connections.longest_rtt)
             counters = self._counters()
             if not any(port.in_flight for port in counters) and counters == self._counters():
                 break
         return counters
 
-    def _distortions(self, loop: Loop, jobs: Sequence[Job], end: int) -> list[str]:
+    def _distortions(self, jobs: Sequence[Job], overslept: float) -> list[str]:
         found = [
             f"{job.name}: {distortion}"
             for job in jobs
@@ -163,10 +162,8 @@ class Experiment:
         ]
         if lost := self._connections.lost_frames():
             found.append(f"the NICs' rings had no room for {lost} frames")
-        if loop.overslept > _MOST_OVERSLEEP * end:
-            found.append(
-                f"the senders were behind the clock for {loop.overslept / end:.1%} of the run"
-            )
+        if overslept > _MOST_OVERSLEEP:
+            found.append(f"the senders were behind the clock for {overslept:.1%} of the run")
         return found
 
     def _marking_caveats(self, counters: Sequence[PortCounters]) -> list[str]:

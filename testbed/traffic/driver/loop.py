@@ -64,6 +64,12 @@ class Loop:
         del self._handlers[sock.fileno()]
         self._epoll.unregister(sock)
 
+    def run_for(self, duration: int) -> None:
+        self.now = time.monotonic_ns() - self.origin
+        end = self.now + duration
+        self.at(end, lambda: None)
+        self.run_until(lambda: self.now >= end)
+
     def run_until(self, done: Callable[[], bool]) -> None:
         timers = self.timers
         while True:

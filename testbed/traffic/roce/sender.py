@@ -55,8 +55,8 @@ class Sender:
         self._messages.append(size)
 
     def stop(self) -> None:
+        """Send nothing more. ACKs that are on their way still measure round trips."""
         self.stopped = True
-        self._requests.clear()
 
     @property
     def acknowledged_bytes(self) -> int:
@@ -77,7 +77,7 @@ class Sender:
 
     @property
     def _timeout(self) -> int:
-        if not self._requests:
+        if self.stopped or not self._requests:
             return NEVER
         since = max(self._requests[0][1], self._last_progress)
         return since + (self._settings.timeout << self._retries)
@@ -131,7 +131,7 @@ class Sender:
         self.queued -= 1
         if self._obsolete:
             self._obsolete -= 1
-        elif ack_request and not self.stopped:
+        elif ack_request:
             psn = self._unwrap(wire_psn)
             if psn >= self._unacknowledged:
                 self._requests.append((psn, time))

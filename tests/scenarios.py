@@ -1,0 +1,43 @@
+"""Small scenarios for tests to build on."""
+
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).parent.parent
+EXPERIMENTS = ROOT / "experiments"
+FABRICLAB = str(Path(sys.executable).with_name("fabriclab"))
+
+ROCE_EFFICIENCY = 4096 / (4096 + 58 + 24)
+"""The payload's share of the wire, at the default MTU."""
+
+
+def flow(source="east/0", to="west/0", **keys):
+    return {"kind": "flow", "from": source, "to": to, **keys}
+
+
+def dumbbell(workloads, *, senders=1, receivers=1, nic="400Gbps", dci=None, classes=None, **top):
+    link = {"between": ["east", "west"], "rate": "400Gbps", "distance": "10km"}
+    return {
+        "version": 1,
+        "sites": {
+            "east": {"fabric": "single", "servers": senders, "nic": nic},
+            "west": {"fabric": "single", "servers": receivers, "nic": nic},
+        },
+        "dci": {"link": link | (dci or {})},
+        "workloads": workloads,
+        **({"policy": {"classes": classes}} if classes else {}),
+        **top,
+    }
+
+
+def marking_at(threshold):
+    """One class that marks every packet above a depth, and so draws no random numbers."""
+    return {"default": {"dscp": 0, "ecn": {"min": threshold, "max": threshold}}}
+
+
+def workload(result, name="w"):
+    return result.summary["workloads"][name]
+
+
+def outbound(result):
+    return result.summary["dci"]["link"]["east>west"]

@@ -1,0 +1,28 @@
+"""Tests here boot the guest. If it cannot start, they fail."""
+
+import itertools
+
+import pytest
+
+import testbed
+from testbed.engines import uml
+
+
+@pytest.fixture
+def run(tmp_path):
+    """Run a scenario, and unless told otherwise insist that it finished and proved itself."""
+    numbers = itertools.count()
+
+    def run(scenario, *, status="ok", trusted=True, **options):
+        result = testbed.run(scenario, out=tmp_path / f"run{next(numbers)}", **options)
+        assert result.summary["status"] == status, result.summary.get("error")
+        assert result.summary["trusted"] == trusted, result.summary["warnings"]
+        return result
+
+    return run
+
+
+@pytest.fixture
+def guest(monkeypatch):
+    """Boot into a function of `guests`, which tampers with the lab or looks around in it."""
+    return lambda name: monkeypatch.setattr(uml, "LAB", f"tests.stack.guests:{name}")

@@ -1,0 +1,160 @@
+"""Entry points that run inside the guest in place of the lab's own."""
+
+import dataclasses
+import json
+import os
+import signal
+import socket
+import struct
+import time
+from pathlib import Path
+
+import mininet.net
+
+from testbed.lab import links, network, services, stock
+from testbed.lab.experiment import Experiment
+from testbed.lab.main import main
+from testbed.linux import tc
+from testbed.linux.namespace import sysctl
+from testbed.traffic.driver import connections, nic, nic_sockets, tcp
+from topologies import Fabric
+
+
+def _around(owner, name, *, before=None, after=None):
+    original = getattr(owner, name)
+
+    def wrapper(*arguments, **options):
+        if before:
+            before(*arguments)
+        result = original(*arguments, **options)
+        return (after and after(result, *arguments)) or result
+
+    setattr(owner, name, wrapper)
+
+
+def _with_options(element, **changes):
+    return dataclasses.replace(element, options=dataclasses.replace(element.options, **changes))
+
+
+def short_delay_line(*paths):
+    _around(stock, "wire_element", after=lambda element, *_: _with_options(element, limit=100))
+    main(*paths)
+
+
+def cold_switches(*paths):
+    def forget(_, experiment):
+        experiment._ovs._ask("revalidator/purge")
+
+    _around(Experiment, "_warm", after=forget)
+    main(*paths)
+
+
+def tiny_backlog(*paths):
+    _around(links.Links, "start_losing", after=lambda *_: sysctl("net.core.netdev_max_backlog", 0))
+    stock._BURST_NS = 10**6  # so that frames reach the backlog several at a time
+    main(*paths)
+
+
+def tiny_rings(*paths):
+    nic.NicSockets = lambda host, slots: nic_sockets.NicSockets(host, 1)
+    main(*paths)
+
+
+def tiny_tcp_window(*paths):
+    def shrink(sock, *_):
+        sock.setsockopt(socket.SOL_SOCKET, tcp.SO_RCVBUFFORCE, 30_000)
+
+    _around(tcp.TcpChannel, "_open", after=shrink)
+    main(*paths)
+
+
+def sleepy_driver(*paths):
+    _around(nic.Nic, "_supply", before=lambda *_: time.sleep(0.002))
+    main(*paths)
+
+
+def meddled_queue(*paths):
+    def meddle(experiment):
+        direction = experiment._links._directions[-1]
+        changed = _with_options(direction.buffers[0], limit=123_456)
+        tc.install(direction.sender, changed, change=True)
+
+    _around(Experiment, "_note_warmup", before=meddle)
+    main(*paths)
+
+
+def rounded_setting(*paths):
+    """A kernel that quietly keeps something other than what it was given."""
+    _around(stock, "wire_element", after=lambda element, *_: _with_options(element, jitter=2**33))
+    main(*paths)
+
+
+def receiver_without_ecn(*paths):
+    network._TCP_SETTINGS["tcp_ecn"] = 0
+    original = tcp.TcpChannel._open
+
+    def plain_listener(self, host, port):
+        sock = original(self, host, port)
+        if port == self._connection.destination_port:
+            sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_CONGESTION, b"reno")
+        return sock
+
+    tcp.TcpChannel._open = plain_listener
+    main(*paths)
+
+
+def dying_controller(*paths):
+    started = []
+    _around(network.Controller, "start", before=started.append)
+    kill = lambda _: os.kill(started[0].service._process.pid, signal.SIGKILL)  # noqa: E731
+    _around(Experiment, "_note_warmup", before=kill)
+    main(*paths)
+
+
+def refused_rule(*paths):
+    def break_a_route(wiring, _):
+        switch = wiring["s1"]
+        switch["hosts"] = {str(2**31): address for address in switch["hosts"].values()}
+
+    _around(Fabric, "wiring", after=break_a_route)
+    main(*paths)
+
+
+def silent_nics(*paths):
+    """NICs that never get to send, so that no protocol timer ever starts."""
+    nic.Nic.start_sending = lambda *_: None
+    main(*paths)
+
+
+def endless_wait(*_):
+    while True:
+        time.sleep(1)
+
+
+def inspection(directory, scratch):
+    """An ordinary run that also writes down what it sees."""
+    seen = {}
+
+    def refuse():
+        raise AssertionError("Mininet tried to change the machine's limits")
+
+    def before_ovs(_, name, *__):
+        seen.setdefault("uptime_at_start", {})[name] = time.monotonic()
+
+    def after_accept(_, channel):
+        info = channel._sender.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, 80)
+        seen["rto_us"], seen["rtt_us"] = struct.unpack_from("8xI56xI", info)
+
+    def look_around(*_):
+        rows = [line.split() for line in Path("/proc/net/tcp").read_text().splitlines()[1:]]
+        seen["listening"] = [row[1] for row in rows if row[3] == "0A"]
+        mounts = [line.split() for line in Path("/proc/mounts").read_text().splitlines()]
+        seen["host_mounts"] = {row[1]: row[3][:2] for row in mounts if row[2] == "hostfs"}
+        seen["routes"] = Path("/proc/net/route").read_text().splitlines()[1:]
+
+    mininet.net.fixLimits = refuse
+    _around(services.Service, "__init__", before=before_ovs)
+    _around(tcp.TcpChannel, "accept", after=after_accept)
+    _around(connections.Connections, "open", before=look_around)
+    main(directory, scratch)
+    (directory / "seen.json").write_text(json.dumps(seen))

@@ -1,0 +1,48 @@
+import subprocess
+
+import pytest
+from scapy.contrib.roce import BTH
+from scapy.layers.inet import IP
+from scapy.layers.l2 import Ether
+from scapy.utils import rdpcap
+
+from testbed.traffic.roce import frames, layers  # noqa: F401  (teaches scapy the RETH)
+from tests.scenarios import dumbbell, flow, marking_at
+
+
+def tshark(file, *arguments):
+    command = ["tshark", "-r", file, *arguments]
+    return subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()
+
+
+def test_the_capture_is_well_formed_rocev2_with_every_icrc_right(run):
+    workloads = {"w": flow("east/*", size="300001B"), "small": flow("west/0", "east/0", size="5B")}
+    dci = {"distance": "100m", "loss": "2%"}
+    result = run(dumbbell(workloads, senders=2, dci=dci, classes=marking_at("20kB")), pcap="link")
+    file = result.directory / "link.pcap"
+
+    count = result.links.query("role == 'dci'")["sent"].sum()
+    fields = ["-Tfields", "-einfiniband.bth.opcode", "-einfiniband.aeth.syndrome"]
+    rows = [line.split("\t") for line in tshark(file, "-Yinfiniband", *fields)]
+    assert len(rows) == count
+    assert {int(opcode) for opcode, _ in rows} == set(frames.OPCODES)
+    assert {int(syndrome) for _, syndrome in rows if syndrome} == {0x1F, 0x60}
+    trouble = "!infiniband || _ws.malformed || _ws.expert.severity >= error"
+    assert tshark(file, "-oip.check_checksum:TRUE", "-Y", trouble) == []
+
+    packets = rdpcap(str(file))
+    assert any(packet[IP].tos & 3 == frames.CE for packet in packets)
+    for packet in packets:
+        rebuilt = Ether(bytes(packet))
+        del rebuilt[BTH].icrc
+        assert bytes(rebuilt) == packet.original
+    times = [float(packet.time) for packet in packets]
+    assert times == sorted(times)
+    assert times[-1] == pytest.approx(result.summary["duration_s"], abs=5e-6)
+
+
+def test_tcp_sends_no_frame_larger_than_the_mtu(run):
+    result = run(dumbbell({"w": flow(size="2MB", transport="tcp")}, mtu=1500), pcap="link")
+    sizes = list(map(int, tshark(result.directory / "link.pcap", "-Tfields", "-eframe.len")))
+    assert max(sizes) == 1514
+    assert sizes.count(1514) >= 2e6 // 1448

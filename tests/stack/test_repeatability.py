@@ -1,0 +1,47 @@
+"""The emulator must not show in the answer."""
+
+import contextlib
+import os
+import sys
+
+import pytest
+
+from testbed.processes import supervised
+from tests.scenarios import dumbbell, flow, marking_at, workload
+
+
+@contextlib.contextmanager
+def loaded_host():
+    with contextlib.ExitStack() as stack:
+        for cpu in os.sched_getaffinity(0):
+            stack.enter_context(supervised([sys.executable, "-c", "while True: pass"], cpu=cpu))
+        yield
+
+
+def test_a_busy_host_changes_nothing(run):
+    workloads = {
+        "ring": {"kind": "all_reduce", "size": "16MB", "iterations": 2, "start": "3ms"},
+        "copy": flow("east/*", until="ring", transport="tcp"),
+    }
+    scenario = dumbbell(
+        workloads, senders=2, receivers=2, classes=marking_at("4MB"), scale={"shrink": 8}
+    )
+    idle = run(scenario)
+    with loaded_host():
+        busy = run(scenario)
+    assert workload(idle, "ring")["cnps"] > 0 < workload(idle, "copy")["retransmits"]
+    for name, key in (("ring", "time_s"), ("copy", "goodput_bps")):
+        assert workload(busy, name)[key] == pytest.approx(workload(idle, name)[key], rel=0.005)
+
+
+@pytest.mark.parametrize(("cc", "congestion"), [("dcqcn", "cnps"), ("none", "retransmits")])
+def test_neither_dilation_nor_batching_moves_a_congested_run(run, cc, congestion):
+    incast = dumbbell(
+        {"w": flow("east/*", size="12MB", cc=cc)}, senders=4, classes=marking_at("1MB")
+    )
+    base = run(incast)
+    assert workload(base)[congestion] > 100
+    assert base.summary["batch"] == 16
+    for change in ({"scale.dilation": 4 * base.summary["dilation"]}, {"scale.batch": 4}):
+        changed = run(incast, set=change)
+        assert workload(changed)["time_s"] == pytest.approx(workload(base)["time_s"], rel=0.01)
