@@ -11,13 +11,14 @@ _ONE = 2**32
 
 
 def red_for(marking: Marking, limit: int) -> Red:
-    """Exact at both thresholds, but for the rounding of the slope."""
+    """Unshrunk, it is exact at both thresholds but for the rounding of the slope."""
     if not marking.probability:
         return Red(limit, marking.max, marking.max, 1)
-    width = max(marking.max - marking.min, 1)
-    at_max = marking.probability / (2 - marking.probability)
-    slope = min(max(round(at_max * _ONE / width), 1), (_ONE - 1) // width)
-    return Red(limit, marking.min, marking.max, slope * width)
+    at_max = marking.packets_each * marking.probability / (2 - marking.probability)
+    ramp = round((marking.max - marking.min) / max(at_max, 1))  # it ends where it reaches 1
+    width = max(ramp, 1)
+    slope = min(max(round(min(at_max, 1) * _ONE / width), 1), (_ONE - 1) // width)
+    return Red(limit, marking.min, marking.min + ramp, slope * width)
 
 
 def marked_share(red: Red, depth: float) -> float:
@@ -33,7 +34,7 @@ def caveat(marking: Marking, frame_bytes: int) -> str | None:
     """How the ramp between the thresholds departs from a straight line, if enough to matter."""
     if marking.max - marking.min < 4 * frame_bytes:
         return None
-    asked = marking.probability / 2
+    asked = 1 - (1 - marking.probability / 2) ** marking.packets_each
     got = marked_share(red_for(marking, 0), (marking.min + marking.max) / 2)
     if abs(got - asked) <= 0.1 * asked:
         return None

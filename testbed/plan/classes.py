@@ -18,6 +18,12 @@ class Classes:
     class_of: dict[str, str]
     cnp_class: str | None
     """None if no workload sends congestion notices."""
+    ecn_cc_of: dict[str, str]
+    """The congestion control of each ECN-capable workload."""
+
+    def ecn_users(self, name: str) -> set[str]:
+        """The congestion controls that see this class's marks."""
+        return {cc for workload, cc in self.ecn_cc_of.items() if self.class_of[workload] == name}
 
 
 def assign(scenario: Scenario, warnings: list[str]) -> Classes:
@@ -53,4 +59,5 @@ def assign(scenario: Scenario, warnings: list[str]) -> Classes:
             "Some traffic is in none of the policy's classes, so a class 'default' was added, "
             "with weight 1 and an even share of the unclaimed buffer."
         )
-    return Classes(classes, dscp_of, class_of, cnp_class)
+    ecn_cc_of = {name: entry.cc for name, entry in scenario.workloads.items() if entry.ecn}
+    return Classes(classes, dscp_of, class_of, cnp_class, ecn_cc_of)

@@ -11,6 +11,8 @@ class Marking:
     min: Bytes
     max: Bytes
     probability: float
+    packets_each: float = 1
+    """A packet is marked if any one of this many would have been."""
 
 
 @dataclass(frozen=True)

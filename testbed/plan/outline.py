@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
+from testbed.plan import caveats, dilation
 from testbed.plan import classes as classification
-from testbed.plan import dilation
 from testbed.plan.classes import Classes
 from testbed.plan.model import Queue, Transport
 from testbed.plan.paths import RoundTrip
@@ -18,7 +18,6 @@ from testbed.scenario.workloads import Collective, Flow
 _LONGEST_JITTER_NS = 2 * 10**9  # netem keeps it in 32 bits
 _LONGEST_DELAY_NS = 100 * 10**9
 _FEW_PACKETS = 16
-_HEAVY_LOSS = 0.05
 
 
 @dataclass(frozen=True)
@@ -50,7 +49,7 @@ def outline(scenario: Scenario) -> Outline:
     }
     for name, planner in planners.items():
         warnings += _check_messages(scenario, scale, name)
-        warnings += _scaling_caveats(scenario, scale, name, planner.trips)
+        warnings += caveats.of_scaling(scenario, classes, scale, name, planner.trips)
     batches = [p.largest_batch() for name, p in planners.items() if scenario.workloads[name].roce]
     return Outline(
         scenario=scenario,
@@ -105,31 +104,3 @@ def _check_messages(scenario: Scenario, scale: Scale, name: str) -> list[str]:
             "Lower scale.shrink."
         ]
     return []
-
-
-def _scaling_caveats(
-    scenario: Scenario, scale: Scale, name: str, trips: list[RoundTrip]
-) -> list[str]:
-    workload = scenario.workloads[name]
-    crossed = {port.dci for trip in trips for port in trip.ports if port.dci}
-    loss = max((scenario.dci[dci].loss for dci in crossed), default=0)
-    caveats = []
-    if workload.transport == "roce":
-        if scale.shrink > 1 and scale.roce_loss(loss) > _HEAVY_LOSS and loss < 1:
-            caveats.append(
-                f"Shrinking raises the loss that {name} meets to {scale.roce_loss(loss):.0%} a "
-                "packet, so it times out more than in production. Lower scale.shrink."
-            )
-        return caveats
-    if scale.shrink > 1:
-        caveats.append(
-            f"{name} uses TCP, whose window grows by whole packets: shrinking makes it start and "
-            f"recover up to {scale.shrink:g} times faster than in production"
-            + (", and tolerate random loss that much better." if loss else ".")
-        )
-    if scale.dilation > 1 and workload.cc in ("cubic", "bbr"):
-        caveats.append(
-            f"{name} uses {workload.cc}, which keeps its own time: under dilation its clock runs "
-            f"{scale.dilation:g} times fast. Reno and DCTCP count round trips instead."
-        )
-    return caveats

@@ -185,4 +185,7 @@ class PortPlanner:
             self._check_grain(high, what)
             if self._scale.size(low) >= limit:
                 self._warnings.append(f"The queue can never reach {what}: its buffer is smaller.")
-        return Marking(self._scale.size(low), self._scale.size(high), ecn.probability)
+        # DCQCN reacts to how often marks come, so a shrunk packet must draw for all that it stands
+        # for. TCP reacts to the marked share, which must stay as it is.
+        packets_each = self._scale.shrink if self._classes.ecn_users(name) == {"dcqcn"} else 1
+        return Marking(self._scale.size(low), self._scale.size(high), ecn.probability, packets_each)

@@ -115,6 +115,8 @@ def test_the_batch_shrinks_with_the_pipe():
         ({"workloads.gradients.size": "1MB"}, "each message of gradients is 3.7 packets"),
         ({"dci.metro.loss": "1%"}, "raises the loss that gradients meets to 8%"),
         ({"dci.metro.buffer": "0.5bdp"}, "can never reach the ECN threshold"),
+        ({"scale.shrink": 32}, "DCQCN reacts late"),
+        ({"workloads.checkpoint.dscp": 26, "workloads.checkpoint.cc": "dctcp"}, "fewer CNPs"),
         ({}, "cubic, which keeps its own time"),
     ],
 )

@@ -45,3 +45,12 @@ def test_neither_dilation_nor_batching_moves_a_congested_run(run, cc, congestion
     for change in ({"scale.dilation": 4 * base.summary["dilation"]}, {"scale.batch": 4}):
         changed = run(incast, set=change)
         assert workload(changed)["time_s"] == pytest.approx(workload(base)["time_s"], rel=0.01)
+
+
+def test_a_shrunk_dcqcn_sender_hears_of_congestion_as_soon_as_a_real_one(run):
+    """Marking each shrunk packet with the unshrunk probability would double this peak."""
+    classes = {"default": {"dscp": 0, "ecn": {"min": "400kB", "max": "4MB", "probability": "20%"}}}
+    incast = dumbbell({"w": flow("east/*", "east/0", size="8MB")}, senders=5, classes=classes)
+    real, shrunk = (run(incast, set={"scale.shrink": shrink}) for shrink in (1, 8))
+    peaks = [result.queues["depth_max_bytes"].max() for result in (real, shrunk)]
+    assert peaks[1] == pytest.approx(peaks[0], rel=0.5)

@@ -1,0 +1,62 @@
+"""Where shrinking or dilating makes a transport behave differently from production."""
+
+from testbed.plan.classes import Classes
+from testbed.plan.paths import RoundTrip
+from testbed.plan.scale import Scale
+from testbed.scenario.model import Scenario
+from testbed.scenario.units import roughly
+
+_HEAVY_LOSS = 0.05
+
+
+def of_scaling(
+    scenario: Scenario, classes: Classes, scale: Scale, name: str, trips: list[RoundTrip]
+) -> list[str]:
+    workload = scenario.workloads[name]
+    crossed = {port.dci for trip in trips for port in trip.ports if port.dci}
+    loss = max((scenario.dci[dci].loss for dci in crossed), default=0)
+    caveats = []
+    if workload.transport == "roce":
+        if scale.shrink > 1 and scale.roce_loss(loss) > _HEAVY_LOSS and loss < 1:
+            caveats.append(
+                f"Shrinking raises the loss that {name} meets to {scale.roce_loss(loss):.0%} a "
+                "packet, so it times out more than in production. Lower scale.shrink."
+            )
+        if scale.shrink > 1 and workload.dcqcn and workload.ecn:
+            caveats += _dcqcn_caveats(scenario, classes, scale, name, trips)
+        return caveats
+    if scale.shrink > 1:
+        caveats.append(
+            f"{name} uses TCP, whose window grows by whole packets: shrinking makes it start and "
+            f"recover up to {scale.shrink:g} times faster than in production"
+            + (", and tolerate random loss that much better." if loss else ".")
+        )
+    if scale.dilation > 1 and workload.cc in ("cubic", "bbr"):
+        caveats.append(
+            f"{name} uses {workload.cc}, which keeps its own time: under dilation its clock runs "
+            f"{scale.dilation:g} times fast. Reno and DCTCP count round trips instead."
+        )
+    return caveats
+
+
+def _dcqcn_caveats(
+    scenario: Scenario, classes: Classes, scale: Scale, name: str, trips: list[RoundTrip]
+) -> list[str]:
+    dcqcn, class_name = scenario.workloads[name].dcqcn, classes.class_of[name]
+    treatment = classes.by_name[class_name]
+    if not (dcqcn and (treatment.ecn or treatment.on_dci().ecn)):
+        return []
+    caveats = []
+    if classes.ecn_users(class_name) != {"dcqcn"}:
+        caveats.append(
+            f"{name} shares the marks of class '{class_name}' with other senders, so after "
+            f"shrinking it gets up to {scale.shrink:g} times fewer CNPs than in production."
+        )
+    packet_s = scenario.frame_bytes * 8 * scale.shrink / min(trip.bottleneck_bps for trip in trips)
+    if packet_s > dcqcn.cnp_interval / 2:
+        caveats.append(
+            f"After shrinking, a packet of {name} lasts {roughly(packet_s, 's')}, so CNPs cannot "
+            f"come every {roughly(dcqcn.cnp_interval, 's')} and DCQCN reacts late. "
+            "Lower scale.shrink."
+        )
+    return caveats
