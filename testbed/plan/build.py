@@ -126,8 +126,11 @@ def _wire(outline: Outline, kind: PortKind, name: str) -> Wire:
         changes |= {"loss": dci.loss, "roce_data_loss": scale.roce_loss(dci.loss)}
     elif kind.role == "nic":
         # Senders in perfect step lock each other out of a full queue, and real ones never are.
-        # On average a frame still takes its frame time: half as serialisation, half as noise.
-        changes = {"rate": 2 * rate, "jitter": frame_time(scenario.frame_bytes, rate)}
+        # The noise takes the place of half the serialisation, or of nearly all when shrunk.
+        changes = {
+            "rate": max(2 * rate, wire.rate),
+            "jitter": frame_time(scenario.frame_bytes, rate),
+        }
     return dataclasses.replace(wire, **changes)
 
 
