@@ -1,15 +1,24 @@
 """What the controller is told about the network, read from one JSON document:
 
     {"seed": 1,
-     "queues": {"26": 1, "48": 0}, "default_queue": 2,
-     "switches": {"s1": {"dpid": 1, "subnet": "10.0.16.0/20",
-                         "hosts": {"1": "10.0.16.1"}, "links": {"2": "s2"}}}}
+     "queues": {"26": 1, "48": 0}, "default_queue": 2, "spray": 0,
+     "bonds": [["10.0.16.1", "10.0.48.1"]],
+     "switches": {"s1": {"dpid": 1, "subnet": "10.0.16.0/20", "hosts": {"1": "10.0.16.1"},
+                         "links": {"2": ["s2", 5]}, "dci": [2]}}}
 
-`queues` maps a DSCP to an OpenFlow queue. `hosts` and `links` are keyed by port number.
+`queues` maps a DSCP to an OpenFlow queue. `hosts` and `links` are keyed by port number, and a link
+names the switch and port at its far end. `dci` lists the ports that leave the site. A bond lists
+the addresses of one host's ports. `spray` is the number of UDP source ports that sprayed packets
+cycle through. Only `switches` is required.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
+
+End = tuple[str, int]
+"""A switch and one of its ports."""
 
 
 @dataclass(frozen=True)
@@ -18,14 +27,17 @@ class Switch:
     dpid: int
     subnet: str | None
     hosts: dict[int, str]
-    links: dict[int, str]
+    links: dict[int, End]
+    dci: frozenset[int]
 
 
 @dataclass(frozen=True)
 class Network:
     switches: dict[str, Switch]
+    bonds: list[list[str]]
     queues: dict[int, int]
     default_queue: int
+    spray: int
     seed: int
 
     @classmethod
@@ -37,13 +49,33 @@ class Network:
                     switch["dpid"],
                     switch.get("subnet"),
                     _numbered(switch["hosts"]),
-                    _numbered(switch["links"]),
+                    {port: tuple(end) for port, end in _numbered(switch["links"]).items()},
+                    frozenset(switch.get("dci", ())),
                 )
                 for name, switch in document["switches"].items()
             },
+            bonds=document.get("bonds", []),
             queues=_numbered(document.get("queues", {})),
             default_queue=document.get("default_queue", 0),
+            spray=document.get("spray", 0),
             seed=document.get("seed", 1),
+        )
+
+    @cached_property
+    def ways_in(self) -> dict[str, list[End]]:
+        """For each address, the switch ports that lead to its host."""
+        ends = {
+            address: (switch.name, port)
+            for switch in self.switches.values()
+            for port, address in switch.hosts.items()
+        }
+        alone = {address: [end] for address, end in ends.items()}
+        return alone | {own: [ends[a] for a in bond] for bond in self.bonds for own in bond}
+
+    def both_ends(self, ends: Iterable[End]) -> frozenset[End]:
+        """These ports, and those that face them."""
+        return frozenset(
+            each for end in ends for each in (end, self.switches[end[0]].links.get(end[1], end))
         )
 
 

@@ -22,6 +22,8 @@ SERIES = {
     "queue_samples": ("time", "port", "queue", "depth", "bytes", "drops", "marks"),
     "sender_samples": ("time", "flow", "rate", "window", "acknowledged"),
     "rtts": ("time", "flow", "rtt"),
+    "tasks": ("job", "iteration", "step", "rank", "start", "end"),
+    "requests": ("flow", "made", "arrived", "answered"),
 }
 """Files of 64-bit integers, row after row, with their columns."""
 
@@ -47,6 +49,7 @@ class PortCounters:
     """Packets that came off the far end of the wire."""
     lost: int
     on_the_wire: int
+    policed: int
 
     @property
     def in_flight(self) -> int:
@@ -58,7 +61,9 @@ class PortCounters:
             for now, then in zip(self.queues, earlier.queues, strict=True)
         ]
         delivered, lost = self.delivered - earlier.delivered, self.lost - earlier.lost
-        return PortCounters(queues, delivered, lost, self.on_the_wire)
+        return PortCounters(
+            queues, delivered, lost, self.on_the_wire, self.policed - earlier.policed
+        )
 
 
 @dataclass(frozen=True)
@@ -77,7 +82,27 @@ class FlowRecord:
 class JobRecord:
     end: int
     iterations: list[tuple[int, int]]
-    failure: str | None
+    failure: tuple[int | None, str] | None
+    """The connection that failed first, if one did, and why."""
+    unreachable: list[int]
+    """The connections that had no route when it ended."""
+
+
+class Tally(NamedTuple):
+    time: int
+    delivered: dict[str, int]
+    """Bytes so far, by job."""
+
+
+@dataclass
+class ChangeRecord:
+    """What followed one of the plan's changes. What never happened is None."""
+
+    before: Tally | None = None
+    rerouted: int | None = None
+    recovered: int | None = None
+    after: Tally | None = None
+    """Taken on recovering."""
 
 
 @dataclass
@@ -86,6 +111,9 @@ class Records:
     """When the last job ended."""
     jobs: dict[str, JobRecord]
     flows: dict[int, FlowRecord]
+    warm: Tally | None
+    """Taken at the end of the warm-up, if there are changes."""
+    changes: list[ChangeRecord]
     at_warmup: list[PortCounters] | None
     """Like the next two, counted from time zero. None if the run ended first."""
     at_end: list[PortCounters]

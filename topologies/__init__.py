@@ -4,8 +4,18 @@ from topologies.fabric import Fabric
 from topologies.flat import FlatSite
 from topologies.rail import RailSite
 from topologies.single import SingleSite
-from topologies.site import Dci, Site
+from topologies.site import Dci, Nodes, SideNetwork, Site
 
 FABRICS: dict[str, type[Site]] = {"rail": RailSite, "flat": FlatSite, "single": SingleSite}
 
-__all__ = ["FABRICS", "Dci", "Fabric", "FlatSite", "RailSite", "SingleSite", "Site"]
+__all__ = [
+    "FABRICS",
+    "Dci",
+    "Fabric",
+    "FlatSite",
+    "Nodes",
+    "RailSite",
+    "SideNetwork",
+    "SingleSite",
+    "Site",
+]

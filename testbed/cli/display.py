@@ -1,80 +1,15 @@
-"""What the command prints. Markup is off, so users' text is never read as styling."""
+"""What `run` and `check` print."""
 
-import contextlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator
+from typing import Any
 
-from rich import box
-from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
-from rich.table import Table
-
-import testbed.progress
+from testbed.cli.console import say, table, warn
 from testbed.plan.outline import Outline
 from testbed.results.directory import Result
 from testbed.scenario.policy import Treatment
 from testbed.scenario.units import roughly
 
 _MOST_QUEUES = 12
-_PIPE_WIDTH = 200
-
-
-def _console(*, stderr: bool = False) -> Console:
-    console = Console(stderr=stderr, markup=False, highlight=False, emoji=False)
-    if not console.is_terminal:
-        console.width = _PIPE_WIDTH
-    return console
-
-
-def say(text: str, style: str | None = None, *, stderr: bool = False) -> None:
-    _console(stderr=stderr).print(text, style=style, soft_wrap=True)
-
-
-def warn(warnings: Iterable[str]) -> None:
-    for warning in warnings:
-        say(f"warning: {warning}", "yellow", stderr=True)
-
-
-@contextlib.contextmanager
-def progress() -> Iterator[testbed.progress.Progress]:
-    """A bar on a terminal. Elsewhere, a line for each stage that takes a known, long time."""
-    console = _console(stderr=True)
-    columns = TextColumn("{task.description}"), BarColumn(), TaskProgressColumn()
-    bar = Progress(
-        *columns,
-        TimeElapsedColumn(),
-        console=console,
-        transient=True,
-        disable=not console.is_terminal,
-    )
-    current = ""
-
-    def update(stage: str, fraction: float | None) -> None:
-        nonlocal current
-        if stage != current:
-            current = stage
-            for task in bar.task_ids:
-                bar.remove_task(task)
-            bar.add_task(stage, total=None if fraction is None else 1)
-            if bar.disable and fraction is not None:
-                console.print(f"{stage}...")
-        bar.update(bar.task_ids[0], completed=fraction or 0)
-
-    with contextlib.nullcontext() if bar.disable else bar:
-        yield update
-
-
-def _table(text_columns: int, headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    for index, heading in enumerate(headings):
-        is_text = index < text_columns
-        table.add_column(
-            heading, justify="left" if is_text else "right", overflow="fold", no_wrap=not is_text
-        )
-    for row in rows:
-        table.add_row(*map(str, row))
-    console = _console()
-    console.print(table)
-    console.print()
 
 
 def _ecn(treatment: Treatment) -> str:
@@ -85,7 +20,7 @@ def _ecn(treatment: Treatment) -> str:
 def classes(outline: Outline) -> None:
     """Where each workload's packets go, and what may happen to them there."""
     rows = []
-    for name, workload in outline.scenario.workloads.items():
+    for name, workload in outline.scenario.senders.items():
         class_name = outline.classes.class_of[name]
         treatment = outline.classes.by_name[class_name]
         inside, between = _ecn(treatment), _ecn(treatment.on_dci())
@@ -94,13 +29,13 @@ def classes(outline: Outline) -> None:
             ecn = "not ECN-capable"
         sender = f"{workload.transport}/{workload.cc}"
         rows.append((name, sender, outline.classes.dscp_of[name], class_name, ecn, "off"))
-    _table(6, ("Workload", "Sender", "DSCP", "Class", "ECN", "PFC"), rows)
+    table(6, ("Workload", "Sender", "DSCP", "Class", "ECN", "PFC"), rows)
     warn(outline.warnings)
 
 
 def result(run: Result) -> None:
     summary = run.summary
-    _table(
+    table(
         1,
         ("Workload", "Time", "Slowest", "Goodput", "Retransmits", "Timeouts", "CNPs"),
         (
@@ -108,12 +43,20 @@ def result(run: Result) -> None:
                 name,
                 roughly(workload["time_s"], "s") if workload["completed"] else "FAILED",
                 roughly(workload.get("slowest_iteration_s"), "s"),
-                roughly(workload["goodput_bps"], "bps"),
+                roughly(None if "ranks" in workload else workload["goodput_bps"], "bps"),
                 *(workload[count] for count in ("retransmits", "timeouts", "cnps")),
             )
             for name, workload in summary["workloads"].items()
         ),
     )
+    details = [
+        f"{name}: {line}"
+        for name, entry in summary["workloads"].items()
+        for line in _details(entry)
+    ]
+    if details:
+        say("\n".join(details) + "\n")
+    _events(summary["events"])
     _queues(run)
     trust = "Trusted" if summary["trusted"] else "NOT TRUSTED"
     say(
@@ -124,6 +67,42 @@ def result(run: Result) -> None:
     say(f"Results: {run.directory}")
 
 
+def _details(workload: dict[str, Any]) -> Iterator[str]:
+    def percentiles(values: dict[str, float]) -> str:
+        return ", ".join(f"{key} {roughly(values[key], 's')}" for key in ("p50", "p95", "p99"))
+
+    if not workload["completed"]:
+        return
+    crossing = workload.get("dci_bytes_per_step")
+    across = f", {roughly(crossing, 'B')} between sites each time" if crossing else ""
+    if "busbw_Bps" in workload:
+        yield f"bus bandwidth {workload['busbw_Bps'] / 1e9:.4g} GB/s{across}"
+    if "overlap" in workload:
+        exposed, tokens = workload["exposed_communication_s"], workload.get("tokens_per_s")
+        speed = f", {tokens:,.0f} tokens/s" if tokens else ""
+        yield f"overlap {workload['overlap']:.3f}, {roughly(exposed, 's')} exposed{across}{speed}"
+    if "latency_s" in workload:
+        yield f"{workload['requests']:,} requests, {percentiles(workload['latency_s'])}"
+    for state in ("idle", "loaded"):
+        if workload.get(state, {}).get("probes"):
+            one_way, round_trip = (workload[state][key] for key in ("one_way_s", "round_trip_s"))
+            yield f"{state}, one way {percentiles(one_way)}; round trip {percentiles(round_trip)}"
+
+
+def _events(events: list[dict[str, Any]]) -> None:
+    rows = [
+        (
+            event["what"],
+            *(roughly(event[key], "s") for key in ("at_s", "rerouted_s", "recovery_s")),
+            roughly(event["capacity_left"], "%"),
+        )
+        for event in events
+        if event["happened"]
+    ]
+    if rows:
+        table(1, ("Event", "At", "Rerouted in", "Recovered in", "Capacity left"), rows)
+
+
 def _queues(run: Result) -> None:
     """The DCIs' queues that were used, and any others that dropped or marked."""
     queues = run.queues
@@ -132,7 +111,7 @@ def _queues(run: Result) -> None:
     shown = shown.sort_values(["drops", "marks", "bytes"], ascending=False).head(_MOST_QUEUES)
     if shown.empty:
         return
-    _table(
+    table(
         2,
         ("Queue", "Class", "Load", "Median", "Peak", "Drops", "Marks"),
         (

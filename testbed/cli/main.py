@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from testbed import runner
-from testbed.cli import display
+from testbed.cli import console, display
 from testbed.engines import kernel as kernels
 from testbed.errors import InputError, RunError
 from testbed.scenario.load import Draft
@@ -60,10 +60,10 @@ def run(
     draft = Draft(scenario, _overrides(overrides), policy, seed)
     prepared = runner.Run(draft, pcap or (), engine.lower(), controller.lower(), out)
     display.classes(prepared.outline)
-    with display.progress() as progress:
+    with console.progress() as progress:
         result = prepared.execute(progress)
     display.result(result)
-    display.warn(result.summary["warnings"][len(prepared.outline.warnings) :])
+    console.warn(result.summary["warnings"][len(prepared.outline.warnings) :])
     if result.summary["status"] != "ok":
         raise RunError(result.summary["error"])
 
@@ -74,7 +74,7 @@ def check(scenario: Scenario, overrides: Overrides = None, policy: Policy = None
     outline = runner.check(Draft(scenario, _overrides(overrides), policy))
     display.classes(outline)
     scale = outline.scale
-    display.say(f"The scenario is valid (shrink {scale.shrink:g}, dilation {scale.dilation:g}).")
+    console.say(f"The scenario is valid (shrink {scale.shrink:g}, dilation {scale.dilation:g}).")
 
 
 @app.command()
@@ -87,9 +87,9 @@ def kernel(
     ] = None,
 ) -> None:
     """Build the guest kernel if it is not cached, and print its path."""
-    with display.progress() as progress:
+    with console.progress() as progress:
         path = kernels.get(source, progress).path
-    display.say(str(path))
+    console.say(str(path))
 
 
 def main() -> None:
@@ -99,5 +99,5 @@ def main() -> None:
     try:
         app()
     except (InputError, RunError) as error:
-        display.say(f"error: {error}", "red", stderr=True)
+        console.say(f"error: {error}", "red", stderr=True)
         sys.exit(BAD_INPUT if isinstance(error, InputError) else FAILED)

@@ -6,6 +6,7 @@ from pathlib import Path
 from testbed.lab.network import Network
 from testbed.lab.services import OpenVSwitch
 
+_SLOW_PATH = "{} packets took Open vSwitch's slow path"
 _TCP_FAULTS = (
     "TCPBacklogDrop",
     "TCPRcvQDrop",
@@ -23,9 +24,14 @@ class Audit:
     def __init__(self, network: Network, ovs: OpenVSwitch) -> None:
         self._network, self._ovs = network, ovs
         self._before = self._read()
+        self._excused: dict[str, int] = {}
+
+    def expect_new_paths(self) -> None:
+        """From now on, packets that find no cached flow are part of rerouting."""
+        self._excused = self._excused or {_SLOW_PATH: self._ovs.lookups().missed}
 
     def distortions(self) -> Iterator[str]:
-        for description, count in self._read().items():
+        for description, count in (self._read() | self._excused).items():
             if count > self._before[description]:
                 yield description.format(count - self._before[description])
 
@@ -33,7 +39,7 @@ class Audit:
         lookups = self._ovs.lookups()
         softnet = Path("/proc/net/softnet_stat").read_text().splitlines()
         return {
-            "{} packets took Open vSwitch's slow path": lookups.missed,
+            _SLOW_PATH: lookups.missed,
             "Open vSwitch lost {} packets on its slow path": lookups.lost,
             "the kernel's receive backlog dropped {} packets": sum(
                 int(line.split()[1], 16) for line in softnet

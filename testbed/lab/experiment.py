@@ -1,5 +1,6 @@
 """One run of the traffic over a network that is already up."""
 
+import copy
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,12 +10,12 @@ from testbed.errors import RunError
 from testbed.lab import marking
 from testbed.lab.audit import Audit
 from testbed.lab.capture import Capture
+from testbed.lab.faults import Faults
 from testbed.lab.links import Links
 from testbed.lab.network import Network
 from testbed.lab.probes import Sampler, Series
 from testbed.lab.services import OpenVSwitch
-from testbed.plan.model import Plan
-from testbed.plan.scale import frame_time
+from testbed.plan.model import ExchangeJob, Plan
 from testbed.progress import Progress
 from testbed.records import FlowRecord, JobRecord, PortCounters, Records
 from testbed.traffic import jobs as workloads
@@ -40,6 +41,8 @@ class Experiment:
         self._directory, self._progress = directory, progress
         self._links = Links(plan, network)
         self._connections = Connections(plan, network.driver_hosts())
+        leads = (job.lead_in for job in plan.jobs if isinstance(job, ExchangeJob))
+        self._lead_in = max(leads, default=0)
         self._at_warmup: list[PortCounters] | None = None
 
     def run(self) -> Records:
@@ -48,23 +51,24 @@ class Experiment:
         queues_in_use = self._warm()
 
         loop = self._loop()
-        rtts = Series(work / "rtts")
+        rtts, tasks, requests = (Series(work / name) for name in ("rtts", "tasks", "requests"))
         channels = self._connections.open(loop, rtts.add)
         links.start_losing()
         if altered := links.altered():
-            raise RunError(
-                f"The kernel did not take the settings of {self._label(altered[0].node)}."
-            )
-        jobs = workloads.schedule(plan, loop, channels)
+            raise RunError(f"The kernel did not take the settings of {altered[0].label}.")
+        jobs = workloads.schedule(plan, loop, channels, tasks.add, requests.add)
         sampler = Sampler(plan, loop, links, queues_in_use, jobs, work, self._report)
         captures = {
             dci: Capture(plan, self._network, loop, dci, self._directory / f"{dci}.pcap")
             for dci in plan.capture
         }
         audit = Audit(self._network, self._ovs)
+        faults = Faults(
+            plan, loop, self._network, links, self._connections, jobs, audit.expect_new_paths
+        )
         self._zero = links.counters()
         loop.at(plan.warmup, self._note_warmup)
-        if time.monotonic_ns() > loop.origin:
+        if time.monotonic_ns() > loop.origin - self._lead_in:
             raise RunError("Opening the connections took longer than it was given.")
 
         self._report(0)
@@ -77,6 +81,7 @@ class Experiment:
             for job in jobs
             for id, last in job.endings.items()
         }
+        changes = copy.deepcopy(faults.records)
         drained = self._drain(loop)
         warnings = [
             f"{dci}.pcap lacks {missing} frames."
@@ -85,15 +90,20 @@ class Experiment:
         ]
         distortions = self._distortions(jobs, overslept / max(end, 1))
         distortions += audit.distortions()
-        distortions += (
-            f"the queues of {self._label(p.node)} were changed" for p in links.altered()
-        )
-        sampler.close()
-        rtts.close()
+        distortions += (f"the queues of {port.label} were changed" for port in links.altered())
+        for series in (sampler, rtts, tasks, requests):
+            series.close()
         return Records(
             end=end,
-            jobs={job.name: self._job_record(job) for job in jobs},
+            jobs={
+                job.name: JobRecord(
+                    job.end or 0, job.iterations, job.failure, faults.unreachable.get(job.name, [])
+                )
+                for job in jobs
+            },
             flows=flows,
+            warm=faults.warm,
+            changes=changes,
             at_warmup=at_warmup,
             at_end=at_end,
             drained=drained,
@@ -106,32 +116,39 @@ class Experiment:
     def _warm(self) -> list[tuple[int, int]]:
         """Fill the switches' flow caches. Returns the switch queues that the traffic will use."""
         self._ovs.lift_flow_limit()
+        hosts = set(self._plan.fabric.hosts())
         for _ in range(_WARMING_ROUNDS):
             lookups, self._zero = self._ovs.lookups(), self._links.counters()
             sent = self._connections.probe()
             ports = list(zip(self._plan.ports, self._counters(), strict=True))
-            arrived = sum(
-                counters.delivered for port, counters in ports if not self._is_switch(port.peer)
-            )
+            arrived = sum(counters.delivered for port, counters in ports if port.peer in hosts)
             if arrived == sent and self._ovs.lookups() == lookups:
-                return [
-                    (index, queue)
+                used = {
+                    (index, number): queue.name
                     for index, (port, counters) in enumerate(ports)
-                    for queue, used in enumerate(counters.queues)
-                    if used.packets and port.role != "nic"
-                ]
+                    for number, queue in enumerate(port.queues)
+                    if counters.queues[number].packets and queue.limit
+                }
+                return self._anywhere(set(used.values())) if self._plan.changes else list(used)
         raise RunError(f"The switches did not settle: {arrived} of {sent} test packets arrived.")
+
+    def _anywhere(self, classes: set[str]) -> list[tuple[int, int]]:
+        """After a failure, these classes may turn up on any port."""
+        return [
+            (index, number)
+            for index, port in enumerate(self._plan.ports)
+            for number, queue in enumerate(port.queues)
+            if queue.limit and queue.name in classes
+        ]
 
     def _loop(self) -> Loop:
         plan = self._plan
         # Room for the handshakes, and for the clock reads of the calls that open everything.
-        lead = (
-            3 * self._connections.longest_rtt + 10**9 + 10**6 * len(plan.ports + plan.connections)
-        )
+        lead = 3 * self._connections.longest_rtt + 10**9 + self._lead_in
+        lead += 10**6 * (len(plan.ports) + len(plan.streams))
         origin = -(-(time.monotonic_ns() + lead) // _START_GRID_NS) * _START_GRID_NS
         time.sleep(max(0, origin - lead - time.monotonic_ns()) / 1e9)
-        fastest = max(port.rate for port in plan.ports if port.role == "nic")
-        return Loop(origin, tolerance=SPARE_FRAMES * frame_time(plan.frame_bytes, fastest))
+        return Loop(origin, tolerance=SPARE_FRAMES * plan.shortest_frame_time)
 
     def _report(self, fraction: float) -> None:
         self._progress(records.TRAFFIC_STAGE, fraction)
@@ -163,7 +180,10 @@ class Experiment:
         if lost := self._connections.lost_frames():
             found.append(f"the NICs' rings had no room for {lost} frames")
         if overslept > _MOST_OVERSLEEP:
-            found.append(f"the senders were behind the clock for {overslept:.1%} of the run")
+            found.append(
+                f"the senders were behind the clock for {overslept:.1%} of the run "
+                "(raise scale.dilation)"
+            )
         return found
 
     def _marking_caveats(self, counters: Sequence[PortCounters]) -> list[str]:
@@ -175,18 +195,3 @@ class Experiment:
             if (caveat := marking.caveat(queue.marking, self._plan.frame_bytes))
         )
         return list(dict.fromkeys(caveats))
-
-    def _job_record(self, job: Job) -> JobRecord:
-        failure = None
-        if job.failure:
-            id, failure = job.failure
-            if id is not None:
-                ends = self._plan.connections[id].source, self._plan.connections[id].destination
-                failure = "{} could not reach {}: ".format(*map(self._label, ends)) + failure
-        return JobRecord(job.end or 0, job.iterations, failure)
-
-    def _label(self, node: str) -> str:
-        return str(self._plan.fabric.nodeInfo(node)["label"])
-
-    def _is_switch(self, node: str) -> bool:
-        return bool(self._plan.fabric.isSwitch(node))

@@ -1,5 +1,6 @@
 """Putting the plan's queues and wires on Mininet's links, and reading their counters."""
 
+import dataclasses
 import socket
 from collections import defaultdict
 from collections.abc import Sequence
@@ -9,12 +10,13 @@ from testbed.lab import stock
 from testbed.lab.network import Network, interface_indices
 from testbed.linux import ip, tc
 from testbed.linux.netlink import Netlink
-from testbed.linux.qdiscs import Ingress
+from testbed.linux.qdiscs import Clsact, Ingress
 from testbed.linux.tc import Counters, Element
-from testbed.plan.model import Plan, Port
+from testbed.plan.model import BUS_IN, BUS_OUT, Condition, Plan, Port
 from testbed.records import PortCounters, QueueCounters
 
 _ROCE_DATA: list[tc.Word] = [(8, 0x00FF0000, socket.IPPROTO_UDP << 16), (28, 0xF0000000, 0)]
+_ETHERNET_HEADER_BYTES = 14
 
 
 @dataclass
@@ -26,70 +28,114 @@ class _Direction:
     receiver: Netlink
     sending: list[Element]
     """The port's own qdiscs and classes."""
-    ingress: Element
-    wires: list[Element] = field(default_factory=list)
+    receiving: list[Element] = field(default_factory=list)
+    """The far end's ingress qdisc, and then its wires."""
+    changes: int = 0
 
     @property
     def buffers(self) -> list[Element]:
         return self.sending[-len(self.port.queues) :]
 
     @property
-    def losses(self) -> list[float]:
-        """RoCE's data gets a wire of its own only where it meets a different loss."""
-        wire = self.port.wire
-        return list(dict.fromkeys((wire.loss, wire.roce_data_loss)))
+    def counted(self) -> list[Element]:
+        """An ingress qdisc counts what its policer drops."""
+        return self.receiving if self.port.wire and self.port.wire.policer else self.receiving[1:]
 
 
 class Links:
     """The wires lose nothing until `start_losing`, so that connections can open."""
 
     def __init__(self, plan: Plan, network: Network) -> None:
-        self._plan = plan
+        self._plan, self._network = plan, network
         self._root = network.netlink
-        self._directions = [self._install(network, port) for port in plan.ports]
+        self._directions = [self._install(index, port) for index, port in enumerate(plan.ports)]
+        self._splice_buses()
         self._qdiscs: dict[Netlink, list[Element]] = defaultdict(list)
         for direction in self._directions:
             self._qdiscs[direction.sender] += direction.buffers
-            self._qdiscs[direction.receiver] += direction.wires
+            self._qdiscs[direction.receiver] += direction.counted
         self._gauges = {netlink: tc.Gauge(netlink, q) for netlink, q in self._qdiscs.items()}
 
-    def _install(self, network: Network, port: Port) -> _Direction:
-        plan, node, peer = self._plan, network[port.node], network[port.peer]
-        near, far = node.intfs[port.number].index, peer.intfs[port.peer_number].index
-        direction = _Direction(
-            port,
-            node.netlink,
-            peer.netlink,
-            stock.port_elements(port, near, plan.default_queue, plan.frame_bytes),
-            Element(far, tc.INGRESS_PARENT, tc.INGRESS_HANDLE, Ingress()),
-        )
+    def _install(self, index: int, port: Port) -> _Direction:
+        plan, sender, receiver = self._plan, self._root, self._root
+        if port.wire:
+            sender, receiver = (self._network[name].netlink for name in (port.node, port.peer))
+            near = self._network[port.node].intfs[port.number].index
+        else:
+            ip.add_ifb(sender, near := next(interface_indices), f"bus{index}")
+        direction = _Direction(port, sender, receiver, self._sending(port, near))
         for element in direction.sending:
-            tc.install(node.netlink, element)
-        if port.role == "nic":  # on a switch it is the controller's rules that pick the queue
+            tc.install(sender, element)
+        if port.role in ("nic", BUS_OUT, BUS_IN):  # in a switch, the controller's rules do this
             for dscp, queue in plan.queue_of_dscp.items():
                 if queue != plan.default_queue:
                     match = [(0, 0x00FC0000, dscp << 18)]
-                    tc.classify(node.netlink, direction.sending[0], match, stock.class_id(queue))
-
-        tc.install(peer.netlink, direction.ingress)
-        for stream in range(len(direction.losses)):
-            index = next(interface_indices)
-            ip.add_ifb(peer.netlink, index, f"{port.peer}-wire{port.peer_number}{'r' * stream}")
-            direction.wires.append(stock.wire_element(port.wire, index, 0, stream))
-            tc.install(peer.netlink, direction.wires[-1])
-            match = _ROCE_DATA if stream else []
-            tc.redirect(peer.netlink, direction.ingress, 2 - stream, match, index)
+                    tc.classify(sender, direction.sending[0], match, stock.class_id(queue))
+        if port.wire:
+            self._lay_wire(index, direction)
         return direction
+
+    def _sending(self, port: Port, interface: int) -> list[Element]:
+        plan = self._plan
+        return stock.port_elements(port, interface, plan.default_queue, plan.frame_bytes)
+
+    def _lay_wire(self, index: int, direction: _Direction) -> None:
+        port, wire, netlink = direction.port, direction.port.wire, direction.receiver
+        assert wire
+        far = self._network[port.peer].intfs[port.peer_number].index
+        direction.receiving.append(Element(far, tc.INGRESS_PARENT, tc.INGRESS_HANDLE, Ingress()))
+        tc.install(netlink, direction.receiving[0])
+        if wire.policer:  # it sees a packet without its Ethernet header
+            overhead = port.overhead + _ETHERNET_HEADER_BYTES
+            tc.police(netlink, far, wire.policer.rate, wire.policer.burst, overhead)
+        # RoCE's data gets a wire of its own only where it ever meets a different loss.
+        later = [c.conditions[index] for c in self._plan.changes if index in c.conditions]
+        apart = wire.loss != wire.roce_data_loss or any(c.loss != c.roce_data_loss for c in later)
+        for stream in range(1 + apart):
+            device = next(interface_indices)
+            ip.add_ifb(netlink, device, f"{port.peer}-wire{port.peer_number}{'r' * stream}")
+            direction.receiving.append(stock.wire_element(wire, port.overhead, device, 0, stream))
+            tc.install(netlink, direction.receiving[-1])
+            tc.redirect(netlink, far, tc.ARRIVING, 3 - stream, _ROCE_DATA if stream else [], device)
+
+    def _splice_buses(self) -> None:
+        """Between a NIC's port and its wire, packets pass a device that the whole server shares."""
+        buses = {(d.port.bus, d.port.role): d.sending[0].interface for d in self._directions}
+        for port in self._plan.ports:
+            if not (port.bus and port.role == "nic"):
+                continue
+            link = self._network[port.node].intfs[port.number].link
+            inner, outer = (link.indices[name] for name in link.splice)
+            for own, other, role in ((inner, outer, BUS_IN), (outer, inner, BUS_OUT)):
+                tc.install(self._root, Element(own, tc.INGRESS_PARENT, tc.INGRESS_HANDLE, Clsact()))
+                tc.redirect(self._root, own, tc.ARRIVING, 1, [], other)
+                tc.redirect(self._root, own, tc.LEAVING, 1, [], buses[port.bus, role])
 
     def start_losing(self) -> None:
         """Also restarts every wire's random numbers, so that set-up leaves no mark on them."""
         for direction in self._directions:
-            for stream, loss in enumerate(direction.losses):
-                index = direction.wires[stream].interface
-                direction.wires[stream] = stock.wire_element(
-                    direction.port.wire, index, loss, stream
-                )
-                tc.install(direction.receiver, direction.wires[stream], change=True)
+            if wire := direction.port.wire:
+                self._set_losses(direction, wire.loss, wire.roce_data_loss)
+
+    def apply(self, index: int, condition: Condition) -> None:
+        direction = self._directions[index]
+        direction.changes += 1
+        self._set_losses(direction, condition.loss, condition.roce_data_loss)
+        port = dataclasses.replace(direction.port, rate=condition.rate)
+        wanted = self._sending(port, direction.sending[0].interface)
+        for old, new in zip(direction.sending, wanted, strict=True):
+            if new != old:
+                tc.install(direction.sender, new, change=True)
+        direction.sending = wanted
+
+    def _set_losses(self, direction: _Direction, *losses: float) -> None:
+        port, elements = direction.port, direction.receiving
+        assert port.wire
+        for place, loss in zip(range(1, len(elements)), losses, strict=False):
+            stream = place - 1 + 2 * direction.changes
+            device = elements[place].interface
+            elements[place] = stock.wire_element(port.wire, port.overhead, device, loss, stream)
+            tc.install(direction.receiver, elements[place], change=True)
 
     def altered(self) -> list[Port]:
         """The ports whose settings in the kernel are not exactly the ones that were asked for."""
@@ -97,32 +143,33 @@ class Links:
             d.port
             for d in self._directions
             if not all(tc.is_installed(d.sender, element) for element in d.sending)
-            or not all(tc.is_installed(d.receiver, element) for element in (d.ingress, *d.wires))
+            or not all(tc.is_installed(d.receiver, element) for element in d.receiving)
         ]
 
     def counters(self) -> list[PortCounters]:
         """In the order of the plan's ports."""
-        read: dict[tuple[int, int], Counters] = {}
+        read: dict[tuple[int, int], Counters] = defaultdict(Counters)
         for netlink, gauge in self._gauges.items():
             keys = ((qdisc.interface, qdisc.handle) for qdisc in self._qdiscs[netlink])
             read.update(zip(keys, gauge.read(), strict=True))
         ports = []
         for direction in self._directions:
             queues = [read[q.interface, q.handle] for q in direction.buffers]
-            wires = [read[w.interface, w.handle] for w in direction.wires]
+            far = [read[element.interface, element.handle] for element in direction.receiving]
             ports.append(
                 PortCounters(
                     queues=[
                         QueueCounters(q.packets, q.bytes, q.drops, q.marks, q.backlog_packets)
                         for q in queues
                     ],
-                    delivered=sum(wire.packets for wire in wires),
-                    lost=sum(wire.drops for wire in wires),
-                    on_the_wire=sum(wire.backlog_packets for wire in wires),
+                    delivered=sum(wire.packets for wire in far[1:]),
+                    lost=sum(wire.drops for wire in far[1:]),
+                    on_the_wire=sum(wire.backlog_packets for wire in far[1:]),
+                    policed=sum(ingress.drops for ingress in far[:1]),
                 )
             )
         return ports
 
     def gauge(self, queues: Sequence[tuple[int, int]]) -> tc.Gauge:
-        """For these switch queues, each given by the index of its port and its own."""
+        """For these queues outside the hosts, each given by the index of its port and its own."""
         return tc.Gauge(self._root, [self._directions[p].buffers[q] for p, q in queues])

@@ -8,7 +8,9 @@ through netlink, so a failure raises and no text ever reaches a shell.
 import itertools
 import json
 import os
-from ipaddress import IPv4Interface
+import socket
+from collections import defaultdict
+from ipaddress import IPv4Interface, IPv4Network
 from pathlib import Path
 from typing import Any
 
@@ -21,8 +23,8 @@ from testbed.lab.services import OpenVSwitch, Service
 from testbed.linux import ip
 from testbed.linux.namespace import Namespace, sysctl
 from testbed.linux.netlink import Netlink
-from testbed.plan.model import Plan
-from testbed.traffic.driver.host import Host as DriverHost
+from testbed.plan.model import Bond, Plan, Port
+from testbed.traffic.driver import host as driver
 
 _OPENFLOW_PORT = 6653
 _LOOPBACK = 1
@@ -51,14 +53,28 @@ class _Shelless(mininet.node.Node):  # type: ignore[misc]
 
 
 class Host(_Shelless, mininet.node.Host):  # type: ignore[misc]
-    def config(self, mac: str, min_timeout_ms: int, **params: Any) -> None:
-        interface, address = self.defaultIntf(), IPv4Interface(params["ip"])
-        interface.ip, interface.mac = str(address.ip), mac
-        ip.set_mac(self.netlink, interface.index, mac)
-        ip.add_address(self.netlink, interface.index, address, min_timeout_ms)
+    """With several ports, what is sent from a port's address leaves by that port."""
+
+    def config(self, mac: str, addresses: dict[int, str], **params: Any) -> None:
+        self.mac = mac
+        self._min_timeout_ms = params["min_timeout_ms"]
+        for number, address in addresses.items():
+            index = self.intfs[number].index
+            ip.set_mac(self.netlink, index, mac)
+            ip.add_address(self.netlink, index, address)
+            if len(addresses) > 1:
+                ip.add_source_rule(self.netlink, address, self._table(number))
+            self.route(number, IPv4Interface(params["ip"]).network, number)
         with self.namespace.entered():
             for name, value in _TCP_SETTINGS.items():
                 sysctl(f"net.ipv4.{name}", value)
+
+    def route(self, source: int, destination: IPv4Network, way_out: int) -> None:
+        index = self.intfs[way_out].index
+        ip.set_route(self.netlink, self._table(source), destination, index, self._min_timeout_ms)
+
+    def _table(self, number: int) -> int:
+        return 1 + number if len(self.intfs) > 1 else ip.MAIN_TABLE
 
 
 class Interface(mininet.link.Intf):  # type: ignore[misc]
@@ -68,20 +84,30 @@ class Interface(mininet.link.Intf):  # type: ignore[misc]
 
 
 class Link(mininet.link.Link):  # type: ignore[misc]
-    def __init__(self, node1: Any, node2: Any, mtu: int, **params: Any) -> None:
-        self._mtu = mtu
+    """A veth pair. One that crosses a host bus is two, whose inner ends `Links` splices."""
+
+    def __init__(self, node1: Any, node2: Any, first: Port, **params: Any) -> None:
+        self._first = first
         self.indices: dict[str, int] = {}
+        self.splice: tuple[str, ...] = ()
+        """The inner ends: the one toward the host, then the one toward the switch."""
         super().__init__(node1, node2, **params)
 
     def makeIntfPair(
         self, name1: str, name2: str, mac1: str, mac2: str, node1: Any, node2: Any, **_: Any
     ) -> None:
-        self.indices = {name: next(interface_indices) for name in (name1, name2)}
-        ends = (
-            ip.veth_end(self.indices[name], name, self._mtu, node.namespace)
-            for name, node in ((name1, node1), (name2, node2))
-        )
-        ip.add_veth(node1.netlink, *ends)
+        if self._first.bus:
+            self.splice = f"{name1}a", f"{name1}b"
+        chain = [(name1, node1), *((name, node2) for name in self.splice), (name2, node2)]
+        self.indices = {name: next(interface_indices) for name, _ in chain}
+        ends = [
+            ip.veth_end(self.indices[name], name, self._first.mtu, node.namespace)
+            for name, node in chain
+        ]
+        for pair in zip(ends[::2], ends[1::2], strict=True):
+            ip.add_veth(node1.netlink, *pair)
+        for name in self.splice:
+            ip.set_up(node2.netlink, self.indices[name])
 
 
 class Switch(_Shelless, mininet.node.Switch):  # type: ignore[misc]
@@ -129,15 +155,19 @@ class Controller:
             "seed": plan.seed,
             "queues": plan.queue_of_dscp,
             "default_queue": plan.default_queue,
-            "switches": plan.fabric.wiring(),
+            "spray": plan.spray_width,
+            **plan.fabric.wiring(),
         }
         description.write_text(json.dumps(network))
+        self.notices = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
+        """After each reroute, it gets the ports that the controller takes to be down."""
+        self.notices.bind(notices := str(scratch / "notices"))
         launcher = Path(controllers.__file__).with_name("launch.py")
         self.service = Service(
             self.name,
             [python, "-E", "-P", str(launcher), str(_OPENFLOW_PORT)],
             logs,
-            env=os.environ | {"FABRICLAB_NETWORK": str(description)},
+            env=os.environ | {"FABRICLAB_NETWORK": str(description), "FABRICLAB_NOTIFY": notices},
         )
 
     def start(self) -> None:
@@ -158,15 +188,22 @@ class Network(mininet.net.Mininet):  # type: ignore[misc]
     def __init__(self, plan: Plan, ovs: OpenVSwitch, controller: Controller) -> None:
         mininet.net.Mininet.inited = True  # or it would change the machine's limits and sysctls
         self._plan = plan
+        self._ports = {(port.node, port.number): port for port in plan.ports}
         self.netlink = Netlink()
         ip.set_up(self.netlink, _LOOPBACK)
-        root = Namespace(), self.netlink
-        min_timeout_ms = max(1, round(plan.tcp_min_timeout / 1e6))
+        self._root = Namespace()
+        addresses: dict[str, dict[int, str]] = defaultdict(dict)
+        for (host, _), ports in plan.fabric.bonds.items():
+            addresses[host] |= {port.number: port.address for port in ports}
+        timeout = {"min_timeout_ms": max(1, round(plan.tcp_min_timeout / 1e6))}
+        root = self._root, self.netlink
         super().__init__(
             plan.fabric,
-            host=lambda name, **params: Host(name, min_timeout_ms=min_timeout_ms, **params),
+            host=lambda name, **params: Host(name, addresses=addresses[name], **timeout, **params),
             switch=lambda name, **params: Switch(name, root=root, ovs=ovs, **params),
-            link=lambda one, other, **params: Link(one, other, plan.mtu, **params),
+            link=lambda one, other, **params: Link(
+                one, other, self._ports[one.name, params["port1"]], **params
+            ),
             intf=Interface,
             controller=None,
         )
@@ -174,14 +211,28 @@ class Network(mininet.net.Mininet):  # type: ignore[misc]
 
     def staticArp(self) -> None:
         """Only between hosts that will talk, so that it does not grow with the square."""
-        pairs = {(c.source, c.destination) for c in self._plan.connections}
+        bonds = self._plan.fabric.bonds
+        pairs = {(stream.source, stream.destination) for stream in self._plan.streams}
         for one, other in sorted(pairs | {pair[::-1] for pair in pairs}):
-            host, peer = self[one], self[other]
-            ip.add_neighbour(host.netlink, host.defaultIntf().index, peer.IP(), peer.MAC())
+            host, mac = self[one[0]], self[other[0]].mac
+            for own, far in itertools.product(bonds[one], bonds[other]):
+                ip.add_neighbour(host.netlink, host.intfs[own.number].index, far.address, mac)
 
-    def driver_hosts(self) -> dict[str, DriverHost]:
-        rates = {port.node: port.rate for port in self._plan.ports if port.role == "nic"}
-        return {
-            h.name: DriverHost(h.namespace, h.defaultIntf().name, h.IP(), h.MAC(), rates[h.name])
-            for h in self.hosts
-        }
+    def driver_hosts(self) -> dict[Bond, driver.Host]:
+        return {bond: self._driver_host(bond) for bond in self._plan.fabric.bonds}
+
+    def _driver_host(self, bond: Bond) -> driver.Host:
+        host, members = self[bond[0]], self._plan.fabric.bonds[bond]
+        ports = []
+        for member in members:
+            interface = host.intfs[member.number]
+            splice = interface.link.splice
+            exit = (self._root, splice[1]) if splice else (host.namespace, interface.name)
+            ports.append(driver.HostPort(interface.name, member.address, exit))
+
+        def steer(source: int, address: str, way_out: int) -> None:
+            if members[1:]:
+                host.route(members[source].number, IPv4Network(address), members[way_out].number)
+
+        rate = self._ports[host.name, members[0].number].rate
+        return driver.Host(host.namespace, host.mac, tuple(ports), rate, steer)

@@ -7,7 +7,6 @@ from pathlib import Path
 
 from testbed.lab.links import Links
 from testbed.plan.model import Plan
-from testbed.plan.scale import frame_time
 from testbed.traffic.driver.loop import Loop
 from testbed.traffic.jobs import Job
 
@@ -59,12 +58,13 @@ class Sampler:
         self._queue_samples = Series(work / "queue_samples")
         self._sender_samples = Series(work / "sender_samples")
         self._random = random.Random(plan.seed)
-        per_sample = len(queues) + len(plan.connections)
+        per_sample = len(queues) + len(plan.streams)
         self._count = max(_FEWEST_SAMPLES, min(_MOST_SAMPLES, _READINGS // per_sample))
-        shortest = frame_time(plan.frame_bytes, max(p.rate for p in plan.ports if p.role == "nic"))
         self._interval_start = min(job.start for job in jobs)
         self._first = self._interval_start
-        self.interval = max((plan.shortest_run - self._first) // self._count, shortest)
+        self.interval = max(
+            (plan.shortest_run - self._first) // self._count, plan.shortest_frame_time
+        )
         self._schedule()
 
     def _schedule(self) -> None:
@@ -96,7 +96,7 @@ class Sampler:
                     self._sender_samples.add(now, flow, *state)
                     acknowledged += state.acknowledged
             fractions.append(job.progress(acknowledged) if job.end is None else 1.0)
-        self._report(min(fraction for fraction in fractions if fraction is not None))
+        self._report(min((fraction for fraction in fractions if fraction is not None), default=1))
 
     def close(self) -> None:
         self._queue_samples.close()

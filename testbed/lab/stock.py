@@ -1,6 +1,6 @@
 """A port's queues and its wire, as stock Linux qdiscs. No I/O.
 
-port:  HTB (shaper, strict and weighted scheduler) → per class: bfifo, RED or, on a NIC, fq
+port:  HTB (shaper, strict and weighted scheduler) → per class: bfifo, RED or, if lossless, fq
 wire:  netem, on an IFB device through which the far end passes all that arrives
 """
 
@@ -8,7 +8,7 @@ from testbed.lab.marking import red_for
 from testbed.linux.qdiscs import Bfifo, Fq, Htb, HtbClass, Netem, Options
 from testbed.linux.tc import ROOT, Element
 from testbed.plan.model import Port, Queue, Wire
-from testbed.plan.scale import FRAMING_BYTES, frame_time
+from testbed.plan.scale import frame_time
 
 _ROOT_HANDLE = 0x1_0000
 _LINK_CLASS = _ROOT_HANDLE | 0xFF
@@ -30,10 +30,15 @@ def port_elements(
 ) -> list[Element]:
     """The root first, and the classes' own qdiscs last, in the order of `port.queues`."""
     burst = HtbClass.ticks(_BURST_NS)
-    elements = [Element(interface, ROOT, _ROOT_HANDLE, Htb(default_queue + 1))]
+    elements = [
+        Element(interface, ROOT, _ROOT_HANDLE, Htb(min(default_queue + 1, len(port.queues))))
+    ]
 
     def shaped(rate: int) -> HtbClass:
-        return HtbClass(rate, rate, burst, burst, FRAMING_BYTES, frame_bytes)
+        if port.shaper and port.shaper.rate < rate:
+            credit = HtbClass.ticks(port.shaper.burst)
+            return HtbClass(port.shaper.rate, rate, credit, burst, port.overhead, frame_bytes)
+        return HtbClass(rate, rate, burst, burst, port.overhead, frame_bytes)
 
     if len(port.queues) == 1:
         rate = min(port.rate, port.queues[0].cap or port.rate)
@@ -62,9 +67,12 @@ def _borrowers(port: Port, frame_bytes: int) -> list[HtbClass]:
             rate=1,
             ceiling=queue.cap or 2 * port.rate,
             burst_ticks=0,
-            # A capped class keeps the credit that it earns while the others have their turn.
-            ceiling_burst_ticks=HtbClass.ticks(frame_time(sum(quanta) - quantum, port.rate)),
-            overhead=FRAMING_BYTES,
+            # A capped class keeps the credit that it earns while it waits: for the frame that is
+            # leaving, and then for each other class's turn, which may run over by a frame.
+            ceiling_burst_ticks=HtbClass.ticks(
+                frame_time(sum(quanta) - quantum + len(quanta) * frame_bytes, port.rate)
+            ),
+            overhead=port.overhead,
             quantum=quantum,
             priority=strict.index(queue) if queue.strict else _LOWEST_PRIORITY,
         )
@@ -78,13 +86,13 @@ def _buffer(queue: Queue, frame_bytes: int) -> Options:
     return red_for(queue.marking, queue.limit) if queue.marking else Bfifo(queue.limit)
 
 
-def wire_element(wire: Wire, interface: int, loss: float, stream: int) -> Element:
+def wire_element(wire: Wire, overhead: int, interface: int, loss: float, stream: int) -> Element:
     half = wire.jitter // 2  # netem spreads its jitter both ways
     netem = Netem(
         delay=wire.delay + half,
         jitter=half,
         rate=wire.rate,
-        overhead=FRAMING_BYTES,
+        overhead=overhead,
         loss=round(loss * (2**32 - 1)),
         seed=wire.seed + stream,
     )

@@ -2,15 +2,17 @@
 
 import socket
 import struct
-from ipaddress import IPv4Interface
+from ipaddress import IPv4Network
 
 from testbed.linux.namespace import Namespace
-from testbed.linux.netlink import CREATE, Netlink, attribute, text, u32
+from testbed.linux.netlink import CREATE, REPLACE, Netlink, attribute, text, u32
 
-_NEW_LINK, _NEW_ADDRESS, _NEW_ROUTE, _NEW_NEIGHBOUR = 16, 20, 24, 28
+_NEW_LINK, _NEW_ADDRESS, _NEW_ROUTE, _NEW_NEIGHBOUR, _NEW_RULE = 16, 20, 24, 28, 32
 _MAC, _NAME, _MTU, _QUEUE_LENGTH, _LINK_INFO, _NAMESPACE, _GSO_SEGMENTS = 1, 3, 4, 13, 18, 28, 40
 _SEND_QUEUES, _RECEIVE_QUEUES = 31, 32
 _UP = 1
+_OPERATIONAL_STATE, _DORMANT, _RUNNING = 16, 5, 6
+MAIN_TABLE = 254
 
 
 def _link(index: int, flags: int = 0, changed: int = 0) -> bytes:
@@ -50,27 +52,43 @@ def set_up(netlink: Netlink, index: int) -> None:
     netlink.request(_NEW_LINK, 0, _link(index, _UP, _UP))
 
 
+def set_running(netlink: Netlink, index: int, running: bool) -> None:
+    """Declare the link up or down, as a link monitor does. Its queues keep their packets."""
+    state = attribute(_OPERATIONAL_STATE, bytes([_RUNNING if running else _DORMANT]))
+    netlink.request(_NEW_LINK, 0, _link(index) + state)
+
+
 def set_mac(netlink: Netlink, index: int, mac: str) -> None:
     netlink.request(_NEW_LINK, 0, _link(index) + attribute(_MAC, _mac(mac)))
 
 
-def add_address(netlink: Netlink, index: int, address: IPv4Interface, min_timeout_ms: int) -> None:
-    """Also adds the route to its network, which carries TCP's minimum timeout."""
-    local = attribute(1, address.ip.packed) + attribute(2, address.ip.packed)
+def add_address(netlink: Netlink, index: int, address: str) -> None:
+    local = attribute(1, socket.inet_aton(address)) + attribute(2, socket.inet_aton(address))
     netlink.request(
         _NEW_ADDRESS, CREATE, struct.pack("4BI", socket.AF_INET, 32, 0, 0, index) + local
     )
 
+
+def add_source_rule(netlink: Netlink, address: str, table: int) -> None:
+    """Route what is sent from this address by that table."""
+    to_table, source = 1, 2
+    rule = struct.pack("8BI", socket.AF_INET, 0, 32, 0, table, 0, 0, to_table, 0)
+    netlink.request(_NEW_RULE, CREATE, rule + attribute(source, socket.inet_aton(address)))
+
+
+def set_route(
+    netlink: Netlink, table: int, network: IPv4Network, index: int, min_timeout_ms: int
+) -> None:
+    """A route carries TCP's minimum timeout."""
     lock, min_timeout, first_receive_window = 1, 13, 14
     metrics = u32(lock, 1 << min_timeout) + u32(min_timeout, min_timeout_ms)
     metrics += u32(first_receive_window, 1 << 16)  # packets; so that only congestion limits a flow
-    main_table, static, on_link, unicast = 254, 4, 253, 1
-    network = address.network
+    static, on_link, unicast = 4, 253, 1
     route = struct.pack(
-        "8BI", socket.AF_INET, network.prefixlen, 0, 0, main_table, static, on_link, unicast, 0
+        "8BI", socket.AF_INET, network.prefixlen, 0, 0, table, static, on_link, unicast, 0
     )
     route += attribute(1, network.network_address.packed) + u32(4, index) + attribute(8, metrics)
-    netlink.request(_NEW_ROUTE, CREATE, route)
+    netlink.request(_NEW_ROUTE, REPLACE, route)
 
 
 def add_neighbour(netlink: Netlink, index: int, ip: str, mac: str) -> None:

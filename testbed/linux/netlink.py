@@ -11,7 +11,7 @@ import struct
 from collections.abc import Iterator
 
 REQUEST, ACK, ECHO, DUMP = 0x1, 0x4, 0x8, 0x300
-CREATE = 0x400 | 0x200
+CREATE, REPLACE = 0x400 | 0x200, 0x400 | 0x100
 
 HEADER = struct.Struct("IHHII")
 _ERROR, _DONE = 2, 3

@@ -199,3 +199,10 @@ class Ingress:
     @classmethod
     def decode(cls, data: bytes) -> Self:
         return cls()
+
+
+@dataclass(frozen=True)
+class Clsact(Ingress):
+    """Like `Ingress`, with filters for what leaves as well."""
+
+    kind: ClassVar[str] = "clsact"

@@ -13,6 +13,8 @@ from testbed.linux.qdiscs import HtbClass, Options
 
 ROOT = 0xFFFFFFFF
 INGRESS_PARENT, INGRESS_HANDLE = 0xFFFFFFF1, 0xFFFF0000
+ARRIVING, LEAVING = 0xFFFFFFF2, 0xFFFFFFF3
+"""Where the filters of an ingress or a clsact qdisc hang."""
 
 _NEW_QDISC, _GET_QDISC, _NEW_CLASS, _GET_CLASS, _NEW_FILTER = 36, 38, 40, 42, 44
 _KIND, _OPTIONS, _STATISTICS = 1, 2, 7
@@ -73,28 +75,45 @@ Word = tuple[int, int, int]
 
 
 def classify(netlink: Netlink, root: Element, match: Sequence[Word], class_id: int) -> None:
-    _add_filter(netlink, root, 1, match, u32(1, class_id))
+    _add_filter(netlink, root.interface, root.handle, 1, match, u32(1, class_id))
 
 
 def redirect(
-    netlink: Netlink, ingress: Element, priority: int, match: Sequence[Word], target: int
+    netlink: Netlink, interface: int, hook: int, priority: int, match: Sequence[Word], target: int
 ) -> None:
-    """Send the matching packets that arrive through the interface `target` first."""
+    """Send the matching packets out of `target`. If that is an IFB, they then come back."""
     stolen, egress_redirect = 4, 1
     mirred = attribute(2, struct.pack("IIiiiiI", 0, 0, stolen, 0, 0, egress_redirect, target))
-    action = attribute(7, attribute(1, text(1, "mirred"), attribute(2, mirred)))
-    _add_filter(netlink, ingress, priority, match, action)
+    _add_filter(netlink, interface, hook, priority, match, _action("mirred", mirred))
+
+
+def police(netlink: Netlink, interface: int, rate: int, burst_ns: int, overhead: int) -> None:
+    """Drop arriving packets that exceed a token bucket. The rest go on to the other filters."""
+    drop, carry_on, ethernet, any_size = 2, 2**32 - 1, 1, 2**16
+    bucket = struct.pack("IiIII", 0, drop, 0, HtbClass.ticks(burst_ns), any_size)
+    bucket += struct.pack("BBHhHI", 8, ethernet, overhead, 0, 0, min(rate, 2**32 - 1)) + bytes(24)
+    options = attribute(1, bucket) + attribute(2, bytes(1024)) + u32(5, carry_on) + nl.u64(8, rate)
+    _add_filter(netlink, interface, ARRIVING, 1, [], _action("police", options))
+
+
+def _action(kind: str, options: bytes) -> bytes:
+    return attribute(7, attribute(1, text(1, kind), attribute(2, options)))
 
 
 def _add_filter(
-    netlink: Netlink, qdisc: Element, priority: int, match: Sequence[Word], outcome: bytes
+    netlink: Netlink,
+    interface: int,
+    parent: int,
+    priority: int,
+    match: Sequence[Word],
+    outcome: bytes,
 ) -> None:
     terminal, all_protocols = 1, socket.htons(3)
     words = match or [(0, 0, 0)]
     selector = struct.pack("BBB13x", terminal, 0, len(words))
     for offset, mask, value in words:
         selector += struct.pack("!II", mask, value) + struct.pack("ii", offset, 0)
-    body = _MESSAGE.pack(qdisc.interface, 0, qdisc.handle, priority << 16 | all_protocols)
+    body = _MESSAGE.pack(interface, 0, parent, priority << 16 | all_protocols)
     body += text(_KIND, "u32") + attribute(_OPTIONS, attribute(5, selector), outcome)
     netlink.request(_NEW_FILTER, nl.CREATE, body)
 

@@ -12,7 +12,7 @@ _HEAVY_LOSS = 0.05
 def of_scaling(
     scenario: Scenario, classes: Classes, scale: Scale, name: str, trips: list[RoundTrip]
 ) -> list[str]:
-    workload = scenario.workloads[name]
+    workload = scenario.senders[name]
     crossed = {port.dci for trip in trips for port in trip.ports if port.dci}
     loss = max((scenario.dci[dci].loss for dci in crossed), default=0)
     caveats = []
@@ -42,9 +42,8 @@ def of_scaling(
 def _dcqcn_caveats(
     scenario: Scenario, classes: Classes, scale: Scale, name: str, trips: list[RoundTrip]
 ) -> list[str]:
-    dcqcn, class_name = scenario.workloads[name].dcqcn, classes.class_of[name]
-    treatment = classes.by_name[class_name]
-    if not (dcqcn and (treatment.ecn or treatment.on_dci().ecn)):
+    dcqcn, class_name = scenario.senders[name].dcqcn, classes.class_of[name]
+    if not (dcqcn and classes.by_name[class_name].marks):
         return []
     caveats = []
     if classes.ecn_users(class_name) != {"dcqcn"}:

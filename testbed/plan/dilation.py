@@ -6,7 +6,8 @@ than that. RoCE can be dilated freely. The kernel's TCP keeps its own time, so i
 
 import math
 
-from testbed.plan.ports import port_kinds
+from testbed.plan.kinds import port_kinds
+from testbed.plan.model import HOST_ROLES
 from testbed.plan.scale import FRAMING_BYTES, SLOWEST_RATE, Scale
 from testbed.scenario.model import Scenario
 from testbed.scenario.problems import KeyPath, Problem
@@ -24,13 +25,13 @@ def choose(scenario: Scenario) -> Scale:
     shrink = scenario.scale.shrink
     kinds = list(port_kinds(scenario))
     frame_bits = (scenario.frame_bytes + FRAMING_BYTES) * 8 * shrink
-    edge_s = frame_bits / max(kind.rate_bps for kind in kinds if kind.role in ("nic", "dci"))
+    edge_s = frame_bits / max(kind.rate_bps for kind in kinds if kind.role in (*HOST_ROLES, "dci"))
     trunk_s = frame_bits / max(kind.rate_bps for kind in kinds)
 
     def needed(frame_s: float) -> int:
         return math.ceil(max(frame_s / edge_s, _TRUNK_FRAME_S / trunk_s))
 
-    has_tcp = any(workload.transport == "tcp" for workload in scenario.workloads.values())
+    has_tcp = any(sender.transport == "tcp" for sender in scenario.senders.values())
     dilation = scenario.scale.dilation or needed(_TCP_FRAME_S if has_tcp else _ROCE_FRAME_S)
     if dilation < needed(_LEAST_FRAME_S):
         raise Problem(

@@ -1,9 +1,16 @@
 """The plan. All quantities are emulated ones, and nothing here names a qdisc or an engine."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
-from testbed.plan.scale import Bytes, BytesPerSecond, Nanos, Scale
+from testbed.plan.scale import Bytes, BytesPerSecond, Nanos, Scale, frame_time
+from testbed.traffic.collectives.steps import Place
 from topologies import Fabric
+
+HOST_ROLES = ("nic", "gpu")
+"""The ports where packets start: a NIC, and a GPU's link into its scale-up domain."""
+BUS_OUT, BUS_IN = "bus_out", "bus_in"
 
 
 @dataclass(frozen=True)
@@ -24,8 +31,17 @@ class Queue:
     weight: float
     cap: BytesPerSecond | None
     limit: Bytes | None
-    """None on a NIC, which never drops."""
+    """None on a port that never drops."""
     marking: Marking | None
+
+
+@dataclass(frozen=True)
+class Bucket:
+    """A token bucket."""
+
+    rate: BytesPerSecond
+    burst: Nanos
+    """How long it takes to fill."""
 
 
 @dataclass(frozen=True)
@@ -38,23 +54,54 @@ class Wire:
     loss: float
     roce_data_loss: float
     seed: int
+    policer: Bucket | None = None
 
 
 @dataclass(frozen=True)
 class Port:
-    """One direction of a link."""
+    """One direction of a link, or of a server's bus, which has no wire and no Mininet nodes."""
 
-    node: str
-    number: int
-    peer: str
-    peer_number: int
+    label: str
+    peer_label: str
     role: str
-    """`nic`, `dci`, or the role of the switch."""
+    """One of `HOST_ROLES`, `dci`, a direction of a bus, or the role of the switch."""
     rate: BytesPerSecond
     queues: tuple[Queue, ...]
-    wire: Wire
+    overhead: int
+    """The bytes that each frame costs beyond its own."""
+    mtu: int
+    wire: Wire | None = None
+    node: str = ""
+    number: int = 0
+    peer: str = ""
+    peer_number: int = 0
+    shaper: Bucket | None = None
+    bus: str | None = None
+    """The bus that this is, or that its packets cross."""
     dci: str | None = None
     circuit: int | None = None
+
+
+@dataclass(frozen=True)
+class Condition:
+    """What events have made of a port."""
+
+    up: bool
+    rate: BytesPerSecond
+    loss: float
+    roce_data_loss: float
+
+
+@dataclass(frozen=True)
+class Change:
+    """All the events of one moment."""
+
+    time: Nanos
+    what: tuple[str, ...]
+    conditions: dict[int, Condition]
+    """By index into the plan's ports, for those that it changes."""
+    capacity_left: dict[str, float]
+    """The working share of each tier of links that is not whole afterwards."""
 
 
 @dataclass(frozen=True)
@@ -81,6 +128,10 @@ class RoceSettings:
     ack_every: int
     cnp_dscp: int
     dcqcn: DcqcnSettings | None
+    selective: bool = False
+    window: Bytes | None = None
+    """The most bytes that one queue pair may have unacknowledged."""
+    spray: bool = False
 
 
 @dataclass(frozen=True)
@@ -88,26 +139,43 @@ class TcpSettings:
     cc: str
     window: Bytes
     """Socket buffers of this size never limit the flow."""
+    mtu: int
+
+
+class Lane(NamedTuple):
+    """A way between two hosts: the index of a port in each one's bond."""
+
+    source: int
+    destination: int
 
 
 @dataclass(frozen=True)
 class Transport:
-    """How all of one workload's connections send."""
+    """How a workload sends between two places."""
 
     dscp: int
     ecn: bool
     settings: RoceSettings | TcpSettings
+    streams: int
+    """In each connection."""
     longest_rtt: Nanos
     patience: Nanos
-    """A workload that delivers nothing for this long has failed."""
+    """A workload that waits this long for any byte at all has failed."""
+
+
+Bond = tuple[str, str]
+"""A Mininet host and one of its networks."""
 
 
 @dataclass(frozen=True)
-class Connection:
-    id: int
-    workload: str
-    source: str
-    destination: str
+class Stream:
+    """One queue pair, or one TCP connection."""
+
+    number: int
+    source: Bond
+    destination: Bond
+    lanes: tuple[Lane, ...]
+    """One, unless it sprays."""
     source_port: int
     destination_port: int
     first_psn: int
@@ -115,29 +183,112 @@ class Connection:
 
 
 @dataclass(frozen=True)
-class FlowJob:
-    name: str
-    start: Nanos
-    connections: tuple[int, ...]
-    size: Bytes | None
-    duration: Nanos | None
-    until: str | None
+class Hop:
+    """A first leg, through the scale-up domain to the GPU on the receiver's rail."""
+
+    stream: Stream
+    via: str
+    piece: Bytes
+    """That GPU passes on this much at a time."""
+    window: Bytes
+    """Enough for the fabric never to wait."""
 
 
 @dataclass(frozen=True)
-class CollectiveJob:
+class Connection:
+    """Carries messages one way between two endpoints, striped over its streams."""
+
+    id: int
+    workload: str
+    sender: str | None
+    """A key of the scenario's `senders`. None inside a scale-up domain."""
+    source: str
+    destination: str
+    ranks: tuple[int, int] | None
+    crosses_sites: bool
+    streams: tuple[Stream, ...]
+    hop: Hop | None = None
+
+    @property
+    def all_streams(self) -> tuple[Stream, ...]:
+        return (*self.streams, self.hop.stream) if self.hop else self.streams
+
+
+@dataclass(frozen=True)
+class PairJob:
     name: str
     start: Nanos
+    count: int | None
+    duration: Nanos | None
+    until: str | None
+    connections: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class FlowJob(PairJob):
+    size: Bytes | None
+
+
+@dataclass(frozen=True)
+class CheckpointJob(PairJob):
+    size: Bytes
+    period: Nanos
+
+
+@dataclass(frozen=True)
+class ExchangeJob(PairJob):
+    """Requests on `connections`, each answered on the matching one of `returns`."""
+
+    returns: tuple[int, ...]
+    request: Bytes
+    response: Bytes
+    service: Nanos
+    period: float | None
+    """Between one pair's requests. None sends each when the last is answered."""
+    poisson: bool
+    """Then `period` is the mean over all pairs together, and `count` is their total."""
+    lead_in: Nanos
+    """Probes also run for the first half of this time before zero, while the network is idle."""
+    seed: str
+
+
+@dataclass(frozen=True)
+class Operation:
     kind: str
     algorithm: str
-    rank_sites: tuple[str, ...]
-    connections: dict[tuple[int, int], int]
-    """By sending and receiving rank."""
     size: Bytes
+    channels: int
+    chunk: Bytes | None
+
+
+@dataclass(frozen=True)
+class Step:
+    name: str
+    groups: tuple[Sequence[int], ...]
+    """Ranks. Each group carries out an operation by itself, and its first rank is the root."""
+    after: tuple[int, ...]
+    """Earlier steps, by index."""
+    work: Operation | Nanos
+    """A time is compute."""
+
+
+@dataclass(frozen=True)
+class GraphJob:
+    """A collective, a training job or a user's graph."""
+
+    name: str
+    start: Nanos
+    places: tuple[Place, ...]
+    steps: tuple[Step, ...]
+    connections: dict[tuple[int, int, int], int]
+    """By sending rank, receiving rank and channel."""
     iterations: int
+    jitter: float
+    slowdown: dict[int, float]
+    seed: str
 
 
-Job = FlowJob | CollectiveJob
+Job = FlowJob | CheckpointJob | ExchangeJob | GraphJob
 
 
 @dataclass(frozen=True)
@@ -147,11 +298,15 @@ class Plan:
     fabric: Fabric
     mtu: int
     queue_of_dscp: dict[int, int]
-    """Indices into every port's `queues`."""
+    """Indices into the `queues` of every port outside a scale-up domain."""
     default_queue: int
+    spray_width: int
+    """How many UDP source ports a sprayed stream cycles through; 0 if none sprays."""
     ports: tuple[Port, ...]
     connections: tuple[Connection, ...]
     jobs: tuple[Job, ...]
+    changes: tuple[Change, ...]
+    detection: Nanos
     frame_templates: dict[int, bytes]
     """RoCE frames by opcode, as scapy built them."""
     batch: int
@@ -165,3 +320,13 @@ class Plan:
     @property
     def frame_bytes(self) -> int:
         return self.mtu + 14
+
+    @property
+    def streams(self) -> list[Stream]:
+        return [stream for connection in self.connections for stream in connection.all_streams]
+
+    @property
+    def shortest_frame_time(self) -> Nanos:
+        """Of a full frame, as a host sends it."""
+        fastest = max(port.rate for port in self.ports if port.role in HOST_ROLES)
+        return frame_time(self.frame_bytes, fastest)

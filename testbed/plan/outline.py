@@ -1,23 +1,32 @@
-"""Everything that can be decided, refused or warned of without listing a host or a transfer."""
+"""Everything that can be decided, refused or warned of without listing a link or a transfer.
 
+Events are the exception: they name parts of the fabric, so it is laid out if there are any.
+"""
+
+import math
+from collections import defaultdict
 from dataclasses import dataclass
 
-from testbed.plan import caveats, dilation
+from testbed.plan import caveats, dilation, idle_settings, layout
 from testbed.plan import classes as classification
 from testbed.plan.classes import Classes
-from testbed.plan.model import Queue, Transport
+from testbed.plan.events import Timeline
+from testbed.plan.kinds import PortKind, in_bytes, port_kinds
+from testbed.plan.model import Change, Queue, Step, Transport
 from testbed.plan.paths import RoundTrip
-from testbed.plan.ports import PortKind, PortPlanner, in_bytes, port_kinds
+from testbed.plan.ports import PortPlanner
+from testbed.plan.programs import Programmer, check_message
 from testbed.plan.scale import Scale
-from testbed.plan.transports import TransportPlanner
+from testbed.plan.training import TrainingProgram
+from testbed.plan.transports import Ports, TransportPlanner
+from testbed.plan.wires import check_dcis
+from testbed.scenario.endpoints import Zone
 from testbed.scenario.model import Scenario
 from testbed.scenario.problems import Problem
 from testbed.scenario.units import roughly
-from testbed.scenario.workloads import Collective, Flow
-
-_LONGEST_JITTER_NS = 2 * 10**9  # netem keeps it in 32 bits
-_LONGEST_DELAY_NS = 100 * 10**9
-_FEW_PACKETS = 16
+from testbed.scenario.workloads.collectives import Collective, Computing, Graph
+from testbed.scenario.workloads.pairs import Flow, Pairwise, Probe, Serving
+from testbed.scenario.workloads.training import Training
 
 
 @dataclass(frozen=True)
@@ -26,9 +35,12 @@ class Outline:
     scale: Scale
     classes: Classes
     queues: dict[PortKind, tuple[Queue, ...]]
-    transports: dict[str, Transport]
-    """By workload, like `trips`."""
+    transports: dict[tuple[str, frozenset[Zone]], Transport]
+    """By workload and the places at its two ends."""
     trips: dict[str, list[RoundTrip]]
+    """By workload, like `programs`."""
+    programs: dict[str, list[Step]]
+    changes: list[Change]
     batch: int
     warnings: list[str]
 
@@ -41,37 +53,52 @@ def outline(scenario: Scenario) -> Outline:
         kind: PortPlanner(scenario, classes, scale, kind, warnings).queues()
         for kind in port_kinds(scenario)
     }
-    _check_wires(scenario, scale)
+    check_dcis(scenario, scale)
     _check_warmup(scenario)
+    changes, slowest_bps = _events(scenario, scale, warnings)
+    for kind in queues:
+        if kind.dci and (limit := scenario.dci[kind.dci].limit) and limit.excess == "queue":
+            slowest_bps[kind] = min(slowest_bps.get(kind, math.inf), limit.rate)
+
+    ports = Ports(scenario, scale, classes, queues, slowest_bps)
     planners = {
-        name: TransportPlanner(scenario, classes, scale, queues, name)
+        (name, frozenset(ends)): TransportPlanner(ports, name, *ends)
         for name in scenario.workloads
+        for ends in scenario.zones(name)
     }
-    for name, planner in planners.items():
-        warnings += _check_messages(scenario, scale, name)
-        warnings += caveats.of_scaling(scenario, classes, scale, name, planner.trips)
-    batches = [p.largest_batch() for name, p in planners.items() if scenario.workloads[name].roce]
+    by_workload: dict[str, list[RoundTrip]] = defaultdict(list)
+    by_sender: dict[str, list[RoundTrip]] = defaultdict(list)
+    for (name, _), planner in planners.items():
+        by_workload[name] += planner.trips
+        by_sender[planner.sender] += planner.trips
+    programs = {name: _program(scenario, scale, name, warnings) for name in scenario.workloads}
+    for sender, trips in by_sender.items():
+        warnings += caveats.of_scaling(scenario, classes, scale, sender, trips)
+    warnings += idle_settings.find(scenario, list(queues))
     return Outline(
         scenario=scenario,
         scale=scale,
         classes=classes,
         queues=queues,
-        transports={name: planner.transport() for name, planner in planners.items()},
-        trips={name: planner.trips for name, planner in planners.items()},
-        batch=scenario.scale.batch or min(batches, default=1),
+        transports={key: planner.transport() for key, planner in planners.items()},
+        trips=dict(by_workload),
+        programs=programs,
+        changes=changes,
+        batch=scenario.scale.batch or min(p.largest_batch() for p in planners.values()),
         warnings=list(dict.fromkeys(warnings)),
     )
 
 
-def _check_wires(scenario: Scenario, scale: Scale) -> None:
-    for name, dci in scenario.dci.items():
-        for key, time_s, most_ns in (
-            ("jitter", dci.jitter, _LONGEST_JITTER_NS),
-            ("distance", dci.delay_s, _LONGEST_DELAY_NS),
-        ):
-            if scale.time(time_s) > most_ns:
-                cause = f"once dilated it is a delay of more than {most_ns / 1e9:.0f} s"
-                raise Problem(("dci", name, key), cause, "Lower it, or raise scale.shrink.")
+def _events(
+    scenario: Scenario, scale: Scale, warnings: list[str]
+) -> tuple[list[Change], dict[PortKind, float]]:
+    if not scenario.events:
+        return [], {}
+    if layout.too_large(scenario):
+        warnings.append("The fabric is too large to emulate, so its events were not checked.")
+        return [], {}
+    timeline = Timeline(scenario, scale, layout.lay_out(scenario))
+    return timeline.changes, timeline.slowest_bps
 
 
 def _check_warmup(scenario: Scenario) -> None:
@@ -83,24 +110,31 @@ def _check_warmup(scenario: Scenario) -> None:
             raise Problem(("warmup",), cause, "Shorten it, or lengthen a duration.")
 
 
-def _check_messages(scenario: Scenario, scale: Scale, name: str) -> list[str]:
+def _program(scenario: Scenario, scale: Scale, name: str, warnings: list[str]) -> list[Step]:
+    """Only workloads with ranks have steps. The others just have their messages checked."""
     workload = scenario.workloads[name]
-    if not workload.size:
+    if isinstance(workload, Serving | Probe):
+        if scale.shrink > 1:
+            warnings.append(
+                f"After shrinking, a packet of {name} can wait behind one that lasts "
+                f"{scale.shrink:g} times too long, so short latencies read high. "
+                "Lower scale.shrink."
+            )
         return []
-    pieces = 1
-    if isinstance(workload, Collective):
-        pieces = sum(map(len, workload.selections(scenario.sites)))
-    message_bytes = scale.size(in_bytes(workload.size, scenario)) / pieces
-    if message_bytes < 1:
-        raise Problem(
-            ("workloads", name, "size"),
-            "each message would be less than one byte",
-            "Raise it" + (", or lower scale.shrink." if scale.shrink > 1 else "."),
-        )
-    if scale.shrink > 1 and message_bytes < _FEW_PACKETS * scenario.mtu:
-        return [
-            f"After shrinking, each message of {name} is {message_bytes / scenario.mtu:.2g} "
-            "packets, so whole packets and headers weigh more than in production. "
-            "Lower scale.shrink."
-        ]
-    return []
+    if isinstance(workload, Pairwise):
+        if workload.size:
+            size = scale.size(in_bytes(workload.size, scenario))
+            warnings += check_message(scenario, scale, name, size, ("workloads", name, "size"))
+        return []
+    programmer = Programmer(scenario, scale, name, warnings)
+    ranks = len(programmer.gpus)
+    if isinstance(workload, Computing) and workload.slow and workload.slow.rank >= ranks:
+        path, cause = (*programmer.path, "slow", "rank"), f"there is no rank {workload.slow.rank}"
+        raise Problem(path, cause, f"Count from 0: the last is {ranks - 1}.")
+    match workload:
+        case Collective():
+            return programmer.collective(workload)
+        case Graph():
+            return programmer.graph(workload)
+        case Training():
+            return TrainingProgram(programmer, workload).steps

@@ -6,9 +6,12 @@ from dataclasses import dataclass
 
 import networkx as nx
 
-from testbed.plan.ports import PortKind, climb, dci_ports
+from testbed.plan.kinds import PortKind, climb, dci_ports
+from testbed.scenario.endpoints import Zone
 from testbed.scenario.model import Scenario
 from testbed.scenario.network import LINK_DELAY_S
+
+_MOST_ROUTES = 64
 
 
 @dataclass(frozen=True)
@@ -23,30 +26,52 @@ class RoundTrip:
         return min(port.rate_bps for port in self.ports)
 
 
-def round_trips(scenario: Scenario, workload: str) -> list[RoundTrip]:
-    selections = scenario.workloads[workload].selections(scenario.sites)
-    ends = [selection.site for selection in selections]
-    if scenario.workloads[workload].kind == "flow":
-        pairs = [(ends[0], ends[1])]
-    else:
-        pairs = list(itertools.combinations_with_replacement(dict.fromkeys(ends), 2))
-    return [trip for pair in pairs for trip in _between(scenario, *pair)]
-
-
-def _between(scenario: Scenario, one: str, other: str) -> Iterator[RoundTrip]:
-    inside = [
-        port
-        for site in (one, other)
-        for link in climb(scenario, site, with_border=one != other)
-        for port in link
-    ]
-    graph = scenario.site_graph()
-    for sites in nx.all_shortest_paths(graph, one, other):
-        for names in itertools.product(*(graph[a][b] for a, b in itertools.pairwise(sites))):
-            dcis = [scenario.dci[name] for name in names]
-            yield RoundTrip(
-                ports=(*inside, *(port for name in names for port in dci_ports(scenario, name))),
-                propagation_s=len(inside) * LINK_DELAY_S
-                + 2 * sum(dci.delay_s + dci.jitter for dci in dcis),
-                lossy=any(dci.loss for dci in dcis),
+def round_trips(scenario: Scenario, one: Zone, other: Zone) -> list[RoundTrip]:
+    apart = one.site != other.site
+    ends = [port for zone in (one, other) for port in climb(scenario, zone, with_border=apart)]
+    graph = scenario.site_graph(one.network)
+    trips = []
+    for sites in _routes(scenario, graph, one.site, other.site):
+        inside = ends + [port for site in sites[1:-1] for port in _transit(scenario, one, site)]
+        choices = (
+            [(name, delay_s) for name in graph[a][b] for delay_s in _extremes(scenario, name)]
+            for a, b in itertools.pairwise(sites)
+        )
+        for circuits in itertools.product(*choices):
+            dcis = [scenario.dci[name] for name, _ in circuits]
+            across = [port for circuit in circuits for port in dci_ports(scenario, *circuit)]
+            trips.append(
+                RoundTrip(
+                    ports=(*inside, *across),
+                    propagation_s=sum(LINK_DELAY_S for port in inside if not port.is_bus)
+                    + sum(port.delay_s for port in across)
+                    + 2 * sum(dci.jitter for dci in dcis),
+                    lossy=any(d.loss or (d.limit and d.limit.excess == "drop") for d in dcis)
+                    or any(event.loss for event in scenario.events),
+                )
             )
+    return trips
+
+
+def _routes(
+    scenario: Scenario, graph: "nx.MultiGraph[str]", one: str, other: str
+) -> Iterator[list[str]]:
+    """After a failure, traffic may go a longer way round."""
+    if one != other and any(event.fail for event in scenario.events):
+        routes = nx.shortest_simple_paths(nx.Graph(graph), one, other)
+    else:
+        routes = nx.all_shortest_paths(graph, one, other)
+    return itertools.islice(routes, _MOST_ROUTES)
+
+
+def _extremes(scenario: Scenario, dci: str) -> list[float]:
+    delays_s = scenario.dci[dci].delays_s
+    return sorted({min(delays_s), max(delays_s)})
+
+
+def _transit(scenario: Scenario, start: Zone, site: str) -> list[PortKind]:
+    """From one border to another a packet dips to the spines, in each direction."""
+    border = scenario.sites[site].border
+    if not border or border.count == 1:
+        return []
+    return 2 * climb(scenario, Zone(site, start.network), with_border=True)[-2:]

@@ -1,63 +1,18 @@
 """Applying the policy to each kind of port. The work does not grow with the size of the fabric."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-
 from testbed.plan.classes import Classes
-from testbed.plan.model import Marking, Queue
+from testbed.plan.kinds import PortKind, in_bytes
+from testbed.plan.model import BUS_OUT, Marking, Queue
 from testbed.plan.scale import SLOWEST_RATE, Bytes, BytesPerSecond, Scale
 from testbed.scenario.model import Scenario
 from testbed.scenario.policy import Treatment
 from testbed.scenario.problems import KeyPath, Problem
 from testbed.scenario.units import Amount, roughly
+from topologies.site import SCALE_UP
 
 _CNP_BYTES = 74
 _LARGEST_QUEUE_BYTES = 2**31 - 1
 _COARSE_PACKETS = 4
-
-
-@dataclass(frozen=True)
-class PortKind:
-    """Ports that are all configured alike."""
-
-    site: str
-    role: str
-    rate_bps: float
-    dci: str | None = None
-
-    def __str__(self) -> str:
-        return f"the DCI {self.dci}" if self.dci else f"{self.site}'s {self.role} ports"
-
-
-def climb(scenario: Scenario, site: str, *, with_border: bool) -> list[tuple[PortKind, PortKind]]:
-    """The links from a NIC upward, each as its upward and its downward port."""
-    tiers = scenario.sites[site].topology(site).climb(with_border=with_border)
-    below = ["nic", *(role for role, _ in tiers)]
-    return [
-        (PortKind(site, lower, rate_bps), PortKind(site, role, rate_bps))
-        for lower, (role, rate_bps) in zip(below, tiers, strict=False)
-    ]
-
-
-def dci_ports(scenario: Scenario, name: str) -> list[PortKind]:
-    dci = scenario.dci[name]
-    return [PortKind(site, "dci", dci.rate, name) for site in dci.between]
-
-
-def port_kinds(scenario: Scenario) -> Iterator[PortKind]:
-    joined = {site for dci in scenario.dci.values() for site in dci.between}
-    for site in scenario.sites:
-        for link in climb(scenario, site, with_border=site in joined):
-            yield from link
-    for name in scenario.dci:
-        yield from dci_ports(scenario, name)
-
-
-def in_bytes(amount: Amount, scenario: Scenario, dci: str | None = None) -> float:
-    if amount.unit == "bdp":
-        assert dci
-        return amount.value * scenario.dci[dci].bdp_bytes
-    return amount.value * (scenario.frame_bytes if amount.unit == "pkt" else 1)
 
 
 class PortPlanner:
@@ -81,13 +36,17 @@ class PortPlanner:
         }
 
     def queues(self) -> tuple[Queue, ...]:
-        limits = {} if self._kind.role == "nic" else self._limits()
+        if self._kind.role in ("gpu", SCALE_UP):  # lossless, and no part of the policy's network
+            return (Queue(SCALE_UP, strict=False, weight=1, cap=None, limit=None, marking=None),)
+        limits = {} if self._kind.role in ("nic", BUS_OUT) else self._limits()
         return tuple(
             Queue(
                 name=name,
                 strict=bool(treatment.strict),
                 weight=treatment.weight or 1.0,
-                cap=self._cap(name, treatment.cap) if treatment.cap else None,
+                cap=self._cap(name, treatment.cap)
+                if treatment.cap and not self._kind.is_bus
+                else None,
                 limit=limits.get(name),
                 marking=self._marking(name, limits[name]) if limits else None,
             )
@@ -95,7 +54,7 @@ class PortPlanner:
         )
 
     def _bytes(self, amount: Amount) -> float:
-        return in_bytes(amount, self._scenario, self._kind.dci)
+        return in_bytes(amount, self._scenario, self._kind)
 
     def _key(self, name: str, key: str) -> KeyPath:
         override = self._kind.dci and getattr(self._classes.by_name[name].dci, key, None)

@@ -1,78 +1,131 @@
 """Each workload's transport settings, with timers and buffers sized for its paths."""
 
+import math
 from collections.abc import Mapping
+from dataclasses import dataclass
 
 from testbed.plan.classes import CNP_DSCP, Classes
-from testbed.plan.model import DcqcnSettings, Queue, RoceSettings, TcpSettings, Transport
+from testbed.plan.kinds import PortKind, in_bytes
+from testbed.plan.model import DcqcnSettings, Lane, Queue, RoceSettings, TcpSettings, Transport
 from testbed.plan.paths import RoundTrip, round_trips
-from testbed.plan.ports import PortKind, in_bytes
 from testbed.plan.scale import Bytes, Nanos, Scale, frame_time
+from testbed.scenario.endpoints import Zone
 from testbed.scenario.model import Scenario
+from testbed.scenario.network import LINK_DELAY_S
 from testbed.scenario.problems import Problem
-from testbed.scenario.transports import Dcqcn
+from testbed.scenario.transports import Dcqcn, Roce
+from topologies.site import GPU_NETWORK
 
 TCP_MIN_TIMEOUT_S = 5e-3
+LARGEST_BATCH = 16
 
 _PATH_MTUS = (4096, 2048, 1024, 512, 256)
 _ROCE_HEADER_BYTES = 60  # IP, UDP, BTH, RETH and ICRC
 _TIMEOUT_MARGIN = 1.25
-_LARGEST_BATCH = 16
 _BATCHES_PER_PIPE = 32
 _LARGEST_TCP_WINDOW = 2**30 - 2**20
 _LONGEST_TCP_RTT_NS = 30 * 10**9  # the kernel's timeout stops growing at 120 s
 
 
+@dataclass(frozen=True)
+class Ports:
+    """What transports need to know of the network."""
+
+    scenario: Scenario
+    scale: Scale
+    classes: Classes
+    queues: Mapping[PortKind, tuple[Queue, ...]]
+    slowest_bps: Mapping[PortKind, float]
+    """For those that an event or a provider holds below their line rate."""
+
+
+def lanes(scenario: Scenario, one: Zone, other: Zone) -> list[Lane]:
+    """Plane to plane, and evenly over both ends if their numbers of planes differ."""
+    counts = [
+        scenario.sites[z.site].planes if z.network == GPU_NETWORK else 1 for z in (one, other)
+    ]
+    return [Lane(turn % counts[0], turn % counts[1]) for turn in range(math.lcm(*counts))]
+
+
+def inside_a_server(scenario: Scenario, scale: Scale, site: str, batch: int) -> Transport:
+    """Scale-up links run on credits. So these have a window, and queues that never drop."""
+    rate = scale.rate(scenario.sites[site].scale_up or 0)
+    mtu, ack_every = _path_mtu(scenario.mtu), 16
+    # Twice what fills the link, so that ACKs may come late and in batches.
+    window = 2 * (rate * scale.time(4 * LINK_DELAY_S) // 10**9 + (ack_every + 2 * batch + 8) * mtu)
+    longest_rtt = Nanos(scenario.sites[site].gpus * window * 10**9 // rate)
+    timeout = Nanos(100 * longest_rtt)  # nothing is lost here unless the server fails
+    settings = RoceSettings(mtu, timeout, 0, ack_every, CNP_DSCP, None, window=Bytes(window))
+    return Transport(0, False, settings, 1, longest_rtt, Nanos(4 * timeout))
+
+
+def _path_mtu(mtu: int) -> int:
+    return next(size for size in _PATH_MTUS if size + _ROCE_HEADER_BYTES <= mtu)
+
+
 class TransportPlanner:
-    def __init__(
-        self,
-        scenario: Scenario,
-        classes: Classes,
-        scale: Scale,
-        queues: Mapping[PortKind, tuple[Queue, ...]],
-        workload: str,
-    ) -> None:
-        self._scenario = scenario
-        self._scale = scale
-        self._queues = queues
-        self._name = workload
-        self._workload = scenario.workloads[workload]
-        self._dscp = classes.dscp_of[workload]
-        self._index = list(classes.by_name).index(classes.class_of[workload])
-        self.trips = round_trips(scenario, workload)
+    def __init__(self, ports: Ports, workload: str, one: Zone, other: Zone) -> None:
+        scenario = self._scenario = ports.scenario
+        self._ports, self._scale = ports, ports.scale
+        self.sender = scenario.sender(workload, one, other)
+        self.trips = round_trips(scenario, one, other)
+        self._sending = scenario.senders[self.sender]
+        self._path = ("workloads", *self.sender.split("."))
+        self._index = list(ports.classes.by_name).index(ports.classes.class_of[self.sender])
+        roce, tcp = self._sending.roce, self._sending.tcp
+        asked = roce.queue_pairs if roce else tcp and tcp.sockets
+        self._streams = asked or (1 if roce and roce.spray else len(lanes(scenario, one, other)))
+        crossed = (scenario.dci[p.dci] for trip in self.trips for p in trip.ports if p.dci)
+        self._mtu = min((dci.mtu for dci in crossed if dci.mtu), default=scenario.mtu)
 
     def transport(self) -> Transport:
         longest_rtt = Nanos(max(map(self._longest_rtt, self.trips)))
         timeout = Nanos(round(longest_rtt * _TIMEOUT_MARGIN))
         settings: RoceSettings | TcpSettings
-        if roce := self._workload.roce:
-            dcqcn = self._workload.dcqcn
-            settings = RoceSettings(
-                path_mtu=next(
-                    m for m in _PATH_MTUS if m + _ROCE_HEADER_BYTES <= self._scenario.mtu
-                ),
-                timeout=self._scale.time(roce.timeout) if roce.timeout else timeout,
-                retries=roce.retries,
-                ack_every=roce.ack_every,
-                cnp_dscp=CNP_DSCP,
-                dcqcn=self._dcqcn(dcqcn) if dcqcn else None,
-            )
+        if roce := self._sending.roce:
+            settings = self._roce(roce, timeout)
             slowest = settings.dcqcn.min_rate if settings.dcqcn else float("inf")
             pause = max(timeout, settings.timeout, frame_time(self._scenario.frame_bytes, slowest))
             # Twice what the retries take, so that the retry limit gets to speak first.
             patience = pause << max(roce.retries, 7) + 2
         else:
-            settings = TcpSettings(self._workload.cc, self._tcp_window(longest_rtt))
+            settings = TcpSettings(self._sending.cc, self._tcp_window(longest_rtt), self._mtu)
             patience = max(timeout, self._scale.time(TCP_MIN_TIMEOUT_S)) << 9
-        return Transport(self._dscp, self._workload.ecn, settings, longest_rtt, Nanos(patience))
+        dscp, ecn = self._ports.classes.dscp_of[self.sender], self._sending.ecn
+        return Transport(dscp, ecn, settings, self._streams, longest_rtt, Nanos(patience))
 
     def largest_batch(self) -> int:
         """A RoCE NIC notices a loss up to one batch late, which must be little beside the pipe."""
+        if not self._sending.roce:
+            return LARGEST_BATCH
         pipe_bytes = min(map(self._bytes_sent_before_a_loss_shows, self.trips))
         packets = pipe_bytes / self._scenario.frame_bytes
-        return max(1, min(_LARGEST_BATCH, int(packets / _BATCHES_PER_PIPE)))
+        return max(1, min(LARGEST_BATCH, int(packets / _BATCHES_PER_PIPE)))
+
+    def _roce(self, roce: Roce, timeout: Nanos) -> RoceSettings:
+        path_mtu, window = _path_mtu(self._mtu), None
+        if roce.window:
+            window = self._scale.size(in_bytes(roce.window, self._scenario) / self._streams)
+            if window < path_mtu:
+                raise Problem(
+                    (*self._path, "roce", "window"),
+                    "it leaves less than one packet for each queue pair",
+                    f"Make it at least {path_mtu * self._streams * self._scale.shrink:.0f}B.",
+                )
+        return RoceSettings(
+            path_mtu=path_mtu,
+            timeout=self._scale.time(roce.timeout) if roce.timeout else timeout,
+            retries=roce.retries,
+            ack_every=roce.ack_every,
+            cnp_dscp=CNP_DSCP,
+            dcqcn=self._dcqcn(self._sending.dcqcn) if self._sending.dcqcn else None,
+            selective=roce.recovery == "selective_repeat",
+            window=window,
+            spray=roce.spray,
+        )
 
     def _bytes_sent_before_a_loss_shows(self, trip: RoundTrip) -> float:
-        limits = [self._queues[port][self._index].limit for port in trip.ports]
+        limits = [self._ports.queues[port][self._index].limit for port in trip.ports]
         full_queue = 0 if trip.lossy else min(limit for limit in limits if limit)
         return self._scale.size(trip.bottleneck_bps / 8 * trip.propagation_s) + full_queue
 
@@ -81,7 +134,8 @@ class TransportPlanner:
 
     def _longest_wait(self, port: PortKind) -> int:
         """To drain the whole port, or this class at its own share, whichever takes longer."""
-        queues, rate = self._queues[port], self._scale.rate(port.rate_bps)
+        queues = self._ports.queues[port]
+        rate = self._scale.rate(self._ports.slowest_bps.get(port, port.rate_bps))
         own = queues[self._index]
         weights = [queue.weight for queue in queues if not queue.strict]
         share = 1 if own.strict else own.weight / sum(weights)
@@ -92,7 +146,7 @@ class TransportPlanner:
     def _tcp_window(self, longest_rtt: Nanos) -> Bytes:
         if longest_rtt > _LONGEST_TCP_RTT_NS:
             raise Problem(
-                ("workloads", self._name, "transport"),
+                (*self._path, "transport"),
                 f"with full queues its round trip could take {longest_rtt / 1e9:.0f} s in the "
                 "emulation, and the kernel's TCP cannot wait that long",
                 "Raise scale.shrink, or use smaller buffers.",

@@ -2,31 +2,38 @@
 
 import pandas as pd
 
+from testbed.plan.model import BUS_IN, BUS_OUT, HOST_ROLES
+
 
 def account(links: pd.DataFrame) -> tuple[dict[str, int], list[str]]:
     """The totals, and each place where packets vanished, appeared or were dropped without cause."""
     offered = links["sent"] + links["queue_drops"] + links["waiting"]
-    from_nic = links["role"] == "nic"
-    to_nic = links["to"].isin(links.loc[from_nic, "from"])
+    from_host, is_bus = links["role"].isin(HOST_ROLES), links["role"].isin((BUS_OUT, BUS_IN))
+    to_host = links["to"].isin(links.loc[from_host, "from"])
     totals = {
-        "sent": offered[from_nic].sum(),
-        "delivered": links.loc[to_nic, "delivered"].sum(),
+        "sent": offered[from_host].sum(),
+        "delivered": links.loc[to_host, "delivered"].sum(),
         "queue_drops": links["queue_drops"].sum(),
+        "policer_drops": links["policer_drops"].sum(),
         "wire_losses": links["wire_losses"].sum(),
         "in_flight": (links["waiting"] + links["on_the_wire"]).sum(),
     }
     totals["unexplained"] = 2 * totals["sent"] - sum(totals.values())
 
+    # A bus sits in the middle of its server's links, so they only balance together.
+    fates = links[["delivered", "wire_losses", "policer_drops", "on_the_wire"]].sum(axis=1)
+    missing = (links["sent"] - fates).where(~is_bus, links["sent"] - offered)
     by_port = links.set_index("port")
-    arrived = links[~to_nic].groupby("to")["delivered"].sum()
+    arrived = links[~to_host & ~is_bus].groupby("to")["delivered"].sum()
     faults = {
-        "{} packets are unaccounted for on {}": by_port["sent"]
-        - by_port[["delivered", "wire_losses", "on_the_wire"]].sum(axis=1),
+        "{} packets are unaccounted for on {}": missing.groupby(
+            links["bus"].fillna(links["port"])
+        ).sum(),
         "{} packets are unaccounted for in {}": arrived
-        - offered[~from_nic].groupby(links["from"]).sum(),
+        - offered[~from_host & ~is_bus].groupby(links["from"]).sum(),
         "the delay line dropped {} packets on {}": by_port["wire_losses"][by_port["loss"] == 0],
         "a NIC dropped {} of its own packets on {}": by_port["queue_drops"][
-            by_port["role"] == "nic"
+            by_port["role"].isin((*HOST_ROLES, BUS_OUT))
         ],
     }
     found = [

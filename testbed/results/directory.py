@@ -117,3 +117,11 @@ class Result:
     @cached_property
     def rtts(self) -> "pd.DataFrame":
         return self._table("rtts")
+
+    @cached_property
+    def steps(self) -> "pd.DataFrame":
+        return self._table("steps")
+
+    @cached_property
+    def requests(self) -> "pd.DataFrame":
+        return self._table("requests")

@@ -1,26 +1,25 @@
 """The contents of `summary.json`. docs/results.md describes them."""
 
 import math
-from collections.abc import Mapping
 from typing import Any
 
 import pandas as pd
 
-from testbed.plan.model import CollectiveJob, Job, Plan
+from testbed.plan.model import Plan
 from testbed.plan.outline import Outline
 from testbed.records import Records
+from testbed.results import events, workloads
 from testbed.results.accounting import account
 from testbed.results.statistics import depth_statistics
-from testbed.traffic import collectives
+from testbed.results.workloads import Tables
 
 _MOST_REASONS = 10
-
-Tables = Mapping[str, pd.DataFrame]
 
 
 def summarise(outline: Outline, plan: Plan, records: Records, tables: Tables) -> dict[str, Any]:
     """The part of the summary that comes from packets."""
-    failures = [f"{name}: {job.failure}" for name, job in records.jobs.items() if job.failure]
+    jobs = {job.name: workloads.summarise(job, outline, plan, records, tables) for job in plan.jobs}
+    failures = [f"{name}: {job['failure']}" for name, job in jobs.items() if "failure" in job]
     packets, faults = account(tables["links"])
     reasons = (records.distortions + faults)[:_MOST_REASONS]
     warnings = outline.warnings + records.warnings + [f"Not trusted: {why}." for why in reasons]
@@ -28,6 +27,8 @@ def summarise(outline: Outline, plan: Plan, records: Records, tables: Tables) ->
         warnings.append(
             "The run ended during the warm-up, so it has no utilisation, queue or RTT statistics."
         )
+    warnings += _unheard_congestion(outline, tables)
+    changes = events.summarise(plan, records, warnings)
     summary = {
         "status": "failed" if failures else "ok",
         **({"error": "\n".join(failures)} if failures else {}),
@@ -37,41 +38,24 @@ def summarise(outline: Outline, plan: Plan, records: Records, tables: Tables) ->
         "duration_s": plan.scale.to_seconds(records.end),
         "data_packets": int(tables["flows"]["data_packets"].sum()),
         "packets": packets,
-        "workloads": {job.name: _workload(job, plan, records, tables) for job in plan.jobs},
+        "workloads": jobs,
         "dci": {name: _dci(name, outline, records, tables) for name in outline.scenario.dci},
+        "events": changes,
     }
     plain: dict[str, Any] = _plain(summary)
     return plain
 
 
-def _workload(job: Job, plan: Plan, records: Records, tables: Tables) -> dict[str, Any]:
-    record, scale = records.jobs[job.name], plan.scale
-    flows = tables["flows"][tables["flows"]["workload"] == job.name]
-    elapsed_s = scale.to_seconds(record.end - job.start)
-    completed = record.failure is None
-    summary = {
-        "completed": completed,
-        "time_s": elapsed_s if completed else math.nan,
-        "bytes": flows["bytes"].sum(),
-        "goodput_bps": flows["bytes"].sum() * 8 / elapsed_s if elapsed_s > 0 else 0.0,
-        **{count: flows[count].sum() for count in ("retransmits", "timeouts", "cnps")},
-        "dscp": flows["dscp"].iloc[0],
-        "class": flows["class"].iloc[0],
-    }
-    if isinstance(job, CollectiveJob):
-        times = tables["iterations"].loc[tables["iterations"]["workload"] == job.name, "time_s"]
-        time_s = times.mean() if completed else math.nan
-        algbw = scale.to_bytes(job.size) / time_s
-        summary |= {
-            "time_s": time_s,
-            "iterations": len(times),
-            "slowest_iteration_s": times.max(),
-            "algbw_Bps": algbw,
-            "busbw_Bps": algbw * collectives.bus_factor(job.kind, len(job.rank_sites)),
-        }
-    if record.failure:
-        summary["failure"] = record.failure
-    return summary
+def _unheard_congestion(outline: Outline, tables: Tables) -> list[str]:
+    flows, queues, classes = tables["flows"], tables["queues"], outline.classes.by_name
+    overflowed = queues.loc[queues["drops"] > 0, "class"]
+    deaf = flows["class"].isin([name for name in set(overflowed) if not classes[name].marks])
+    hurt = flows[deaf & (flows["cc"] == "dcqcn") & (flows["retransmits"] > 0)]
+    return [
+        f"{name} lost packets in class '{own}', which has no ECN, so DCQCN never slowed down. "
+        "Give the class ecn, or the workload a roce.window."
+        for name, own in hurt[["workload", "class"]].drop_duplicates().to_numpy()
+    ]
 
 
 def _dci(name: str, outline: Outline, records: Records, tables: Tables) -> dict[str, Any]:
@@ -103,7 +87,7 @@ def _dci(name: str, outline: Outline, records: Records, tables: Tables) -> dict[
             for table in (tables["queues"], tables["links"])
         )
         directions[direction] = totals(queues) | {
-            "wire_losses": links["wire_losses"].sum(),
+            **{count: links[count].sum() for count in ("wire_losses", "policer_drops")},
             "classes": {key: totals(rows) for key, rows in queues.groupby("class", sort=False)},
         }
     return directions
@@ -113,6 +97,8 @@ def _plain(value: Any) -> Any:
     """Without numpy's types, and with null for NaN, which JSON lacks."""
     if isinstance(value, dict):
         return {key: _plain(entry) for key, entry in value.items()}
+    if isinstance(value, list):
+        return list(map(_plain, value))
     if hasattr(value, "item"):
         value = value.item()
     return None if isinstance(value, float) and math.isnan(value) else value

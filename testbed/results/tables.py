@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from testbed.plan.model import Plan, Port
+from testbed.plan.model import GraphJob, Plan, Port, RoceSettings
 from testbed.plan.outline import Outline
-from testbed.plan.scale import FRAMING_BYTES
 from testbed.records import SERIES, Records
 from testbed.results.statistics import depth_statistics
+from testbed.scenario.workloads.pairs import Probe
+from topologies.site import SCALE_UP
 
 
 class Tabulator:
@@ -29,6 +30,8 @@ class Tabulator:
             "queue_samples": queue_samples,
             "sender_samples": self._sender_samples(),
             "rtts": rtts,
+            "steps": self._steps(),
+            "requests": self._requests(),
         }
 
     def _series(self, name: str) -> pd.DataFrame:
@@ -36,15 +39,12 @@ class Tabulator:
         rows = np.fromfile(self._work / name, np.int64).reshape(-1, len(columns))
         return pd.DataFrame(rows, columns=list(columns))
 
-    def _label(self, node: str) -> str:
-        return str(self._plan.fabric.nodeInfo(node)["label"])
-
     def _port_name(self, port: Port) -> str:
-        name = f"{self._label(port.node)}>{self._label(port.peer)}"
+        name = f"{port.label}>{port.peer_label}"
         return f"{name} ({port.dci}/{port.circuit})" if port.dci else name
 
     def _describe(self, port: Port) -> dict[str, Any]:
-        sites = (self._plan.fabric.nodeInfo(node)["site"] for node in (port.node, port.peer))
+        sites = (label.partition("/")[0] for label in (port.label, port.peer_label))
         return {
             "port": self._port_name(port),
             "role": port.role,
@@ -77,7 +77,7 @@ class Tabulator:
 
     def _queue_samples(self) -> pd.DataFrame:
         raw, ports = self._series("queue_samples"), self._plan.ports
-        classes = [queue.name for queue in ports[0].queues]
+        classes = list(self._outline.classes.by_name)
         return pd.DataFrame(
             {
                 "time_s": self._scale.to_seconds(raw["time"]),
@@ -93,31 +93,36 @@ class Tabulator:
         )
 
     def _flows(self, rtts: pd.DataFrame) -> pd.DataFrame:
-        starts = {job.name: job.start for job in self._plan.jobs}
+        scenario, starts = self._outline.scenario, {job.name: job.start for job in self._plan.jobs}
         rows = []
         for connection in self._plan.connections:
             name, flow = connection.workload, self._records.flows[connection.id]
-            workload = self._outline.scenario.workloads[name]
+            sending = scenario.senders[connection.sender] if connection.sender else None
+            transport = connection.streams[0].transport
+            roce = transport.settings if isinstance(transport.settings, RoceSettings) else None
             time_s = self._scale.to_seconds(flow.end - starts[name])
             size = self._scale.to_bytes(flow.delivered_bytes)
             rows.append(
                 {
                     "flow": connection.id,
                     "workload": name,
-                    "source": self._label(connection.source),
-                    "destination": self._label(connection.destination),
-                    "transport": workload.transport,
-                    "cc": workload.cc,
-                    "dscp": connection.transport.dscp,
-                    "class": self._outline.classes.class_of[name],
+                    "source": connection.source,
+                    "destination": connection.destination,
+                    "via": connection.hop.via if connection.hop else None,
+                    "transport": sending.transport if sending else SCALE_UP,
+                    "cc": sending.cc if sending else "none",
+                    "streams": len(connection.streams),
+                    "dscp": transport.dscp,
+                    "class": self._outline.classes.class_of.get(connection.sender or "", SCALE_UP),
                     "completed": flow.completed,
-                    "start_s": workload.start,
+                    "start_s": scenario.workloads[name].start,
                     "time_s": time_s if flow.completed else np.nan,
                     "bytes": size,
                     "goodput_bps": size * 8 / time_s if time_s > 0 else 0.0,
                     "data_packets": flow.data_packets,
                     "retransmits": flow.retransmits,
                     "timeouts": flow.timeouts,
+                    "timeout_s": self._scale.to_seconds(roce.timeout) if roce else np.nan,
                     "naks": flow.naks,
                     "cnps": flow.cnps,
                 }
@@ -138,6 +143,38 @@ class Tabulator:
         types = {"workload": "str", "iteration": "int64", "start_s": "float", "time_s": "float"}
         return pd.DataFrame(rows, columns=list(types)).astype(types)
 
+    def _steps(self) -> pd.DataFrame:
+        raw, jobs, seconds = self._series("tasks"), self._plan.jobs, self._scale.to_seconds
+        graphs = {index: job for index, job in enumerate(jobs) if isinstance(job, GraphJob)}
+        tasks = list(zip(raw["job"], raw["step"], raw["rank"], strict=True))
+        columns = {
+            "workload": [graphs[job].name for job, _, _ in tasks],
+            "iteration": raw["iteration"],
+            "step": [graphs[job].steps[step].name for job, step, _ in tasks],
+            "rank": raw["rank"],
+            "gpu": ["{}/{}/{}".format(*graphs[job].places[rank]) for job, _, rank in tasks],
+            "start_s": seconds(raw["start"]),
+            "time_s": seconds(raw["end"] - raw["start"]),
+        }
+        return pd.DataFrame(columns).astype(dict.fromkeys(("workload", "step", "gpu"), "category"))
+
+    def _requests(self) -> pd.DataFrame:
+        raw, seconds = self._series("requests"), self._scale.to_seconds
+        loaded = pd.Series(False, raw.index)
+        for job in self._plan.jobs:
+            if not isinstance(self._outline.scenario.workloads[job.name], Probe):
+                loaded |= raw["made"].between(job.start, self._records.jobs[job.name].end)
+        columns = self._by_flow(raw.rename(columns={"made": "time"}))
+        return pd.DataFrame(
+            {"start_s": columns.pop("time_s")}
+            | columns
+            | {
+                "one_way_s": seconds(raw["arrived"] - raw["made"]),
+                "round_trip_s": seconds(raw["answered"] - raw["made"]),
+                "loaded": loaded,
+            }
+        )
+
     def _queues(self, samples: pd.DataFrame) -> pd.DataFrame:
         plan, records, scale = self._plan, self._records, self._scale
         settled = samples[samples["time_s"] >= self._warmup_s].set_index("time_s")
@@ -150,7 +187,7 @@ class Tabulator:
                 utilization, depth = np.nan, dict.fromkeys(("p50", "p99", "max"), np.nan)
                 if records.at_warmup and window_ns > 0:
                     late = counted.since(records.at_warmup[index]).queues[number]
-                    on_the_wire = late.bytes + late.packets * FRAMING_BYTES
+                    on_the_wire = late.bytes + late.packets * port.overhead
                     utilization = on_the_wire / (port.rate * window_ns / 1e9)
                     if queue.limit:
                         empty = pd.Series(dtype=float)
@@ -171,20 +208,29 @@ class Tabulator:
                 )
         return pd.DataFrame(rows).astype({"circuit": "Int64"})
 
+    def _worst_loss(self, index: int) -> float:
+        wire, changes = self._plan.ports[index].wire, self._plan.changes
+        later = (change.conditions[index].loss for change in changes if index in change.conditions)
+        return float(max([wire.loss if wire else 0, *later]))
+
     def _links(self) -> pd.DataFrame:
         rows = [
             self._describe(port)
             | {
-                "from": self._label(port.node),
-                "to": self._label(port.peer),
+                "from": port.label,
+                "to": port.peer_label,
+                "bus": port.bus,
                 "sent": sum(queue.packets for queue in counted.queues),
                 "queue_drops": sum(queue.drops for queue in counted.queues),
                 "waiting": sum(queue.waiting for queue in counted.queues),
-                "loss": port.wire.loss,
+                "policer_drops": counted.policed,
+                "loss": self._worst_loss(index),
                 "wire_losses": counted.lost,
                 "on_the_wire": counted.on_the_wire,
                 "delivered": counted.delivered,
             }
-            for port, counted in zip(self._plan.ports, self._records.drained, strict=True)
+            for index, (port, counted) in enumerate(
+                zip(self._plan.ports, self._records.drained, strict=True)
+            )
         ]
         return pd.DataFrame(rows).astype({"circuit": "Int64"})

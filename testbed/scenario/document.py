@@ -17,8 +17,9 @@ from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
 from testbed.errors import InputError
 from testbed.scenario.problems import KeyPath, Place
 
-NAMED: tuple[KeyPath, ...] = (("sites",), ("dci",), ("workloads",), ("policy", "classes"))
-"""The mappings whose keys are names."""
+_NAMED = re.compile(
+    r"sites|dci|workloads|policy/classes|sites/[^/]+/(nodes|networks)|workloads/[^/]+/steps"
+)
 
 _MOST_BYTES = 4_000_000
 _MOST_NODES = 200_000
@@ -51,8 +52,13 @@ class Items(list[Any]):
         self.places: list[Place] = []
 
 
+def holds_names(path: KeyPath) -> bool:
+    """Whether the keys of the mapping at `path` are names that users choose."""
+    return bool(_NAMED.fullmatch("/".join(map(str, path))))
+
+
 def fold(key: str, parent: KeyPath) -> str:
-    return key if parent in NAMED else key.lower()
+    return key if holds_names(parent) else key.lower()
 
 
 def locate(tree: Any, path: KeyPath, fallback: Place) -> tuple[Place, KeyPath]:

@@ -1,4 +1,4 @@
-"""Endpoints such as `east/0/1` and `east/*`. A selection never lists its GPUs until iterated."""
+"""Endpoints such as `east/0/1`, `east/*` and `east/storage/0`. A selection is not a list."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 from testbed.scenario.network import Site
 from testbed.scenario.problems import KeyPath, Problem, suggest
+
+Sites = Mapping[str, Site]
 
 _FORM = "Write SITE/SERVER/GPU, counted from 0, with * for all: east/0/1, east/0 or east/*."
 
@@ -19,38 +21,55 @@ class Gpu(NamedTuple):
         return f"{self.site}/{self.server}/{self.gpu}"
 
 
+class Node(NamedTuple):
+    site: str
+    group: str
+    number: int
+
+    def __str__(self) -> str:
+        return f"{self.site}/{self.group}/{self.number}"
+
+
+Endpoint = Gpu | Node
+
+
+class Zone(NamedTuple):
+    """Endpoints that all reach the rest of the network in the same way."""
+
+    site: str
+    network: str
+    group: str = ""
+    """The name of a group of nodes. GPUs have none."""
+
+
 @dataclass(frozen=True)
 class Selection:
     site: str
     servers: range
+    """Or the nodes of `group`."""
     gpus: range
+    group: str = ""
 
     def __len__(self) -> int:
         return len(self.servers) * len(self.gpus)
 
-    def __iter__(self) -> Iterator[Gpu]:
+    def __iter__(self) -> Iterator[Endpoint]:
+        if self.group:
+            return (Node(self.site, self.group, number) for number in self.servers)
+        return self.each_gpu()
+
+    def each_gpu(self) -> Iterator[Gpu]:
         return (Gpu(self.site, server, gpu) for server in self.servers for gpu in self.gpus)
 
-    def overlaps(self, other: "Selection") -> bool:
-        pairs = ((self.servers, other.servers), (self.gpus, other.gpus))
-        return self.site == other.site and all(
-            max(a.start, b.start) < min(a.stop, b.stop) for a, b in pairs
-        )
 
-
-def select(
-    text: str, sites: Mapping[str, Site], path: KeyPath, *, whole_server: bool = False
-) -> Selection:
-    """The GPUs that `text` names. `east/0` is one GPU, or with `whole_server` all of its GPUs."""
+def select(text: str, sites: Sites, path: KeyPath, *, whole_server: bool = False) -> Selection:
+    """What `text` names. `east/0` is one GPU, or with `whole_server` all of that server's."""
     name, *indices = (part.strip() for part in text.split("/"))
     if name not in sites:
         raise Problem(path, f"there is no site '{name}'", suggest(name, sites))
     if len(indices) > 2 or not (indices or whole_server):
         raise Problem(path, f"'{text}' is not an endpoint", _FORM)
-    server, gpu = [*indices, None, None][:2]
-    server = "*" if server is None else server
-    if gpu is None:
-        gpu = "*" if whole_server or server == "*" else "0"
+    site, (first, second) = sites[name], [*indices, None, None][:2]
 
     def span(index: str, count: int, what: str) -> range:
         if index == "*":
@@ -65,5 +84,12 @@ def select(
             )
         return range(int(index), int(index) + 1)
 
-    site = sites[name]
-    return Selection(name, span(server, site.servers, "server"), span(gpu, site.gpus, "GPU"))
+    if site.nodes and first and first[0].isalpha():
+        if first not in site.nodes:
+            raise Problem(path, f"{name} has no nodes '{first}'", suggest(first, site.nodes))
+        nodes = span("*" if second is None else second, site.nodes[first].count, f"{first} node")
+        return Selection(name, nodes, range(1), first)
+    server = "*" if first is None else first
+    if second is None:
+        second = "*" if whole_server or server == "*" else "0"
+    return Selection(name, span(server, site.servers, "server"), span(second, site.gpus, "GPU"))

@@ -1,6 +1,7 @@
 """The base model and the field types that scenarios and policies are built from."""
 
 import re
+from decimal import Decimal
 from typing import Annotated, Any, ClassVar, TypeVar
 
 from pydantic import (
@@ -47,6 +48,17 @@ def _name(text: str) -> str:
     return text
 
 
+def keyword(text: Any) -> Any:
+    """A word in any letter case, with hyphens or spaces for underscores."""
+    return re.sub("[- ]", "_", text.lower()) if isinstance(text, str) else text
+
+
+def whole_number(text: Any) -> Any:
+    """Lets a large count be written as 2M or 3.2e6."""
+    found = re.fullmatch(r"(\d+\.?\d*(?:[eE]\d)?) *([kKM]?)", str(text), re.ASCII)
+    return float(Decimal(found[1]) * {"": 1, "M": 10**6}.get(found[2], 1000)) if found else text
+
+
 def _positive(quantity: _Quantity) -> _Quantity:
     if not (quantity.value if isinstance(quantity, Amount) else quantity) > 0:
         raise ValueError("this cannot be zero. Give a larger value.")
@@ -75,6 +87,8 @@ _AS_TEXT = PlainSerializer(lambda amount: str(amount))
 Name = Annotated[str, AfterValidator(_name)]
 Version = Annotated[int, AfterValidator(_version)]
 Count = Annotated[int, Field(ge=1)]
+Keyword = Annotated[str, BeforeValidator(keyword)]
+Mtu = Annotated[int, Field(ge=576, le=9216)]
 Dscp = Annotated[int, Field(ge=0, le=63)]
 Rate = Annotated[float, PlainValidator(units.rate_bps), POSITIVE, _written_in("bps")]
 RateOrShare = Annotated[Amount, PlainValidator(units.rate_or_share), POSITIVE, _AS_TEXT]
@@ -83,6 +97,7 @@ Period = Annotated[Time, POSITIVE]
 Distance = Annotated[float, PlainValidator(units.distance_m), _written_in("m")]
 Fraction = Annotated[float, PlainValidator(units.fraction), _written_in("%")]
 Size = Annotated[Amount, _size_in("pkt"), _AS_TEXT]
+Message = Annotated[Size, POSITIVE]
 DciSize = Annotated[Amount, _size_in("pkt", "bdp"), _AS_TEXT]
 Share = Annotated[Amount, _size_in("%", "pkt"), _AS_TEXT]
 DciShare = Annotated[Amount, _size_in("%", "pkt", "bdp"), _AS_TEXT]

@@ -14,7 +14,7 @@ from ruamel.yaml import YAML
 
 from testbed.errors import InputError
 from testbed.scenario import document
-from testbed.scenario.document import Table
+from testbed.scenario.document import Items, Table
 from testbed.scenario.fields import Model
 from testbed.scenario.model import Scenario
 from testbed.scenario.problems import KeyPath, Place, Problem, suggest
@@ -44,6 +44,8 @@ class Draft:
             self._start, folder = Place(str(source), 1), Path(source).parent
             self._tree = document.read(Path(source))
 
+        if not isinstance(overrides or {}, Mapping):
+            raise InputError("set must be a dict, as in set={'dci.metro.distance': '40km'}.")
         changes = dict(overrides or {})
         for key in [key for key in changes if key.strip().lower() == "policy"]:
             self._override(key, changes.pop(key))
@@ -91,19 +93,24 @@ class Draft:
     def _override(self, key: str, value: object) -> None:
         place = Place(f"--set {key}={value}")
         path: KeyPath = ()
-        table = self._tree
+        table: Any = self._tree
         *parents, last = (part.strip() for part in key.split("."))
         for part in parents:
-            part = document.fold(part, path)
-            if part not in table:
-                if path in document.NAMED:
-                    raise InputError(f"{place}: there is no '{part}'. {suggest(part, table)}")
-                table.put(part, Table(), place)
-            path, table = (*path, part), table[part]
-            if not isinstance(table, Table):
-                raise InputError(
-                    f"{place}: {_dotted(path)} has no keys inside it. Set it as a whole."
-                )
+            entry = document.fold(part, path)
+            if isinstance(table, Items):
+                if entry not in map(str, range(len(table))):
+                    raise InputError(
+                        f"{place}: {_dotted(path)} has {len(table)} entries. Count them from 0."
+                    )
+                path, table = (*path, int(entry)), table[int(entry)]
+            elif isinstance(table, Table):
+                if entry not in table:
+                    if document.holds_names(path):
+                        raise InputError(f"{place}: there is no '{entry}'. {suggest(entry, table)}")
+                    table.put(entry, Table(), place)
+                path, table = (*path, entry), table[entry]
+        if not isinstance(table, Table):
+            raise InputError(f"{place}: {_dotted(path)} has no keys inside it. Set it as a whole.")
         last = document.fold(last, path)
         if isinstance(value, str):
             if not value.strip():

@@ -1,16 +1,23 @@
 """A whole scenario, and the checks that span its sections."""
 
 import itertools
+from functools import cached_property
 from typing import Annotated, Self
 
 import networkx as nx
 from pydantic import Field, model_validator
 
-from testbed.scenario.fields import Count, Model, Name, Time, Version
+from testbed.scenario.endpoints import Gpu, Zone
+from testbed.scenario.events import Event
+from testbed.scenario.fields import Count, Model, Mtu, Name, Time, Version
 from testbed.scenario.network import Dci, Site
 from testbed.scenario.policy import Policy
 from testbed.scenario.problems import Problem, suggest
-from testbed.scenario.workloads import Flow, Workload
+from testbed.scenario.workloads import Workload
+from testbed.scenario.workloads.pairs import Pairwise
+from testbed.scenario.workloads.placement import Ranked, place
+from testbed.scenario.workloads.sending import Sending
+from topologies.site import GPU_NETWORK
 
 ETHERNET_HEADER_BYTES = 14
 Factor = Annotated[float, Field(ge=1, le=1e6)]
@@ -23,12 +30,12 @@ class ScaleSettings(Model):
 
 
 class Scenario(Model):
-    reserved = ("events", "queues")
+    reserved = ("queues",)
 
     version: Version = Field(examples=["1"])
     seed: Annotated[int, Field(ge=0)] = 1
     scale: ScaleSettings = ScaleSettings()
-    mtu: Annotated[int, Field(ge=576, le=9216)] = 4200
+    mtu: Mtu = 4200
     warmup: Time = 0.0
     sites: dict[Name, Site] = Field(
         min_length=1, examples=["{east: {fabric: single, servers: 2, nic: 400Gbps}}"]
@@ -38,35 +45,64 @@ class Scenario(Model):
     workloads: dict[Name, Workload] = Field(
         min_length=1, examples=["{copy: {kind: flow, from: east/0, to: east/1, size: 64MB}}"]
     )
+    events: list[Event] = Field(default_factory=list)
+    detection: Time = 1e-3
 
     @property
     def frame_bytes(self) -> int:
         """The largest frame, which is also the unit `pkt`."""
         return self.mtu + ETHERNET_HEADER_BYTES
 
-    def site_graph(self) -> "nx.MultiGraph[str]":
-        """Sites joined by DCIs. Each edge's key is its DCI's name."""
+    @cached_property
+    def ranks(self) -> dict[str, list[Gpu]]:
+        """The GPU of each rank, for the workloads that have ranks."""
+        jobs = {name: job for name, job in self.workloads.items() if isinstance(job, Ranked)}
+        return place(jobs, self.sites, self.seed)
+
+    @cached_property
+    def senders(self) -> dict[str, Sending]:
+        """The ways of sending that are in use: each workload's, and as `NAME.dci` its DCI block."""
+        names = (self.sender(name, *pair) for name in self.workloads for pair in self.zones(name))
+        ways: dict[str, Sending | None] = {**self.workloads}
+        ways |= {f"{name}.dci": workload.dci for name, workload in self.workloads.items()}
+        return {name: way for name in names if (way := ways[name])}
+
+    def sender(self, workload: str, one: Zone, other: Zone) -> str:
+        crosses = one.site != other.site and self.workloads[workload].dci
+        return f"{workload}.dci" if crosses else workload
+
+    def zones(self, name: str) -> list[tuple[Zone, Zone]]:
+        """The pairs of places that a workload may connect."""
+        if isinstance(workload := self.workloads[name], Pairwise):
+            return [workload.zones(self.sites, ("workloads", name))]
+        sites = [gpu.site for gpu in self.ranks[name]]
+        zones = [Zone(site, GPU_NETWORK) for site in dict.fromkeys(sites)]
+        inside = [(zone, zone) for zone in zones if sites.count(zone.site) > 1]
+        return inside + list(itertools.combinations(zones, 2))
+
+    def site_graph(self, network: str) -> "nx.MultiGraph[str]":
+        """Sites joined by the DCIs of one network. Each edge's key is its DCI's name."""
         graph: nx.MultiGraph[str] = nx.MultiGraph()
         graph.add_nodes_from(self.sites)
         for name, dci in self.dci.items():
-            graph.add_edge(dci.between[0], dci.between[1], key=name)
+            if dci.network == network:
+                graph.add_edge(dci.between[0], dci.between[1], key=name)
         return graph
 
-    def sites_of(self, workload: str) -> list[str]:
-        selections = self.workloads[workload].selections(self.sites, ("workloads", workload))
-        return list(dict.fromkeys(selection.site for selection in selections))
+    def has_border(self, site: str) -> bool:
+        return any(site in dci.between and dci.network == GPU_NETWORK for dci in self.dci.values())
 
     @model_validator(mode="after")
     def _references_hold(self) -> Self:
         self._check_dcis()
-        graph = self.site_graph()
         for name in self.workloads:
-            for one, other in itertools.pairwise(self.sites_of(name)):
-                if not nx.has_path(graph, one, other):
+            for one, other in self.zones(name):
+                if not nx.has_path(self.site_graph(one.network), one.site, other.site):
+                    side = "" if one.network == GPU_NETWORK else f" and network: {one.network}"
                     raise Problem(
                         ("workloads", name),
-                        f"no DCI leads from {one} to {other}",
-                        f"Add one under dci, with between: [{one}, {other}].",
+                        f"no DCI leads from {one.site} to {other.site}",
+                        f"Add one under dci, with between: [{one.site}, {other.site}]{side}.",
                     )
             self._check_until(name)
         return self
@@ -77,22 +113,28 @@ class Scenario(Model):
             for site in dci.between:
                 if site not in self.sites:
                     raise Problem(path, f"there is no site '{site}'", suggest(site, self.sites))
+                networks = (GPU_NETWORK, *(self.sites[site].networks or ()))
+                if dci.network not in networks:
+                    cause = f"{site} has no network '{dci.network}'"
+                    raise Problem(("dci", name, "network"), cause, suggest(dci.network, networks))
             if dci.between[0] == dci.between[1]:
                 raise Problem(path, "both ends are the same site", "Name two different sites.")
-        joined = {site for dci in self.dci.values() for site in dci.between}
+            if dci.mtu and dci.mtu > self.mtu:
+                cause = f"it would have no effect, because hosts have an MTU of {self.mtu}"
+                raise Problem(("dci", name, "mtu"), cause, "Lower it, or raise the scenario's mtu.")
         for name, settings in self.sites.items():
-            if settings.border and name not in joined:
+            if settings.border and not self.has_border(name):
                 cause = "it has no effect, because no DCI ends here"
                 raise Problem(("sites", name, "border"), cause, "Remove it, or add a DCI.")
 
     def _check_until(self, name: str) -> None:
         chain = [name]
-        while isinstance(flow := self.workloads[chain[-1]], Flow) and flow.until:
+        while isinstance(last := self.workloads[chain[-1]], Pairwise) and last.until:
             path = ("workloads", chain[-1], "until")
-            if flow.until not in self.workloads:
-                cause = f"there is no workload '{flow.until}'"
-                raise Problem(path, cause, suggest(flow.until, self.workloads))
-            if flow.until in chain:
-                cause = f"it would never end: {' waits for '.join([*chain, flow.until])}"
-                raise Problem(path, cause, "Give one of them a size or a duration.")
-            chain.append(flow.until)
+            if last.until not in self.workloads:
+                cause = f"there is no workload '{last.until}'"
+                raise Problem(path, cause, suggest(last.until, self.workloads))
+            if last.until in chain:
+                cause = f"it would never end: {' waits for '.join([*chain, last.until])}"
+                raise Problem(path, cause, f"Give one of them a {last.endings[0]} or a duration.")
+            chain.append(last.until)

@@ -75,6 +75,10 @@ class TrafficClass(Treatment):
     dscp: Annotated[list[Dscp], ONE_OR_MANY, Field(min_length=1)] = Field(examples=["26"])
     dci: DciTreatment | None = None
 
+    @property
+    def marks(self) -> bool:
+        return bool(self.ecn or self.on_dci().ecn)
+
     def on_dci(self) -> Treatment:
         changes = {key: value for key, value in self.dci or () if value is not None}
         if "weight" in changes:

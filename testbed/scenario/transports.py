@@ -1,7 +1,7 @@
-"""The settings of a workload's NIC: RoCE's reliability, and DCQCN."""
+"""The settings of a workload's NIC: RoCE's reliability, DCQCN, and TCP's sockets."""
 
 from fractions import Fraction as Ratio
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
@@ -10,12 +10,14 @@ from testbed.scenario.fields import (
     POSITIVE,
     Count,
     Fraction,
+    Message,
     Model,
     Period,
     Rate,
-    Size,
     Time,
+    keyword,
 )
+from testbed.scenario.problems import Problem
 
 
 def _ratio(value: Any) -> float:
@@ -25,10 +27,36 @@ def _ratio(value: Any) -> float:
         raise ValueError(f"'{value}' is not a number. Write it as 0.004 or 1/256.") from None
 
 
+Parallel = Annotated[Count, Field(le=128)]
+
+
 class Roce(Model):
     timeout: Period | None = None
     retries: Annotated[int, Field(ge=0, le=16)] = 7
     ack_every: Count = 16
+    recovery: Annotated[Literal["go_back_n", "selective_repeat"], BeforeValidator(keyword)]
+    window: Message | None = None
+    queue_pairs: Parallel | None = None
+    spray: bool = False
+
+    @model_validator(mode="before")
+    @classmethod
+    def _recovery_that_suits(cls, data: Any) -> Any:
+        if not isinstance(data, dict):
+            return data
+        sprays = str(data.get("spray")).lower() in ("true", "yes", "on", "1", "t", "y")
+        return {"recovery": "selective_repeat" if sprays else "go_back_n", **data}
+
+    @model_validator(mode="after")
+    def _spraying_tolerates_reordering(self) -> Self:
+        if self.spray and self.recovery == "go_back_n":
+            cause = "spraying reorders packets, which go-back-N takes for loss"
+            raise Problem(("recovery",), cause, "Use selective_repeat.")
+        return self
+
+
+class Tcp(Model):
+    sockets: Parallel | None = None
 
 
 _COLUMNS = "nvidia", "paper"
@@ -55,7 +83,7 @@ class Dcqcn(Model):
     cnp_interval: Time
     alpha_timer: Period
     increase_timer: Period
-    byte_counter: Annotated[Size, POSITIVE]
+    byte_counter: Message
     fast_recovery_steps: Annotated[int, Field(ge=0)]
     additive_increase: Rate
     hyper_increase: Rate

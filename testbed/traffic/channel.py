@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 ENDLESS = 2**62
@@ -66,3 +66,20 @@ class Channel(ABC):
     def distortion(self) -> str | None:
         """How the emulator got in this connection's way, if it did."""
         return None
+
+
+class Carrier(Channel):
+    """A channel that is one queue pair or one socket."""
+
+    @abstractmethod
+    def sent_bytes(self) -> int:
+        """How far into its messages the sender has ever got."""
+
+    @abstractmethod
+    def route(self, out: Sequence[int], back: Sequence[int]) -> None:
+        """Which ports of the sender still lead to the receiver, and which of the receiver back."""
+
+
+def pick_port(home: int, usable: Sequence[int], turn: int) -> int:
+    """Traffic leaves its own plane only when that is of no use."""
+    return home if home in usable or not usable else usable[turn % len(usable)]

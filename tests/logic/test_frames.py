@@ -10,6 +10,7 @@ TEMPLATES = layers.templates()
 macs = st.binary(min_size=6, max_size=6).map(lambda mac: mac.hex(":"))
 ips = st.ip_addresses(v=4).map(str)
 psns = st.integers(0, frames.PSN_MASK)
+flag_bytes = st.sampled_from([0, frames.ACK_REQUEST, frames.ACK_REQUEST | 5])
 addresses = st.builds(
     Address, macs, macs, ips, ips, st.integers(0, 255), st.integers(0, 65535), psns
 )
@@ -20,15 +21,15 @@ def whole(frame):
     return headers + bytes(zeros) + icrc.to_bytes(4, "little")
 
 
-@given(addresses, st.sampled_from(frames.OPCODES[:4]), psns, st.booleans(), st.integers(1, 4096))
-def test_data_frames_equal_scapys_and_read_back(address, opcode, psn, request, length):
-    fast = whole(Framer(TEMPLATES, address).data(opcode, psn, request, length, 123_456))
-    options = {"psn": psn, "ack_request": request, "payload_bytes": length, "write_bytes": 123_456}
+@given(addresses, st.sampled_from(frames.OPCODES[:4]), psns, flag_bytes, st.integers(1, 4096))
+def test_data_frames_equal_scapys_and_read_back(address, opcode, psn, flags, length):
+    fast = whole(Framer(TEMPLATES, address).data(opcode, psn, flags, length, 123_456))
+    options = {"psn": psn, "flags": flags, "payload_bytes": length, "write_bytes": 123_456}
     assert fast == bytes(layers.frame(address, opcode, **options))
 
-    tos, ip_length, read_opcode, pad, queue_pair, word, _ = frames.FIELDS.unpack_from(fast)
+    tos, ip_length, port, read_opcode, pad, queue_pair, word, _ = frames.FIELDS.unpack_from(fast)
     assert (tos, read_opcode, queue_pair) == (address.tos, opcode, address.queue_pair)
-    assert (word & frames.PSN_MASK, word >= frames.ACK_REQUEST) == (psn, request)
+    assert (port, word & frames.PSN_MASK, word >> 24) == (address.source_port, psn, flags)
     assert frames.payload_bytes(ip_length, opcode, pad) == length
 
 

@@ -23,11 +23,16 @@ def test_shrink_and_dilation_divide_and_multiply_what_they_should():
     def measures(shrink, dilation):
         scale = {"shrink": shrink, "dilation": dilation}
         plan = plan_of(STORM, set={"scale": scale, "dci.metro.loss": "1e-6"})
-        port, dcqcn = dci_port(plan), plan.connections[0].transport.settings.dcqcn
+        port, dcqcn = dci_port(plan), plan.streams[0].transport.settings.dcqcn
         queue = port.queues[1]
         return {
             "rates": [port.rate, dcqcn.additive_increase],
-            "sizes": [queue.limit, queue.marking.min, plan.jobs[0].size, dcqcn.byte_counter],
+            "sizes": [
+                queue.limit,
+                queue.marking.min,
+                plan.jobs[0].steps[0].work.size,
+                dcqcn.byte_counter,
+            ],
             "times": [port.wire.delay, plan.jobs[0].start, dcqcn.increase_timer],
             "loss": [port.wire.roce_data_loss],
         }
@@ -94,13 +99,13 @@ def test_one_scenario_runs_under_any_policy():
 )
 def test_roce_takes_the_largest_path_mtu_that_fits(mtu, path_mtu):
     plan = plan_of(dumbbell({"w": flow(size="1MB")}, mtu=mtu))
-    assert plan.connections[0].transport.settings.path_mtu == path_mtu
+    assert plan.streams[0].transport.settings.path_mtu == path_mtu
 
 
 def test_the_roce_timeout_is_above_the_round_trip_with_full_queues():
     plan = plan_of(dumbbell({"w": flow(size="1MB")}, dci={"distance": "100km", "buffer": "2bdp"}))
     worst_s = 1e-3 + 2 * 2e-3 + 2 * 16e6 * 8 / 400e9
-    timeout_s = plan.scale.to_seconds(plan.connections[0].transport.settings.timeout)
+    timeout_s = plan.scale.to_seconds(plan.streams[0].transport.settings.timeout)
     assert worst_s < timeout_s < 1.5 * worst_s
 
 

@@ -15,12 +15,13 @@ def links():
         ["s>b", "switch", "s", "b", 87, 10, 3, 0.05, 5, 2, 80],
         ["b>s", "nic", "b", "s", 0, 0, 0, 0, 0, 0, 0],
     ]
-    return pd.DataFrame(rows, columns=[*columns, "wire_losses", "on_the_wire", "delivered"])
+    table = pd.DataFrame(rows, columns=[*columns, "wire_losses", "on_the_wire", "delivered"])
+    return table.assign(policer_drops=0, bus=None)
 
 
 def test_the_books_balance():
     totals = {"sent": 100, "delivered": 80, "queue_drops": 10, "wire_losses": 5, "in_flight": 5}
-    assert account(links()) == (totals | {"unexplained": 0}, [])
+    assert account(links()) == (totals | {"policer_drops": 0, "unexplained": 0}, [])
 
 
 @pytest.mark.parametrize(

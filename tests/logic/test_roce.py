@@ -5,15 +5,16 @@ import heapq
 import itertools
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from testbed.plan.model import DcqcnSettings, RoceSettings
 from testbed.traffic.roce import frames
 from testbed.traffic.roce.control import NEVER, RateControl
 from testbed.traffic.roce.dcqcn import Dcqcn
-from testbed.traffic.roce.frames import ACK_SYNDROME, NAK_SYNDROME, PSN_MASK
+from testbed.traffic.roce.frames import ACK_REQUEST, ACK_SYNDROME, NAK_SYNDROME, PSN_MASK
 from testbed.traffic.roce.receiver import Notifier, Receiver
+from testbed.traffic.roce.selective import SelectiveReceiver, SelectiveSender
 from testbed.traffic.roce.sender import Sender
 
 MTU = 918  # so that a packet is 1000 bytes on the wire,
@@ -23,8 +24,9 @@ ROCE = RoceSettings(MTU, TIMEOUT, retries=7, ack_every=4, cnp_dscp=48, dcqcn=Non
 DCQCN = DcqcnSettings(1 / 4, 50, 1000, 10**6, 10**9, 2, 1e6, 1e7, 1e6, 0.5, clamp_target=True)
 
 
-def sender_with(*messages, control=None, first_psn=0, **settings):
-    sender = Sender(dataclasses.replace(ROCE, **settings), control or RateControl(RATE), first_psn)
+def sender_with(*messages, control=None, first_psn=0, **changes):
+    kind = SelectiveSender if changes.get("selective") else Sender
+    sender = kind(dataclasses.replace(ROCE, **changes), control or RateControl(RATE), first_psn)
     for size in messages:
         sender.post(size)
     return sender
@@ -33,18 +35,18 @@ def sender_with(*messages, control=None, first_psn=0, **settings):
 def send(sender, now, most=100):
     """Take packets, let them leave at once, and return their PSNs."""
     packets = sender.take(now, NEVER, most)
-    for _, _, psn, request, _, _ in packets:
-        sender.on_departure(now, psn & PSN_MASK, request)
+    for _, _, psn, flags, _, _ in packets:
+        sender.on_departure(now, psn & PSN_MASK, flags, (0, 0))
     return [packet[2] for packet in packets]
 
 
 def test_a_message_becomes_first_middle_and_last():
     packets = sender_with(2 * MTU + 5, 7).take(0, NEVER, 100)
     assert [packet[1:] for packet in packets] == [
-        (frames.WRITE_FIRST, 0, False, MTU, 2 * MTU + 5),
-        (frames.WRITE_MIDDLE, 1, False, MTU, 2 * MTU + 5),
-        (frames.WRITE_LAST, 2, True, 5, 2 * MTU + 5),
-        (frames.WRITE_ONLY, 3, True, 7, 7),
+        (frames.WRITE_FIRST, 0, 0, MTU, 2 * MTU + 5),
+        (frames.WRITE_MIDDLE, 1, 0, MTU, 2 * MTU + 5),
+        (frames.WRITE_LAST, 2, ACK_REQUEST, 5, 2 * MTU + 5),
+        (frames.WRITE_ONLY, 3, ACK_REQUEST, 7, 7),
     ]
 
 
@@ -52,7 +54,7 @@ def test_a_gap_draws_one_nak_and_then_silence():
     receiver = Receiver(0)
 
     def arrive(psn):
-        reply = receiver.on_data(frames.WRITE_MIDDLE, psn, True, MTU)
+        reply = receiver.on_data(frames.WRITE_MIDDLE, psn, ACK_REQUEST, MTU)
         return reply and reply[:2]
 
     assert arrive(0) == (0, ACK_SYNDROME)
@@ -67,7 +69,7 @@ def test_a_gap_draws_one_nak_and_then_silence():
 def test_a_nak_goes_back_n():
     sender = sender_with(8 * MTU)
     assert send(sender, 0, most=6) == [0, 1, 2, 3, 4, 5]
-    sender.on_nak(50, 2)
+    sender.on_nak(50, 2, 0)
     assert send(sender, 50) == [2, 3, 4, 5, 6, 7]
     assert sender.on_ack(90, 7) == 40
     assert (sender.retransmits, sender.acknowledged_bytes, sender.deadline) == (4, 8 * MTU, NEVER)
@@ -97,7 +99,7 @@ def test_the_timeout_waits_until_a_packet_has_left_the_nic():
     sender = sender_with(MTU)
     sender.take(0, NEVER, 1)
     assert sender.deadline == NEVER
-    sender.on_departure(5 * TIMEOUT, 0, True)
+    sender.on_departure(5 * TIMEOUT, 0, ACK_REQUEST, (0, 0))
     assert sender.deadline == 6 * TIMEOUT
 
 
@@ -114,12 +116,21 @@ def test_after_a_cut_the_schedule_is_the_same_whatever_was_already_with_the_nic(
     st.lists(st.integers(1, 6 * MTU), min_size=1, max_size=5),
     st.sampled_from([0, PSN_MASK - 5]),
     st.lists(st.none() | st.integers(1000, 3 * TIMEOUT), max_size=60),
+    st.booleans(),
+    st.none() | st.integers(MTU, 5 * MTU),
+    st.integers(1, 3),
 )
-def test_each_byte_arrives_once_under_any_loss_and_reordering(messages, first_psn, fates):
+@settings(max_examples=400)
+def test_each_byte_arrives_once_under_any_loss_and_reordering(
+    messages, first_psn, fates, selective, window, lanes
+):
     """A packet's fate is its delay, or None to be lost. When fates run out the link is good."""
-    sender = sender_with(*messages, first_psn=first_psn, retries=len(fates))
-    receiver, fate = Receiver(first_psn), itertools.chain(fates, itertools.repeat(1000))
-    wire, order, accepted, now = [], itertools.count(), [], 0
+    options = {"retries": len(fates), "selective": selective, "window": window}
+    sender = sender_with(*messages, first_psn=first_psn, **options)
+    receiver = (SelectiveReceiver if selective else Receiver)(first_psn)
+    fate = itertools.chain(fates, itertools.repeat(1000))
+    wire, order, now = [], itertools.count(), 0
+    arrived, sizes = set(), [min(MTU, m - at) for m in messages for at in range(0, m, MTU)]
 
     def transmit(*packet):
         if delay := next(fate):
@@ -127,25 +138,68 @@ def test_each_byte_arrives_once_under_any_loss_and_reordering(messages, first_ps
 
     while now != NEVER:
         sender.on_time(now)
-        for _, opcode, psn, request, length, _ in sender.take(now, NEVER, 100):
-            sender.on_departure(now, psn & PSN_MASK, request)
-            transmit(opcode, psn, request, length)
+        for _, opcode, psn, flags, length, _ in sender.take(now, NEVER, 100):
+            assert length == sizes[psn - first_psn]
+            sender.on_departure(now, psn & PSN_MASK, flags, (0, next(order) % lanes))
+            transmit(opcode, psn, flags, length)
+        assert sender.sent_bytes - sender.acknowledged_bytes <= (window or NEVER)
         if not wire or sender.deadline < wire[0][0]:
             now = sender.deadline
             continue
         now, _, packet = heapq.heappop(wire)
         if len(packet) == 3:
-            (sender.on_nak if packet[1] == NAK_SYNDROME else sender.on_ack)(now, packet[0])
+            hear(sender, now, *packet)
             continue
-        opcode, psn, request, length = packet
-        before = receiver.delivered_bytes
-        if reply := receiver.on_data(opcode, psn & PSN_MASK, request, length):
+        opcode, psn, flags, length = packet
+        arrived.add(psn - first_psn)
+        if reply := receiver.on_data(opcode, psn & PSN_MASK, flags, length):
             transmit(*reply)
-        if receiver.delivered_bytes > before:
-            accepted.append(psn)
+        # What is delivered is always a whole number of packets from the start, all of which came.
+        unbroken = itertools.takewhile(arrived.__contains__, range(len(sizes)))
+        assert receiver.delivered_bytes in itertools.accumulate(
+            (sizes[i] for i in unbroken), initial=0
+        )
 
-    assert accepted == list(range(first_psn, first_psn + sum(-(-size // MTU) for size in messages)))
+    assert receiver.writes == len(messages)
     assert receiver.delivered_bytes == sender.acknowledged_bytes == sum(messages)
+
+
+def hear(sender, now, psn, syndrome, number):
+    return sender.on_nak(now, psn, number) if syndrome == NAK_SYNDROME else sender.on_ack(now, psn)
+
+
+def test_selective_repeat_tells_loss_from_reordering_and_resends_only_the_loss():
+    sender, receiver = sender_with(6 * MTU, selective=True), SelectiveReceiver(0)
+    packets = sender.take(0, NEVER, 100)
+    for _, _, psn, flags, *_ in packets:
+        sender.on_departure(0, psn, flags, (psn % 2, 0))  # even packets take one lane, odd another
+
+    def arrive(psn):
+        _, opcode, _, flags, length, _ = packets[psn]
+        hear(sender, 10, *receiver.on_data(opcode, psn, flags, length))
+        return send(sender, 10)
+
+    assert arrive(1) == arrive(3) == []  # 0 and 2 may only be late
+    assert arrive(2) == [0]
+    assert arrive(4) == arrive(5) == arrive(0) == []
+    assert (sender.retransmits, receiver.delivered_bytes, sender.deadline) == (1, 6 * MTU, NEVER)
+
+
+def test_a_window_holds_the_sender_until_it_is_acknowledged():
+    sender = sender_with(100 * MTU, window=3 * MTU + 10)
+    assert send(sender, 0) == [0, 1, 2]
+    assert sender.next_departure == NEVER
+    assert sender.on_ack(40, 2) == 40  # the packet that filled the window asked for this
+    assert send(sender, 40) == [3, 4, 5]
+
+
+def test_without_a_route_nothing_is_sent_and_the_retries_run_out():
+    sender, now = sender_with(MTU, retries=2), 0
+    sender.routed = False
+    while not sender.gave_up:
+        assert send(sender, now) == []
+        sender.on_time(now := sender.deadline)
+    assert now == 7 * TIMEOUT
 
 
 def test_dcqcn_cuts_then_recovers_fast_then_additively():

@@ -25,7 +25,7 @@ def leaves(site):
 
 def paths(fabric, source, destination):
     """Every sequence of nodes that the rules allow between two labelled hosts."""
-    tables = pipeline.rules(Network.from_json({"switches": fabric.wiring()}))
+    tables = pipeline.rules(Network.from_json(fabric.wiring()))
     hosts = {label(fabric, host): host for host in fabric.hosts()}
     address = ip_address(fabric.nodeInfo(hosts[destination])["ip"].split("/")[0])
 

@@ -181,7 +181,7 @@ def test_in_ranks_a_server_means_all_its_gpus(save):
     def ranks(*names):
         ring = {"kind": "all_reduce", "size": "1MB", "ranks": names}
         scenario = Draft(save(TEXT), {"workloads.copy": ring}).validate()
-        return list(map(str, scenario.workloads["copy"].gpus(scenario.sites)))
+        return list(map(str, scenario.ranks["copy"]))
 
     assert ranks("west/1", "east/0/1") == ["west/1/0", "west/1/1", "east/0/1"]
     with pytest.raises(testbed.InputError, match="share a GPU"):

@@ -56,7 +56,7 @@ def tiny_backlog(*paths):
 
 
 def tiny_rings(*paths):
-    nic.NicSockets = lambda host, slots: nic_sockets.NicSockets(host, 1)
+    nic.NicSockets = lambda host, port, slots: nic_sockets.NicSockets(host, port, 1)
     main(*paths)
 
 
@@ -93,9 +93,9 @@ def receiver_without_ecn(*paths):
     network._TCP_SETTINGS["tcp_ecn"] = 0
     original = tcp.TcpChannel._open
 
-    def plain_listener(self, host, port):
-        sock = original(self, host, port)
-        if port == self._connection.destination_port:
+    def plain_listener(self, host, address):
+        sock = original(self, host, address)
+        if address[1] == self._stream.destination_port:
             sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_CONGESTION, b"reno")
         return sock
 
@@ -113,7 +113,7 @@ def dying_controller(*paths):
 
 def refused_rule(*paths):
     def break_a_route(wiring, _):
-        switch = wiring["s1"]
+        switch = wiring["switches"]["s1"]
         switch["hosts"] = {str(2**31): address for address in switch["hosts"].values()}
 
     _around(Fabric, "wiring", after=break_a_route)
@@ -141,7 +141,7 @@ def inspection(directory, scratch):
     def before_ovs(_, name, *__):
         seen.setdefault("uptime_at_start", {})[name] = time.monotonic()
 
-    def after_accept(_, channel):
+    def after_accept(_, channel, __):
         info = channel._sender.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, 80)
         seen["rto_us"], seen["rtt_us"] = struct.unpack_from("8xI56xI", info)
 

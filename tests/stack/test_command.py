@@ -33,7 +33,17 @@ def test_a_run_directory_describes_itself_and_can_be_run_again(tmp_path, run):
     assert "1.322 ms" in done.stdout
     assert str(out) in done.stdout
 
-    tables = "flows iterations queues links queue_samples sender_samples rtts".split()  # noqa: SIM905
+    tables = [
+        "flows",
+        "iterations",
+        "queues",
+        "links",
+        "queue_samples",
+        "sender_samples",
+        "rtts",
+        "steps",
+        "requests",
+    ]
     files = {"summary.json", "scenario.yaml", "logs", *(f"{name}.parquet" for name in tables)}
     assert {path.name for path in out.iterdir()} == files
     summary = json.loads((out / "summary.json").read_text())

@@ -1,34 +1,78 @@
-"""Ring all-reduce: a reduce-scatter and then an all-gather, each of n − 1 steps."""
+"""Collectives over a ring, which visits each site and each server once."""
 
-from collections.abc import Iterator, Sequence
+import itertools
+from collections.abc import Callable, Iterator, Sequence
 
-from testbed.traffic.collectives.steps import Algorithm, Receive, Send, Step
+from testbed.traffic.collectives.steps import Algorithm, Receive, Send, Span, Step, part
 
 
-class RingAllReduce(Algorithm):
-    """The ring visits each site once, and a site's ranks in their own order."""
+def circulate(
+    ring: Sequence[int], position: int, owned: Callable[[int], Span], *, reduce: bool
+) -> Iterator[Step]:
+    """A reduce-scatter that leaves `owned(p)` summed at position p, or an all-gather from there."""
+    count = len(ring)
+    after, before = ring[(position + 1) % count], ring[position - 1]
+    for step in range(reduce, count - 1 + reduce):
+        yield Send(after, *owned((position - step) % count))
+        yield Receive(before, *owned((position - step - 1) % count), reduce)
 
-    def __init__(self, rank_sites: Sequence[str], size: int) -> None:
-        super().__init__(rank_sites, size)
-        sites = list(dict.fromkeys(rank_sites))
-        self._ring = sorted(range(len(rank_sites)), key=lambda rank: sites.index(rank_sites[rank]))
-        self._position = {rank: position for position, rank in enumerate(self._ring)}
 
-    def steps(self, rank: int) -> Iterator[Step]:
-        count, position = len(self._ring), self._position[rank]
-        after, before = self._ring[(position + 1) % count], self._ring[position - 1]
-        for step in range(2 * (count - 1)):
-            yield Send(after, *self._chunk(position - step))
-            yield Receive(before, *self._chunk(position - step - 1), reduce=step < count - 1)
+class _Ring(Algorithm):
+    """Rank r owns part r of the buffer."""
+
+    phases: tuple[bool, ...]
+    """For each pass round the ring, whether it reduces."""
+
+    def steps(self, rank: int, strand: int) -> Iterator[Step]:
+        ring, whole = self.layout.ring, (0, self.size)
+        for reduce in self.phases:
+            yield from circulate(
+                ring,
+                self.layout.position[rank],
+                lambda position: part(whole, ring[position], self.ranks),
+                reduce=reduce,
+            )
 
     def pairs(self) -> Iterator[tuple[int, int]]:
-        return zip(self._ring, self._ring[1:] + self._ring[:1], strict=True)
+        ring = self.layout.ring
+        return zip(ring, ring[1:] + ring[:1], strict=True)
 
     @property
     def total_bytes(self) -> int:
-        return 2 * (len(self._ring) - 1) * self.size
+        return len(self.phases) * (self.ranks - 1) * self.size
 
-    def _chunk(self, index: int) -> tuple[int, int]:
-        count = len(self._ring)
-        index %= count
-        return self.size * index // count, self.size * (index + 1) // count
+    @property
+    def largest_message(self) -> float:
+        return self.size / self.ranks
+
+
+class RingAllReduce(_Ring):
+    phases = True, False
+
+
+class RingReduceScatter(_Ring):
+    phases = (True,)
+
+
+class RingAllGather(_Ring):
+    phases = (False,)
+
+
+class RingBroadcast(Algorithm):
+    """From rank 0, round its site and then through the others."""
+
+    pipelined = True
+
+    def steps(self, rank: int, strand: int) -> Iterator[Step]:
+        first, *others = self.layout.site_rings
+        root = first.index(0)
+        chain = [*first[root:], *first[:root], *itertools.chain(*others)]
+        position = chain.index(rank)
+        if position:
+            yield Receive(chain[position - 1], 0, self.size, reduce=False)
+        if position + 1 < self.ranks:
+            yield Send(chain[position + 1], 0, self.size)
+
+    @property
+    def total_bytes(self) -> int:
+        return (self.ranks - 1) * self.size

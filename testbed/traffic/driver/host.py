@@ -1,5 +1,6 @@
-"""What the driver needs to know about a host."""
+"""What the driver needs to know about a host's ports on one network."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from testbed.linux.namespace import Namespace
@@ -8,10 +9,19 @@ SO_SNDBUFFORCE, SO_RCVBUFFORCE = 32, 33
 
 
 @dataclass(frozen=True)
-class Host:
-    namespace: Namespace
+class HostPort:
     interface: str
     ip: str
+    exit: tuple[Namespace, str]
+    """Where its frames are seen once nothing in the host holds them any more."""
+
+
+@dataclass(frozen=True)
+class Host:
+    namespace: Namespace
     mac: str
+    ports: tuple[HostPort, ...]
     rate: int
-    """Its NIC's line rate, in emulated bytes per second."""
+    """The line rate of each port, in emulated bytes per second."""
+    steer: Callable[[int, str, int], None]
+    """Makes the kernel send from one port's address, to an address, through another port."""

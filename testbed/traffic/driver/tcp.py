@@ -4,18 +4,19 @@ import os
 import select
 import socket
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from testbed.errors import RunError
 from testbed.linux.namespace import sysctl
-from testbed.plan.model import Connection, TcpSettings
-from testbed.traffic.channel import Channel, Counts, SenderState
+from testbed.plan.model import Stream, TcpSettings
+from testbed.traffic.channel import Carrier, Counts, SenderState, pick_port
 from testbed.traffic.driver.host import SO_RCVBUFFORCE, SO_SNDBUFFORCE, Host
 from testbed.traffic.driver.loop import Loop
 
 _CHUNK_BYTES = 2**20
 _USES_ECN = 8
+_HEADER_BYTES = 40  # IP and TCP, without options
 _DISCARDED = bytearray(4 * _CHUNK_BYTES)  # never written to: MSG_TRUNC only counts
 
 
@@ -34,10 +35,12 @@ class _Info(NamedTuple):
     busy_us: int
     receiver_limited_us: int
     buffer_limited_us: int
+    sent: int
+    resent: int
     timeouts: int
 
 
-_INFO = struct.Struct("5xB10xI48xI8xI16xIQ8xQQ20xI8xQQQ48xH")
+_INFO = struct.Struct("5xB10xI48xI8xI16xIQ8xQQ20xI8xQQQ8xQQ24xH")
 
 
 def _info(sock: socket.socket) -> _Info:
@@ -53,37 +56,40 @@ def open_zeros() -> int:
     return zeros
 
 
-class TcpChannel(Channel):
+class TcpChannel(Carrier):
     def __init__(
         self,
-        connection: Connection,
+        stream: Stream,
         source: Host,
         destination: Host,
         loop: Loop,
         zeros: int,
-        on_rtt: Callable[[int, int, int], None],
+        on_rtt: Callable[[int, int], None],
     ) -> None:
         """Starts the handshake. Call `accept` once it has had time to finish."""
         super().__init__()
-        assert isinstance(connection.transport.settings, TcpSettings)
-        self._connection = connection
-        self._settings = connection.transport.settings
+        assert isinstance(stream.transport.settings, TcpSettings)
+        self._stream, self._settings = stream, stream.transport.settings
+        self._source, self._destination = source, destination
+        (self._lane,) = stream.lanes
+        near = source.ports[self._lane.source].ip, stream.source_port
+        far = destination.ports[self._lane.destination].ip, stream.destination_port
         self._loop, self._zeros, self._on_rtt = loop, zeros, on_rtt
         self._unwritten = self._read_bytes = self._low_water = self._sampled_bytes = 0
         self._writing = False
         self._final: tuple[_Info, _Info] | None = None
 
-        self._receiver = self._open(destination, connection.destination_port)
+        self._receiver = self._open(destination, far)
         self._receiver.listen(1)
-        self._sender = self._open(source, connection.source_port)
+        self._sender = self._open(source, near)
         with source.namespace.entered():
-            sysctl("net.ipv4.tcp_ecn", 1 if connection.transport.ecn else 2)
-            self._sender.connect_ex((destination.ip, connection.destination_port))
+            sysctl("net.ipv4.tcp_ecn", 1 if stream.transport.ecn else 2)
+            self._sender.connect_ex(far)
 
-    def _open(self, host: Host, port: int) -> socket.socket:
+    def _open(self, host: Host, address: tuple[str, int]) -> socket.socket:
         with host.namespace.entered():
             sock = socket.socket(socket.AF_INET, socket.SOCK_STREAM | socket.SOCK_NONBLOCK)
-        sock.setsockopt(socket.IPPROTO_IP, socket.IP_TOS, self._connection.transport.dscp << 2)
+        sock.setsockopt(socket.IPPROTO_IP, socket.IP_TOS, self._stream.transport.dscp << 2)
         sock.setsockopt(socket.SOL_SOCKET, socket.SO_PRIORITY, 0)  # setting the TOS changed it
         sock.setsockopt(socket.SOL_SOCKET, SO_SNDBUFFORCE, self._settings.window)
         sock.setsockopt(socket.SOL_SOCKET, SO_RCVBUFFORCE, self._settings.window)
@@ -91,11 +97,11 @@ class TcpChannel(Channel):
         sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_CONGESTION, self._settings.cc.encode())
         sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, _CHUNK_BYTES)
-        sock.bind((host.ip, port))
+        sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_MAXSEG, self._settings.mtu - _HEADER_BYTES)
+        sock.bind(address)
         return sock
 
-    def accept(self) -> None:
-        name = self._connection.workload
+    def accept(self, name: str) -> None:
         with self._receiver as listener:
             try:
                 self._receiver = listener.accept()[0]
@@ -106,7 +112,7 @@ class TcpChannel(Channel):
             # Without ECN at both ends the kernel swaps DCTCP for Reno and says nothing.
             cc = sock.getsockopt(socket.IPPROTO_TCP, socket.TCP_CONGESTION, 16).rstrip(b"\0")
             live = cc.decode(), bool(_info(sock).options & _USES_ECN)
-            if live != (self._settings.cc, self._connection.transport.ecn):
+            if live != (self._settings.cc, self._stream.transport.ecn):
                 raise RunError(f"{name} got {live[0]} with ecn: {live[1]}, not what it asked for.")
         self._handshake = _info(self._sender)
         self._loop.watch(self._sender, 0, self._write)
@@ -161,6 +167,15 @@ class TcpChannel(Channel):
     def _sent(self) -> _Info:
         return self._final[0] if self._final else _info(self._sender)
 
+    def route(self, out: Sequence[int], back: Sequence[int]) -> None:
+        (near, far), hosts = self._lane, (self._source, self._destination)
+        hosts[0].steer(near, hosts[1].ports[far].ip, pick_port(near, out, near))
+        hosts[1].steer(far, hosts[0].ports[near].ip, pick_port(far, back, far))
+
+    def sent_bytes(self) -> int:
+        info = self._sent()
+        return info.sent - info.resent
+
     def delivered_bytes(self) -> int:
         return (self._final[1] if self._final else _info(self._receiver)).received
 
@@ -174,7 +189,7 @@ class TcpChannel(Channel):
         acknowledged = info.acknowledged - self._handshake.acknowledged
         if acknowledged > self._sampled_bytes:
             self._sampled_bytes = acknowledged
-            self._on_rtt(now, self._connection.id, info.rtt_us * 1000)
+            self._on_rtt(now, info.rtt_us * 1000)
         rate = info.pacing_rate if self._settings.cc == "bbr" else -1
         return SenderState(rate, info.window_packets * info.mss, acknowledged)
 

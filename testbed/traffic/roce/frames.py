@@ -25,7 +25,10 @@ NAK_SYNDROME = 0x60  # PSN sequence error
 
 ECT = 0b10
 CE = 0b11
-ACK_REQUEST = 1 << 31
+
+# The flags of a data packet, in the byte before its PSN
+ACK_REQUEST = 0x80
+ATTEMPT_MASK = 0x07  # reserved bits, which only selective repeat uses
 
 # Offsets in a frame
 IP_AT, TOS_AT, IP_LENGTH_AT, TTL_AT, PROTOCOL_AT, CHECKSUM_AT, IP_ADDRESSES_AT = (
@@ -39,8 +42,8 @@ RETH_BYTES = 16
 HEADER_BYTES = EXTENSION_AT + ICRC_BYTES
 """All but the payload of a data frame that has no RETH."""
 
-FIELDS = struct.Struct("!15xBH24xBB2xIIB")
-"""TOS, IP length, opcode, the byte with the pad count, queue pair, PSN and AETH syndrome.
+FIELDS = struct.Struct("!15xBH16xH6xBB2xIII")
+"""TOS, IP length, UDP source port, opcode, the byte with the pad count, queue pair, PSN and AETH.
 
 The queue pair and the PSN are the low 24 bits of their words."""
 
@@ -74,12 +77,12 @@ class Framer:
         self._address = address
         self._shapes: dict[tuple[int, int], tuple[bytes, int, bytes, memoryview]] = {}
 
-    def data(self, opcode: int, psn: int, ack_request: bool, length: int, write: int) -> Frame:
+    def data(self, opcode: int, psn: int, flags: int, length: int, write: int) -> Frame:
         """`write` is the size of the whole write, which its first packet announces."""
         head, crc, extension, zeros = self._shapes.get((opcode, length)) or self._shape(
             opcode, length
         )
-        tail = _WORD.pack(psn & PSN_MASK | ack_request << 31)
+        tail = _WORD.pack(psn & PSN_MASK | flags << 24)
         if extension:
             tail += extension[:-4] + _WORD.pack(write)
         return head + tail, len(zeros), crc32(zeros, crc32(tail, crc))

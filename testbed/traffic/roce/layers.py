@@ -30,7 +30,7 @@ def frame(
     opcode: int,
     *,
     psn: int = 0,
-    ack_request: bool = False,
+    flags: int = 0,
     payload_bytes: int = 0,
     write_bytes: int = 0,
     syndrome: int = 0,
@@ -42,7 +42,8 @@ def frame(
         padcount=pad,
         becn=opcode == frames.CNP,
         dqpn=address.queue_pair,
-        ackreq=ack_request,
+        ackreq=flags >= frames.ACK_REQUEST,
+        resv7=flags & frames.ATTEMPT_MASK,
         psn=psn,
     )
     if opcode in (frames.WRITE_FIRST, frames.WRITE_ONLY):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from testbed.traffic.roce import frames
 from testbed.traffic.roce.control import NEVER
 
-_HALF = 2**23
+HALF = 2**23
 
 
 class Reply(NamedTuple):
@@ -17,25 +17,29 @@ class Reply(NamedTuple):
 class Receiver:
     def __init__(self, first_psn: int) -> None:
         self._expected = first_psn
-        self._writes = 0
         self._nak_sent = False
+        self.writes = 0
         self.delivered_bytes = 0
 
-    def on_data(self, opcode: int, psn: int, ack_request: bool, length: int) -> Reply | None:
+    def on_data(self, opcode: int, psn: int, flags: int, length: int) -> Reply | None:
         ahead = (psn - self._expected) & frames.PSN_MASK
         if ahead == 0:
-            self._expected += 1
-            self._nak_sent = False
-            self.delivered_bytes += length
-            self._writes += opcode >= frames.WRITE_LAST
-        elif ahead < _HALF:  # a gap: say so once, then drop in silence until it is filled
+            self._accept(opcode, length)
+        elif ahead < HALF:  # a gap: say so once, then drop in silence until it is filled
             if self._nak_sent:
                 return None
             self._nak_sent = True
-            return Reply(self._expected & frames.PSN_MASK, frames.NAK_SYNDROME, self._writes)
-        if not ack_request:
-            return None
-        return Reply((self._expected - 1) & frames.PSN_MASK, frames.ACK_SYNDROME, self._writes)
+            return Reply(self._expected & frames.PSN_MASK, frames.NAK_SYNDROME, self.writes)
+        return self._acknowledgement() if flags >= frames.ACK_REQUEST else None
+
+    def _accept(self, opcode: int, length: int) -> None:
+        self._expected += 1
+        self._nak_sent = False
+        self.delivered_bytes += length
+        self.writes += opcode >= frames.WRITE_LAST
+
+    def _acknowledgement(self) -> Reply:
+        return Reply((self._expected - 1) & frames.PSN_MASK, frames.ACK_SYNDROME, self.writes)
 
 
 class Notifier:
@@ -43,7 +47,7 @@ class Notifier:
 
     def __init__(self, interval: int) -> None:
         self._interval = interval
-        self._quiet_until = 0
+        self._quiet_until = -NEVER
         self._marked = False
         self.deadline = NEVER
         """While there is one, further marks need no attention until it passes."""

@@ -4,7 +4,9 @@ Packets go to the NIC in batches, each with the time at which it may leave, and 
 when each really left. PSNs count up without limit here, and wrap at 2^24 only on the wire.
 """
 
-from collections import deque
+import bisect
+from collections import OrderedDict, deque
+from collections.abc import Collection
 from typing import NamedTuple
 
 from testbed.plan.model import RoceSettings
@@ -13,20 +15,30 @@ from testbed.traffic.roce import frames
 from testbed.traffic.roce.control import NEVER, RateControl
 
 _LARGEST_WRITE = 2**30
-_MOST_UNACKNOWLEDGED = 2**23  # half the PSN space
+_LONG_AGO = -(2**52)
+_HALF = 2**23  # of the PSN space
 _OVERHEAD = frames.HEADER_BYTES + FRAMING_BYTES
 
-Packet = tuple[int, int, int, bool, int, int]
-"""Earliest departure, opcode, PSN, whether it asks for an ACK, payload size, size of its write."""
+_OPCODES = (frames.WRITE_MIDDLE, frames.WRITE_LAST), (frames.WRITE_FIRST, frames.WRITE_ONLY)
+
+Packet = tuple[int, int, int, int, int, int]
+"""Earliest departure, opcode, PSN, flags, payload size, size of its write."""
+
+Lane = tuple[int, int]
+"""The NIC port and the UDP source port that a packet left with."""
 
 
 class _Write(NamedTuple):
     first: int
     last: int
     size: int
+    offset: int
+    """The bytes of all writes before it."""
 
 
 class Sender:
+    most_unacknowledged = _HALF
+
     def __init__(self, settings: RoceSettings, control: RateControl, first_psn: int) -> None:
         self._settings = settings
         self.control = control
@@ -34,19 +46,23 @@ class Sender:
         self._writes: deque[_Write] = deque()  # given PSNs, but not yet acknowledged
         self._current = 0  # the index in _writes of the one that holds _next
         self._unassigned = self._next = self._highest = self._unacknowledged = first_psn
-        self._finished_bytes = 0
+        self._assigned_bytes = 0
+        self._lost: OrderedDict[int, int] = OrderedDict()  # to send again singly: PSN and attempt
 
-        self._pace = 0.0  # when the next packet may leave
-        self._last_departure = 0
+        self._pace = float(_LONG_AGO)  # when the next packet may leave
+        self._last_departure = _LONG_AGO
         self.queued = 0
         """Packets that the NIC has taken but not yet sent."""
         self._obsolete = 0  # those of them that were taken before the last rewind
 
         self._requests: deque[tuple[int, int]] = deque()  # PSN and time of unanswered ACK requests
-        self._last_progress = 0
+        self._last_progress = _LONG_AGO
         self._ambiguous_below = first_psn
         self._retries = 0
 
+        self.routed = True
+        """Without a route it sends nothing, but its retries still run out."""
+        self._stranded_since: int | None = None
         self.stopped = False
         self.gave_up = False
         self.packets = self.retransmits = self.timeouts = self.naks = self.cnps = 0
@@ -58,16 +74,23 @@ class Sender:
         """Send nothing more. ACKs that are on their way still measure round trips."""
         self.stopped = True
 
+    def close_ports(self, ports: Collection[int]) -> None:
+        """These ports no longer lead to the receiver. Go-back-N finds out by itself."""
+
     @property
     def acknowledged_bytes(self) -> int:
-        partly = self._unacknowledged - self._writes[0].first if self._writes else 0
-        return self._finished_bytes + partly * self._settings.path_mtu
+        return self._bytes_before(self._unacknowledged)
+
+    @property
+    def sent_bytes(self) -> int:
+        return self._bytes_before(self._highest)
 
     @property
     def next_departure(self) -> int:
-        """When the next packet is due, or NEVER if there is none to send."""
-        waiting = self._messages or self._next < self._unassigned
-        return int(self._pace) if waiting and not self.stopped else NEVER
+        """When the next packet is due, or NEVER if there is none that may be sent."""
+        new = (self._messages or self._next < self._unassigned) and self._room() > 0
+        able = (new or self._lost) and self.routed and not self.stopped
+        return int(self._pace) if able else NEVER
 
     @property
     def deadline(self) -> int:
@@ -77,35 +100,71 @@ class Sender:
 
     @property
     def _timeout(self) -> int:
-        if self.stopped or not self._requests:
+        since = self._waiting_since()
+        since = self._stranded_since if since is None else since
+        if self.stopped or since is None:
             return NEVER
-        since = max(self._requests[0][1], self._last_progress)
-        return since + (self._settings.timeout << self._retries)
+        return max(since, self._last_progress) + (self._settings.timeout << self._retries)
+
+    def _waiting_since(self) -> int | None:
+        return self._requests[0][1] if self._requests else None
+
+    def _write_of(self, psn: int) -> _Write:
+        return self._writes[bisect.bisect(self._writes, (psn + 1,)) - 1]
+
+    def _bytes_before(self, psn: int) -> int:
+        if psn == self._unassigned:
+            return self._assigned_bytes
+        write = self._write_of(psn)
+        return write.offset + (psn - write.first) * self._settings.path_mtu
+
+    def _room(self) -> int:
+        """For new bytes, less all but one of a packet: so a packet fits while this is positive."""
+        mtu, window = self._settings.path_mtu, self._settings.window
+        room = (self._unacknowledged + self.most_unacknowledged - self._next) * mtu
+        if window:
+            room = min(room, window - self._bytes_before(self._next) + self.acknowledged_bytes)
+        return room - mtu + 1
 
     def take(self, now: int, until: int, most: int) -> list[Packet]:
         """Up to `most` packets that are due by `until`."""
         packets: list[Packet] = []
+        if self.routed or not (self._messages or self._writes):
+            self._stranded_since = None
+        elif self._stranded_since is None:
+            self._stranded_since = now
+        if self.stopped or not self.routed:
+            return packets
         control, mtu, ack_every = self.control, self._settings.path_mtu, self._settings.ack_every
-        most = min(most, self._unacknowledged + _MOST_UNACKNOWLEDGED - self._next)
+        room, lost = self._room(), self._lost
         pace, departure = max(self._pace, now), max(self._last_departure, now)
-        while len(packets) < most and pace <= until and (write := self._write_to_send()):
-            psn = self._next
-            first, last, size = write
-            length, opcode = mtu, frames.WRITE_FIRST if psn == first else frames.WRITE_MIDDLE
-            if psn == last:
-                length = size - (last - first) * mtu
-                opcode = frames.WRITE_ONLY if psn == first else frames.WRITE_LAST
-                self._current += 1
+        while len(packets) < most and pace <= until:
+            if lost:
+                psn, attempt = lost.popitem(last=False)
+                first, last, size, _ = self._write_of(psn)
+                length = mtu if psn < last else size - (last - first) * mtu
+                flags = frames.ACK_REQUEST | attempt
+            elif room > 0 and (write := self._write_to_send()):
+                psn = self._next
+                first, last, size, _ = write
+                length = mtu if psn < last else size - (last - first) * mtu
+                self._next += 1
+                self._current += psn == last
+                room -= length
+                asks = psn == last or room <= 0 or (psn + 1) % ack_every == 0
+                flags = frames.ACK_REQUEST if asks else 0
+            else:
+                break
             wire_bytes = length + _OVERHEAD + (frames.RETH_BYTES if psn == first else 0)
             gap = wire_bytes * 1e9 / control.rate
             if control.rate < control.line_rate:  # at the line rate the port itself paces
                 departure = max(departure, int(pace))
                 control.on_sent(wire_bytes)
             pace += gap
-            request = psn == last or (psn + 1) % ack_every == 0
-            packets.append((departure, opcode, psn, request, length, size))
+            packets.append(
+                (departure, _OPCODES[psn == first][psn == last], psn, flags, length, size)
+            )
             self.retransmits += psn < self._highest
-            self._next = psn + 1
         self._pace, self._last_departure = pace, departure
         self._highest = max(self._highest, self._next)
         self.packets += len(packets)
@@ -113,8 +172,6 @@ class Sender:
         return packets
 
     def _write_to_send(self) -> _Write | None:
-        if self.stopped:
-            return None
         if self._current == len(self._writes):
             if not self._messages:
                 return None
@@ -124,32 +181,34 @@ class Sender:
                 size = _LARGEST_WRITE
             first = self._unassigned
             self._unassigned += -(-size // self._settings.path_mtu)
-            self._writes.append(_Write(first, self._unassigned - 1, size))
+            self._writes.append(_Write(first, self._unassigned - 1, size, self._assigned_bytes))
+            self._assigned_bytes += size
         return self._writes[self._current]
 
-    def on_departure(self, time: int, wire_psn: int, ack_request: bool) -> None:
+    def on_departure(self, time: int, wire_psn: int, flags: int, lane: Lane) -> None:
         self.queued -= 1
         if self._obsolete:
             self._obsolete -= 1
-        elif ack_request:
+        elif flags:
             psn = self._unwrap(wire_psn)
             if psn >= self._unacknowledged:
                 self._requests.append((psn, time))
 
     def on_ack(self, time: int, wire_psn: int) -> int | None:
-        """Returns the round-trip time, if this ACK measures one."""
+        """Returns the round-trip time, if this ACK measures one. So does `on_nak`."""
         psn = self._unwrap(wire_psn)
         asked = self._acknowledge(time, psn + 1)
         if asked and asked[0] == psn >= self._ambiguous_below:
             return time - asked[1]
         return None
 
-    def on_nak(self, time: int, wire_psn: int) -> None:
+    def on_nak(self, time: int, wire_psn: int, number: int) -> int | None:
         self.naks += 1
         psn = self._unwrap(wire_psn)
         self._acknowledge(time, psn)
         if psn == self._unacknowledged:
-            self._rewind()
+            self._recover()
+        return None
 
     def on_cnp(self, time: int) -> None:
         self.cnps += 1
@@ -169,7 +228,8 @@ class Sender:
             return
         self._retries += 1
         self._ambiguous_below = self._highest
-        self._rewind()
+        self._stranded_since = None
+        self._recover()
 
     def rate_at(self, now: int) -> float:
         if self.next_departure == NEVER:
@@ -195,11 +255,11 @@ class Sender:
         """Everything before `below` arrived. Returns the latest ACK request that this answers."""
         if not self._unacknowledged < below <= self._highest:
             return None
+        self._forget(below)
         self._unacknowledged = below
-        self._last_progress = time
-        self._retries = 0
+        self._note_progress(time)
         while self._writes and self._writes[0].last < below:
-            self._finished_bytes += self._writes.popleft().size
+            self._writes.popleft()
             self._current -= 1
         if self._next <= below:  # after a needless timeout, ACKs overtake the retransmission
             self._next, self._current = below, 0
@@ -208,11 +268,18 @@ class Sender:
             answered = self._requests.popleft()
         return answered
 
-    def _rewind(self) -> None:
+    def _note_progress(self, time: int) -> None:
+        self._last_progress, self._retries = time, 0
+
+    def _forget(self, below: int) -> None:
+        """Drop whatever is kept about single packets."""
+
+    def _recover(self) -> None:
+        """Go back N."""
         self._next, self._current = self._unacknowledged, 0
         self._obsolete = self.queued
         self._requests.clear()
 
     def _unwrap(self, wire_psn: int) -> int:
-        base = self._unacknowledged - _MOST_UNACKNOWLEDGED
+        base = self._unacknowledged - _HALF
         return base + ((wire_psn - base) & frames.PSN_MASK)

@@ -1,0 +1,106 @@
+"""Where each switch sends each destination, given the ports that are down. No I/O.
+
+A packet crosses as few DCIs as it can, and then takes as few hops, over all such paths. It enters
+its host by the port whose address it bears, unless another port of the bond is nearer.
+
+A switch that has lost every path keeps the route that it had. So a packet that cannot be delivered
+always ends on a dead link, where it is counted.
+"""
+
+import functools
+import heapq
+from collections import Counter
+from collections.abc import Set
+from typing import NamedTuple
+
+from controllers.network import End, Network, Switch
+
+_OTHER_PORT_COST, _HOP_COST, _DCI_COST = 1, 2, 2000
+
+
+class NextHop(NamedTuple):
+    ports: tuple[int, ...]
+    paths_beyond: int = 1
+    """The most paths that any of the next switches can choose from."""
+
+
+Tables = dict[str, dict[str, NextHop]]
+"""By switch, then by prefix."""
+
+
+def routes(network: Network, down: Set[End] = frozenset()) -> Tables:
+    """`down` holds both ends of each dead link."""
+    tables: Tables = {name: {} for name in network.switches}
+    for edge in network.switches.values():
+        if edge.subnet:
+            _route_to(edge, network, down, tables)
+    return tables
+
+
+def islands(network: Network, down: Set[End]) -> dict[str, str]:
+    """For each switch, a name that it shares with exactly the switches that it can reach."""
+    found: dict[str, str] = {}
+    for name in network.switches:
+        if name not in found:
+            found |= dict.fromkeys(_costs(network, {name: 0}, down), name)
+    return found
+
+
+def _route_to(edge: Switch, network: Network, down: Set[End], tables: Tables) -> None:
+    assert edge.subnet
+    ways = {address: network.ways_in[address] for address in edge.hosts.values()}
+    attached = frozenset(name for ends in ways.values() for name, _ in ends)
+    for name, hop in _toward(network, attached, edge.name, frozenset()).items():
+        tables[name][edge.subnet] = hop
+    for address, ends in ways.items():
+        for name, port in ends:
+            tables[name][f"{address}/32"] = NextHop((port,))
+    if not down:
+        return
+
+    detours = functools.cache(lambda targets: _toward(network, targets, edge.name, down))
+    live = {a: frozenset(end[0] for end in ends if end not in down) for a, ends in ways.items()}
+    ((usual, _),) = Counter(live.values()).most_common(1)
+    for name, hop in detours(usual).items():
+        tables[name][edge.subnet] = hop
+    for address, targets in live.items():
+        for name, hop in detours(targets).items():
+            if targets != usual or name in attached:
+                tables[name][f"{address}/32"] = hop
+
+
+def _toward(network: Network, targets: Set[str], home: str, down: Set[End]) -> dict[str, NextHop]:
+    """For each other switch that can reach one of `targets`, its ports that lead closer."""
+    costs = _costs(network, {name: (name != home) * _OTHER_PORT_COST for name in targets}, down)
+    hops: dict[str, NextHop] = {}
+    paths = dict.fromkeys(targets, 1)
+    for name, cost in costs.items():
+        if name in targets:
+            continue
+        switch = network.switches[name]
+        closer = {
+            port: peer
+            for port, (peer, _) in sorted(switch.links.items())
+            if (name, port) not in down and costs[peer] + _cost(switch, port) == cost
+        }
+        hops[name] = NextHop(tuple(closer), max(paths[peer] for peer in closer.values()))
+        paths[name] = len(closer) * hops[name].paths_beyond
+    return hops
+
+
+def _cost(switch: Switch, port: int) -> int:
+    return _DCI_COST if port in switch.dci else _HOP_COST
+
+
+def _costs(network: Network, starts: dict[str, int], down: Set[End]) -> dict[str, int]:
+    """The cost of each switch that can be reached, nearest first."""
+    costs: dict[str, int] = {}
+    frontier = sorted((cost, name) for name, cost in starts.items())
+    while frontier:
+        cost, name = heapq.heappop(frontier)
+        if name not in costs:
+            costs[name], switch = cost, network.switches[name]
+            for port, (peer, _) in switch.links.items():
+                if peer not in costs and (name, port) not in down:
+                    heapq.heappush(frontier, (cost + _cost(switch, port), peer))
+    return costs

@@ -1,0 +1,72 @@
+"""Text, tables and the progress bar. Markup is off, so users' text is never read as styling."""
+
+import contextlib
+from collections.abc import Iterable, Iterator, Sequence
+
+from rich import box
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+from rich.table import Table
+
+import testbed.progress
+
+_PIPE_WIDTH = 200
+
+
+def _console(*, stderr: bool = False) -> Console:
+    console = Console(stderr=stderr, markup=False, highlight=False, emoji=False)
+    if not console.is_terminal:
+        console.width = _PIPE_WIDTH
+    return console
+
+
+def say(text: str, style: str | None = None, *, stderr: bool = False) -> None:
+    _console(stderr=stderr).print(text, style=style, soft_wrap=True)
+
+
+def warn(warnings: Iterable[str]) -> None:
+    for warning in warnings:
+        say(f"warning: {warning}", "yellow", stderr=True)
+
+
+@contextlib.contextmanager
+def progress() -> Iterator[testbed.progress.Progress]:
+    """A bar on a terminal. Elsewhere, a line for each stage that takes a known, long time."""
+    console = _console(stderr=True)
+    columns = TextColumn("{task.description}"), BarColumn(), TaskProgressColumn()
+    bar = Progress(
+        *columns,
+        TimeElapsedColumn(),
+        console=console,
+        transient=True,
+        disable=not console.is_terminal,
+    )
+    current = ""
+
+    def update(stage: str, fraction: float | None) -> None:
+        nonlocal current
+        if stage != current:
+            current = stage
+            for task in bar.task_ids:
+                bar.remove_task(task)
+            bar.add_task(stage, total=None if fraction is None else 1)
+            if bar.disable and fraction is not None:
+                console.print(f"{stage}...")
+        bar.update(bar.task_ids[0], completed=fraction or 0)
+
+    with contextlib.nullcontext() if bar.disable else bar:
+        yield update
+
+
+def table(text_columns: int, headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    grid = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for index, heading in enumerate(headings):
+        is_text = index < text_columns
+        grid.add_column(
+            heading, justify="left" if is_text else "right", overflow="fold", no_wrap=not is_text
+        )
+    for row in rows:
+        grid.add_row(*map(str, row))
+    console = _console()
+    console.print(grid)
+    console.print()

@@ -1,0 +1,125 @@
+"""Carrying out the plan's changes while the traffic runs.
+
+A failed link loses everything at once, but its switches go on sending into it. After the detection
+delay they declare the port down, and Open vSwitch reports that to the controller. When the
+controller has rerouted, each host learns which of its planes still lead to which peer.
+"""
+
+import json
+import select
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from controllers import network as described
+from controllers import routing
+from controllers.network import End
+from testbed.lab.links import Links
+from testbed.lab.network import Network
+from testbed.lab.recovery import Recovery
+from testbed.linux import ip
+from testbed.plan.model import Bond, Plan
+from testbed.records import ChangeRecord, Tally
+from testbed.traffic.driver.connections import Connections
+from testbed.traffic.driver.loop import Loop
+from testbed.traffic.jobs import Job
+
+
+class Faults:
+    def __init__(
+        self,
+        plan: Plan,
+        loop: Loop,
+        network: Network,
+        links: Links,
+        connections: Connections,
+        jobs: Sequence[Job],
+        before_rerouting: Callable[[], None],
+    ) -> None:
+        self._plan, self._loop, self._network, self._links = plan, loop, network, links
+        self._carriers, self._jobs = connections.carriers, jobs
+        self._before_rerouting = before_rerouting
+        self._recoveries = [Recovery(plan, loop, connections.carriers, jobs) for _ in plan.changes]
+        self._cut: set[int] = set()
+        self._last_flip: dict[int, int] = {}  # by port, the change that last cut or mended it
+        self._declared_down: set[End] = set()
+        self._awaiting_routes: list[Recovery] = []
+        self._stranded: set[int] = set()
+        self.warm: Tally | None = None
+        self.unreachable: dict[str, list[int]] = {}
+        """By job, the connections that had no route when it ended."""
+        if not plan.changes:
+            return
+        self._graph = described.Network.from_json(plan.fabric.wiring())
+        self._notices = network.controllers[0].notices
+        loop.watch(self._notices, select.EPOLLIN, self._on_rerouted)
+        loop.at(plan.warmup, self._note_warm)
+        for number, change in enumerate(plan.changes):
+            loop.at(change.time, partial(self._apply, number))
+        for job in jobs:
+            job.on_end.append(partial(self._note_unreachable, job))
+
+    @property
+    def records(self) -> list[ChangeRecord]:
+        return [recovery.record for recovery in self._recoveries]
+
+    def _note_warm(self) -> None:
+        self.warm = self._recoveries[0].tally()
+
+    def _note_unreachable(self, job: Job) -> None:
+        self.unreachable[job.name] = [
+            id
+            for id in job.channels
+            if any(s.number in self._stranded for s in self._plan.connections[id].all_streams)
+        ]
+
+    def _apply(self, number: int) -> None:
+        if all(job.end is not None for job in self._jobs):
+            return
+        change, flipped = self._plan.changes[number], []
+        for index, condition in change.conditions.items():
+            self._links.apply(index, condition)
+            if condition.up == (index in self._cut):
+                self._cut ^= {index}
+                self._last_flip[index] = number
+                flipped.append(index)
+        self._recoveries[number].begin()
+        detect = partial(self._detect, number, flipped)
+        self._loop.at(change.time + (self._plan.detection if flipped else 0), detect)
+
+    def _detect(self, number: int, flipped: list[int]) -> None:
+        """A link that has flipped back within the delay goes unnoticed."""
+        news: dict[End, bool] = {}
+        for index in flipped:
+            port, up = self._plan.ports[index], index not in self._cut
+            end, lasted = (port.node, port.number), self._last_flip[index] == number
+            if lasted and port.node in self._graph.switches and up == (end in self._declared_down):
+                news[end] = up
+        if not news:
+            self._recoveries[number].watch()
+            return
+        self._before_rerouting()
+        self._declared_down ^= news.keys()
+        self._awaiting_routes.append(self._recoveries[number])
+        for (switch, port_number), up in news.items():
+            interface = self._network[switch].intfs[port_number].index
+            ip.set_running(self._network.netlink, interface, up)
+
+    def _on_rerouted(self) -> None:
+        down = {(switch, port) for switch, port in json.loads(self._notices.recv(2**20))}
+        if down != self._declared_down:
+            return  # it has not heard everything yet
+        islands, bonds = routing.islands(self._graph, down), self._plan.fabric.bonds
+
+        def reach(bond: Bond) -> list[str | None]:
+            return [None if port[2:] in down else islands[port.switch] for port in bonds[bond]]
+
+        for stream in self._plan.streams:
+            near, far = reach(stream.source), reach(stream.destination)
+            shared = (set(near) & set(far)) - {None}
+            out, back = ([i for i, isle in enumerate(end) if isle in shared] for end in (near, far))
+            self._carriers[stream.number].route(out, back)
+            (self._stranded.discard if shared else self._stranded.add)(stream.number)
+        while self._awaiting_routes:
+            recovery = self._awaiting_routes.pop(0)
+            recovery.record.rerouted = self._loop.now
+            recovery.watch()

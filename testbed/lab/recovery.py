@@ -1,0 +1,67 @@
+"""Timing how long traffic takes to get over a change."""
+
+from collections.abc import Mapping, Sequence
+
+from testbed.plan.model import Plan
+from testbed.records import ChangeRecord, Tally
+from testbed.traffic.channel import Carrier
+from testbed.traffic.jobs import Job
+from testbed.traffic.jobs.base import Clock
+
+_RESOLUTION = 0.01  # of the time since the change
+_FEWEST_FRAMES_BETWEEN_LOOKS = 16
+
+
+class Recovery:
+    """Traffic has recovered when all that was sent before the reroute has arrived, in order.
+
+    Streams that lost nothing do not count, so without loss it recovers with the reroute.
+    """
+
+    def __init__(
+        self, plan: Plan, clock: Clock, carriers: Mapping[int, Carrier], jobs: Sequence[Job]
+    ) -> None:
+        self._plan, self._clock, self._carriers, self._jobs = plan, clock, carriers, jobs
+        self.record = ChangeRecord()
+
+    def tally(self) -> Tally:
+        return Tally(self._clock.now, {job.name: job.delivered_bytes() for job in self._jobs})
+
+    def begin(self) -> None:
+        """The change is made now."""
+        self.record.before, self._start = self.tally(), self._clock.now
+        self._resent = {n: carrier.counts().retransmits for n, carrier in self._carriers.items()}
+
+    def watch(self) -> None:
+        """The routes are as good as they will get."""
+        self._latest = self._clock.now
+        self._owed = {
+            stream.number: (job, self._carriers[stream.number].sent_bytes())
+            for job in self._jobs
+            if job.end is None
+            for id in job.channels
+            for stream in self._plan.connections[id].all_streams
+        }
+        for job in self._jobs:
+            job.on_end.append(self._look)
+        self._look_and_repeat()
+
+    def _look_and_repeat(self) -> None:
+        self._look()
+        if any(job.end is None for job, _ in self._owed.values()):
+            now, soonest = self._clock.now, self._plan.shortest_frame_time
+            pause = max((now - self._start) * _RESOLUTION, soonest * _FEWEST_FRAMES_BETWEEN_LOOKS)
+            self._clock.at(now + round(pause), self._look_and_repeat)
+
+    def _look(self) -> None:
+        for number, (job, mark) in list(self._owed.items()):
+            carrier = self._carriers[number]
+            hit = carrier.counts().retransmits > self._resent[number]
+            if carrier.delivered_bytes() >= mark:
+                del self._owed[number]
+                if hit:
+                    self._latest = self._clock.now
+            elif job.end is not None and not (hit or job.failure):
+                del self._owed[number]  # a timed flow that stopped with packets on their way
+        if not self._owed and self.record.recovered is None:
+            self.record.recovered, self.record.after = self._latest, self.tally()

@@ -1,0 +1,155 @@
+"""What the scenario's events do to the links."""
+
+import itertools
+import math
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from testbed.plan.kinds import PortKind, kinds_of_link
+from testbed.plan.model import Change, Condition
+from testbed.plan.scale import SLOWEST_RATE, Scale
+from testbed.scenario.events import Event
+from testbed.scenario.model import Scenario
+from testbed.scenario.problems import KeyPath, Problem, suggest
+from testbed.scenario.units import roughly
+from topologies import Fabric
+from topologies.site import GPU_NETWORK, SCALE_UP
+
+_EXAMPLES = "Name a part such as east/0/1, east/rail0, east/plane1, east/spine0 or dci/metro/0."
+
+
+class _State(NamedTuple):
+    up: bool
+    rate_bps: float
+    loss: float
+
+
+class Timeline:
+    """Link i of the fabric, in sorted order, is the plan's ports 2i and 2i + 1."""
+
+    def __init__(self, scenario: Scenario, scale: Scale, fabric: Fabric) -> None:
+        self._scenario, self._scale, self._fabric = scenario, scale, fabric
+        self._links = [link for _, _, link in fabric.links(sort=True, withInfo=True)]
+        self._parts: dict[str, set[int]] = defaultdict(set)
+        for index, link in enumerate(self._links):
+            for name in self._names(link):
+                self._parts[name].add(index)
+        self._faults: list[tuple[Event, set[int]]] = []
+        self.changes: list[Change] = []
+        self.slowest_bps: dict[PortKind, float] = {}
+
+        events = sorted(enumerate(scenario.events), key=lambda entry: entry[1].at)
+        states = self._states()
+        for time_s, group in itertools.groupby(events, key=lambda entry: entry[1].at):
+            what = tuple(self._apply(event, ("events", index)) for index, event in group)
+            before, states = states, self._states()
+            changed = [index for index, state in enumerate(states) if state != before[index]]
+            conditions = {
+                2 * index + end: self._condition(index, states[index])
+                for index in changed
+                for end in (0, 1)
+            }
+            self.changes.append(Change(scale.time(time_s), what, conditions, self._left(states)))
+
+    def _names(self, link: dict[str, Any]) -> Iterator[str]:
+        """Every part whose failure would cut this link. A host is always its first end."""
+        ends = [self._fabric.nodeInfo(link[end]) for end in ("node1", "node2")]
+        yield from ("{label}>".format_map(a) + b["label"] for a, b in (ends, ends[::-1]))
+        if "dci" in link:
+            yield from (f"dci/{link['dci']}", f"dci/{link['dci']}/{link['circuit']}")
+        for end in ends:
+            site, label, plane = end["site"], end["label"], end.get("plane")
+            yield site
+            if "role" not in end:
+                yield label.rpartition("/")[0]  # its server, or its group of nodes
+                if ends[1]["role"] == SCALE_UP:
+                    continue
+                if ends[1].get("plane") is not None:
+                    yield f"{label}/plane{ends[1]['plane']}"
+            yield label
+            if plane is not None:
+                yield f"{site}/plane{plane}"
+            settings = self._scenario.sites[site]
+            if end.get("role") == "leaf" and settings.fabric == "rail":
+                rail = int(label.rpartition("leaf")[2])
+                if rail < settings.gpus:
+                    yield from (f"{site}/rail{rail}", f"{site}/plane{plane}/rail{rail}")
+
+    def _apply(self, event: Event, path: KeyPath) -> str:
+        name = re.sub(r"\s*(<-?>|-?>)\s*", ">", event.target)
+        if name not in self._parts:
+            hint = suggest(name, (part for part in self._parts if (">" in part) == (">" in name)))
+            hint = f"{hint} " if hint.startswith("Did") else ""
+            raise Problem((*path, event.verb), f"there is no '{name}'", hint + _EXAMPLES)
+        links = self._parts[name]
+        if event.restore is None:
+            self._check_rate(event, links, (*path, "rate"))
+            self._faults.append((event, set(links)))
+            return f"{event.verb} {name}"
+        # Repairing one fault leaves the others. Naming anything else repairs all within it.
+        exact = [hit for _, hit in self._faults if hit == links]
+        mended = exact or [hit for _, hit in self._faults if hit & links]
+        if not mended:
+            cause = f"nothing is wrong with '{name}' at {roughly(event.at, 's')}"
+            raise Problem((*path, "restore"), cause, "Fail or degrade it earlier.")
+        for hit in mended:
+            hit -= links
+        return f"restore {name}"
+
+    def _check_rate(self, event: Event, links: set[int], path: KeyPath) -> None:
+        for link in (self._links[index] for index in links):
+            if (rate_bps := _degraded(event, link["rate_bps"])) > link["rate_bps"]:
+                cause = f"it is above the link's own {roughly(link['rate_bps'], 'bps')}"
+                raise Problem(path, cause, "Lower it, or give a percentage.")
+            if self._scale.rate(rate_bps) < SLOWEST_RATE:
+                raise Problem(path, "it is too slow to emulate", "Raise it, or use fail.")
+
+    def _states(self) -> list[_State]:
+        states = [
+            _State(
+                True, link["rate_bps"], self._scenario.dci[link["dci"]].loss if "dci" in link else 0
+            )
+            for link in self._links
+        ]
+        for event, links in self._faults:
+            for index in links:
+                state = states[index]
+                states[index] = _State(
+                    up=state.up and event.fail is None,
+                    rate_bps=min(state.rate_bps, _degraded(event, self._links[index]["rate_bps"])),
+                    loss=state.loss + (1 - state.loss) * (event.loss or 0),
+                )
+        return states
+
+    def _condition(self, index: int, state: _State) -> Condition:
+        for kind in kinds_of_link(self._scenario, self._fabric, self._links[index]):
+            self.slowest_bps[kind] = min(self.slowest_bps.get(kind, math.inf), state.rate_bps)
+        loss = state.loss if state.up else 1.0
+        return Condition(
+            state.up, self._scale.rate(state.rate_bps), loss, self._scale.roce_loss(loss)
+        )
+
+    def _left(self, states: list[_State]) -> dict[str, float]:
+        whole: Counter[str] = Counter()
+        working: Counter[str] = Counter()
+        for link, state in zip(self._links, states, strict=True):
+            whole[tier := self._tier(link)] += round(link["rate_bps"])
+            working[tier] += round(state.rate_bps) * state.up
+        return {tier: working[tier] / whole[tier] for tier in whole if working[tier] < whole[tier]}
+
+    def _tier(self, link: dict[str, Any]) -> str:
+        upper = self._fabric.nodeInfo(link["node2"])
+        if "dci" in link:
+            return f"dci/{link['dci']}"
+        if upper["network"] != GPU_NETWORK:
+            return f"{upper['site']}/{upper['network']}"
+        tiers = {"spine": "spine links", "border": "border links"}
+        return f"{upper['site']}/{tiers.get(upper['role'], 'NICs')}"
+
+
+def _degraded(event: Event, rate_bps: float) -> float:
+    if not event.rate:
+        return rate_bps
+    return rate_bps * event.rate.value / 100 if event.rate.unit == "%" else event.rate.value

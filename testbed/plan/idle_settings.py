@@ -1,0 +1,28 @@
+"""Settings that are valid, but do nothing in this scenario."""
+
+from collections.abc import Iterator, Sequence
+
+from testbed.plan.kinds import PortKind
+from testbed.scenario.model import Scenario
+from testbed.scenario.workloads.training import Training
+
+
+def find(scenario: Scenario, ports: Sequence[PortKind]) -> Iterator[str]:
+    for name, workload in scenario.workloads.items():
+        if workload.dci and f"{name}.dci" not in scenario.senders:
+            yield f"{name} stays within one site, so its dci block has no effect."
+    fastest_nic_bps = max(site.nic * site.planes for site in scenario.sites.values())
+    for name, sender in scenario.senders.items():
+        if sender.dcqcn and sender.dcqcn.min_rate >= fastest_nic_bps:
+            yield f"The min_rate of {name} is not below its line rate, so DCQCN has no effect."
+    for name, entry in scenario.policy.classes.items():
+        for treatment in filter(None, (entry, entry.dci)):
+            cap, ecn = treatment.cap, treatment.ecn
+            if cap and cap.unit == "bps" and all(cap.value >= port.rate_bps for port in ports):
+                yield f"The cap of class '{name}' is not below any link's rate, so it has no effect."
+            if ecn and ecn != "off" and ecn.min == ecn.max and ecn.probability < 1:
+                yield f"In class '{name}', min equals max, so the ECN probability has no effect."
+    trains = any(isinstance(workload, Training) for workload in scenario.workloads.values())
+    for name, site in scenario.sites.items():
+        if site.gpus_per_rank > 1 and not trains:
+            yield f"Without a training job, {name}'s gpus_per_rank changes no time."

@@ -1,0 +1,39 @@
+"""The fabric as a graph, for a scenario that is small enough to emulate."""
+
+from testbed.scenario.model import Scenario
+from testbed.scenario.problems import Problem
+from topologies import Fabric
+from topologies.fabric import MOST_SWITCHES
+
+_MOST_HOST_PORTS = 4000
+_MOST_SWITCH_LINKS = 20_000
+
+
+def too_large(scenario: Scenario) -> Problem | None:
+    sites = [site.topology(name) for name, site in scenario.sites.items()]
+    if (ports := sum(site.host_ports for site in sites)) > _MOST_HOST_PORTS:
+        gpus = sum(site.servers * site.gpus for site in sites)
+        cause = (
+            f"there are {gpus} GPUs and {ports} host ports, and one machine emulates at most "
+            f"{_MOST_HOST_PORTS} ports"
+        )
+        return Problem(("sites",), cause, "Use fewer servers, or lump them with gpus_per_rank.")
+    links = sum(dci.circuits for dci in scenario.dci.values())
+    links += sum(site.switch_links for site in sites)
+    if links > _MOST_SWITCH_LINKS:
+        cause = f"there are {links} links between switches, and the limit is {_MOST_SWITCH_LINKS}"
+        return Problem(("sites",), cause, "Use fewer spines, borders or circuits.")
+    return None
+
+
+def lay_out(scenario: Scenario) -> Fabric:
+    if problem := too_large(scenario):
+        raise problem
+    try:
+        return Fabric(
+            [site.topology(name) for name, site in scenario.sites.items()],
+            [dci.topology(name) for name, dci in scenario.dci.items()],
+        )
+    except IndexError:
+        cause = f"there are more than {MOST_SWITCHES} switches, so the addresses run out"
+        raise Problem(("sites",), cause, "Use fewer leaves or spines.") from None

@@ -1,0 +1,40 @@
+"""The `events` section."""
+
+from typing import Self
+
+from pydantic import Field, model_validator
+
+from testbed.scenario.fields import Fraction, Model, RateOrShare, Time
+from testbed.scenario.problems import Problem
+
+_VERBS = ("fail", "degrade", "restore")
+
+
+class Event(Model):
+    at: Time = Field(examples=["2ms"])
+    fail: str | None = None
+    degrade: str | None = None
+    restore: str | None = None
+    rate: RateOrShare | None = None
+    loss: Fraction | None = None
+
+    @model_validator(mode="after")
+    def _one_thing_happens(self) -> Self:
+        given = [verb for verb in _VERBS if getattr(self, verb) is not None]
+        if len(given) != 1:
+            cause = f"it has {' and '.join(given)}" if given else "nothing says what happens"
+            raise Problem(tuple(given[1:2]), cause, "Give one of fail, degrade and restore.")
+        settings = [key for key in ("rate", "loss") if getattr(self, key)]
+        if settings and self.degrade is None:
+            raise Problem((settings[0],), "only degrade takes it", "Use degrade, or remove it.")
+        if self.degrade is not None and not settings:
+            raise Problem(("degrade",), "nothing says how", "Add rate: 50% or loss: 1%.")
+        return self
+
+    @property
+    def verb(self) -> str:
+        return next(verb for verb in _VERBS if getattr(self, verb) is not None)
+
+    @property
+    def target(self) -> str:
+        return str(getattr(self, self.verb))

@@ -1,0 +1,77 @@
+"""The keys that every kind of workload has: when it starts, and how it sends."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from testbed.scenario.fields import ANY_CASE, Dscp, Model, Name, Time
+from testbed.scenario.problems import Problem, suggest
+from testbed.scenario.transports import Dcqcn, Roce, Tcp
+
+CONGESTION_CONTROLS = {"roce": ("dcqcn", "none"), "tcp": ("cubic", "reno", "dctcp", "bbr")}
+"""By transport; the first of each is its default."""
+
+_BLOCKS = ("roce", "tcp", "dcqcn")
+
+# When a `dci` block changes one of these keys, it does not inherit the keys that go with it.
+_GO_WITH = {
+    "class": ("dscp",),
+    "transport": ("cc", "ecn", *_BLOCKS),
+    "cc": ("ecn", "dcqcn"),
+}
+
+
+def _with_defaults(data: dict[str, Any]) -> dict[str, Any]:
+    transport = str(data.get("transport", "roce")).lower()
+    cc = str(data.get("cc", CONGESTION_CONTROLS.get(transport, [""])[0])).lower()
+    blocks: dict[str, Any] = {name: {} for name in (transport, cc) if name in _BLOCKS}
+    return {"transport": transport, "cc": cc, "ecn": cc in ("dcqcn", "dctcp"), **blocks, **data}
+
+
+class Sending(Model):
+    traffic_class: Name | None = Field(None, alias="class")
+    dscp: Dscp | None = None
+    transport: Annotated[Literal["roce", "tcp"], ANY_CASE] = "roce"
+    cc: Annotated[str, ANY_CASE] = ""
+    ecn: bool = False
+    roce: Roce | None = None
+    dcqcn: Dcqcn | None = None
+    tcp: Tcp | None = None
+
+    @model_validator(mode="after")
+    def _settings_fit_the_transport(self) -> Self:
+        if self.cc not in CONGESTION_CONTROLS[self.transport]:
+            owner = [name for name, known in CONGESTION_CONTROLS.items() if self.cc in known]
+            raise Problem(
+                ("cc",),
+                f"{self.transport} has no congestion control '{self.cc}'",
+                f"Add transport: {owner[0]}."
+                if owner
+                else suggest(self.cc, CONGESTION_CONTROLS[self.transport]),
+            )
+        for block, in_use in zip(_BLOCKS, (self.transport, self.transport, self.cc), strict=True):
+            if getattr(self, block) and in_use != block:
+                raise Problem((block,), f"it has no effect with {in_use}", "Remove the block.")
+        if self.cc == "dctcp" and not self.ecn:
+            raise Problem(("ecn",), "without ECN, DCTCP falls back to Reno", "Use cc: reno.")
+        return self
+
+
+class Traffic(Sending):
+    kind: str
+    start: Time = 0.0
+    dci: Sending | None = None
+    """How connections between sites send, if not like the others."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _defaults_and_inheritance(cls, data: dict[str, Any]) -> dict[str, Any]:
+        data = _with_defaults(data)
+        if not isinstance(block := data.get("dci"), dict):
+            return data
+        keys = {field.alias or name for name, field in Sending.model_fields.items()}
+        for key, companions in _GO_WITH.items():
+            if key in block and str(block[key]).lower() != str(data.get(key)).lower():
+                keys -= set(companions)
+        inherited = {key: value for key, value in data.items() if key in keys}
+        return data | {"dci": _with_defaults(inherited | block)}

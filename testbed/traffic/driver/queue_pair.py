@@ -1,0 +1,116 @@
+"""One RoCE reliable connection between two software NICs."""
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
+
+from controllers.pipeline import SPRAY_PORTS
+from testbed.plan.model import Lane, Plan, RoceSettings, Stream
+from testbed.traffic.channel import Carrier, Counts, SenderState, pick_port
+from testbed.traffic.roce import frames
+from testbed.traffic.roce.control import RateControl
+from testbed.traffic.roce.dcqcn import Dcqcn
+from testbed.traffic.roce.frames import Address, Framer
+from testbed.traffic.roce.receiver import Notifier, Receiver
+from testbed.traffic.roce.selective import SelectiveReceiver, SelectiveSender
+from testbed.traffic.roce.sender import Sender
+
+if TYPE_CHECKING:
+    from testbed.traffic.driver.nic import Nic
+
+_FIRST_NUMBER = 0x100
+
+
+class QueuePair(Carrier):
+    """Both of its ends. They share nothing but the frames between them."""
+
+    def __init__(
+        self,
+        plan: Plan,
+        stream: Stream,
+        source: "Nic",
+        destination: "Nic",
+        on_rtt: Callable[[int, int], None],
+    ) -> None:
+        super().__init__()
+        transport, settings = stream.transport, stream.transport.settings
+        assert isinstance(settings, RoceSettings)
+        self._stream, self._on_rtt, self._sprays = stream, on_rtt, settings.spray
+        self._source, self._destination = source, destination
+        self.number = _FIRST_NUMBER + stream.number
+        source.outgoing[self.number] = destination.incoming[self.number] = self
+        source.hurry_feedback(naks=not settings.selective, acks=bool(settings.window))
+
+        self.width = len({lane.source for lane in stream.lanes})
+        """How many ports it sends through."""
+        rate, dcqcn = source.host.rate * self.width, settings.dcqcn
+        control = Dcqcn(rate, dcqcn) if dcqcn else RateControl(rate)
+        sender = SelectiveSender if settings.selective else Sender
+        receiver = SelectiveReceiver if settings.selective else Receiver
+        self.sender = sender(settings, control, stream.first_psn)
+        self.receiver = receiver(stream.first_psn)
+        self.notifier = Notifier(dcqcn.cnp_interval) if dcqcn else None
+
+        def framer(lane: Lane, tos: int, port: int, *, back: bool = False) -> Framer:
+            near = source.host.mac, source.host.ports[lane.source].ip
+            far = destination.host.mac, destination.host.ports[lane.destination].ip
+            one, other = (far, near) if back else (near, far)
+            address = Address(one[0], other[0], one[1], other[1], tos, port, self.number)
+            return Framer(plan.frame_templates, address)
+
+        tos, home = transport.dscp << 2, stream.lanes[0]
+        ports = SPRAY_PORTS[: plan.spray_width] if settings.spray else [stream.source_port]
+        self._all_ways = [
+            (lane.source, framer(lane, tos | frames.ECT * transport.ecn, port))
+            for port in ports
+            for lane in stream.lanes
+        ]
+        self.ways = self._all_ways
+        """The port and the framer for each data packet in turn."""
+        self.turn = stream.first_psn
+        self.reply_port = home.destination
+        self.replies = framer(home, tos, stream.source_port, back=True)
+        self.cnp = framer(home, settings.cnp_dscp << 2, stream.source_port, back=True).cnp()
+
+    def on_feedback(self, time: int, opcode: int, psn: int, aeth: int) -> None:
+        rtt = None
+        if opcode == frames.CNP:
+            self.sender.on_cnp(time)
+        elif aeth >> 24 == frames.NAK_SYNDROME:
+            rtt = self.sender.on_nak(time, psn, aeth & frames.PSN_MASK)
+        else:
+            rtt = self.sender.on_ack(time, psn)
+        if rtt is not None:
+            self._on_rtt(time, rtt)
+
+    def route(self, out: Sequence[int], back: Sequence[int]) -> None:
+        self.reply_port = pick_port(self._stream.lanes[0].destination, back, self.number)
+        self.sender.routed = bool(out)
+        if out and self._sprays:
+            self.ways = [way for way in self._all_ways if way[0] in out]
+        elif out:
+            self.ways = [(pick_port(port, out, self.number), f) for port, f in self._all_ways]
+        if out:
+            used = {port for port, _ in self.ways}
+            self.sender.close_ports(set(range(len(self._source.host.ports))) - used)
+        self._source.start_sending(self)
+
+    def _transmit(self, size: int) -> None:
+        self.sender.post(size)
+        self._source.start_sending(self)
+
+    def stop(self) -> None:
+        self.sender.stop()
+
+    def sent_bytes(self) -> int:
+        return self.sender.sent_bytes
+
+    def delivered_bytes(self) -> int:
+        self._destination.catch_up()
+        return self.receiver.delivered_bytes
+
+    def counts(self) -> Counts:
+        sender = self.sender
+        return Counts(sender.packets, sender.retransmits, sender.timeouts, sender.naks, sender.cnps)
+
+    def sample(self, now: int) -> SenderState:
+        return SenderState(round(self.sender.rate_at(now)), -1, self.sender.acknowledged_bytes)
