@@ -68,7 +68,8 @@ class FabricController(App):  # type: ignore[misc]
     @_on(events.EventOFPPortStatus)
     def note_port(self, event: Any) -> None:
         message = event.msg
-        name = self._names[message.datapath.id]
+        if not (name := self._names.get(message.datapath.id)):
+            return  # the switch has not said who it is yet
         switch, port = self._network.switches[name], message.desc.port_no
         if port not in switch.links and port not in switch.hosts:
             return

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 from testbed.errors import InputError, RunError
 
 if TYPE_CHECKING:
-    from testbed.api import Result, check, run
+    from testbed.api import Result, check, nccl, run
 
-__all__ = ["InputError", "Result", "RunError", "check", "run"]
+__all__ = ["InputError", "Result", "RunError", "check", "nccl", "run"]
 
 
 def __getattr__(name: str) -> Any:

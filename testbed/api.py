@@ -2,13 +2,18 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from testbed import runner
+from testbed.nccl_tests import sweep
 from testbed.progress import silent
 from testbed.results.directory import Result
 from testbed.scenario.load import Draft, File, Source
 
-__all__ = ["Result", "check", "run"]
+if TYPE_CHECKING:
+    import pandas as pd
+
+__all__ = ["Result", "check", "nccl", "run"]
 
 
 def run(
@@ -38,3 +43,33 @@ def check(
 ) -> list[str]:
     """Validate a scenario without running it. Returns its warnings, or raises InputError."""
     return runner.check(Draft(scenario, set, policy)).warnings
+
+
+def nccl(
+    scenario: Source,
+    *,
+    set: Mapping[str, object] | None = None,
+    policy: Source | None = None,
+    seed: int | None = None,
+    kind: str | None = None,
+    min_size: str | None = None,
+    max_size: str | None = None,
+    factor: float | None = None,
+    against: File | None = None,
+    packets: int = sweep.DEFAULT_PACKETS,
+    out: File | None = None,
+) -> "pd.DataFrame":
+    """Sweep a collective's size. The table's `attrs` hold its `warnings` and its `directory`."""
+    prepared = sweep.Sweep(
+        Draft(scenario, set, policy, seed),
+        kind=kind,
+        min_size=min_size,
+        max_size=max_size,
+        factor=factor,
+        against=None if against is None else Path(against),
+        packets=packets,
+        out=None if out is None else Path(out),
+    )
+    table, directory = prepared.execute(silent)
+    table.attrs = {"warnings": prepared.warnings, "directory": str(directory)}
+    return table

@@ -41,7 +41,7 @@ class Run:
     def __init__(
         self, draft: Draft, pcap: Sequence[str], engine: str, controller: str, out: Path | None
     ) -> None:
-        self._started = time.monotonic()
+        started = time.monotonic()
         self.outline = check(draft)
         if engine in _RESERVED_ENGINES:
             raise InputError(f"--engine: this version has no {engine} engine yet. Use uml.")
@@ -55,11 +55,14 @@ class Run:
             self._plan: Plan = build(self.outline, pcap)
         self._name, self._controller, self._out = draft.name, controller, out
         self._marks: dict[str, float] = {}
+        self._planning_s = time.monotonic() - started
 
-    def execute(self, progress: Progress) -> Result:
+    def execute(self, progress: Progress, out: Path | None = None) -> Result:
+        """`out` replaces the directory that was named at first."""
+        self._started = time.monotonic() - self._planning_s
         order = records.Order(self._plan, self._controller_python())
         kernel = uml.prepare(progress)
-        directory = run_directory.claim(self._out, self._name)
+        directory = run_directory.claim(out or self._out, self._name)
         work, summary = directory / records.WORK, self._head()
         summary["versions"]["kernel_source"] = kernel.source
 

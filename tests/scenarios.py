@@ -7,6 +7,7 @@ ROOT = Path(__file__).parent.parent
 EXPERIMENTS = ROOT / "experiments"
 FABRICLAB = str(Path(sys.executable).with_name("fabriclab"))
 
+NIC_BPS = 400e9
 ROCE_EFFICIENCY = 4096 / (4096 + 58 + 24)
 """The payload's share of the wire, at the default MTU."""
 
@@ -28,6 +29,11 @@ def dumbbell(workloads, *, senders=1, receivers=1, nic="400Gbps", dci=None, clas
         **({"policy": {"classes": classes}} if classes else {}),
         **top,
     }
+
+
+def one_site(workloads, **site):
+    east = {"fabric": "single", "nic": "400Gbps"} | site
+    return {"version": 1, "sites": {"east": east}, "workloads": workloads}
 
 
 def marking_at(threshold):

@@ -9,8 +9,10 @@ import typer
 
 from testbed import runner
 from testbed.cli import console, display
+from testbed.cli import nccl as nccl_table
 from testbed.engines import kernel as kernels
 from testbed.errors import InputError, RunError
+from testbed.nccl_tests import sweep
 from testbed.scenario.load import Draft
 
 FAILED, BAD_INPUT = 1, 2
@@ -28,6 +30,10 @@ Overrides = Annotated[
     typer.Option("--set", metavar="KEY=VALUE", help="Change a key, as in dci.metro.distance=40km."),
 ]
 Policy = Annotated[Path | None, typer.Option(metavar="FILE", help="Use this policy instead.")]
+Seed = Annotated[int | None, typer.Option(metavar="N", help="Use this seed instead.")]
+Out = Annotated[
+    Path | None, typer.Option(metavar="DIR", help="A new directory. Default: runs/NAME-TIME.")
+]
 
 
 def _overrides(options: list[str] | None) -> dict[str, object]:
@@ -46,15 +52,13 @@ def run(
     scenario: Scenario,
     overrides: Overrides = None,
     policy: Policy = None,
-    seed: Annotated[int | None, typer.Option(metavar="N", help="Use this seed instead.")] = None,
+    seed: Seed = None,
     pcap: Annotated[
         list[str] | None, typer.Option(metavar="DCI", help="Write this DCI's frames to DCI.pcap.")
     ] = None,
     engine: Annotated[str, typer.Option(metavar="|".join(runner.ENGINES))] = "auto",
     controller: Annotated[str, typer.Option(metavar="|".join(runner.CONTROLLERS))] = "os-ken",
-    out: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="A new directory. Default: runs/NAME-TIME.")
-    ] = None,
+    out: Out = None,
 ) -> None:
     """Run a scenario on real packets."""
     draft = Draft(scenario, _overrides(overrides), policy, seed)
@@ -75,6 +79,48 @@ def check(scenario: Scenario, overrides: Overrides = None, policy: Policy = None
     display.classes(outline)
     scale = outline.scale
     console.say(f"The scenario is valid (shrink {scale.shrink:g}, dilation {scale.dilation:g}).")
+
+
+@app.command()
+def nccl(
+    scenario: Scenario,
+    overrides: Overrides = None,
+    policy: Policy = None,
+    seed: Seed = None,
+    kind: Annotated[
+        str | None, typer.Option(metavar="COLLECTIVE", help="Default: the scenario's first.")
+    ] = None,
+    min_size: Annotated[str | None, typer.Option(metavar="SIZE", help="Default: 1MiB.")] = None,
+    max_size: Annotated[str | None, typer.Option(metavar="SIZE", help="Default: 1GiB.")] = None,
+    factor: Annotated[
+        float | None, typer.Option(metavar="N", help="From one size to the next. Default: 2.")
+    ] = None,
+    against: Annotated[
+        Path | None, typer.Option(metavar="LOG", help="Take the sizes from this nccl-tests log.")
+    ] = None,
+    packets: Annotated[
+        int, typer.Option(metavar="N", help="Shrink each size to about this many.")
+    ] = sweep.DEFAULT_PACKETS,
+    out: Out = None,
+) -> None:
+    """Sweep a collective's size, and print nccl-tests' table."""
+    prepared = sweep.Sweep(
+        Draft(scenario, _overrides(overrides), policy, seed),
+        kind=kind,
+        min_size=min_size,
+        max_size=max_size,
+        factor=factor,
+        against=against,
+        packets=packets,
+        out=out,
+    )
+    console.warn(early := list(prepared.warnings))
+    with console.progress() as progress:
+        table, directory = prepared.execute(progress)
+    console.say("\n".join([*nccl_table.lines(table), f"# Results: {directory}"]))
+    console.warn(prepared.warnings[len(early) :])
+    if errors := list(table["error"].dropna().unique()):
+        raise RunError("\n".join(errors))
 
 
 @app.command()

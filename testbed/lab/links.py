@@ -10,7 +10,7 @@ from testbed.lab import stock
 from testbed.lab.network import Network, interface_indices
 from testbed.linux import ip, tc
 from testbed.linux.netlink import Netlink
-from testbed.linux.qdiscs import Clsact, Ingress
+from testbed.linux.qdiscs import Clsact
 from testbed.linux.tc import Counters, Element
 from testbed.plan.model import BUS_IN, BUS_OUT, Condition, Plan, Port
 from testbed.records import PortCounters, QueueCounters
@@ -29,7 +29,7 @@ class _Direction:
     sending: list[Element]
     """The port's own qdiscs and classes."""
     receiving: list[Element] = field(default_factory=list)
-    """The far end's ingress qdisc, and then its wires."""
+    """The far end's clsact qdisc, and then its wires."""
     changes: int = 0
 
     @property
@@ -38,7 +38,7 @@ class _Direction:
 
     @property
     def counted(self) -> list[Element]:
-        """An ingress qdisc counts what its policer drops."""
+        """A clsact qdisc counts what its policer drops."""
         return self.receiving if self.port.wire and self.port.wire.policer else self.receiving[1:]
 
 
@@ -83,7 +83,7 @@ class Links:
         port, wire, netlink = direction.port, direction.port.wire, direction.receiver
         assert wire
         far = self._network[port.peer].intfs[port.peer_number].index
-        direction.receiving.append(Element(far, tc.INGRESS_PARENT, tc.INGRESS_HANDLE, Ingress()))
+        direction.receiving.append(Element(far, tc.INGRESS_PARENT, tc.INGRESS_HANDLE, Clsact()))
         tc.install(netlink, direction.receiving[0])
         if wire.policer:  # it sees a packet without its Ethernet header
             overhead = port.overhead + _ETHERNET_HEADER_BYTES

@@ -190,8 +190,10 @@ class Netem:
 
 
 @dataclass(frozen=True)
-class Ingress:
-    kind: ClassVar[str] = "ingress"
+class Clsact:
+    """Holds filters. Open vSwitch deletes a plain ingress qdisc when a port's state changes."""
+
+    kind: ClassVar[str] = "clsact"
 
     def encode(self) -> bytes:
         return b""
@@ -199,10 +201,3 @@ class Ingress:
     @classmethod
     def decode(cls, data: bytes) -> Self:
         return cls()
-
-
-@dataclass(frozen=True)
-class Clsact(Ingress):
-    """Like `Ingress`, with filters for what leaves as well."""
-
-    kind: ClassVar[str] = "clsact"

@@ -14,7 +14,7 @@ from testbed.linux.qdiscs import HtbClass, Options
 ROOT = 0xFFFFFFFF
 INGRESS_PARENT, INGRESS_HANDLE = 0xFFFFFFF1, 0xFFFF0000
 ARRIVING, LEAVING = 0xFFFFFFF2, 0xFFFFFFF3
-"""Where the filters of an ingress or a clsact qdisc hang."""
+"""Where the filters of a clsact qdisc hang."""
 
 _NEW_QDISC, _GET_QDISC, _NEW_CLASS, _GET_CLASS, _NEW_FILTER = 36, 38, 40, 42, 44
 _KIND, _OPTIONS, _STATISTICS = 1, 2, 7

@@ -12,13 +12,35 @@ from testbed.plan.scale import FRAMING_BYTES, SLOWEST_RATE, Scale
 from testbed.scenario.model import Scenario
 from testbed.scenario.problems import KeyPath, Problem
 from testbed.scenario.units import roughly
+from testbed.scenario.workloads.pairs import Pairwise
 
 # The shortest emulated frame time on a NIC or a DCI:
 _ROCE_FRAME_S = 32e-6
 _TCP_FRAME_S = 8e-6
+_FRAME_S_PER_WRITER = 2e-6
+_WRITERS_PER_RANK = 3
+_LONGEST_TCP_FRAME_S = 128e-6
+_EVENTFUL_FRAME_S = 512e-6  # Open vSwitch's own timers add about a millisecond to a reroute
 _LEAST_FRAME_S = 4e-6
 # And on the fat links that stand for many, where the shaper may release a few frames at a time:
 _TRUNK_FRAME_S = 1e-6
+
+
+def _wanted_frame_s(scenario: Scenario) -> float:
+    over_tcp = {
+        n.partition(".")[0] for n, way in scenario.senders.items() if way.transport == "tcp"
+    }
+    if not over_tcp:
+        return _EVENTFUL_FRAME_S if scenario.events else _ROCE_FRAME_S
+    # All hosts write through one processor, and ranks write at the same moments, again and again.
+    writers = sum(
+        job.width(scenario.sites)
+        if isinstance(job, Pairwise)
+        else _WRITERS_PER_RANK * len(scenario.ranks[name])
+        for name, job in scenario.workloads.items()
+        if name in over_tcp
+    )
+    return min(max(_TCP_FRAME_S, writers * _FRAME_S_PER_WRITER), _LONGEST_TCP_FRAME_S)
 
 
 def choose(scenario: Scenario) -> Scale:
@@ -31,8 +53,7 @@ def choose(scenario: Scenario) -> Scale:
     def needed(frame_s: float) -> int:
         return math.ceil(max(frame_s / edge_s, _TRUNK_FRAME_S / trunk_s))
 
-    has_tcp = any(sender.transport == "tcp" for sender in scenario.senders.values())
-    dilation = scenario.scale.dilation or needed(_TCP_FRAME_S if has_tcp else _ROCE_FRAME_S)
+    dilation = scenario.scale.dilation or needed(_wanted_frame_s(scenario))
     if dilation < needed(_LEAST_FRAME_S):
         raise Problem(
             ("scale", "dilation"),

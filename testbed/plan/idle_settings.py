@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from testbed.plan.kinds import PortKind
 from testbed.scenario.model import Scenario
+from testbed.scenario.policy import Ecn
 from testbed.scenario.workloads.training import Training
 
 
@@ -19,8 +20,8 @@ def find(scenario: Scenario, ports: Sequence[PortKind]) -> Iterator[str]:
         for treatment in filter(None, (entry, entry.dci)):
             cap, ecn = treatment.cap, treatment.ecn
             if cap and cap.unit == "bps" and all(cap.value >= port.rate_bps for port in ports):
-                yield f"The cap of class '{name}' is not below any link's rate, so it has no effect."
-            if ecn and ecn != "off" and ecn.min == ecn.max and ecn.probability < 1:
+                yield f"The cap of class '{name}' is above every link's rate, so it has no effect."
+            if isinstance(ecn, Ecn) and ecn.min == ecn.max and ecn.probability < 1:
                 yield f"In class '{name}', min equals max, so the ECN probability has no effect."
     trains = any(isinstance(workload, Training) for workload in scenario.workloads.values())
     for name, site in scenario.sites.items():

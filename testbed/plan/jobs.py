@@ -106,7 +106,7 @@ def _pairwise(
         connector.connect(name, (other, one), network, tag="/back")
         for one, other in workload.pairs(scenario.sites)
     )
-    common |= {"returns": back, "service": 0, "poisson": False, "lead_in": 0}
+    common |= {"returns": back, "service": 0, "poisson": False, "idle_requests": 0, "lead_in": 0}
     common["seed"] = f"{scenario.seed}/{name}"
     if isinstance(workload, Serving):
         common |= {"request": size(workload.request), "response": size(workload.response)}
@@ -117,5 +117,5 @@ def _pairwise(
         common |= {"connections": back, "returns": there}  # it is the reader that asks
         return ExchangeJob(**common, request=size(_READ_REQUEST), response=size(workload.size))
     rtt = max(connector.connections[id].streams[0].transport.longest_rtt for id in there)
-    common["lead_in"] = 2 * max(_IDLE_PROBES * common["period"], min(rtt, 1000 * common["period"]))
+    common |= {"idle_requests": _IDLE_PROBES, "lead_in": _IDLE_PROBES * common["period"] + rtt}
     return ExchangeJob(**common, request=size(workload.size), response=size(workload.size))

@@ -247,8 +247,9 @@ class ExchangeJob(PairJob):
     """Between one pair's requests. None sends each when the last is answered."""
     poisson: bool
     """Then `period` is the mean over all pairs together, and `count` is their total."""
+    idle_requests: int
     lead_in: Nanos
-    """Probes also run for the first half of this time before zero, while the network is idle."""
+    """Each pair also makes that many requests, from this long before zero, on the idle network."""
     seed: str
 
 

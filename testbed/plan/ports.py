@@ -13,6 +13,7 @@ from topologies.site import SCALE_UP
 _CNP_BYTES = 74
 _LARGEST_QUEUE_BYTES = 2**31 - 1
 _COARSE_PACKETS = 4
+TOO_COARSE = "too coarse to behave as in production"
 
 
 class PortPlanner:
@@ -124,8 +125,8 @@ class PortPlanner:
         packets = self._scale.size(size_bytes) / self._scenario.frame_bytes
         if self._scale.shrink > 1 and 0 < packets < _COARSE_PACKETS:
             self._warnings.append(
-                f"After shrinking, {what} is {packets:.1f} packets, too coarse to behave as in "
-                "production. Lower scale.shrink."
+                f"After shrinking, {what} is {packets:.1f} packets, {TOO_COARSE}. "
+                "Lower scale.shrink."
             )
 
     def _marking(self, name: str, limit: Bytes) -> Marking | None:

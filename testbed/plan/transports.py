@@ -149,7 +149,7 @@ class TransportPlanner:
                 (*self._path, "transport"),
                 f"with full queues its round trip could take {longest_rtt / 1e9:.0f} s in the "
                 "emulation, and the kernel's TCP cannot wait that long",
-                "Raise scale.shrink, or use smaller buffers.",
+                "Raise scale.shrink, lower scale.dilation, or use smaller buffers.",
             )
         rate = self._scale.rate(
             max(p.rate_bps for t in self.trips for p in t.ports if p.role == "nic")

@@ -4,7 +4,6 @@ Scalars stay text, for the models to interpret, so `no`, `1e-3` and `010` are ne
 Aliases are expanded into copies. Keys are folded to lower case, except the names users choose.
 """
 
-import codecs
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -14,6 +13,7 @@ from ruamel.yaml import YAML
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
 
+from testbed import textfile
 from testbed.errors import InputError
 from testbed.scenario.problems import KeyPath, Place
 
@@ -24,12 +24,6 @@ _NAMED = re.compile(
 _MOST_BYTES = 4_000_000
 _MOST_NODES = 200_000
 _DEEPEST = 20
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
 
 
 class Table(dict[str, Any]):
@@ -75,14 +69,7 @@ def locate(tree: Any, path: KeyPath, fallback: Place) -> tuple[Place, KeyPath]:
 
 def read(file: Path, at: KeyPath = ()) -> Table:
     """The mapping in `file`, which will sit at `at` in a scenario."""
-    try:
-        with file.open("rb") as stream:
-            data = stream.read(_MOST_BYTES + 1)
-    except OSError as error:
-        raise InputError(f"{file}: cannot read it: {error.strerror}. Check the path.") from error
-    if len(data) > _MOST_BYTES:
-        raise InputError(f"{file}: it is larger than 4 MB. Is this the right file?")
-    tree = parse(_decode(data), str(file), at, numbered=True)
+    tree = parse(textfile.read(file, _MOST_BYTES), str(file), at, numbered=True)
     if not isinstance(tree, Table):
         cause = "it is empty" if tree is None else "it holds no keys"
         raise InputError(f"{file}:1: {cause}. A scenario or policy starts with version: 1.")
@@ -127,18 +114,6 @@ def adopt(value: Any, place: Place, at: KeyPath) -> Any:
         items.places = [place] * len(items)
         return items
     return None if value is None else str(value)
-
-
-def _decode(data: bytes) -> str:
-    encoding = next((name for mark, name in _MARKS.items() if data.startswith(mark)), "utf-8-sig")
-    if encoding == "utf-8-sig" and b"\0" in data[:2]:
-        encoding = "utf-16-le" if data[0] else "utf-16-be"
-    try:
-        text = data.decode(encoding)
-    except UnicodeDecodeError:
-        text = data.decode("cp1252", errors="replace")
-    # Text pasted from a page brings no-break spaces, and DOS editors end a file with Ctrl-Z.
-    return re.sub(r"\r\n?", "\n", text).replace("\u00a0", " ").rstrip("\x1a")
 
 
 class _Expander:

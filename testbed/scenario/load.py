@@ -1,6 +1,7 @@
 """From a file and the command line's overrides to a checked scenario, and back to a file."""
 
 import contextlib
+import copy
 import io
 import os
 import re
@@ -60,6 +61,30 @@ class Draft:
             self._override(key, change)
         if seed is not None:
             self._tree.put("seed", str(seed), Place("--seed"))
+
+    @property
+    def has_events(self) -> bool:
+        return bool(self._tree.get("events"))
+
+    def workload_kinds(self) -> dict[str, str]:
+        """As written, by name."""
+        written = self._tree.get("workloads")
+        entries = written.items() if isinstance(written, Table) else ()
+        return {name: str(keys.get("kind")) for name, keys in entries if isinstance(keys, Table)}
+
+    def reduced_to(self, name: str, keys: Mapping[str, str | None], shrink: int) -> "Draft":
+        """A copy with no events and only this workload, which gets these keys."""
+        draft = copy.deepcopy(self)
+        tree, workloads = draft._tree, Table()
+        own = tree["workloads"][name] if name in self.workload_kinds() else Table()
+        for key, value in keys.items():
+            own.put(key, value, own.places.get(key, self._start))
+        workloads.put(name, own, self._start)
+        tree.put("workloads", workloads, self._start)
+        for key in ("events", "warmup"):
+            tree.pop(key, None)
+        draft._override("scale.shrink", shrink)
+        return draft
 
     def validate(self) -> Scenario:
         try:

@@ -33,6 +33,9 @@ def fabriclab(monkeypatch, capsys, tmp_path):
         ([TRANSFER, "--set", "mtu"], "write KEY=VALUE"),
         ([TRANSFER, "--set", "dci.link.buffer=1kB"], "less than one frame"),
         ([TRANSFER, "--set", "dci.link.fiber='[bold]x'"], "'[bold]x' is not one of"),
+        ([TRANSFER, "--set", "events=[{at: 0, fail: east/spine0}]"], "there is no 'east/spine0'"),
+        ([TRANSFER, "--set", "dci=null"], "no DCI leads from east to west"),
+        ([TRANSFER, "--set", "workloads.write={kind: broadcast, size: 1MB, ranks: 3}"], "2 GPUs"),
         ([TRANSFER, "--seed", "-1"], "--seed: seed"),
         ([TRANSFER, "--pcap", "lnik"], "Did you mean 'link'?"),
         ([TRANSFER, "--engine", "ulm"], "Did you mean 'uml'?"),
@@ -43,6 +46,22 @@ def test_bad_input(fabriclab, tmp_path, arguments, cause):
     status, _, errors = fabriclab("run", *arguments)
     assert status == 2
     assert cause in errors
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["--against", TRANSFER], "no table of nccl-tests"),
+        (["--kind", "gather"], "Did you mean 'all_gather'"),
+        (["--min-size", "2G", "--max-size", "1G"], "no more than --max-size"),
+        (["--max-size", "1Gb"], "--max-size: '1Gb' could be bits or bytes"),
+        (["--factor", "1"], "--factor"),
+    ],
+)
+def test_bad_input_to_a_sweep(fabriclab, tmp_path, arguments, cause):
+    status, _, errors = fabriclab("nccl", TRANSFER, *arguments)
+    assert (status, cause in errors) == (2, True)
     assert not list(tmp_path.iterdir())
 
 

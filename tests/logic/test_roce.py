@@ -34,14 +34,14 @@ def sender_with(*messages, control=None, first_psn=0, **changes):
 
 def send(sender, now, most=100):
     """Take packets, let them leave at once, and return their PSNs."""
-    packets = sender.take(now, NEVER, most)
+    packets = sender.take(now, NEVER, most * 1000)
     for _, _, psn, flags, _, _ in packets:
         sender.on_departure(now, psn & PSN_MASK, flags, (0, 0))
     return [packet[2] for packet in packets]
 
 
 def test_a_message_becomes_first_middle_and_last():
-    packets = sender_with(2 * MTU + 5, 7).take(0, NEVER, 100)
+    packets = sender_with(2 * MTU + 5, 7).take(0, NEVER, NEVER)
     assert [packet[1:] for packet in packets] == [
         (frames.WRITE_FIRST, 0, 0, MTU, 2 * MTU + 5),
         (frames.WRITE_MIDDLE, 1, 0, MTU, 2 * MTU + 5),
@@ -106,9 +106,9 @@ def test_the_timeout_waits_until_a_packet_has_left_the_nic():
 @pytest.mark.parametrize("ahead", [1, 4, 16])
 def test_after_a_cut_the_schedule_is_the_same_whatever_was_already_with_the_nic(ahead):
     sender = sender_with(100 * MTU, control=Dcqcn(RATE, DCQCN))
-    sender.take(0, NEVER, ahead)
+    sender.take(0, NEVER, ahead * 1000)
     sender.on_cnp(0)
-    departures = {psn: time for time, _, psn, *_ in sender.take(0, NEVER, 50)}
+    departures = {psn: time for time, _, psn, *_ in sender.take(0, NEVER, 50_000)}
     assert departures[20] == 2 * (20 * 1000 + frames.RETH_BYTES)
 
 
@@ -138,7 +138,7 @@ def test_each_byte_arrives_once_under_any_loss_and_reordering(
 
     while now != NEVER:
         sender.on_time(now)
-        for _, opcode, psn, flags, length, _ in sender.take(now, NEVER, 100):
+        for _, opcode, psn, flags, length, _ in sender.take(now, NEVER, NEVER):
             assert length == sizes[psn - first_psn]
             sender.on_departure(now, psn & PSN_MASK, flags, (0, next(order) % lanes))
             transmit(opcode, psn, flags, length)
@@ -170,7 +170,7 @@ def hear(sender, now, psn, syndrome, number):
 
 def test_selective_repeat_tells_loss_from_reordering_and_resends_only_the_loss():
     sender, receiver = sender_with(6 * MTU, selective=True), SelectiveReceiver(0)
-    packets = sender.take(0, NEVER, 100)
+    packets = sender.take(0, NEVER, NEVER)
     for _, _, psn, flags, *_ in packets:
         sender.on_departure(0, psn, flags, (psn % 2, 0))  # even packets take one lane, odd another
 

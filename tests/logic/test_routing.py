@@ -2,11 +2,15 @@
 
 import ast
 import itertools
+from collections import Counter
 from ipaddress import ip_address, ip_network
 
+import networkx as nx
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
-from controllers import pipeline
+from controllers import pipeline, routing
 from controllers.network import Network
 from tests.scenarios import ROOT
 from topologies import Dci, Fabric, FlatSite, RailSite, SingleSite
@@ -78,6 +82,81 @@ def test_every_packet_reaches_its_host_over_all_shortest_paths():
     assert paths(fabric, "a/0/1", "a/2/1") == [["a/leaf1", "a/2/1"]]
     assert [path[1] for path in paths(fabric, "a/0/0", "a/0/1")] == ["a/spine0", "a/spine1"]
     assert len(paths(fabric, "a/0/0", "b/0/0")) == 2 * 2 * 3
+
+
+PLANES = Fabric(
+    [
+        RailSite(name="a", planes=2, spines=2, borders=2, **SHAPE | {"servers": 2}),
+        SingleSite(name="b", planes=2, **SHAPE | {"servers": 1}),
+        SingleSite(name="c", **SHAPE | {"servers": 1}),
+    ],
+    [Dci(name=a + b, between=(a, b), rate_bps=1, circuits=2) for a, b in ("ab", "bc", "ca")],
+)
+NETWORK = Network.from_json(PLANES.wiring())
+ENDS = [(name, port) for name in PLANES.switches() for port in PLANES.ports[name]]
+
+
+def lookup(table, address):
+    matching = [prefix for prefix in table if ip_address(address) in ip_network(prefix)]
+    return table[max(matching, key=lambda prefix: ip_network(prefix).prefixlen)].ports
+
+
+@given(st.sets(st.sampled_from(ENDS), max_size=25), st.sampled_from(sorted(PLANES.bonds)))
+def test_after_any_failures_a_packet_arrives_if_it_can_and_else_ends_on_a_dead_link(failed, bond):
+    down = NETWORK.both_ends(failed)
+    tables = routing.routes(NETWORK, down)
+    graph = nx.Graph((name, PLANES.ports[name][port][0]) for name, port in set(ENDS) - down)
+    graph.add_nodes_from(PLANES.nodes())
+    graph.remove_nodes_from(set(PLANES.hosts()) - {bond[0]})
+
+    def fates(node, address, visited=()):
+        assert node not in visited
+        if not PLANES.isSwitch(node):
+            return {node}
+        onward = (
+            {"lost"}
+            if (node, port) in down
+            else fates(PLANES.ports[node][port][0], address, (*visited, node))
+            for port in lookup(tables[node], address)
+        )
+        return set().union(*onward)
+
+    for switch in PLANES.switches():
+        expected = bond[0] if nx.has_path(graph, switch, bond[0]) else "lost"
+        assert fates(switch, PLANES.bonds[bond][-1].address) == {expected}
+
+
+def test_a_packet_stays_in_its_plane_and_enters_a_site_by_the_plane_of_its_address():
+    tables, ports = routing.routes(NETWORK), PLANES.bonds[PLANES.named["a/1/1"], "gpu"]
+
+    def next_hops(switch, plane):
+        name = PLANES.named[switch]
+        chosen = lookup(tables[name], ports[plane].address)
+        return [label(PLANES, PLANES.ports[name][port][0]) for port in chosen]
+
+    assert next_hops("a/plane0/spine0", 1) == ["a/plane0/leaf1"]
+    assert next_hops("a/border0", 1) == ["a/plane1/spine0", "a/plane1/spine1"]
+
+
+@pytest.mark.parametrize(("spines", "circuits"), [(2, 2), (3, 2), (4, 3)])
+def test_spraying_takes_every_path_equally_often(spines, circuits):
+    sites = [RailSite(name=name, spines=spines, **SHAPE) for name in "ab"]
+    fabric = Fabric(sites, [Dci(name="ab", between=("a", "b"), rate_bps=1, circuits=circuits)])
+    width = pipeline.spray_width(Network.from_json(fabric.wiring()), [frozenset()])
+    rules = pipeline.rules(Network.from_json(fabric.wiring() | {"spray": width}))
+    subnet = fabric.wiring()["switches"][fabric.named["b/leaf0"]]["subnet"]
+
+    def choice(switch, source_port):
+        own = rules[fabric.named[switch]]
+        group = next(r.group for r in own if isinstance(r, pipeline.Spray) and r.prefix == subnet)
+        deals = (r for r in own if isinstance(r, pipeline.Deal) and r.group == group)
+        return next(deal.port for deal in deals if deal.source_port == source_port)
+
+    taken = Counter(
+        tuple(choice(switch, port) for switch in ("a/leaf0", "a/border0", "b/border0"))
+        for port in pipeline.SPRAY_PORTS[:width]
+    )
+    assert (len(taken), len(set(taken.values()))) == (spines * circuits * spines, 1)
 
 
 @pytest.mark.parametrize("package", ["topologies", "controllers"])

@@ -3,9 +3,12 @@
 import dataclasses
 import json
 import os
+import resource
 import signal
 import socket
 import struct
+import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -14,7 +17,7 @@ import mininet.net
 from testbed.lab import links, network, services, stock
 from testbed.lab.experiment import Experiment
 from testbed.lab.main import main
-from testbed.linux import tc
+from testbed.linux import libc, tc
 from testbed.linux.namespace import sysctl
 from testbed.traffic.driver import connections, nic, nic_sockets, tcp
 from topologies import Fabric
@@ -158,3 +161,22 @@ def inspection(directory, scratch):
     _around(connections.Connections, "open", before=look_around)
     main(directory, scratch)
     (directory / "seen.json").write_text(json.dumps(seen))
+
+
+def plain_mininet(directory, scratch):
+    """Stock `mn`, with the arguments and the input that the test left, on a fresh Open vSwitch."""
+    Path("/dev/pts").mkdir(exist_ok=True)
+    libc.mount("devpts", "/dev/pts")
+    resource.setrlimit(resource.RLIMIT_NOFILE, (1024, 1024))
+    ovs = services.OpenVSwitch(scratch, directory / "logs")
+    ovs.vsctl(["clear", "Open_vSwitch", ".", "other_config"])
+    order = json.loads((directory / "order.json").read_text())
+    with (directory / "mn.log").open("w") as log:
+        subprocess.run(
+            [Path(sys.executable).with_name("mn"), *order["arguments"]],
+            input=order["input"].encode(),
+            cwd=order["cwd"],
+            env=ovs._environment | {"HOME": str(scratch)},
+            stdout=log,
+            stderr=log,
+        )

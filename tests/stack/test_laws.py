@@ -24,6 +24,13 @@ def test_a_transfer_takes_size_over_rate_plus_distance_over_speed(
     assert result.flows["rtt_p50_s"][0] >= 2 * km * 1e3 / SPEED[fiber]
 
 
+@pytest.mark.parametrize(("mtu", "payload"), [(1500, 1024), (4000, 2048)])
+def test_packets_smaller_than_the_mtu_still_fill_the_link(run, mtu, payload):
+    result = run(dumbbell({"w": flow(size="16MB")}, mtu=mtu))
+    expected_s = 16e6 * (payload + 82) / payload * 8 / 400e9 + 52e-6
+    assert workload(result)["time_s"] == pytest.approx(expected_s, rel=0.003)
+
+
 def test_the_shaper_is_exact_at_several_gigabits_of_emulated_rate(run):
     result = run(dumbbell({"w": flow(size="64MB", cc="none")}, scale={"dilation": 50}))  # 8 Gb/s
     expected_s = 64e6 / ROCE_EFFICIENCY * 8 / 400e9 + 10e3 / 2e8

@@ -38,6 +38,13 @@ def test_a_strict_class_goes_first_up_to_its_cap(run):
     assert shares(run(flood(classes))) == pytest.approx(expected, abs=0.02)
 
 
+@pytest.mark.parametrize(("weight", "cap"), [(4, 0.3), (4, 0.7), (1, 0.4)])
+def test_a_weighted_class_reaches_its_cap_on_a_busy_port(run, weight, cap):
+    classes = {"held": {"dscp": 26, "weight": weight, "cap": f"{cap:.0%}"}, "default": {"dscp": 0}}
+    expected = {"held": cap, "default": 1 - cap}
+    assert shares(run(flood(classes))) == pytest.approx(expected, abs=0.005)
+
+
 def test_of_two_strict_classes_the_one_listed_first_wins(run):
     classes = {"first": {"dscp": 8, "strict": True}, "second": {"dscp": 48, "strict": True}}
     assert shares(run(flood(classes))) == pytest.approx({"first": 1, "second": 0}, abs=0.02)

@@ -61,6 +61,10 @@ class Pairwise(Traffic):
         network = self.zones(sites)[0].network
         return (pair for pair in self._match(*self._ends(sites)) if self._apart(pair, network))
 
+    def width(self, sites: Sites) -> int:
+        """The number of endpoints on the larger side."""
+        return max(map(len, self._ends(sites)))
+
     def _ends(self, sites: Sites, path: KeyPath = ()) -> tuple[Selection, Selection]:
         return (
             select(self.source, sites, (*path, "from")),

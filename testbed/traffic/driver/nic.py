@@ -38,9 +38,9 @@ class Nic:
         self._batch = batch
         self._frame_time = frame_time(plan.frame_bytes, host.rate)
         self._tick = plan.batch * self._frame_time
-        self._depth = plan.batch + SPARE_FRAMES
+        self._depth = (plan.batch + SPARE_FRAMES) * plan.frame_bytes
         # A tick at the line rate can bring this many of the shortest frames.
-        slots = max(512, self._depth * plan.frame_bytes // 84)
+        slots = max(512, self._depth // 84)
         self._ports = [NicSockets(host, port, slots) for port in host.ports]
 
         self._sending: dict[int, QueuePair] = {}
@@ -167,7 +167,7 @@ class Nic:
                 if sender.gave_up:
                     pair.on_failure("no acknowledgement came, and RoCE ran out of retries")
             for time, opcode, psn, flags, length, write in sender.take(
-                now, next_tick + lead, self._depth * pair.width - sender.queued
+                now, next_tick + lead, self._depth * pair.width
             ):
                 turn += 1
                 port, framer = ways[turn % len(ways)]

@@ -15,6 +15,7 @@ from testbed.traffic.driver.host import SO_RCVBUFFORCE, SO_SNDBUFFORCE, Host
 from testbed.traffic.driver.loop import Loop
 
 _CHUNK_BYTES = 2**20
+_WRITE_BYTES = 2**17  # the kernel reads the clock for each packet, and that takes virtual time
 _USES_ECN = 8
 _HEADER_BYTES = 40  # IP and TCP, without options
 _DISCARDED = bytearray(4 * _CHUNK_BYTES)  # never written to: MSG_TRUNC only counts
@@ -52,7 +53,7 @@ def _info(sock: socket.socket) -> _Info:
 def open_zeros() -> int:
     """A file of zeros. Sending from it lends the kernel pages instead of copying them."""
     zeros = os.memfd_create("zeros")
-    os.write(zeros, bytes(2 * _CHUNK_BYTES))
+    os.write(zeros, bytes(_WRITE_BYTES))
     return zeros
 
 
@@ -125,7 +126,7 @@ class TcpChannel(Carrier):
 
     def _write(self) -> None:
         try:
-            size = min(self._unwritten, 2 * _CHUNK_BYTES)
+            size = min(self._unwritten, _WRITE_BYTES)
             self._unwritten -= os.sendfile(self._sender.fileno(), self._zeros, 0, size)
             error = 0 if size else self._sender.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR)
         except BlockingIOError:

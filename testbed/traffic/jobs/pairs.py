@@ -126,23 +126,16 @@ class Exchanges(Stoppable):
         pairs = 1 if plan.poisson else len(plan.connections)
         self._total = plan.count * pairs if plan.count else None
         self._made = 0
-        if plan.lead_in:
-            for connection in plan.connections:
-                self._probe_while_idle(connection, self._phase() - plan.lead_in)
+        for connection in plan.connections:
+            first = self._phase() - plan.lead_in
+            for turn in range(plan.idle_requests):
+                self._clock.at(round(first + turn * self._gap()), partial(self._ask, connection))
 
     def _fraction(self, acknowledged_bytes: int) -> float:
         return max(self._made - self._open, 0) / (self._total or 1)
 
     def _phase(self) -> float:
         return self._random.random() * (self._plan.period or 0)
-
-    def _probe_while_idle(self, connection: int, time: float) -> None:
-        def probe() -> None:
-            self._ask(connection)
-            self._probe_while_idle(connection, time + (self._plan.period or 0))
-
-        if time < -self._plan.lead_in / 2:
-            self._clock.at(round(time), probe)
 
     def _begin(self) -> None:
         if self._plan.poisson:
@@ -176,6 +169,8 @@ class Exchanges(Stoppable):
             self._clock.at(round(time), on_time)
 
     def _ask(self, connection: int) -> None:
+        if self.end is not None:
+            return
         self._open += 1
         self._pending[connection].append((self._clock.now,))
         self.channels[connection].send(self._plan.request)

@@ -58,7 +58,7 @@ class SelectiveSender(Sender):
         self._closed_ports: Collection[int] = ()
 
     def on_departure(self, time: int, wire_psn: int, flags: int, lane: Lane) -> None:
-        self.queued -= 1
+        self.queued.popleft()
         self._last_left = time
         psn = self._unwrap(wire_psn)
         if psn < self._unacknowledged:

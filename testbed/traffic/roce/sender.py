@@ -51,8 +51,8 @@ class Sender:
 
         self._pace = float(_LONG_AGO)  # when the next packet may leave
         self._last_departure = _LONG_AGO
-        self.queued = 0
-        """Packets that the NIC has taken but not yet sent."""
+        self.queued: deque[int] = deque()
+        """The wire size of each packet that the NIC has taken but not yet sent."""
         self._obsolete = 0  # those of them that were taken before the last rewind
 
         self._requests: deque[tuple[int, int]] = deque()  # PSN and time of unanswered ACK requests
@@ -126,8 +126,8 @@ class Sender:
             room = min(room, window - self._bytes_before(self._next) + self.acknowledged_bytes)
         return room - mtu + 1
 
-    def take(self, now: int, until: int, most: int) -> list[Packet]:
-        """Up to `most` packets that are due by `until`."""
+    def take(self, now: int, until: int, depth: int) -> list[Packet]:
+        """The packets that are due by `until`, while the NIC holds less than `depth` bytes."""
         packets: list[Packet] = []
         if self.routed or not (self._messages or self._writes):
             self._stranded_since = None
@@ -136,9 +136,10 @@ class Sender:
         if self.stopped or not self.routed:
             return packets
         control, mtu, ack_every = self.control, self._settings.path_mtu, self._settings.ack_every
-        room, lost = self._room(), self._lost
+        room, lost, queued = self._room(), self._lost, self.queued
+        depth -= sum(queued)
         pace, departure = max(self._pace, now), max(self._last_departure, now)
-        while len(packets) < most and pace <= until:
+        while depth > 0 and pace <= until:
             if lost:
                 psn, attempt = lost.popitem(last=False)
                 first, last, size, _ = self._write_of(psn)
@@ -161,6 +162,8 @@ class Sender:
                 departure = max(departure, int(pace))
                 control.on_sent(wire_bytes)
             pace += gap
+            depth -= wire_bytes
+            queued.append(wire_bytes)
             packets.append(
                 (departure, _OPCODES[psn == first][psn == last], psn, flags, length, size)
             )
@@ -168,7 +171,6 @@ class Sender:
         self._pace, self._last_departure = pace, departure
         self._highest = max(self._highest, self._next)
         self.packets += len(packets)
-        self.queued += len(packets)
         return packets
 
     def _write_to_send(self) -> _Write | None:
@@ -186,7 +188,7 @@ class Sender:
         return self._writes[self._current]
 
     def on_departure(self, time: int, wire_psn: int, flags: int, lane: Lane) -> None:
-        self.queued -= 1
+        self.queued.popleft()
         if self._obsolete:
             self._obsolete -= 1
         elif flags:
@@ -277,7 +279,7 @@ class Sender:
     def _recover(self) -> None:
         """Go back N."""
         self._next, self._current = self._unacknowledged, 0
-        self._obsolete = self.queued
+        self._obsolete = len(self.queued)
         self._requests.clear()
 
     def _unwrap(self, wire_psn: int) -> int:

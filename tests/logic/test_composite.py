@@ -1,0 +1,35 @@
+"""Striped and relayed channels, over parts that deliver in any order."""
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from testbed.traffic.channel import Channel
+from testbed.traffic.composite import Relayed, Striped
+
+
+class Pipe(Channel):
+    stop = counts = sample = _transmit = lambda *_: None
+    through = 0
+
+    def delivered_bytes(self):
+        return self.through
+
+    def deliver(self, time):
+        self.through = self._ends[0]
+        self.arrived(time, self.through)
+
+
+@given(st.lists(st.integers(1, 200), min_size=1, max_size=6), st.integers(1, 4), st.randoms())
+def test_a_message_arrives_in_order_and_only_when_all_of_it_has(sizes, count, random):
+    first, parts, arrivals = Pipe(), [Pipe() for _ in range(count)], []
+    channel = Relayed(first, Striped(parts, unit=10), piece=50, window=120)
+    channel.on_message = lambda time: arrivals.append((time, channel.delivered_bytes()))
+    for size in sizes:
+        channel.send(size)
+    time = 0
+    while busy := [pipe for pipe in (first, *parts) if pipe.through < pipe.posted_bytes]:
+        assert first.posted_bytes - channel.delivered_bytes() < 120 + 50
+        random.choice(busy).deliver(time := time + 1)
+
+    assert (len(arrivals), arrivals[-1]) == (len(sizes), (time, sum(sizes)))
+    assert all(got >= sum(sizes[: index + 1]) for index, (_, got) in enumerate(arrivals))
