@@ -1,7 +1,8 @@
 # GPT-3 13B on 2048 H100s in two sites. Each site is lumped into one rank, so only the traffic
 # between them is emulated: 26 GB of gradients each way, every step.
 #
-# Try --set workloads.job.gpu=a100, --set dci.link.distance=1000km or --set workloads.job.sync=blocking.
+# Try --set dci.link.distance=1000km, --set workloads.job.sync=blocking or
+# --set workloads.job.gpu=a100.
 version: 1
 scale: {shrink: 256}
 sites:

@@ -1,6 +1,6 @@
 # A job of 8 ranks, on two sites that each have room for all of it.
 #
-# Packed, it fills two servers and mostly uses their scale-up links. Try
+# Packed, it fills two servers, and its four channels use all their NICs. Try
 #   --set workloads.job.placement=scattered
 # to spread it over every server of both sites, or random to see what a careless scheduler does.
 version: 1
@@ -11,4 +11,4 @@ sites:
 dci:
   metro: {between: [east, west], rate: 400Gbps, distance: 80km, buffer: 1bdp}
 workloads:
-  job: {kind: all_reduce, size: 64MB, ranks: 8, placement: packed}
+  job: {kind: all_reduce, size: 64MB, ranks: 8, placement: packed, channels: 4}

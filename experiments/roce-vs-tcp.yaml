@@ -1,6 +1,7 @@
 # RoCE inside the sites, and a choice of transport over a long link that loses a few packets.
 #
-# Each loss makes go-back-N send a round trip's worth again. Try
+# On each loss go-back-N sends a round trip's worth again, Reno halves its rate for a long time,
+# and selective repeat sends one packet. Try
 #   --set 'workloads.gradients.dci={transport: tcp, cc: reno}'
 #   --set 'workloads.gradients.dci={roce: {recovery: selective_repeat}}'
 version: 1

@@ -16,6 +16,6 @@ sites:
     networks:
       frontend: {nic: 800Gbps}
 workloads:
-  job: {kind: training, layers: 4, compute_per_layer: 500us, gradients_per_layer: 12MB, iterations: 3}
-  saving:
-    {kind: checkpoint, from: east/*, to: east/storage, size: 50MB, period: 2ms, until: job}
+  job:
+    {kind: training, layers: 4, compute_per_layer: 500us, gradients_per_layer: 12MB, iterations: 3}
+  saving: {kind: checkpoint, from: east/*, to: east/storage, size: 50MB, period: 2ms, until: job}

@@ -95,7 +95,7 @@ class Faults:
             if lasted and port.node in self._graph.switches and up == (end in self._declared_down):
                 news[end] = up
         if not news:
-            self._recoveries[number].watch()
+            self._recoveries[number].watch(self._stranded)
             return
         self._before_rerouting()
         self._declared_down ^= news.keys()
@@ -122,4 +122,4 @@ class Faults:
         while self._awaiting_routes:
             recovery = self._awaiting_routes.pop(0)
             recovery.record.rerouted = self._loop.now
-            recovery.watch()
+            recovery.watch(self._stranded)

@@ -1,6 +1,6 @@
 """Timing how long traffic takes to get over a change."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 
 from testbed.plan.model import Plan
 from testbed.records import ChangeRecord, Tally
@@ -15,7 +15,8 @@ _FEWEST_FRAMES_BETWEEN_LOOKS = 16
 class Recovery:
     """Traffic has recovered when all that was sent before the reroute has arrived, in order.
 
-    Streams that lost nothing do not count, so without loss it recovers with the reroute.
+    Every stream must have a route, too. Those that lost neither it nor a packet do not count, so
+    without loss the traffic recovers with the reroute.
     """
 
     def __init__(
@@ -32,9 +33,9 @@ class Recovery:
         self.record.before, self._start = self.tally(), self._clock.now
         self._resent = {n: carrier.counts().retransmits for n, carrier in self._carriers.items()}
 
-    def watch(self) -> None:
-        """The routes are as good as they will get."""
-        self._latest = self._clock.now
+    def watch(self, stranded: Set[int]) -> None:
+        """The routes are as good as they will get. `stranded` is kept up to date by the caller."""
+        self._latest, self._stranded, self._cut_off = self._clock.now, stranded, set(stranded)
         self._owed = {
             stream.number: (job, self._carriers[stream.number].sent_bytes())
             for job in self._jobs
@@ -56,7 +57,9 @@ class Recovery:
     def _look(self) -> None:
         for number, (job, mark) in list(self._owed.items()):
             carrier = self._carriers[number]
-            hit = carrier.counts().retransmits > self._resent[number]
+            if number in self._stranded and (job.end is None or job.failure):
+                continue
+            hit = number in self._cut_off or carrier.counts().retransmits > self._resent[number]
             if carrier.delivered_bytes() >= mark:
                 del self._owed[number]
                 if hit:

@@ -122,10 +122,10 @@ class Site(Model):
                 )
         return self
 
-    def nic_bps(self, group: str | None, network: str) -> float:
+    def nic_bps(self, group: str, network: str) -> float:
         """The rate of one port of a node, or without a group, of a GPU or server."""
-        of_servers = self.networks[network].nic if network in (self.networks or ()) else self.nic  # type: ignore[index]
-        return (group and self.nodes and self.nodes[group].nic) or of_servers
+        nodes, side = (self.nodes or {}).get(group), (self.networks or {}).get(network)
+        return (nodes and nodes.nic) or (side.nic if side else self.nic)
 
     def topology(self, name: str) -> topologies.Site:
         options: dict[str, Any] = {

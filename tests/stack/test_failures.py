@@ -122,6 +122,16 @@ def test_a_job_that_is_cut_off_stops_and_says_who_could_not_reach_whom(run, part
     assert result.summary["events"][0]["recovery_s"] is None
 
 
+def test_a_job_that_is_cut_off_while_it_computes_has_not_recovered(run):
+    steps = {"think": {"compute": "5ms"}, "sum": {"kind": "all_reduce", "size": "1MB"}}
+    scenario = dumbbell(
+        {"w": {"kind": "graph", "steps": steps}}, events=outage("dci/link", end="3ms")
+    )
+    mended, cut = run(scenario), run(scenario, set={"events.1.at": "1000s"}, status="failed")
+    assert mended.summary["events"][0]["recovery_s"] == pytest.approx(2e-3, rel=0.02)
+    assert cut.summary["events"][0]["recovery_s"] is None
+
+
 def test_a_job_outlasts_a_short_cut_and_a_flap_goes_unnoticed(run):
     events = outage("dci/link", "1ms", "1.2ms") + outage("west/0/0", "3ms", "6ms")
     result = run(dumbbell({"w": flow(size="200MB")}, events=events), set=SHRUNK)
