@@ -89,20 +89,22 @@ class JobRecord:
 
 
 class Tally(NamedTuple):
+    """What one job had delivered by a time."""
+
     time: int
-    delivered: dict[str, int]
-    """Bytes so far, by job."""
+    delivered_bytes: int
 
 
 @dataclass
 class ChangeRecord:
     """What followed one of the plan's changes. What never happened is None."""
 
-    before: Tally | None = None
+    happened: bool = False
     rerouted: int | None = None
     recovered: int | None = None
-    after: Tally | None = None
-    """Taken on recovering."""
+    before: dict[str, Tally] = field(default_factory=dict)
+    after: dict[str, Tally] = field(default_factory=dict)
+    """When each job had recovered, or if it did not, when the routes had settled."""
 
 
 @dataclass
@@ -111,7 +113,7 @@ class Records:
     """When the last job ended."""
     jobs: dict[str, JobRecord]
     flows: dict[int, FlowRecord]
-    warm: Tally | None
+    warm: dict[str, Tally]
     """Taken at the end of the warm-up, if there are changes."""
     changes: list[ChangeRecord]
     at_warmup: list[PortCounters] | None

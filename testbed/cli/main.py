@@ -78,7 +78,10 @@ def check(scenario: Scenario, overrides: Overrides = None, policy: Policy = None
     outline = runner.check(Draft(scenario, _overrides(overrides), policy))
     display.classes(outline)
     scale = outline.scale
-    console.say(f"The scenario is valid (shrink {scale.shrink:g}, dilation {scale.dilation:g}).")
+    console.say(
+        f"The scenario is valid (shrink {scale.shrink:g}, dilation {scale.dilation:g}). "
+        f"It sends about {outline.packets:,} packets or more."
+    )
 
 
 @app.command()

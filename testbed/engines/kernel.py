@@ -22,6 +22,16 @@ from testbed.progress import Progress, silent
 _CONFIG = Path(__file__).with_name("uml.config")
 _KCONFIG = Path(__file__).with_name("Kconfig")
 _TOOLS = ("tar", "xz", "make", "gcc", "flex", "bison", "bc")
+_HEADERS = "headers.tar.gz"
+_FOR_MODULES = (
+    "Makefile",
+    ".config",
+    "Module.symvers",
+    "include",
+    "scripts",
+    "arch/um",
+    "arch/x86",
+)
 _OBJECTS = 730  # about how many files a build compiles; it only paces the progress bar
 
 
@@ -30,6 +40,11 @@ class Kernel:
     path: Path
     version: str
     source: str
+
+    @property
+    def headers(self) -> Path:
+        """A tarball of all that building a module needs."""
+        return self.path.with_name(_HEADERS)
 
     @property
     def has_seccomp(self) -> bool:
@@ -117,6 +132,8 @@ def _build(shelf: Path, tarball: Path | None, progress: Progress) -> Kernel:
 
         staged = Path(tempfile.mkdtemp(prefix="entry-", dir=shelf))
         shutil.copy(tree / "linux", staged)
+        kept = [name for name in _FOR_MODULES if (tree / name).exists()]
+        _run(["tar", "-czf", str(staged / _HEADERS), "--exclude=*.o", *kept], tree, log)
         (staged / "about.json").write_text(json.dumps({"version": version, "source": source}))
         entry = shelf / _digest(tarball)
         shutil.rmtree(entry, ignore_errors=True)
@@ -157,7 +174,7 @@ def _compile(tree: Path, log: Path, progress: Progress) -> str:
         compiled += line.startswith(("  CC ", "  AS "))
         progress(f"Building Linux {version} (once)", min(compiled / _OBJECTS, 0.99))
 
-    _run([*make, f"-j{len(os.sched_getaffinity(0))}", "linux"], tree, log, count)
+    _run([*make, f"-j{len(os.sched_getaffinity(0))}", "linux", "modules"], tree, log, count)
     return version
 
 

@@ -182,7 +182,7 @@ class Experiment:
         if overslept > _MOST_OVERSLEEP:
             found.append(
                 f"the senders were behind the clock for {overslept:.1%} of the run "
-                "(raise scale.dilation)"
+                f"(try scale.dilation={4 * self._plan.scale.dilation:g})"
             )
         return found
 

@@ -15,7 +15,7 @@ from controllers import routing
 from controllers.network import End
 from testbed.lab.links import Links
 from testbed.lab.network import Network
-from testbed.lab.recovery import Recovery
+from testbed.lab.recovery import Recovery, tallies
 from testbed.linux import ip
 from testbed.plan.model import Bond, Plan
 from testbed.records import ChangeRecord, Tally
@@ -44,7 +44,7 @@ class Faults:
         self._declared_down: set[End] = set()
         self._awaiting_routes: list[Recovery] = []
         self._stranded: set[int] = set()
-        self.warm: Tally | None = None
+        self.warm: dict[str, Tally] = {}
         self.unreachable: dict[str, list[int]] = {}
         """By job, the connections that had no route when it ended."""
         if not plan.changes:
@@ -63,7 +63,7 @@ class Faults:
         return [recovery.record for recovery in self._recoveries]
 
     def _note_warm(self) -> None:
-        self.warm = self._recoveries[0].tally()
+        self.warm = tallies(self._loop, self._jobs)
 
     def _note_unreachable(self, job: Job) -> None:
         self.unreachable[job.name] = [
@@ -83,8 +83,13 @@ class Faults:
                 self._last_flip[index] = number
                 flipped.append(index)
         self._recoveries[number].begin()
-        detect = partial(self._detect, number, flipped)
-        self._loop.at(change.time + (self._plan.detection if flipped else 0), detect)
+        for stream in self._plan.streams:
+            if timeouts := stream.transport.later_timeouts:
+                self._carriers[stream.number].set_timeout(timeouts[number])
+        if flipped:
+            self._loop.at(
+                change.time + self._plan.detection, partial(self._detect, number, flipped)
+            )
 
     def _detect(self, number: int, flipped: list[int]) -> None:
         """A link that has flipped back within the delay goes unnoticed."""

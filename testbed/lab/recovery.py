@@ -12,8 +12,12 @@ _RESOLUTION = 0.01  # of the time since the change
 _FEWEST_FRAMES_BETWEEN_LOOKS = 16
 
 
+def tallies(clock: Clock, jobs: Sequence[Job]) -> dict[str, Tally]:
+    return {job.name: Tally(clock.now, job.delivered_bytes()) for job in jobs}
+
+
 class Recovery:
-    """Traffic has recovered when all that was sent before the reroute has arrived, in order.
+    """Traffic has recovered when all that was sent before the reroute has been acknowledged.
 
     Every stream must have a route, too. Those that lost neither it nor a packet do not count, so
     without loss the traffic recovers with the reroute.
@@ -25,17 +29,17 @@ class Recovery:
         self._plan, self._clock, self._carriers, self._jobs = plan, clock, carriers, jobs
         self.record = ChangeRecord()
 
-    def tally(self) -> Tally:
-        return Tally(self._clock.now, {job.name: job.delivered_bytes() for job in self._jobs})
-
     def begin(self) -> None:
         """The change is made now."""
-        self.record.before, self._start = self.tally(), self._clock.now
+        self._start, self.record.happened = self._clock.now, True
+        self.record.before = tallies(self._clock, self._jobs)
+        self.record.after = dict(self.record.before)
         self._resent = {n: carrier.counts().retransmits for n, carrier in self._carriers.items()}
 
     def watch(self, stranded: Set[int]) -> None:
         """The routes are as good as they will get. `stranded` is kept up to date by the caller."""
         self._latest, self._stranded, self._cut_off = self._clock.now, stranded, set(stranded)
+        self.record.after = tallies(self._clock, self._jobs)
         self._owed = {
             stream.number: (job, self._carriers[stream.number].sent_bytes())
             for job in self._jobs
@@ -55,16 +59,17 @@ class Recovery:
             self._clock.at(now + round(pause), self._look_and_repeat)
 
     def _look(self) -> None:
+        mended = set()
         for number, (job, mark) in list(self._owed.items()):
             carrier = self._carriers[number]
             if number in self._stranded and (job.end is None or job.failure):
                 continue
-            hit = number in self._cut_off or carrier.counts().retransmits > self._resent[number]
-            if carrier.delivered_bytes() >= mark:
+            finished = job.end is not None and carrier.delivered_bytes() == carrier.posted_bytes
+            if finished or carrier.acknowledged_bytes() >= mark:
                 del self._owed[number]
-                if hit:
+                if number in self._cut_off or carrier.counts().retransmits > self._resent[number]:
                     self._latest = self._clock.now
-            elif job.end is not None and not (hit or job.failure):
-                del self._owed[number]  # a timed flow that stopped with packets on their way
+                    mended.add(job)
+        self.record.after |= tallies(self._clock, [job for job in self._jobs if job in mended])
         if not self._owed and self.record.recovered is None:
-            self.record.recovered, self.record.after = self._latest, self.tally()
+            self.record.recovered = self._latest

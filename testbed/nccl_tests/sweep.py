@@ -87,8 +87,8 @@ class Sweep:
     def _from_log(
         self, file: Path, chosen: str | None, least: int | None, most: int | None
     ) -> Iterable[_Point]:
-        found = False
-        for number, test in enumerate(log.read(file)):
+        found, tests = False, log.read(file)
+        for number, test in enumerate(tests):
             name = f"{test.name}_perf" if test.name else f"test {number + 1}"
             if test.failure:
                 self.warnings.append(f"In {file}, {name} failed ({test.failure}).")
@@ -116,7 +116,9 @@ class Sweep:
                     found = True
                     yield _Point(number, kind, row.size, row)
         if not found:
-            reason = f" {self.warnings[-1]}" if self.warnings else ""
+            sizes = [row.size for test in tests for row in test.rows]
+            names = ", ".join(dict.fromkeys(f"{test.name or 'an unnamed test'}" for test in tests))
+            reason = f" It has {names}, from {min(sizes)} to {max(sizes)} B."
             raise InputError(
                 f"{file}: none of its rows is of the kind and sizes asked for.{reason}"
             )
@@ -196,6 +198,7 @@ def _by_size(outcomes: dict[tuple[str, int], dict[str, Any]]) -> list[str]:
     first: dict[str, str] = {}
     for (_, size), summary in sorted(outcomes.items(), key=lambda entry: entry[0][1]):
         for warning in summary["warnings"]:
+            warning = warning.replace("Lower scale.shrink", "Raise --packets")
             first.setdefault(re.sub(r"[\d.]+ ?\w*", "", warning), f"First at {size} B: {warning}")
     return list(first.values())
 

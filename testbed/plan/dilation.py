@@ -17,10 +17,11 @@ from testbed.scenario.workloads.pairs import Pairwise
 # The shortest emulated frame time on a NIC or a DCI:
 _ROCE_FRAME_S = 32e-6
 _TCP_FRAME_S = 8e-6
+_EVENTFUL_TCP_FRAME_S = 64e-6
 _FRAME_S_PER_WRITER = 2e-6
 _WRITERS_PER_RANK = 3
 _LONGEST_TCP_FRAME_S = 128e-6
-_EVENTFUL_FRAME_S = 512e-6  # Open vSwitch's own timers add about a millisecond to a reroute
+_EVENTFUL_FRAME_S = 512e-6  # Open vSwitch's own timers add milliseconds to a reroute
 _LEAST_FRAME_S = 4e-6
 # And on the fat links that stand for many, where the shaper may release a few frames at a time:
 _TRUNK_FRAME_S = 1e-6
@@ -40,7 +41,8 @@ def _wanted_frame_s(scenario: Scenario) -> float:
         for name, job in scenario.workloads.items()
         if name in over_tcp
     )
-    return min(max(_TCP_FRAME_S, writers * _FRAME_S_PER_WRITER), _LONGEST_TCP_FRAME_S)
+    least_s = _EVENTFUL_TCP_FRAME_S if scenario.events else _TCP_FRAME_S
+    return min(max(least_s, writers * _FRAME_S_PER_WRITER), _LONGEST_TCP_FRAME_S)
 
 
 def choose(scenario: Scenario) -> Scale:

@@ -1,7 +1,6 @@
 """What the scenario's events do to the links."""
 
 import itertools
-import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -12,18 +11,25 @@ from testbed.plan.model import Change, Condition
 from testbed.plan.scale import SLOWEST_RATE, Scale
 from testbed.scenario.events import Event
 from testbed.scenario.model import Scenario
-from testbed.scenario.problems import KeyPath, Problem, suggest
+from testbed.scenario.problems import KeyPath, Problem
 from testbed.scenario.units import roughly
 from topologies import Fabric
 from topologies.site import GPU_NETWORK, SCALE_UP
 
-_EXAMPLES = "Name a part such as east/0/1, east/rail0, east/plane1, east/spine0 or dci/metro/0."
+_MOST_FORMS = 16
 
 
 class _State(NamedTuple):
     up: bool
     rate_bps: float
     loss: float
+
+
+class Impairment(NamedTuple):
+    """How bad the paths can be at some time."""
+
+    detours: bool = False
+    slowest_bps: frozenset[tuple[PortKind, float]] = frozenset()
 
 
 class Timeline:
@@ -38,7 +44,8 @@ class Timeline:
                 self._parts[name].add(index)
         self._faults: list[tuple[Event, set[int]]] = []
         self.changes: list[Change] = []
-        self.slowest_bps: dict[PortKind, float] = {}
+        self.impairments: list[Impairment] = []
+        """After each change."""
 
         events = sorted(enumerate(scenario.events), key=lambda entry: entry[1].at)
         states = self._states()
@@ -47,11 +54,12 @@ class Timeline:
             before, states = states, self._states()
             changed = [index for index, state in enumerate(states) if state != before[index]]
             conditions = {
-                2 * index + end: self._condition(index, states[index])
+                2 * index + end: self._condition(states[index])
                 for index in changed
                 for end in (0, 1)
             }
             self.changes.append(Change(scale.time(time_s), what, conditions, self._left(states)))
+            self.impairments.append(self._impairment(states))
 
     def _names(self, link: dict[str, Any]) -> Iterator[str]:
         """Every part whose failure would cut this link. A host is always its first end."""
@@ -80,12 +88,12 @@ class Timeline:
     def _apply(self, event: Event, path: KeyPath) -> str:
         name = re.sub(r"\s*(<-?>|-?>)\s*", ">", event.target)
         if name not in self._parts:
-            hint = suggest(name, (part for part in self._parts if (">" in part) == (">" in name)))
-            hint = f"{hint} " if hint.startswith("Did") else ""
-            raise Problem((*path, event.verb), f"there is no '{name}'", hint + _EXAMPLES)
+            raise Problem((*path, event.verb), f"there is no '{name}'", self._hint(name))
         links = self._parts[name]
         if event.restore is None:
             self._check_rate(event, links, (*path, "rate"))
+            if event.degrade is not None:  # it replaces an earlier one of the same part
+                self._faults = [(e, hit) for e, hit in self._faults if e.fail or hit != links]
             self._faults.append((event, set(links)))
             return f"{event.verb} {name}"
         # Repairing one fault leaves the others. Naming anything else repairs all within it.
@@ -97,6 +105,13 @@ class Timeline:
         for hit in mended:
             hit -= links
         return f"restore {name}"
+
+    def _hint(self, name: str) -> str:
+        """The last part of each form, which shows both the form and how many there are."""
+        alike = [part for part in self._parts if (">" in part) == (">" in name)]
+        nearby = [part for part in alike if part.split("/")[0] == name.split("/")[0]] or alike
+        forms = {re.sub(r"\d+", "", part): part for part in nearby}
+        return f"The last of each kind are {', '.join(list(forms.values())[:_MOST_FORMS])}."
 
     def _check_rate(self, event: Event, links: set[int], path: KeyPath) -> None:
         for link in (self._links[index] for index in links):
@@ -123,9 +138,16 @@ class Timeline:
                 )
         return states
 
-    def _condition(self, index: int, state: _State) -> Condition:
-        for kind in kinds_of_link(self._scenario, self._fabric, self._links[index]):
-            self.slowest_bps[kind] = min(self.slowest_bps.get(kind, math.inf), state.rate_bps)
+    def _impairment(self, states: list[_State]) -> Impairment:
+        slowed = (
+            (kind, state.rate_bps)
+            for link, state in zip(self._links, states, strict=True)
+            if state.rate_bps < link["rate_bps"]
+            for kind in kinds_of_link(self._scenario, self._fabric, link)
+        )
+        return Impairment(not all(state.up for state in states), frozenset(slowed))
+
+    def _condition(self, state: _State) -> Condition:
         loss = state.loss if state.up else 1.0
         return Condition(
             state.up, self._scale.rate(state.rate_bps), loss, self._scale.roce_loss(loss)

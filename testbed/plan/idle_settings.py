@@ -12,6 +12,9 @@ def find(scenario: Scenario, ports: Sequence[PortKind]) -> Iterator[str]:
     for name, workload in scenario.workloads.items():
         if workload.dci and f"{name}.dci" not in scenario.senders:
             yield f"{name} stays within one site, so its dci block has no effect."
+        pipeline = workload.pipeline if isinstance(workload, Training) else None
+        if pipeline and pipeline.stages == len(scenario.ranks[name]):
+            yield f"Each stage of {name} has one rank, so no gradients are all-reduced."
     fastest_nic_bps = max(site.nic * site.planes for site in scenario.sites.values())
     for name, sender in scenario.senders.items():
         if sender.dcqcn and sender.dcqcn.min_rate >= fastest_nic_bps:
@@ -27,3 +30,8 @@ def find(scenario: Scenario, ports: Sequence[PortKind]) -> Iterator[str]:
     for name, site in scenario.sites.items():
         if site.gpus_per_rank > 1 and not trains:
             yield f"Without a training job, {name}'s gpus_per_rank changes no time."
+        side_bps = sum(network.nic for network in (site.networks or {}).values())
+        if site.host_bus and site.host_bus >= site.gpus * site.planes * site.nic + side_bps:
+            yield f"The host_bus of {name} is as fast as all its NICs, so it has no effect."
+    if not scenario.events and scenario.detection != Scenario.model_fields["detection"].default:
+        yield "Without events, detection has no effect."

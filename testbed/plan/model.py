@@ -161,6 +161,8 @@ class Transport:
     longest_rtt: Nanos
     patience: Nanos
     """A workload that waits this long for any byte at all has failed."""
+    later_timeouts: tuple[Nanos, ...] = ()
+    """A default RoCE timeout after each change, which may slow the path or lengthen it."""
 
 
 Bond = tuple[str, str]

@@ -3,17 +3,16 @@
 Events are the exception: they name parts of the fabric, so it is laid out if there are any.
 """
 
-import math
 from collections import defaultdict
 from dataclasses import dataclass
 
-from testbed.plan import caveats, dilation, idle_settings, layout
+from testbed.plan import caveats, cost, dilation, idle_settings, layout
 from testbed.plan import classes as classification
 from testbed.plan.classes import Classes
-from testbed.plan.events import Timeline
+from testbed.plan.events import Impairment, Timeline
 from testbed.plan.kinds import PortKind, in_bytes, port_kinds
 from testbed.plan.model import Change, Queue, Step, Transport
-from testbed.plan.paths import RoundTrip
+from testbed.plan.paths import RoundTrip, round_trips
 from testbed.plan.ports import PortPlanner
 from testbed.plan.programs import Programmer, check_message
 from testbed.plan.scale import Scale
@@ -28,6 +27,8 @@ from testbed.scenario.workloads.collectives import Collective, Computing, Graph
 from testbed.scenario.workloads.pairs import Flow, Pairwise, Probe, Serving
 from testbed.scenario.workloads.training import Training
 
+_MANY_PACKETS = 10**7
+
 
 @dataclass(frozen=True)
 class Outline:
@@ -41,6 +42,8 @@ class Outline:
     """By workload, like `programs`."""
     programs: dict[str, list[Step]]
     changes: list[Change]
+    packets: int
+    """An estimate."""
     batch: int
     warnings: list[str]
 
@@ -49,18 +52,16 @@ def outline(scenario: Scenario) -> Outline:
     warnings: list[str] = []
     scale = dilation.choose(scenario)
     classes = classification.assign(scenario, warnings)
+    users = _classes_by_port(scenario, classes)
     queues = {
-        kind: PortPlanner(scenario, classes, scale, kind, warnings).queues()
+        kind: PortPlanner(scenario, classes, scale, kind, users[kind], warnings).queues()
         for kind in port_kinds(scenario)
     }
     check_dcis(scenario, scale)
     _check_warmup(scenario)
-    changes, slowest_bps = _events(scenario, scale, warnings)
-    for kind in queues:
-        if kind.dci and (limit := scenario.dci[kind.dci].limit) and limit.excess == "queue":
-            slowest_bps[kind] = min(slowest_bps.get(kind, math.inf), limit.rate)
+    changes, impairments = _events(scenario, scale, warnings)
 
-    ports = Ports(scenario, scale, classes, queues, slowest_bps)
+    ports = Ports(scenario, scale, classes, queues, impairments)
     planners = {
         (name, frozenset(ends)): TransportPlanner(ports, name, *ends)
         for name in scenario.workloads
@@ -71,10 +72,17 @@ def outline(scenario: Scenario) -> Outline:
     for (name, _), planner in planners.items():
         by_workload[name] += planner.trips
         by_sender[planner.sender] += planner.trips
+        warnings += planner.warnings()
     programs = {name: _program(scenario, scale, name, warnings) for name in scenario.workloads}
     for sender, trips in by_sender.items():
         warnings += caveats.of_scaling(scenario, classes, scale, sender, trips)
     warnings += idle_settings.find(scenario, list(queues))
+    packets = cost.packets(scenario, scale, programs, by_workload)
+    if packets > _MANY_PACKETS and not layout.too_large(scenario):
+        warnings.append(
+            f"The run sends {packets / 1e6:,.0f} million packets or more, at about a million a "
+            "minute. Raise scale.shrink to make it shorter."
+        )
     return Outline(
         scenario=scenario,
         scale=scale,
@@ -84,21 +92,36 @@ def outline(scenario: Scenario) -> Outline:
         trips=dict(by_workload),
         programs=programs,
         changes=changes,
+        packets=packets,
         batch=scenario.scale.batch or min(p.largest_batch() for p in planners.values()),
         warnings=list(dict.fromkeys(warnings)),
     )
 
 
+def _classes_by_port(scenario: Scenario, classes: Classes) -> dict[PortKind, set[str]]:
+    """The classes whose data may pass each kind of port."""
+    users: dict[PortKind, set[str]] = defaultdict(set)
+    for name in scenario.workloads:
+        for ends in scenario.zones(name):
+            for trip in round_trips(scenario, *ends, detours=bool(scenario.events)):
+                for port in trip.ports:
+                    users[port].add(classes.class_of[scenario.sender(name, *ends)])
+    return users
+
+
 def _events(
     scenario: Scenario, scale: Scale, warnings: list[str]
-) -> tuple[list[Change], dict[PortKind, float]]:
+) -> tuple[list[Change], list[Impairment]]:
     if not scenario.events:
-        return [], {}
+        return [], []
     if layout.too_large(scenario):
         warnings.append("The fabric is too large to emulate, so its events were not checked.")
-        return [], {}
+        return [], []
     timeline = Timeline(scenario, scale, layout.lay_out(scenario))
-    return timeline.changes, timeline.slowest_bps
+    warnings += (
+        f"'{' and '.join(c.what)}' changes nothing." for c in timeline.changes if not c.conditions
+    )
+    return timeline.changes, timeline.impairments
 
 
 def _check_warmup(scenario: Scenario) -> None:

@@ -26,12 +26,15 @@ class RoundTrip:
         return min(port.rate_bps for port in self.ports)
 
 
-def round_trips(scenario: Scenario, one: Zone, other: Zone) -> list[RoundTrip]:
+def round_trips(
+    scenario: Scenario, one: Zone, other: Zone, *, detours: bool = False
+) -> list[RoundTrip]:
+    """With `detours`, also the longer ways round that a failure may force."""
     apart = one.site != other.site
     ends = [port for zone in (one, other) for port in climb(scenario, zone, with_border=apart)]
     graph = scenario.site_graph(one.network)
     trips = []
-    for sites in _routes(scenario, graph, one.site, other.site):
+    for sites in _routes(graph, one.site, other.site, detours):
         inside = ends + [port for site in sites[1:-1] for port in _transit(scenario, one, site)]
         choices = (
             [(name, delay_s) for name in graph[a][b] for delay_s in _extremes(scenario, name)]
@@ -54,10 +57,9 @@ def round_trips(scenario: Scenario, one: Zone, other: Zone) -> list[RoundTrip]:
 
 
 def _routes(
-    scenario: Scenario, graph: "nx.MultiGraph[str]", one: str, other: str
+    graph: "nx.MultiGraph[str]", one: str, other: str, detours: bool
 ) -> Iterator[list[str]]:
-    """After a failure, traffic may go a longer way round."""
-    if one != other and any(event.fail for event in scenario.events):
+    if detours and one != other:
         routes = nx.shortest_simple_paths(nx.Graph(graph), one, other)
     else:
         routes = nx.all_shortest_paths(graph, one, other)

@@ -1,5 +1,7 @@
 """Applying the policy to each kind of port. The work does not grow with the size of the fabric."""
 
+from collections.abc import Set
+
 from testbed.plan.classes import Classes
 from testbed.plan.kinds import PortKind, in_bytes
 from testbed.plan.model import BUS_OUT, Marking, Queue
@@ -25,12 +27,14 @@ class PortPlanner:
         classes: Classes,
         scale: Scale,
         kind: PortKind,
+        users: Set[str],
         warnings: list[str],
     ) -> None:
         self._scenario = scenario
         self._classes = classes
         self._scale = scale
         self._kind = kind
+        self._users = users
         self._warnings = warnings
         self._treatments: dict[str, Treatment] = {
             name: entry.on_dci() if kind.dci else entry for name, entry in classes.by_name.items()
@@ -102,7 +106,7 @@ class PortPlanner:
 
         for name, share in shares.items():
             what = f"the buffer of class '{name}' on {self._kind}"
-            if name in self._classes.class_of.values():
+            if name in self._users:
                 self._check_room(share, self._scenario.frame_bytes, keys[name], what)
                 self._check_grain(share, what)
             elif name == self._classes.cnp_class:
@@ -140,7 +144,7 @@ class PortPlanner:
         if self._scale.size(high) > _LARGEST_QUEUE_BYTES:
             cause = "an emulated threshold is at most 2 GB"
             raise Problem((*self._key(name, "ecn"), "max"), cause, "Raise scale.shrink.")
-        if name in self._classes.class_of.values():
+        if name in self._users:
             what = f"the ECN threshold of class '{name}' on {self._kind}"
             self._check_grain(high, what)
             if self._scale.size(low) >= limit:

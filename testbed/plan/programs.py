@@ -9,6 +9,7 @@ from testbed.plan.scale import Bytes, Scale
 from testbed.scenario.endpoints import Gpu
 from testbed.scenario.model import Scenario
 from testbed.scenario.problems import KeyPath, Problem
+from testbed.scenario.units import roughly
 from testbed.scenario.workloads.collectives import Collective, CollectiveStep, Graph, Tuning
 from testbed.traffic.collectives import ALGORITHMS
 from testbed.traffic.collectives.steps import Layout
@@ -63,7 +64,10 @@ class Programmer:
         if tuning.chunk:
             chunk = scale.size(in_bytes(tuning.chunk, self.scenario))
             if chunk * _MOST_CHUNKS < message:
-                cause = f"it cuts a message into more than {_MOST_CHUNKS} chunks"
+                cause = (
+                    f"it cuts a message of {roughly(scale.to_bytes(message), 'B')} "
+                    f"into more than {_MOST_CHUNKS} chunks"
+                )
                 raise Problem((*key[:-1], "chunk"), cause, "Raise it.")
         elif share.pipelined and len(layout.places) > 2:
             smallest = max(scale.size(_DEFAULT_CHUNK_BYTES), FEW_PACKETS * self.scenario.mtu)

@@ -1,13 +1,16 @@
 """Each workload's transport settings, with timers and buffers sized for its paths."""
 
+import functools
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from testbed.plan.classes import CNP_DSCP, Classes
+from testbed.plan.events import Impairment
 from testbed.plan.kinds import PortKind, in_bytes
 from testbed.plan.model import DcqcnSettings, Lane, Queue, RoceSettings, TcpSettings, Transport
 from testbed.plan.paths import RoundTrip, round_trips
+from testbed.plan.ports import TOO_COARSE
 from testbed.plan.scale import Bytes, Nanos, Scale, frame_time
 from testbed.scenario.endpoints import Zone
 from testbed.scenario.model import Scenario
@@ -23,6 +26,8 @@ _PATH_MTUS = (4096, 2048, 1024, 512, 256)
 _ROCE_HEADER_BYTES = 60  # IP, UDP, BTH, RETH and ICRC
 _TIMEOUT_MARGIN = 1.25
 _BATCHES_PER_PIPE = 32
+_ACKS_PER_WINDOW = 64
+_COARSE_WINDOW_PACKETS = 24
 _LARGEST_TCP_WINDOW = 2**30 - 2**20
 _LONGEST_TCP_RTT_NS = 30 * 10**9  # the kernel's timeout stops growing at 120 s
 
@@ -35,8 +40,7 @@ class Ports:
     scale: Scale
     classes: Classes
     queues: Mapping[PortKind, tuple[Queue, ...]]
-    slowest_bps: Mapping[PortKind, float]
-    """For those that an event or a provider holds below their line rate."""
+    impairments: Sequence[Impairment]
 
 
 def lanes(scenario: Scenario, one: Zone, other: Zone) -> list[Lane]:
@@ -55,8 +59,8 @@ def inside_a_server(scenario: Scenario, scale: Scale, site: str, batch: int) -> 
     window = 2 * (rate * scale.time(4 * LINK_DELAY_S) // 10**9 + (ack_every + 2 * batch + 8) * mtu)
     longest_rtt = Nanos(scenario.sites[site].gpus * window * 10**9 // rate)
     timeout = Nanos(100 * longest_rtt)  # nothing is lost here unless the server fails
-    settings = RoceSettings(mtu, timeout, 0, ack_every, CNP_DSCP, None, window=Bytes(window))
-    return Transport(0, False, settings, 1, longest_rtt, Nanos(4 * timeout))
+    settings = RoceSettings(mtu, timeout, 7, ack_every, CNP_DSCP, None, window=Bytes(window))
+    return Transport(0, False, settings, 1, longest_rtt, Nanos(timeout << 9))
 
 
 def _path_mtu(mtu: int) -> int:
@@ -68,22 +72,44 @@ class TransportPlanner:
         scenario = self._scenario = ports.scenario
         self._ports, self._scale = ports, ports.scale
         self.sender = scenario.sender(workload, one, other)
-        self.trips = round_trips(scenario, one, other)
+        self.trips = self._detours = round_trips(scenario, one, other)
+        if any(impairment.detours for impairment in ports.impairments):
+            self._detours = round_trips(scenario, one, other, detours=True)
         self._sending = scenario.senders[self.sender]
         self._path = ("workloads", *self.sender.split("."))
         self._index = list(ports.classes.by_name).index(ports.classes.class_of[self.sender])
         roce, tcp = self._sending.roce, self._sending.tcp
         asked = roce.queue_pairs if roce else tcp and tcp.sockets
         self._streams = asked or (1 if roce and roce.spray else len(lanes(scenario, one, other)))
-        crossed = (scenario.dci[p.dci] for trip in self.trips for p in trip.ports if p.dci)
-        self._mtu = min((dci.mtu for dci in crossed if dci.mtu), default=scenario.mtu)
+        self._mtu = self._smallest_mtu(self._detours)
+
+    def warnings(self) -> Iterator[str]:
+        if self._mtu < self._smallest_mtu(self.trips):
+            yield (
+                f"{self.sender} uses an MTU of {self._mtu} from the start, because a failure may "
+                "reroute it over a DCI that allows no more."
+            )
+        if (roce := self._sending.roce) and roce.window and self._scale.shrink > 1:
+            packets = self._scale.size(in_bytes(roce.window, self._scenario)) / self._mtu
+            if packets < _COARSE_WINDOW_PACKETS:
+                yield (
+                    f"After shrinking, the window of {self.sender} is {packets:.1f} packets, "
+                    f"{TOO_COARSE}. Lower scale.shrink."
+                )
+
+    def _smallest_mtu(self, trips: list[RoundTrip]) -> int:
+        crossed = (self._scenario.dci[p.dci] for trip in trips for p in trip.ports if p.dci)
+        return min((dci.mtu for dci in crossed if dci.mtu), default=self._scenario.mtu)
 
     def transport(self) -> Transport:
-        longest_rtt = Nanos(max(map(self._longest_rtt, self.trips)))
-        timeout = Nanos(round(longest_rtt * _TIMEOUT_MARGIN))
+        rtts = list(
+            map(functools.cache(self._longest_rtt), (Impairment(), *self._ports.impairments))
+        )
+        first, *later = (Nanos(round(rtt * _TIMEOUT_MARGIN)) for rtt in rtts)
+        longest_rtt, timeout = Nanos(max(rtts)), max([first, *later])
         settings: RoceSettings | TcpSettings
         if roce := self._sending.roce:
-            settings = self._roce(roce, timeout)
+            settings = self._roce(roce, first)
             slowest = settings.dcqcn.min_rate if settings.dcqcn else float("inf")
             pause = max(timeout, settings.timeout, frame_time(self._scenario.frame_bytes, slowest))
             # Twice what the retries take, so that the retry limit gets to speak first.
@@ -92,7 +118,8 @@ class TransportPlanner:
             settings = TcpSettings(self._sending.cc, self._tcp_window(longest_rtt), self._mtu)
             patience = max(timeout, self._scale.time(TCP_MIN_TIMEOUT_S)) << 9
         dscp, ecn = self._ports.classes.dscp_of[self.sender], self._sending.ecn
-        return Transport(dscp, ecn, settings, self._streams, longest_rtt, Nanos(patience))
+        changing = tuple(later) if roce and not roce.timeout else ()
+        return Transport(dscp, ecn, settings, self._streams, longest_rtt, Nanos(patience), changing)
 
     def largest_batch(self) -> int:
         """A RoCE NIC notices a loss up to one batch late, which must be little beside the pipe."""
@@ -103,7 +130,7 @@ class TransportPlanner:
         return max(1, min(LARGEST_BATCH, int(packets / _BATCHES_PER_PIPE)))
 
     def _roce(self, roce: Roce, timeout: Nanos) -> RoceSettings:
-        path_mtu, window = _path_mtu(self._mtu), None
+        path_mtu, window, ack_every = _path_mtu(self._mtu), None, roce.ack_every
         if roce.window:
             window = self._scale.size(in_bytes(roce.window, self._scenario) / self._streams)
             if window < path_mtu:
@@ -112,11 +139,14 @@ class TransportPlanner:
                     "it leaves less than one packet for each queue pair",
                     f"Make it at least {path_mtu * self._streams * self._scale.shrink:.0f}B.",
                 )
+            # What waits for an ACK takes up window, so it must not grow as packets stand for more.
+            same_bytes = math.ceil(ack_every / self._scale.shrink)
+            ack_every = min(ack_every, max(same_bytes, window // path_mtu // _ACKS_PER_WINDOW))
         return RoceSettings(
             path_mtu=path_mtu,
             timeout=self._scale.time(roce.timeout) if roce.timeout else timeout,
             retries=roce.retries,
-            ack_every=roce.ack_every,
+            ack_every=ack_every,
             cnp_dscp=CNP_DSCP,
             dcqcn=self._dcqcn(self._sending.dcqcn) if self._sending.dcqcn else None,
             selective=roce.recovery == "selective_repeat",
@@ -129,13 +159,20 @@ class TransportPlanner:
         full_queue = 0 if trip.lossy else min(limit for limit in limits if limit)
         return self._scale.size(trip.bottleneck_bps / 8 * trip.propagation_s) + full_queue
 
-    def _longest_rtt(self, trip: RoundTrip) -> int:
-        return self._scale.time(trip.propagation_s) + sum(map(self._longest_wait, trip.ports))
+    def _longest_rtt(self, impairment: Impairment) -> int:
+        return max(
+            self._scale.time(trip.propagation_s)
+            + sum(self._longest_wait(port, impairment) for port in trip.ports)
+            for trip in (self._detours if impairment.detours else self.trips)
+        )
 
-    def _longest_wait(self, port: PortKind) -> int:
+    def _longest_wait(self, port: PortKind, impairment: Impairment) -> int:
         """To drain the whole port, or this class at its own share, whichever takes longer."""
         queues = self._ports.queues[port]
-        rate = self._scale.rate(self._ports.slowest_bps.get(port, port.rate_bps))
+        rates_bps = [port.rate_bps, *(bps for kind, bps in impairment.slowest_bps if kind == port)]
+        if port.dci and (limit := self._scenario.dci[port.dci].limit) and limit.excess == "queue":
+            rates_bps.append(limit.rate)
+        rate = self._scale.rate(min(rates_bps))
         own = queues[self._index]
         weights = [queue.weight for queue in queues if not queue.strict]
         share = 1 if own.strict else own.weight / sum(weights)

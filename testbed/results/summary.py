@@ -27,6 +27,11 @@ def summarise(outline: Outline, plan: Plan, records: Records, tables: Tables) ->
         warnings.append(
             "The run ended during the warm-up, so it has no utilisation, queue or RTT statistics."
         )
+    warnings += (
+        f"{name} ended before it made a request."
+        for name, job in jobs.items()
+        if job.get("requests") == 0 and job["completed"]
+    )
     warnings += _unheard_congestion(outline, tables)
     changes = events.summarise(plan, records, warnings)
     summary = {

@@ -114,7 +114,8 @@ def _failure(connections: list[Connection], reason: str) -> str:
         labels = [connection.source, connection.destination]
         if connection.ranks:
             labels = [f"rank {r} ({gpu})" for r, gpu in zip(connection.ranks, labels, strict=True)]
-        return " could not reach ".join(labels)
+        via = f" by way of {connection.hop.via}" if connection.hop else ""
+        return " could not reach ".join(labels) + via
 
     pairs = list(dict.fromkeys(map(pair, connections)))
     more = [f"and {len(pairs) - _MOST_NAMED} more pairs"] if pairs[_MOST_NAMED:] else []

@@ -1,5 +1,6 @@
 """Endpoints such as `east/0/1`, `east/*` and `east/storage/0`. A selection is not a list."""
 
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -9,7 +10,7 @@ from testbed.scenario.problems import KeyPath, Problem, suggest
 
 Sites = Mapping[str, Site]
 
-_FORM = "Write SITE/SERVER/GPU, counted from 0, with * for all: east/0/1, east/0 or east/*."
+_FORM = "Write SITE/SERVER/GPU, counted from 0, with * for all: east/0/1, east/0-3 or east/*."
 
 
 class Gpu(NamedTuple):
@@ -74,15 +75,16 @@ def select(text: str, sites: Sites, path: KeyPath, *, whole_server: bool = False
     def span(index: str, count: int, what: str) -> range:
         if index == "*":
             return range(count)
-        if not (index.isascii() and index.isdigit()):
+        found = re.fullmatch(r"(?:(\d{1,9}) *- *)?(\d{1,9})", index, re.ASCII)
+        if not found or (first := int(found[1] or found[2])) > (last := int(found[2])):
             raise Problem(path, f"'{text}' is not an endpoint", _FORM)
-        if int(index) >= count:
+        if last >= count:
             raise Problem(
                 path,
-                f"'{text}' names {what} {index}, but {name} has only {count}",
+                f"'{text}' names {what} {last}, but {name} has only {count}",
                 f"Count from 0: the last {what} is {count - 1}.",
             )
-        return range(int(index), int(index) + 1)
+        return range(first, last + 1)
 
     if site.nodes and first and first[0].isalpha():
         if first not in site.nodes:

@@ -2,7 +2,7 @@
 
 from typing import Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from testbed.scenario.fields import Fraction, Model, RateOrShare, Time
 from testbed.scenario.problems import Problem
@@ -17,6 +17,13 @@ class Event(Model):
     restore: str | None = None
     rate: RateOrShare | None = None
     loss: Fraction | None = None
+
+    @field_validator(*_VERBS, mode="before")
+    @classmethod
+    def _one_part(cls, part: object) -> object:
+        if isinstance(part, list):
+            raise ValueError("an event acts on one part. Write an event for each, with one time.")
+        return part
 
     @model_validator(mode="after")
     def _one_thing_happens(self) -> Self:

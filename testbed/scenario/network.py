@@ -168,7 +168,11 @@ class Limit(Model):
 
 
 def _macsec(value: Any) -> Any:
-    return _MACSEC if str(value).lower() == "macsec" else value
+    if str(value).lower() == "macsec":
+        return _MACSEC
+    if not re.fullmatch(r"0|\d.*[A-Za-z]", str(value)):
+        raise ValueError(f"'{value}' is not an overhead. Write macsec, or a size such as 60B.")
+    return value
 
 
 class Dci(Model):

@@ -76,6 +76,12 @@ class Carrier(Channel):
         """How far into its messages the sender has ever got."""
 
     @abstractmethod
+    def acknowledged_bytes(self) -> int: ...
+
+    def set_timeout(self, timeout: int) -> None:
+        """TCP finds its own."""
+
+    @abstractmethod
     def route(self, out: Sequence[int], back: Sequence[int]) -> None:
         """Which ports of the sender still lead to the receiver, and which of the receiver back."""
 

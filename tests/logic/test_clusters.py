@@ -127,6 +127,28 @@ def test_repairing_one_fault_leaves_another_that_overlaps_it():
     assert plan_of(events=events).changes[-1].capacity_left == {"west/NICs": 0.75, "dci/metro": 0.5}
 
 
+def test_a_later_degrade_of_the_same_part_replaces_the_earlier():
+    events = [
+        {"at": f"{share}ms", "degrade": "dci/metro", "rate": f"{share}%"} for share in (50, 80)
+    ]
+    assert plan_of(events=events).changes[1].capacity_left == {"dci/metro": 0.8}
+
+
+def test_a_degrade_stretches_the_timeout_only_while_it_lasts():
+    events = [
+        {"at": "1s", "degrade": "dci/metro", "rate": "1G"},
+        {"at": "2s", "restore": "dci/metro"},
+    ]
+    plain, slowed = (
+        plan_of(events=each, scale__dilation=500, workloads__w=flow(size="1MB"))
+        .streams[0]
+        .transport
+        for each in ([], events)
+    )
+    assert slowed.settings == plain.settings
+    assert slowed.later_timeouts[0] > 50 * slowed.later_timeouts[1] == 50 * plain.settings.timeout
+
+
 def graph(**step):
     return {"kind": "graph", "steps": {"a": {"compute": "1ms"}, "b": RING | step}}
 
@@ -167,12 +189,14 @@ def event(**keys):
         ("dci.metro.limit", {"rate": "100G", "burst": "1kB"}, "less than two frames"),
         ("sites.west.rail_hop", True, "needs a rail fabric and a scale-up domain"),
         ("sites.west.nodes", {"plane0": {"count": 1}}, "already names another part"),
-        ("events", event(fail="dci/metro/2"), "there is no 'dci/metro/2'. Did you mean"),
+        ("events", event(fail="dci/metro/2"), "there is no 'dci/metro/2'.* dci/metro/1"),
         ("events", event(fail="east/plane2"), "there is no 'east/plane2'"),
         ("events", event(fail="east/plane0/leaf0>east/plane1/spine0"), "there is no"),
         ("events", event(restore="east/0"), "nothing is wrong with 'east/0' at 1 ms"),
         ("events", event(degrade="east/0/0", rate="500G"), "above the link's own 400 Gbps"),
         ("events", event(degrade="east/0"), "nothing says how"),
+        ("events", event(fail=["east/0", "east/1"]), "an event for each"),
+        ("dci.metro.encryption", "ipsec", "macsec"),
         ("events.0.at", "1ms", "events"),
     ],
 )
@@ -188,6 +212,10 @@ def test_an_impossible_request_is_refused(key, value, cause):
         ("workloads.w.dcqcn.min_rate", "800G", "DCQCN has no effect"),
         ("policy.classes.default.cap", "8Tbps", "above every link's rate"),
         ("policy.classes", {"gold": {"dscp": 26}}, r"takes w (DSCP 0), so"),
+        ("events", event(degrade="east/0", rate="100%"), "changes nothing"),
+        ("workloads.w", TRAINING, "sends 87 million packets or more"),
+        ("detection", "5ms", "Without events"),
+        ("sites.west.host_bus", "1600G", "host_bus"),
         ("sites.east.gpus_per_rank", 8, "changes no time"),
     ],
 )

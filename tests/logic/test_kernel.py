@@ -17,6 +17,7 @@ kernelversion:
 \t@echo {version}
 allnoconfig:
 \tgrep -v {without} $(KCONFIG_ALLCONFIG) >.config
+modules:
 linux:
 \techo started >>{home}/builds
 \twhile [ -e {home}/hold ]; do sleep 0.05; done

@@ -13,7 +13,7 @@ from testbed.traffic.roce import frames
 from testbed.traffic.roce.control import NEVER, RateControl
 from testbed.traffic.roce.dcqcn import Dcqcn
 from testbed.traffic.roce.frames import ACK_REQUEST, ACK_SYNDROME, NAK_SYNDROME, PSN_MASK
-from testbed.traffic.roce.receiver import Notifier, Receiver
+from testbed.traffic.roce.receiver import Notifier, Receiver, Reply
 from testbed.traffic.roce.selective import SelectiveReceiver, SelectiveSender
 from testbed.traffic.roce.sender import Sender
 
@@ -69,7 +69,7 @@ def test_a_gap_draws_one_nak_and_then_silence():
 def test_a_nak_goes_back_n():
     sender = sender_with(8 * MTU)
     assert send(sender, 0, most=6) == [0, 1, 2, 3, 4, 5]
-    sender.on_nak(50, 2, 0)
+    sender.on_nak(50, 2, 0, 0)
     assert send(sender, 50) == [2, 3, 4, 5, 6, 7]
     assert sender.on_ack(90, 7) == 40
     assert (sender.retransmits, sender.acknowledged_bytes, sender.deadline) == (4, 8 * MTU, NEVER)
@@ -147,13 +147,13 @@ def test_each_byte_arrives_once_under_any_loss_and_reordering(
             now = sender.deadline
             continue
         now, _, packet = heapq.heappop(wire)
-        if len(packet) == 3:
-            hear(sender, now, *packet)
+        if isinstance(packet[0], Reply):
+            hear(sender, now, *packet[0])
             continue
         opcode, psn, flags, length = packet
         arrived.add(psn - first_psn)
         if reply := receiver.on_data(opcode, psn & PSN_MASK, flags, length):
-            transmit(*reply)
+            transmit(reply)
         # What is delivered is always a whole number of packets from the start, all of which came.
         unbroken = itertools.takewhile(arrived.__contains__, range(len(sizes)))
         assert receiver.delivered_bytes in itertools.accumulate(
@@ -164,8 +164,8 @@ def test_each_byte_arrives_once_under_any_loss_and_reordering(
     assert receiver.delivered_bytes == sender.acknowledged_bytes == sum(messages)
 
 
-def hear(sender, now, psn, syndrome, number):
-    return sender.on_nak(now, psn, number) if syndrome == NAK_SYNDROME else sender.on_ack(now, psn)
+def hear(sender, now, psn, syndrome, *rest):
+    return sender.on_nak(now, psn, *rest) if syndrome == NAK_SYNDROME else sender.on_ack(now, psn)
 
 
 def test_selective_repeat_tells_loss_from_reordering_and_resends_only_the_loss():

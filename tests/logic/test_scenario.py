@@ -172,6 +172,7 @@ def test_wildcards_pair_by_index_and_skip_a_gpu_that_would_send_to_itself(save):
         return [f"{a}>{b}" for a, b in scenario.workloads["copy"].pairs(scenario.sites)]
 
     assert pairs("east/*/1", "west/0/*") == ["east/0/1>west/0/0", "east/1/1>west/0/1"]
+    assert pairs("east/0-1", "west/1/0-1") == ["east/0/0>west/1/0", "east/1/0>west/1/1"]
     assert pairs("east/*", "east/0") == [f"east/{gpu}>east/0/0" for gpu in ("0/1", "1/0", "1/1")]
     with pytest.raises(testbed.InputError, match="4 senders and 2 receivers"):
         pairs("east/*", "west/0/*")

@@ -131,6 +131,12 @@ def test_a_graph_follows_its_dependencies(run):
     assert workload(result)["time_s"] == pytest.approx(expected_s, rel=0.005)
 
 
+def test_a_step_after_a_send_waits_until_it_has_arrived(run):
+    steps = {"send": {"kind": "broadcast", "size": "4MB"}, "work": {"compute": "1ms", "ranks": 0}}
+    result = run(dumbbell({"w": {"kind": "graph", "steps": steps}}))
+    assert workload(result)["time_s"] == pytest.approx(4e6 / PAYLOAD_BPS + 1.052e-3, rel=0.001)
+
+
 def test_two_jobs_at_once_share_the_link_between_their_sites(run):
     job = {"kind": "send_recv", "size": "8MB", "ranks": 2, "placement": "scattered"}
     result = run(dumbbell({"w": job, "other": job}, senders=2, receivers=2))

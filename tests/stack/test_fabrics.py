@@ -135,6 +135,12 @@ def test_a_window_sets_the_rate_over_a_long_link(run):
     assert rate_bps == pytest.approx(4096e3 * 8 / 505e-6, rel=0.02)
 
 
+def test_shrinking_does_not_throttle_a_window_that_just_covers_the_link(run):
+    held = flow(duration="3ms", roce={"window": "6MB"})  # a round trip holds 5.2 MB
+    result = run(dumbbell({"w": held}, scale={"shrink": 64}))
+    assert outbound(result)["utilization"] > 0.99
+
+
 def test_selective_repeat_resends_only_what_was_lost(run):
     scenario = dumbbell({"w": flow(size="32MB", cc="none")}, dci={"loss": "0.5%"})
     back, selective = (
@@ -142,6 +148,8 @@ def test_selective_repeat_resends_only_what_was_lost(run):
         for recovery in ("go_back_n", "selective_repeat")
     )
     lost = selective.summary["packets"]["wire_losses"]
-    assert outbound(selective)["wire_losses"] <= workload(selective)["retransmits"] <= lost
+    assert workload(selective)["retransmits"] == pytest.approx(
+        outbound(selective)["wire_losses"], abs=2
+    )
     assert workload(back)["retransmits"] > 100 * lost
     assert workload(selective)["time_s"] < workload(back)["time_s"] / 2

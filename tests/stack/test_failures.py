@@ -57,7 +57,7 @@ def test_a_stream_moves_to_another_plane_and_back(run, part, keys):
 
 def test_the_detection_delay_sets_how_long_packets_fall_into_a_dead_link(run):
     scenario = one_site(
-        {"w": flow("east/0", "east/1", duration="3ms")}, fabric="flat", servers=2, spines=2
+        {"w": flow("east/0", "east/1", duration="4ms")}, fabric="flat", servers=2, spines=2
     )
     links = run(scenario, set=SHRUNK).links
     busy = links.loc[links.query("role == 'spine'")["sent"].idxmax(), "port"]
@@ -98,7 +98,7 @@ def test_a_degraded_link_is_slower_or_lossy_and_nothing_is_rerouted(run):
     slow, mended, _, late = result.summary["events"]
     rates = [*slow["workloads"]["w"].values(), mended["workloads"]["w"]["goodput_after_bps"]]
     assert [rate / PAYLOAD_BPS for rate in rates] == pytest.approx([1, 0.25, 1], rel=0.08)
-    assert (slow["capacity_left"], slow["rerouted_s"]) == (0.25, None)
+    assert (slow["capacity_left"], slow["rerouted_s"], slow["recovery_s"]) == (0.25, None, None)
     assert workload(result)["retransmits"] > 0 == result.summary["packets"]["queue_drops"]
     assert not late["happened"]
     assert any("never happened" in warning for warning in result.summary["warnings"])
@@ -123,13 +123,27 @@ def test_a_job_that_is_cut_off_stops_and_says_who_could_not_reach_whom(run, part
 
 
 def test_a_job_that_is_cut_off_while_it_computes_has_not_recovered(run):
-    steps = {"think": {"compute": "5ms"}, "sum": {"kind": "all_reduce", "size": "1MB"}}
+    steps = {"think": {"compute": "8ms"}, "sum": {"kind": "all_reduce", "size": "1MB"}}
     scenario = dumbbell(
-        {"w": {"kind": "graph", "steps": steps}}, events=outage("dci/link", end="3ms")
+        {"w": {"kind": "graph", "steps": steps}}, events=outage("dci/link", end="4ms")
     )
     mended, cut = run(scenario), run(scenario, set={"events.1.at": "1000s"}, status="failed")
-    assert mended.summary["events"][0]["recovery_s"] == pytest.approx(2e-3, rel=0.02)
+    assert mended.summary["events"][0]["recovery_s"] == pytest.approx(3e-3, rel=0.02)
     assert cut.summary["events"][0]["recovery_s"] is None
+
+
+def test_a_flow_that_is_still_stalled_at_its_end_has_not_recovered_and_others_are_measured(run):
+    workloads = {
+        "w": flow(duration="4ms", roce={"window": "1MB", "timeout": "10ms"}),
+        "local": flow("east/1", "east/2", duration="4ms"),
+    }
+    result = run(
+        dumbbell(workloads, senders=3, events=outage("dci/link", "1ms", "1.5ms")), set=SHRUNK
+    )
+    failure, repair = result.summary["events"]
+    assert failure["recovery_s"] is None
+    after = [entry["goodput_after_bps"] / PAYLOAD_BPS for entry in repair["workloads"].values()]
+    assert after == pytest.approx([0, 1], abs=0.01)
 
 
 def test_a_job_outlasts_a_short_cut_and_a_flap_goes_unnoticed(run):

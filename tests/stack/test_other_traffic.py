@@ -49,6 +49,7 @@ def test_probes_see_the_wire_when_idle_and_the_queue_when_loaded(run):
     }
     summary = workload(run(dumbbell(workloads, senders=2, dci={"rate": "100Gbps"})))
     assert summary["idle"]["probes"] == 100
+    assert summary["bytes"] == 2 * 64 * summary["loaded"]["probes"]
     assert summary["idle"]["one_way_s"]["p99"] == pytest.approx(52e-6, rel=0.005)
     assert summary["idle"]["round_trip_s"]["p50"] == pytest.approx(104e-6, rel=0.005)
     round_trip_s = 5e6 / ROCE_EFFICIENCY * 8 / 100e9

@@ -7,6 +7,7 @@ from pydantic import PlainValidator, SerializeAsAny
 from testbed.scenario.problems import Problem, suggest
 from testbed.scenario.workloads.collectives import Collective, Graph
 from testbed.scenario.workloads.pairs import Checkpoint, Dataset, Flow, Probe, Serving
+from testbed.scenario.workloads.sending import Traffic
 from testbed.scenario.workloads.training import Training
 from testbed.traffic.collectives import ALGORITHMS, kind_named
 
@@ -36,7 +37,11 @@ def _by_kind(data: Any) -> AnyWorkload:
         owners = [name for name, model in _KINDS.items() if key in model.model_fields]
         if owners and kind not in owners:
             cause = f"it is a key of {owners[0]}, and has no meaning for {kind}"
-            raise Problem((key,), cause, "Remove it, or change the kind.")
+            fields = _KINDS[kind].model_fields
+            own = (
+                fields[name].alias or name for name in fields if name not in Traffic.model_fields
+            )
+            raise Problem((key,), cause, f"Its own keys are {', '.join(own)}.")
     return _KINDS[kind].model_validate({**data, "kind": kind})
 
 

@@ -79,8 +79,12 @@ RankNumbers = Annotated[
 ]
 
 
+def _all_is_the_default(value: Any) -> Any:
+    return None if str(value).lower() == "all" else value
+
+
 class _Step(Model):
-    ranks: RankNumbers | None = None
+    ranks: Annotated[RankNumbers | None, BeforeValidator(_all_is_the_default)] = None
     after: Annotated[list[Name], ONE_OR_MANY] | None = None
 
 
@@ -131,4 +135,7 @@ class Graph(Computing):
             earlier[name] = None
         if all(isinstance(step, ComputeStep) for step in self.steps.values()):
             raise Problem(("steps",), "no step sends anything", "Add a collective.")
+        if not any(isinstance(step, ComputeStep) for step in self.steps.values()):
+            for key in (key for key in ("jitter", "slow") if getattr(self, key)):
+                raise Problem((key,), "no step computes", "Add one that does, or remove the key.")
         return self

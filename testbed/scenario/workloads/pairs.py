@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Iterable, Iterator
 from typing import Annotated, ClassVar, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from testbed.scenario.endpoints import Endpoint, Selection, Sites, Zone, select
 from testbed.scenario.fields import Count, Message, Name, Period, Time
@@ -24,6 +24,13 @@ class Pairwise(Traffic):
     network: Name | None = None
     duration: Period | None = None
     until: Name | None = None
+
+    @field_validator("source", "destination", mode="before")
+    @classmethod
+    def _one_endpoint(cls, text: object) -> object:
+        if isinstance(text, list):
+            raise ValueError("this takes one endpoint. For several, write east/0-3/* or east/*.")
+        return text
 
     @model_validator(mode="after")
     def _one_way_to_end(self) -> Self:

@@ -125,7 +125,7 @@ class Nic:
         for stamp, (tos, ip_length, _, opcode, pad, number, word, aeth) in arrivals:
             time = stamp - origin
             if opcode >= frames.ACKNOWLEDGE:
-                self.outgoing[number & PSN_MASK].on_feedback(time, opcode, word & PSN_MASK, aeth)
+                self.outgoing[number & PSN_MASK].on_feedback(time, opcode, word, aeth)
                 continue
             self._last_data = time
             pair = self.incoming[number & PSN_MASK]

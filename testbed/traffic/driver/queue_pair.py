@@ -71,16 +71,19 @@ class QueuePair(Carrier):
         self.replies = framer(home, tos, stream.source_port, back=True)
         self.cnp = framer(home, settings.cnp_dscp << 2, stream.source_port, back=True).cnp()
 
-    def on_feedback(self, time: int, opcode: int, psn: int, aeth: int) -> None:
-        rtt = None
+    def on_feedback(self, time: int, opcode: int, word: int, aeth: int) -> None:
+        rtt, psn = None, word & frames.PSN_MASK
         if opcode == frames.CNP:
             self.sender.on_cnp(time)
         elif aeth >> 24 == frames.NAK_SYNDROME:
-            rtt = self.sender.on_nak(time, psn, aeth & frames.PSN_MASK)
+            rtt = self.sender.on_nak(time, psn, aeth & frames.PSN_MASK, word >> 24)
         else:
             rtt = self.sender.on_ack(time, psn)
         if rtt is not None:
             self._on_rtt(time, rtt)
+
+    def set_timeout(self, timeout: int) -> None:
+        self.sender.timeout = timeout
 
     def route(self, out: Sequence[int], back: Sequence[int]) -> None:
         self.reply_port = pick_port(self._stream.lanes[0].destination, back, self.number)
@@ -103,6 +106,10 @@ class QueuePair(Carrier):
 
     def sent_bytes(self) -> int:
         return self.sender.sent_bytes
+
+    def acknowledged_bytes(self) -> int:
+        self._source.catch_up()
+        return self.sender.acknowledged_bytes
 
     def delivered_bytes(self) -> int:
         self._destination.catch_up()

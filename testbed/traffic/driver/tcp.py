@@ -177,6 +177,9 @@ class TcpChannel(Carrier):
         info = self._sent()
         return info.sent - info.resent
 
+    def acknowledged_bytes(self) -> int:
+        return self._sent().acknowledged - self._handshake.acknowledged
+
     def delivered_bytes(self) -> int:
         return (self._final[1] if self._final else _info(self._receiver)).received
 

@@ -25,6 +25,8 @@ class _Program(NamedTuple):
     group: Sequence[int]
     channel: int
     steps: Iterator[Step]
+    sees_sends_arrive: bool
+    """Otherwise a rank that mostly sends would be done at once."""
 
 
 class Graph(Job):
@@ -59,8 +61,8 @@ class Graph(Job):
 
         self._ready: deque[tuple[Task, int]] = deque()
         self._started: dict[Task, int] = {}
-        self._programs_left: Counter[Task] = Counter()
-        self._under_way: dict[int, deque[_Tag]] = defaultdict(deque)
+        self._parts_left: Counter[Task] = Counter()
+        self._under_way: dict[int, deque[tuple[_Tag, Task | None]]] = defaultdict(deque)
         self._unread: Counter[_Tag] = Counter()  # messages that came before their rank asked
         self._awaited: dict[_Tag, _Program] = {}
 
@@ -101,10 +103,11 @@ class Graph(Job):
         strands = [
             (p, strand) for p in self._pieces(operation, group) for strand in range(p.strands)
         ]
-        self._programs_left[task] = len(strands)
+        self._parts_left[task] = len(strands)
+        one_way = operation.kind in ("broadcast", "send_recv")
         for number, (piece, strand) in enumerate(strands):
             steps = piece.steps(seat, strand)
-            self._advance(_Program(task, number, group, piece.layout.channel, steps), time)
+            self._advance(_Program(task, number, group, piece.layout.channel, steps, one_way), time)
 
     def _advance(self, program: _Program, time: int) -> None:
         (index, rank), connections = program.task, self._plan.connections
@@ -115,24 +118,31 @@ class Graph(Job):
             ends = (rank, peer) if sending else (peer, rank)
             tag = connections[*ends, program.channel], index, program.number
             if sending:
-                self._under_way[tag[0]].append(tag)
+                self._parts_left[program.task] += program.sees_sends_arrive
+                waiter = program.task if program.sees_sends_arrive else None
+                self._under_way[tag[0]].append((tag, waiter))
                 self.channels[tag[0]].send(step.stop - step.start)
             elif self._unread[tag]:
                 self._unread[tag] -= 1
             else:
                 self._awaited[tag] = program
                 return
-        self._programs_left[program.task] -= 1
-        if not self._programs_left[program.task]:
-            self._done(program.task, time)
+        self._count_off(program.task, time)
+
+    def _count_off(self, task: Task, time: int) -> None:
+        self._parts_left[task] -= 1
+        if not self._parts_left[task]:
+            self._done(task, time)
 
     def _on_message(self, connection: int, time: int) -> None:
-        tag = self._under_way[connection].popleft()
+        tag, sender = self._under_way[connection].popleft()
+        if sender:
+            self._count_off(sender, time)
         if program := self._awaited.pop(tag, None):
             self._advance(program, max(time, self._started[program.task]))
-            self._run_ready()
         else:
             self._unread[tag] += 1
+        self._run_ready()
 
     def _on_computed(self, task: Task, time: int) -> None:
         if self.end is None:

@@ -196,3 +196,9 @@ class Exchanges(Stoppable):
     def _wind_down(self, time: int) -> None:
         if self._stopped and not self._open:
             self._finish(time)
+
+    def _finish(self, time: int) -> None:
+        super()._finish(time)
+        early_bytes = self._plan.idle_requests * self._plan.request  # probes echo what they get
+        for ending in self.endings.values():
+            ending.delivered_bytes = max(ending.delivered_bytes - early_bytes, 0)

@@ -28,7 +28,8 @@ CE = 0b11
 
 # The flags of a data packet, in the byte before its PSN
 ACK_REQUEST = 0x80
-ATTEMPT_MASK = 0x07  # reserved bits, which only selective repeat uses
+RESERVED_BITS = 7  # only selective repeat uses them
+ATTEMPT_MASK = 0x07
 
 # Offsets in a frame
 IP_AT, TOS_AT, IP_LENGTH_AT, TTL_AT, PROTOCOL_AT, CHECKSUM_AT, IP_ADDRESSES_AT = (
@@ -87,9 +88,11 @@ class Framer:
             tail += extension[:-4] + _WORD.pack(write)
         return head + tail, len(zeros), crc32(zeros, crc32(tail, crc))
 
-    def acknowledge(self, psn: int, syndrome: int, msn: int) -> Frame:
+    def acknowledge(self, psn: int, syndrome: int, msn: int, flags: int = 0) -> Frame:
         head, crc, _, _ = self._shapes.get((ACKNOWLEDGE, 0)) or self._shape(ACKNOWLEDGE, 0)
-        tail = _WORD.pack(psn & PSN_MASK) + _WORD.pack(syndrome << 24 | msn & PSN_MASK)
+        tail = _WORD.pack(psn & PSN_MASK | flags << 24) + _WORD.pack(
+            syndrome << 24 | msn & PSN_MASK
+        )
         return head + tail, 0, crc32(tail, crc)
 
     def cnp(self) -> Frame:

@@ -43,7 +43,7 @@ def frame(
         becn=opcode == frames.CNP,
         dqpn=address.queue_pair,
         ackreq=flags >= frames.ACK_REQUEST,
-        resv7=flags & frames.ATTEMPT_MASK,
+        resv7=flags & ~frames.ACK_REQUEST,
         psn=psn,
     )
     if opcode in (frames.WRITE_FIRST, frames.WRITE_ONLY):

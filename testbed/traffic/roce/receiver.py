@@ -12,6 +12,7 @@ class Reply(NamedTuple):
     psn: int
     syndrome: int
     msn: int
+    flags: int = 0
 
 
 class Receiver:

@@ -3,7 +3,8 @@
 The receiver keeps what comes early, and answers each such packet with a NAK that also names it.
 The sender uses no timer to tell loss from reordering. Packets that leave by one port with one UDP
 source port take one path and stay in order, so a packet is lost if a later one of its lane arrived.
-A data packet says how often it has been sent, and the NAK repeats that.
+A data packet says how often it has been sent, and the NAK repeats that. A NAK also says which of
+the seven packets before have come, so that losing one NAK does not look like losing its packet.
 """
 
 from collections import defaultdict, deque
@@ -27,9 +28,10 @@ class SelectiveReceiver(Receiver):
     def on_data(self, opcode: int, psn: int, flags: int, length: int) -> Reply | None:
         ahead = (psn - self._expected) & frames.PSN_MASK
         if 0 < ahead < HALF:
-            self._early[self._expected + ahead] = opcode, length
+            self._early[own := self._expected + ahead] = opcode, length
+            seen = sum((own - 1 - bit in self._early) << bit for bit in range(frames.RESERVED_BITS))
             named = ahead | (flags & frames.ATTEMPT_MASK) << _AHEAD_BITS
-            return Reply(self._expected & frames.PSN_MASK, frames.NAK_SYNDROME, named)
+            return Reply(self._expected & frames.PSN_MASK, frames.NAK_SYNDROME, named, seen)
         if ahead or not self._early:
             return super().on_data(opcode, psn, flags, length)
         self._early[self._expected] = opcode, length
@@ -78,11 +80,15 @@ class SelectiveSender(Sender):
         self._acknowledge(time, psn + 1)
         return time - flight.time if flight and flight.asks and not flight.attempt else None
 
-    def on_nak(self, time: int, wire_psn: int, number: int) -> int | None:
+    def on_nak(self, time: int, wire_psn: int, number: int, seen: int) -> int | None:
         self.naks += 1
         expected = self._unwrap(wire_psn)
         self._acknowledge(time, expected)
         attempt, ahead = divmod(number, 2**_AHEAD_BITS)
+        for bit in range(seen.bit_length()):
+            if seen >> bit & 1:
+                self._lost.pop(expected + ahead - 1 - bit, None)
+                self._flights.pop(expected + ahead - 1 - bit, None)
         self._lost.pop(expected + ahead, None)
         flight = self._flights.pop(expected + ahead, None)
         if not flight:

@@ -42,6 +42,7 @@ class Sender:
     def __init__(self, settings: RoceSettings, control: RateControl, first_psn: int) -> None:
         self._settings = settings
         self.control = control
+        self.timeout: int = settings.timeout
         self._messages: deque[int] = deque()  # posted, but not yet given PSNs
         self._writes: deque[_Write] = deque()  # given PSNs, but not yet acknowledged
         self._current = 0  # the index in _writes of the one that holds _next
@@ -104,7 +105,7 @@ class Sender:
         since = self._stranded_since if since is None else since
         if self.stopped or since is None:
             return NEVER
-        return max(since, self._last_progress) + (self._settings.timeout << self._retries)
+        return max(since, self._last_progress) + (self.timeout << self._retries)
 
     def _waiting_since(self) -> int | None:
         return self._requests[0][1] if self._requests else None
@@ -204,7 +205,7 @@ class Sender:
             return time - asked[1]
         return None
 
-    def on_nak(self, time: int, wire_psn: int, number: int) -> int | None:
+    def on_nak(self, time: int, wire_psn: int, number: int, seen: int) -> int | None:
         self.naks += 1
         psn = self._unwrap(wire_psn)
         self._acknowledge(time, psn)
