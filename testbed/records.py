@@ -19,7 +19,18 @@ ERROR = "error"
 TRAFFIC_STAGE = "Sending traffic"
 
 SERIES = {
-    "queue_samples": ("time", "port", "queue", "depth", "bytes", "drops", "marks"),
+    "queue_samples": (
+        "time",
+        "port",
+        "queue",
+        "depth",
+        "peak",
+        "bytes",
+        "drops",
+        "marks",
+        "paused",
+    ),
+    "queue_depths": ("port", "queue", "depth", "time"),
     "sender_samples": ("time", "flow", "rate", "window", "acknowledged"),
     "rtts": ("time", "flow", "rtt"),
     "tasks": ("job", "iteration", "step", "rank", "start", "end"),
@@ -32,14 +43,34 @@ SERIES = {
 class Order:
     plan: Plan
     controller_python: str
+    module: Path | None
+    """Our qdisc, unless stock ones are to be used."""
+    needs_module: str | None
+    """Why stock qdiscs will not do if it fails to load."""
 
 
 class QueueCounters(NamedTuple):
+    """Running totals, and from `waiting` on, levels. Stock queues leave the defaults."""
+
     packets: int
     bytes: int
     drops: int
     marks: int
-    waiting: int
+    threshold_drops: int = 0
+    pool_drops: int = 0
+    headroom_drops: int = 0
+    paused: int = 0
+    pauses: int = 0
+    overflows: int = 0
+    """Of this port's headroom, by what arrives through it. So is `headroom_peak`."""
+    waiting: int = 0
+    longest_pause: int = 0
+    headroom_peak: int = 0
+
+    def since(self, earlier: "QueueCounters") -> "QueueCounters":
+        totals = self._fields.index("waiting")
+        gained = (now - then for now, then in zip(self[:totals], earlier, strict=False))
+        return QueueCounters(*gained, *self[totals:])
 
 
 @dataclass(frozen=True)
@@ -56,10 +87,7 @@ class PortCounters:
         return self.on_the_wire + sum(queue.waiting for queue in self.queues)
 
     def since(self, earlier: "PortCounters") -> "PortCounters":
-        queues = [
-            QueueCounters(*(a - b for a, b in zip(now[:4], then[:4], strict=True)), now.waiting)  # type: ignore[call-arg]
-            for now, then in zip(self.queues, earlier.queues, strict=True)
-        ]
+        queues = list(map(QueueCounters.since, self.queues, earlier.queues))
         delivered, lost = self.delivered - earlier.delivered, self.lost - earlier.lost
         return PortCounters(
             queues, delivered, lost, self.on_the_wire, self.policed - earlier.policed
@@ -121,6 +149,9 @@ class Records:
     at_end: list[PortCounters]
     drained: list[PortCounters]
     """After the packets that were in flight at the end had arrived."""
+    still: bool
+    """Whether nothing was moving by then."""
+    backend: str
     sample_interval: int
     """The longest mean time between samples."""
     versions: dict[str, str]

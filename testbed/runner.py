@@ -12,7 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from testbed import records
-from testbed.engines import uml
+from testbed.engines import module, uml
+from testbed.engines.kernel import Kernel
 from testbed.errors import InputError, RunError
 from testbed.plan.build import build
 from testbed.plan.model import Plan
@@ -55,13 +56,16 @@ class Run:
             self._plan: Plan = build(self.outline, pcap)
         self._name, self._controller, self._out = draft.name, controller, out
         self._marks: dict[str, float] = {}
+        self._late_warnings: list[str] = []
         self._planning_s = time.monotonic() - started
 
     def execute(self, progress: Progress, out: Path | None = None) -> Result:
         """`out` replaces the directory that was named at first."""
         self._started = time.monotonic() - self._planning_s
-        order = records.Order(self._plan, self._controller_python())
-        kernel = uml.prepare(progress)
+        python, kernel = self._controller_python(), uml.prepare(progress)
+        order = records.Order(
+            self._plan, python, self._module(kernel, progress), self._needs_module
+        )
         directory = run_directory.claim(out or self._out, self._name)
         work, summary = directory / records.WORK, self._head()
         summary["versions"]["kernel_source"] = kernel.source
@@ -94,6 +98,24 @@ class Run:
         finally:
             shutil.rmtree(work, ignore_errors=True)
         return Result(directory)
+
+    @property
+    def _needs_module(self) -> str | None:
+        forced = ["queues: switch"] if self.outline.scenario.queues == "switch" else []
+        return ", ".join(forced + self.outline.beyond_stock) or None
+
+    def _module(self, kernel: Kernel, progress: Progress) -> Path | None:
+        if self.outline.scenario.queues == "stock":
+            return None
+        try:
+            return module.get(kernel, progress)
+        except RunError as error:
+            if self._needs_module:
+                raise RunError(f"{self._needs_module} needs the switch qdisc. {error}") from error
+            self._late_warnings.append(
+                f"Stock queues were used, because ours did not build: {error}"
+            )
+            return None
 
     def _controller_python(self) -> str:
         if self._controller == "os-ken":
@@ -133,6 +155,7 @@ class Run:
             measured = records.load(work, records.Records)
         except (OSError, EOFError):
             raise RunError(uml.diagnose(directory)) from None
+        measured.warnings += self._late_warnings
         tables = Tabulator(self.outline, self._plan, measured, work).tables()
         summary["versions"] |= measured.versions
         summary |= summarise(self.outline, self._plan, measured, tables)

@@ -17,6 +17,16 @@ def _ecn(treatment: Treatment) -> str:
     return f"{ecn.min} to {ecn.max}, {roughly(ecn.probability, '%')}" if ecn else "off"
 
 
+def _lossless(outline: Outline, class_name: str) -> str:
+    """In the sites, and on the DCIs if that differs."""
+    found: dict[bool, dict[str, None]] = {False: {}, True: {}}
+    for kind, queues in outline.queues.items():
+        for held in (queue.lossless for queue in queues if queue.name == class_name):
+            found[bool(kind.dci)]["off" if not held else "credits" if held.credits else "on"] = None
+    inside, between = ("/".join(states) for states in found.values())
+    return inside if between in ("", inside) else f"{inside}; DCI {between}"
+
+
 def classes(outline: Outline) -> None:
     """Where each workload's packets go, and what may happen to them there."""
     rows = []
@@ -28,7 +38,16 @@ def classes(outline: Outline) -> None:
         if not workload.ecn and ecn != "off":
             ecn = "not ECN-capable"
         sender = f"{workload.transport}/{workload.cc}"
-        rows.append((name, sender, outline.classes.dscp_of[name], class_name, ecn, "off"))
+        rows.append(
+            (
+                name,
+                sender,
+                outline.classes.dscp_of[name],
+                class_name,
+                ecn,
+                _lossless(outline, class_name),
+            )
+        )
     table(6, ("Workload", "Sender", "DSCP", "Class", "ECN", "PFC"), rows)
     warn(outline.warnings)
 
@@ -104,16 +123,18 @@ def _events(events: list[dict[str, Any]]) -> None:
 
 
 def _queues(run: Result) -> None:
-    """The DCIs' queues that were used, and any others that dropped or marked."""
+    """The DCIs' queues that were used, and any others that dropped, marked or were paused."""
     queues = run.queues
     on_dci = queues["dci"].notna() & (queues["packets"] > 0)
-    shown = queues[on_dci | (queues["drops"] + queues["marks"] > 0)]
-    shown = shown.sort_values(["drops", "marks", "bytes"], ascending=False).head(_MOST_QUEUES)
+    shown = queues[on_dci | (queues["drops"] + queues["marks"] + queues["pauses"] > 0)]
+    shown = shown.sort_values(["drops", "marks", "paused_s", "bytes"], ascending=False).head(
+        _MOST_QUEUES
+    )
     if shown.empty:
         return
     table(
         2,
-        ("Queue", "Class", "Load", "Median", "Peak", "Drops", "Marks"),
+        ("Queue", "Class", "Load", "Median", "Peak", "Drops", "Marks", "Paused"),
         (
             (
                 f"{row['dci']}/{row['circuit']} {row['direction']}"
@@ -125,6 +146,7 @@ def _queues(run: Result) -> None:
                 roughly(row["depth_max_bytes"], "B"),
                 row["drops"],
                 row["marks"],
+                roughly(row["paused_s"] or None, "s"),
             )
             for _, row in shown.iterrows()
         ),

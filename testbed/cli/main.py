@@ -11,6 +11,7 @@ from testbed import runner
 from testbed.cli import console, display
 from testbed.cli import nccl as nccl_table
 from testbed.engines import kernel as kernels
+from testbed.engines import module
 from testbed.errors import InputError, RunError
 from testbed.nccl_tests import sweep
 from testbed.scenario.load import Draft
@@ -135,10 +136,14 @@ def kernel(
         ),
     ] = None,
 ) -> None:
-    """Build the guest kernel if it is not cached, and print its path."""
+    """Build the guest kernel and the switch qdisc if they are not cached, and print its path."""
     with console.progress() as progress:
-        path = kernels.get(source, progress).path
-    console.say(str(path))
+        built = kernels.get(source, progress)
+        try:
+            module.get(built, progress)
+        except RunError as error:
+            console.warn([f"Only stock queues will work. {error}"])
+    console.say(str(built.path))
 
 
 def main() -> None:

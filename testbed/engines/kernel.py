@@ -68,7 +68,7 @@ def get(tarball: Path | None = None, progress: Progress = silent) -> Kernel:
         return kernel
     try:
         shelf.mkdir(parents=True, exist_ok=True)
-        with _locked(shelf.parent / "lock", progress):
+        with locked(progress):
             kernel = _load(wanted) or _build(shelf, tarball, progress)
             link = shelf / "next"
             link.unlink(missing_ok=True)
@@ -99,8 +99,20 @@ def _load(entry: Path) -> Kernel | None:
 
 
 @contextlib.contextmanager
-def _locked(path: Path, progress: Progress) -> Iterator[None]:
-    with path.open("w") as lock:
+def workplace() -> Iterator[Path]:
+    """An empty directory to build in, for one who holds the lock."""
+    kernels = cache_directory() / "kernels"
+    for leftover in kernels.glob("build-*"):
+        shutil.rmtree(leftover, ignore_errors=True)
+    # The kernel's makefiles cannot work below a path that has spaces or colons.
+    parent = kernels if re.fullmatch(r"[\w./-]+", str(kernels), re.ASCII) else "/var/tmp"
+    with tempfile.TemporaryDirectory(prefix="build-", dir=parent) as name:
+        yield Path(name)
+
+
+@contextlib.contextmanager
+def locked(progress: Progress) -> Iterator[None]:
+    with (cache_directory() / "kernels/lock").open("w") as lock:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
@@ -113,14 +125,11 @@ def _build(shelf: Path, tarball: Path | None, progress: Progress) -> Kernel:
     """Build under the lock. An entry appears by one rename, so it is either whole or absent."""
     if missing := [tool for tool in _TOOLS if not shutil.which(tool)]:
         raise RunError(f"Building the kernel needs {', '.join(missing)}. Run scripts/setup.")
-    for leftover in [*shelf.parent.glob("build-*"), *shelf.glob("entry-*")]:
+    for leftover in shelf.glob("entry-*"):
         shutil.rmtree(leftover, ignore_errors=True)
-    # The kernel's makefiles cannot work below a path that has spaces or colons.
-    parent = shelf.parent if re.fullmatch(r"[\w./-]+", str(shelf), re.ASCII) else "/var/tmp"
     log = shelf.parent / "build.log"
     log.write_text("")
-    with tempfile.TemporaryDirectory(prefix="build-", dir=parent) as name:
-        work = Path(name)
+    with workplace() as work:
         if tarball:
             source = tarball.name
         else:
@@ -133,7 +142,7 @@ def _build(shelf: Path, tarball: Path | None, progress: Progress) -> Kernel:
         staged = Path(tempfile.mkdtemp(prefix="entry-", dir=shelf))
         shutil.copy(tree / "linux", staged)
         kept = [name for name in _FOR_MODULES if (tree / name).exists()]
-        _run(["tar", "-czf", str(staged / _HEADERS), "--exclude=*.o", *kept], tree, log)
+        run(["tar", "-czf", str(staged / _HEADERS), "--exclude=*.o", *kept], tree, log)
         (staged / "about.json").write_text(json.dumps({"version": version, "source": source}))
         entry = shelf / _digest(tarball)
         shutil.rmtree(entry, ignore_errors=True)
@@ -145,7 +154,7 @@ def _build(shelf: Path, tarball: Path | None, progress: Progress) -> Kernel:
 def _unpack(tarball: Path, tree: Path, log: Path) -> Path:
     tree.mkdir()
     try:
-        _run(["tar", "-xf", str(tarball.resolve()), "--strip-components=1"], tree, log)
+        run(["tar", "-xf", str(tarball.resolve()), "--strip-components=1"], tree, log)
     except RunError as error:
         raise InputError(f"{tarball}: cannot unpack it as a Linux tarball. {error}") from error
     if not (tree / "arch/um").is_dir():
@@ -158,11 +167,11 @@ def _compile(tree: Path, log: Path, progress: Progress) -> str:
     menus = re.sub(r"(?m)^mainmenu .*", "", (tree / "Kconfig").read_text())
     (tree / "Kconfig.fabriclab").write_text(_KCONFIG.read_text() + menus)
     make = ["make", "ARCH=um", "KBUILD_KCONFIG=Kconfig.fabriclab"]
-    version = _run([*make, "-s", "kernelversion"], tree, log)[-1]
+    version = run([*make, "-s", "kernelversion"], tree, log)[-1]
     if _numbers(version) < kernel_source.OLDEST:
         raise InputError(f"Linux {version} is too old: fabriclab needs 6.12 or later.")
 
-    _run([*make, "allnoconfig", "KCONFIG_ALLCONFIG=fabriclab.config"], tree, log)
+    run([*make, "allnoconfig", "KCONFIG_ALLCONFIG=fabriclab.config"], tree, log)
     asked = {line for line in _CONFIG.read_text().splitlines() if line.startswith("CONFIG_")}
     if refused := asked - set((tree / ".config").read_text().splitlines()):
         raise RunError(f"Linux {version} does not offer {', '.join(sorted(refused))}.")
@@ -174,11 +183,11 @@ def _compile(tree: Path, log: Path, progress: Progress) -> str:
         compiled += line.startswith(("  CC ", "  AS "))
         progress(f"Building Linux {version} (once)", min(compiled / _OBJECTS, 0.99))
 
-    _run([*make, f"-j{len(os.sched_getaffinity(0))}", "linux", "modules"], tree, log, count)
+    run([*make, f"-j{len(os.sched_getaffinity(0))}", "linux", "modules"], tree, log, count)
     return version
 
 
-def _run(
+def run(
     command: list[str], tree: Path, log: Path, each: Callable[[str], None] | None = None
 ) -> list[str]:
     lines = []

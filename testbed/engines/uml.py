@@ -22,6 +22,7 @@ from testbed.processes import supervised
 from testbed.progress import Progress
 
 LAB = "testbed.lab.main:main"
+BOOT_OPTIONS: list[str] = []
 WATCHDOG_S = 300.0
 """A guest that reports no progress for this long, on the wall clock, is stuck."""
 
@@ -67,6 +68,7 @@ def run(kernel: Kernel, directory: Path, memory: int, progress: Progress) -> Non
         str(kernel.path),
         f"mem={memory // _MIB}M",
         "time-travel=inf-cpu",
+        *BOOT_OPTIONS,
         *(["seccomp=auto"] if kernel.has_seccomp else []),
         *("root=/dev/root", "rootfstype=hostfs", "rootflags=/", "ro"),
         *("con=null", "con0=null,fd:1", "uml_dir=./", "quiet", "panic=0"),

@@ -7,6 +7,8 @@ from testbed.lab.network import Network
 from testbed.lab.services import OpenVSwitch
 
 _SLOW_PATH = "{} packets took Open vSwitch's slow path"
+_TAINTS = Path("/proc/sys/kernel/tainted")
+_FAULT_TAINTS = 1 << 5 | 1 << 7 | 1 << 9  # bad memory, an oops, a warning
 _TCP_FAULTS = (
     "TCPBacklogDrop",
     "TCPRcvQDrop",
@@ -44,6 +46,7 @@ class Audit:
             "the kernel's receive backlog dropped {} packets": sum(
                 int(line.split()[1], 16) for line in softnet
             ),
+            "the kernel reported a fault of its own": int(_TAINTS.read_text()) & _FAULT_TAINTS,
             "TCP sockets ran short of memory {} times": sum(
                 map(self._tcp_faults, range(len(self._network.hosts)))
             ),

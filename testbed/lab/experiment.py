@@ -1,6 +1,7 @@
 """One run of the traffic over a network that is already up."""
 
 import copy
+import itertools
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,6 +10,7 @@ from testbed import records
 from testbed.errors import RunError
 from testbed.lab import marking
 from testbed.lab.audit import Audit
+from testbed.lab.backend import Backend
 from testbed.lab.capture import Capture
 from testbed.lab.faults import Faults
 from testbed.lab.links import Links
@@ -25,7 +27,7 @@ from testbed.traffic.driver.nic import SPARE_FRAMES
 from testbed.traffic.jobs import Job
 
 _WARMING_ROUNDS = 10
-_DRAINING_ROUNDS = 100
+_DRAINING_ROUNDS = 1000
 _MOST_OVERSLEEP = 0.001  # of the run
 
 # Kernel timers round to the tick, and distant ones to powers of eight ticks. Starting on a
@@ -35,11 +37,17 @@ _START_GRID_NS = 8**4 * 10**6
 
 class Experiment:
     def __init__(
-        self, plan: Plan, network: Network, ovs: OpenVSwitch, directory: Path, progress: Progress
+        self,
+        plan: Plan,
+        network: Network,
+        ovs: OpenVSwitch,
+        backend: Backend,
+        directory: Path,
+        progress: Progress,
     ) -> None:
         self._plan, self._network, self._ovs = plan, network, ovs
         self._directory, self._progress = directory, progress
-        self._links = Links(plan, network)
+        self._backend, self._links = backend, Links(plan, network, backend)
         self._connections = Connections(plan, network.driver_hosts())
         leads = (job.lead_in for job in plan.jobs if isinstance(job, ExchangeJob))
         self._lead_in = max(leads, default=0)
@@ -57,7 +65,7 @@ class Experiment:
         if altered := links.altered():
             raise RunError(f"The kernel did not take the settings of {altered[0].label}.")
         jobs = workloads.schedule(plan, loop, channels, tasks.add, requests.add)
-        sampler = Sampler(plan, loop, links, queues_in_use, jobs, work, self._report)
+        sampler = Sampler(plan, loop, self._backend, queues_in_use, jobs, work, self._report)
         captures = {
             dci: Capture(plan, self._network, loop, dci, self._directory / f"{dci}.pcap")
             for dci in plan.capture
@@ -68,12 +76,14 @@ class Experiment:
         )
         self._zero = links.counters()
         loop.at(plan.warmup, self._note_warmup)
+        loop.at(max(plan.warmup, min(job.start for job in jobs)), self._forget_depths)
         if time.monotonic_ns() > loop.origin - self._lead_in:
             raise RunError("Opening the connections took longer than it was given.")
 
         self._report(0)
         loop.run_until(lambda: all(job.end is not None for job in jobs))
         at_end, at_warmup, overslept = self._counters(), self._at_warmup, loop.overslept
+        self._write_depths(work / "queue_depths", sampler)
         end = max(job.end or 0 for job in jobs)
         self._progress("Accounting for every packet", None)
         flows = {
@@ -82,14 +92,14 @@ class Experiment:
             for id, last in job.endings.items()
         }
         changes = copy.deepcopy(faults.records)
-        drained = self._drain(loop)
+        drained, still = self._drain(loop)
         warnings = [
             f"{dci}.pcap lacks {missing} frames."
             for dci, capture in captures.items()
             if (missing := capture.close())
         ]
         distortions = self._distortions(jobs, overslept / max(end, 1))
-        distortions += audit.distortions()
+        distortions += [*audit.distortions(), *self._backend.faults()]
         distortions += (f"the queues of {port.label} were changed" for port in links.altered())
         for series in (sampler, rtts, tasks, requests):
             series.close()
@@ -107,6 +117,8 @@ class Experiment:
             at_warmup=at_warmup,
             at_end=at_end,
             drained=drained,
+            still=still,
+            backend=self._backend.name,
             sample_interval=sampler.interval,
             versions={},
             warnings=warnings + self._marking_caveats(at_end),
@@ -161,14 +173,27 @@ class Experiment:
     def _note_warmup(self) -> None:
         self._at_warmup = self._counters()
 
-    def _drain(self, loop: Loop) -> list[PortCounters]:
-        """Only a still network can be counted exactly."""
+    def _forget_depths(self) -> None:
+        self._backend.take_depths()
+
+    def _write_depths(self, file: Path, sampler: Sampler) -> None:
+        series = Series(file)
+        if depths := self._backend.take_depths():
+            sampler.sample_queues()  # for the peaks since the last sample
+            series.add(*itertools.chain.from_iterable(depths))
+        series.close()
+
+    def _drain(self, loop: Loop) -> tuple[list[PortCounters], bool]:
+        """Only a still network can be counted exactly. A deadlocked one is still, but not empty."""
+        before = None
         for _ in range(_DRAINING_ROUNDS):
             loop.run_for(self._connections.longest_rtt)
             counters = self._counters()
-            if not any(port.in_flight for port in counters) and counters == self._counters():
-                break
-        return counters
+            state = [(port.delivered, port.in_flight) for port in counters]
+            if state == before:
+                return counters, True
+            before = state
+        return counters, False
 
     def _distortions(self, jobs: Sequence[Job], overslept: float) -> list[str]:
         found = [
@@ -191,7 +216,7 @@ class Experiment:
             f"In class '{queue.name}', {caveat}."
             for port, counted in zip(self._plan.ports, counters, strict=True)
             for queue, used in zip(port.queues, counted.queues, strict=True)
-            if queue.marking and used.marks
+            if queue.marking and used.marks and self._backend.name == "stock"
             if (caveat := marking.caveat(queue.marking, self._plan.frame_bytes))
         )
         return list(dict.fromkeys(caveats))

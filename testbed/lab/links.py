@@ -1,22 +1,24 @@
-"""Putting the plan's queues and wires on Mininet's links, and reading their counters."""
+"""Putting the plan's queues and wires on Mininet's links, and reading their counters.
+
+A wire is netem, on an IFB device through which the far end passes all that arrives.
+"""
 
 import dataclasses
 import socket
-from collections import defaultdict
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from testbed.lab import stock
+from testbed.lab.backend import Backend
 from testbed.lab.network import Network, interface_indices
 from testbed.linux import ip, tc
 from testbed.linux.netlink import Netlink
-from testbed.linux.qdiscs import Clsact
-from testbed.linux.tc import Counters, Element
-from testbed.plan.model import BUS_IN, BUS_OUT, Condition, Plan, Port
-from testbed.records import PortCounters, QueueCounters
+from testbed.linux.qdiscs import Clsact, Netem
+from testbed.linux.tc import Element
+from testbed.plan.model import BUS_IN, BUS_OUT, Condition, Plan, Port, Wire
+from testbed.records import PortCounters
 
 _ROCE_DATA: list[tc.Word] = [(8, 0x00FF0000, socket.IPPROTO_UDP << 16), (28, 0xF0000000, 0)]
 _ETHERNET_HEADER_BYTES = 14
+_WIRE_HANDLE = 0x1_0000
 
 
 @dataclass
@@ -33,51 +35,39 @@ class _Direction:
     changes: int = 0
 
     @property
-    def buffers(self) -> list[Element]:
-        return self.sending[-len(self.port.queues) :]
-
-    @property
-    def counted(self) -> list[Element]:
-        """A clsact qdisc counts what its policer drops."""
-        return self.receiving if self.port.wire and self.port.wire.policer else self.receiving[1:]
+    def is_policed(self) -> bool:
+        """Then its clsact qdisc counts what the policer drops."""
+        return bool(self.port.wire and self.port.wire.policer)
 
 
 class Links:
     """The wires lose nothing until `start_losing`, so that connections can open."""
 
-    def __init__(self, plan: Plan, network: Network) -> None:
-        self._plan, self._network = plan, network
+    def __init__(self, plan: Plan, network: Network, backend: Backend) -> None:
+        self._plan, self._network, self._backend = plan, network, backend
         self._root = network.netlink
         self._directions = [self._install(index, port) for index, port in enumerate(plan.ports)]
         self._splice_buses()
-        self._qdiscs: dict[Netlink, list[Element]] = defaultdict(list)
-        for direction in self._directions:
-            self._qdiscs[direction.sender] += direction.buffers
-            self._qdiscs[direction.receiver] += direction.counted
-        self._gauges = {netlink: tc.Gauge(netlink, q) for netlink, q in self._qdiscs.items()}
+        self._far_ends = tc.Gauges(
+            [(d.receiver, d.receiving[0 if d.is_policed else 1 :]) for d in self._directions]
+        )
 
     def _install(self, index: int, port: Port) -> _Direction:
-        plan, sender, receiver = self._plan, self._root, self._root
+        sender = receiver = self._root
         if port.wire:
             sender, receiver = (self._network[name].netlink for name in (port.node, port.peer))
             near = self._network[port.node].intfs[port.number].index
         else:
             ip.add_ifb(sender, near := next(interface_indices), f"bus{index}")
-        direction = _Direction(port, sender, receiver, self._sending(port, near))
+        direction = _Direction(
+            port, sender, receiver, self._backend.elements(index, port, near, cut=False)
+        )
         for element in direction.sending:
             tc.install(sender, element)
-        if port.role in ("nic", BUS_OUT, BUS_IN):  # in a switch, the controller's rules do this
-            for dscp, queue in plan.queue_of_dscp.items():
-                if queue != plan.default_queue:
-                    match = [(0, 0x00FC0000, dscp << 18)]
-                    tc.classify(sender, direction.sending[0], match, stock.class_id(queue))
+        self._backend.adopt(port, sender, direction.sending)
         if port.wire:
             self._lay_wire(index, direction)
         return direction
-
-    def _sending(self, port: Port, interface: int) -> list[Element]:
-        plan = self._plan
-        return stock.port_elements(port, interface, plan.default_queue, plan.frame_bytes)
 
     def _lay_wire(self, index: int, direction: _Direction) -> None:
         port, wire, netlink = direction.port, direction.port.wire, direction.receiver
@@ -94,7 +84,7 @@ class Links:
         for stream in range(1 + apart):
             device = next(interface_indices)
             ip.add_ifb(netlink, device, f"{port.peer}-wire{port.peer_number}{'r' * stream}")
-            direction.receiving.append(stock.wire_element(wire, port.overhead, device, 0, stream))
+            direction.receiving.append(wire_element(wire, port.overhead, device, 0, stream))
             tc.install(netlink, direction.receiving[-1])
             tc.redirect(netlink, far, tc.ARRIVING, 3 - stream, _ROCE_DATA if stream else [], device)
 
@@ -122,7 +112,8 @@ class Links:
         direction.changes += 1
         self._set_losses(direction, condition.loss, condition.roce_data_loss)
         port = dataclasses.replace(direction.port, rate=condition.rate)
-        wanted = self._sending(port, direction.sending[0].interface)
+        interface = direction.sending[0].interface
+        wanted = self._backend.elements(index, port, interface, cut=not condition.up)
         for old, new in zip(direction.sending, wanted, strict=True):
             if new != old:
                 tc.install(direction.sender, new, change=True)
@@ -134,7 +125,7 @@ class Links:
         for place, loss in zip(range(1, len(elements)), losses, strict=False):
             stream = place - 1 + 2 * direction.changes
             device = elements[place].interface
-            elements[place] = stock.wire_element(port.wire, port.overhead, device, loss, stream)
+            elements[place] = wire_element(port.wire, port.overhead, device, loss, stream)
             tc.install(direction.receiver, elements[place], change=True)
 
     def altered(self) -> list[Port]:
@@ -148,28 +139,31 @@ class Links:
 
     def counters(self) -> list[PortCounters]:
         """In the order of the plan's ports."""
-        read: dict[tuple[int, int], Counters] = defaultdict(Counters)
-        for netlink, gauge in self._gauges.items():
-            keys = ((qdisc.interface, qdisc.handle) for qdisc in self._qdiscs[netlink])
-            read.update(zip(keys, gauge.read(), strict=True))
         ports = []
-        for direction in self._directions:
-            queues = [read[q.interface, q.handle] for q in direction.buffers]
-            far = [read[element.interface, element.handle] for element in direction.receiving]
+        for direction, queues, far in zip(
+            self._directions, self._backend.counters(), self._far_ends.read(), strict=True
+        ):
+            policed = far.pop(0).drops if direction.is_policed else 0
             ports.append(
                 PortCounters(
-                    queues=[
-                        QueueCounters(q.packets, q.bytes, q.drops, q.marks, q.backlog_packets)
-                        for q in queues
-                    ],
-                    delivered=sum(wire.packets for wire in far[1:]),
-                    lost=sum(wire.drops for wire in far[1:]),
-                    on_the_wire=sum(wire.backlog_packets for wire in far[1:]),
-                    policed=sum(ingress.drops for ingress in far[:1]),
+                    queues=queues,
+                    delivered=sum(wire.packets for wire in far),
+                    lost=sum(wire.drops for wire in far),
+                    on_the_wire=sum(wire.backlog_packets for wire in far),
+                    policed=policed,
                 )
             )
         return ports
 
-    def gauge(self, queues: Sequence[tuple[int, int]]) -> tc.Gauge:
-        """For these queues outside the hosts, each given by the index of its port and its own."""
-        return tc.Gauge(self._root, [self._directions[p].buffers[q] for p, q in queues])
+
+def wire_element(wire: Wire, overhead: int, interface: int, loss: float, stream: int) -> Element:
+    half = wire.jitter // 2  # netem spreads its jitter both ways
+    netem = Netem(
+        delay=wire.delay + half,
+        jitter=half,
+        rate=wire.rate,
+        overhead=overhead,
+        loss=round(loss * (2**32 - 1)),
+        seed=wire.seed + stream,
+    )
+    return Element(interface, tc.ROOT, _WIRE_HANDLE, netem)

@@ -8,9 +8,13 @@ from pathlib import Path
 
 from testbed import records
 from testbed.errors import RunError
+from testbed.lab.backend import Backend
 from testbed.lab.experiment import Experiment
 from testbed.lab.network import Controller, Network
 from testbed.lab.services import OpenVSwitch
+from testbed.lab.stock import StockQueues
+from testbed.lab.switch import SwitchQueues
+from testbed.linux import fabric_qdisc
 from testbed.progress import Progress
 
 
@@ -30,6 +34,19 @@ def main(directory: Path, scratch: Path) -> None:
             (work / records.ERROR).write_text(str(error) if known else f"The lab failed: {error!r}")
 
 
+def _backend(order: records.Order) -> tuple[Backend, list[str]]:
+    if not order.module:
+        return StockQueues(order.plan), []
+    try:
+        fabric_qdisc.load(order.module)
+    except OSError as error:
+        cause = f"the switch qdisc did not load ({error.strerror})"
+        if order.needs_module:
+            raise RunError(f"{order.needs_module} cannot be honoured: {cause}.") from error
+        return StockQueues(order.plan), [f"Stock queues were used, because {cause}."]
+    return SwitchQueues(order.plan), []
+
+
 def _run(directory: Path, scratch: Path, progress: Progress) -> records.Records:
     order = records.load(directory / records.WORK, records.Order)
     logs = directory / records.LOGS
@@ -47,12 +64,14 @@ def _run(directory: Path, scratch: Path, progress: Progress) -> records.Records:
         network.start()
         progress("Installing the rules", None)
         controller.wait_for_rules()
-        experiment = Experiment(order.plan, network, ovs, directory, progress)
+        backend, warnings = _backend(order)
+        experiment = Experiment(order.plan, network, ovs, backend, directory, progress)
         gc.freeze()  # or every collection during the traffic would walk the whole fabric
         result = experiment.run()
 
         for service in services:
             service.check()
+        result.warnings += warnings
         result.versions = {
             "kernel": os.uname().release,
             "openvswitch": ovs.version(),

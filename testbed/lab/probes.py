@@ -3,9 +3,10 @@
 import random
 from array import array
 from collections.abc import Callable, Sequence
+from operator import sub
 from pathlib import Path
 
-from testbed.lab.links import Links
+from testbed.lab.backend import Backend, Sample
 from testbed.plan.model import Plan
 from testbed.traffic.driver.loop import Loop
 from testbed.traffic.jobs import Job
@@ -13,6 +14,7 @@ from testbed.traffic.jobs import Job
 _MOST_SAMPLES = 1000
 _FEWEST_SAMPLES = 100
 _READINGS = 500_000  # a large fabric is sampled less often, to stay near this many readings
+_NOTHING = Sample._make([0] * len(Sample._fields))
 
 
 class Series:
@@ -46,15 +48,15 @@ class Sampler:
         self,
         plan: Plan,
         loop: Loop,
-        links: Links,
+        backend: Backend,
         queues: Sequence[tuple[int, int]],
         jobs: Sequence[Job],
         work: Path,
         report: Callable[[float], None],
     ) -> None:
-        self._loop, self._queues, self._jobs, self._report = loop, queues, jobs, report
-        self._gauge = links.gauge(queues)
-        self._before = self._gauge.read()
+        self._loop, self._backend, self._jobs, self._report = loop, backend, jobs, report
+        backend.watch(queues)
+        self._before = {sample[:2]: sample for sample in backend.sample()}
         self._queue_samples = Series(work / "queue_samples")
         self._sender_samples = Series(work / "sender_samples")
         self._random = random.Random(plan.seed)
@@ -78,15 +80,14 @@ class Sampler:
             self._sample()
             self._schedule()
 
+    def sample_queues(self) -> None:
+        for sample in self._backend.sample():
+            before = self._before.get(sample[:2], _NOTHING)
+            self._queue_samples.add(self._loop.now, *sample[:4], *map(sub, sample[4:], before[4:]))
+
     def _sample(self) -> None:
         now = self._loop.now
-        for (port, queue), read, before in zip(
-            self._queues, self._gauge.read(), self._before, strict=True
-        ):
-            self._queue_samples.add(
-                *(now, port, queue, read.backlog_bytes, read.bytes - before.bytes),
-                *(read.drops - before.drops, read.marks - before.marks),
-            )
+        self.sample_queues()
         fractions = []
         for job in self._jobs:
             acknowledged = 0

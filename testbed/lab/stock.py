@@ -1,23 +1,25 @@
-"""A port's queues and its wire, as stock Linux qdiscs. No I/O.
+"""Ports as stock Linux qdiscs.
 
-port:  HTB (shaper, strict and weighted scheduler) → per class: bfifo, RED or, if lossless, fq
-wire:  netem, on an IFB device through which the far end passes all that arrives
+HTB (shaper, strict and weighted scheduler) → per class: bfifo, RED or, if it never drops, fq
 """
 
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+
+from testbed.lab.backend import Sample
 from testbed.lab.marking import red_for
-from testbed.linux.qdiscs import Bfifo, Fq, Htb, HtbClass, Netem, Options
+from testbed.linux import tc
+from testbed.linux.netlink import Netlink
+from testbed.linux.qdiscs import Bfifo, Fq, Htb, HtbClass, Options
 from testbed.linux.tc import ROOT, Element
-from testbed.plan.model import Port, Queue, Wire
-from testbed.plan.scale import frame_time
+from testbed.plan.model import BY_DSCP_ROLES, Plan, Port, Queue
+from testbed.plan.scale import SLACK_NS, frame_time
+from testbed.records import QueueCounters
 
 _ROOT_HANDLE = 0x1_0000
 _LINK_CLASS = _ROOT_HANDLE | 0xFF
 _FIRST_LEAF_HANDLE = 0x10
 _LOWEST_PRIORITY = 7
-
-# HTB sends a frame whenever it is not in debt, so a burst shorter than a frame paces exactly.
-# It only has to cover how late the shaper's timer can be.
-_BURST_NS = 2000
 
 
 def class_id(queue_index: int) -> int:
@@ -29,7 +31,8 @@ def port_elements(
     port: Port, interface: int, default_queue: int, frame_bytes: int
 ) -> list[Element]:
     """The root first, and the classes' own qdiscs last, in the order of `port.queues`."""
-    burst = HtbClass.ticks(_BURST_NS)
+    # HTB sends a frame whenever it is not in debt, so a burst shorter than a frame paces exactly.
+    burst = HtbClass.ticks(SLACK_NS)
     elements = [
         Element(interface, ROOT, _ROOT_HANDLE, Htb(min(default_queue + 1, len(port.queues))))
     ]
@@ -86,14 +89,47 @@ def _buffer(queue: Queue, frame_bytes: int) -> Options:
     return red_for(queue.marking, queue.limit) if queue.marking else Bfifo(queue.limit)
 
 
-def wire_element(wire: Wire, overhead: int, interface: int, loss: float, stream: int) -> Element:
-    half = wire.jitter // 2  # netem spreads its jitter both ways
-    netem = Netem(
-        delay=wire.delay + half,
-        jitter=half,
-        rate=wire.rate,
-        overhead=overhead,
-        loss=round(loss * (2**32 - 1)),
-        seed=wire.seed + stream,
-    )
-    return Element(interface, ROOT, _ROOT_HANDLE, netem)
+class StockQueues:
+    name = "stock"
+
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+        self._buffers: list[tuple[Netlink, list[Element]]] = []
+
+    def elements(self, index: int, port: Port, interface: int, *, cut: bool) -> list[Element]:
+        return port_elements(port, interface, self._plan.default_queue, self._plan.frame_bytes)
+
+    def adopt(self, port: Port, netlink: Netlink, elements: list[Element]) -> None:
+        self._buffers.append((netlink, elements[-len(port.queues) :]))
+        for dscp, queue in self._plan.queue_of_dscp.items():
+            if port.role in BY_DSCP_ROLES and queue != self._plan.default_queue:
+                tc.classify(netlink, elements[0], [(0, 0x00FC0000, dscp << 18)], class_id(queue))
+
+    @cached_property
+    def _all(self) -> tc.Gauges:
+        return tc.Gauges(self._buffers)
+
+    def counters(self) -> list[list[QueueCounters]]:
+        return [
+            [
+                QueueCounters(q.packets, q.bytes, q.drops, q.marks, waiting=q.backlog_packets)
+                for q in port
+            ]
+            for port in self._all.read()
+        ]
+
+    def watch(self, queues: Sequence[tuple[int, int]]) -> None:
+        self._watched = queues
+        self._some = tc.Gauges([(self._buffers[p][0], [self._buffers[p][1][q]]) for p, q in queues])
+
+    def sample(self) -> Iterable[Sample]:
+        return (
+            Sample(*queue, read.backlog_bytes, -1, read.bytes, read.drops, read.marks, 0)
+            for queue, (read,) in zip(self._watched, self._some.read(), strict=True)
+        )
+
+    def take_depths(self) -> None:
+        """Stock qdiscs keep no history."""
+
+    def faults(self) -> list[str]:
+        return []

@@ -163,3 +163,18 @@ class Gauge:
             basic, queue, extra = (parts.get(part, parts[1]).start - start for part in (1, 3, 4))
             self._layouts[key] = basic, queue, extra
         return self._layouts[key]
+
+
+class Gauges:
+    """Reads groups of qdiscs across namespaces, with one `Gauge` for each namespace."""
+
+    def __init__(self, groups: Sequence[tuple[Netlink, Sequence[Element]]]) -> None:
+        self._groups = groups
+        qdiscs: dict[Netlink, list[Element]] = {}
+        for netlink, elements in groups:
+            qdiscs.setdefault(netlink, []).extend(elements)
+        self._gauges = {netlink: Gauge(netlink, own) for netlink, own in qdiscs.items()}
+
+    def read(self) -> list[list[Counters]]:
+        read = {netlink: iter(gauge.read()) for netlink, gauge in self._gauges.items()}
+        return [[next(read[netlink]) for _ in elements] for netlink, elements in self._groups]

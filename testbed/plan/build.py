@@ -23,7 +23,7 @@ def build(outline: Outline, capture: Sequence[str] = ()) -> Plan:
         if name not in scenario.dci:
             raise InputError(f"--pcap: there is no DCI '{name}'. {suggest(name, scenario.dci)}")
     fabric = layout.lay_out(scenario)
-    ports = tuple(wires.ports(scenario, scale, fabric, outline.queues))
+    ports = tuple(wires.ports(scenario, scale, fabric, outline.queues, outline.pools))
     connector = Connector(outline, fabric)
     jobs = tuple(job_planning.job(outline, connector, name) for name in scenario.workloads)
     settings = {s.transport.settings for c in connector.connections for s in c.all_streams}

@@ -1,14 +1,15 @@
 """Settings that are valid, but do nothing in this scenario."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping
 
 from testbed.plan.kinds import PortKind
+from testbed.plan.model import Queue
 from testbed.scenario.model import Scenario
 from testbed.scenario.policy import Ecn
 from testbed.scenario.workloads.training import Training
 
 
-def find(scenario: Scenario, ports: Sequence[PortKind]) -> Iterator[str]:
+def find(scenario: Scenario, ports: Mapping[PortKind, tuple[Queue, ...]]) -> Iterator[str]:
     for name, workload in scenario.workloads.items():
         if workload.dci and f"{name}.dci" not in scenario.senders:
             yield f"{name} stays within one site, so its dci block has no effect."
@@ -26,6 +27,18 @@ def find(scenario: Scenario, ports: Sequence[PortKind]) -> Iterator[str]:
                 yield f"The cap of class '{name}' is above every link's rate, so it has no effect."
             if isinstance(ecn, Ecn) and ecn.min == ecn.max and ecn.probability < 1:
                 yield f"In class '{name}', min equals max, so the ECN probability has no effect."
+        own = [queue for queues in ports.values() for queue in queues if queue.name == name]
+        pauses = any(queue.lossless and not queue.lossless.credits for queue in own)
+        for keys, works, why in (
+            (("alpha", "reserve"), any(queue.pooled for queue in own), "no shared_buffer"),
+            (("headroom",), pauses, "no pfc"),
+            (("pfc",), pauses, "credits on every link"),
+        ):
+            for key in keys:
+                if not works and (getattr(entry, key) or getattr(entry.dci, key, None)):
+                    yield f"With {why}, the {key} of class '{name}' has no effect."
+    if scenario.pause_watchdog and not any(q.lossless for each in ports.values() for q in each):
+        yield "Without PFC or credits, pause_watchdog has no effect."
     trains = any(isinstance(workload, Training) for workload in scenario.workloads.values())
     for name, site in scenario.sites.items():
         if site.gpus_per_rank > 1 and not trains:

@@ -11,6 +11,8 @@ from topologies import Fabric
 HOST_ROLES = ("nic", "gpu")
 """The ports where packets start: a NIC, and a GPU's link into its scale-up domain."""
 BUS_OUT, BUS_IN = "bus_out", "bus_in"
+BY_DSCP_ROLES = ("nic", BUS_OUT, BUS_IN)
+"""The ports that pick a queue themselves. In a switch, the controller's rules do."""
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,29 @@ class Marking:
     probability: float
     packets_each: float = 1
     """A packet is marked if any one of this many would have been."""
+    late: bool = False
+    """At dequeue."""
+
+
+@dataclass(frozen=True)
+class Lossless:
+    """Flow control on a link, and the room for what arrives by it."""
+
+    credits: bool
+    """Otherwise PFC."""
+    xoff: Bytes
+    """Or the peer's credit. In a pool the dynamic threshold may pause the peer sooner."""
+    xon_gap: Bytes
+    headroom: Bytes
+
+
+@dataclass(frozen=True)
+class Pool:
+    name: str
+    size: Bytes
+    """What is left to share."""
+    headroom_share: float
+    """How much of their headroom its ports got."""
 
 
 @dataclass(frozen=True)
@@ -33,6 +58,13 @@ class Queue:
     limit: Bytes | None
     """None on a port that never drops."""
     marking: Marking | None
+    lossless: Lossless | None = None
+    alpha: float = 0
+    reserve: Bytes = Bytes(0)  # noqa: RUF009
+
+    @property
+    def pooled(self) -> bool:
+        return self.alpha > 0
 
 
 @dataclass(frozen=True)
@@ -80,6 +112,12 @@ class Port:
     """The bus that this is, or that its packets cross."""
     dci: str | None = None
     circuit: int | None = None
+    pool: Pool | None = None
+
+    @property
+    def name(self) -> str:
+        ends = f"{self.label}>{self.peer_label}"
+        return f"{ends} ({self.dci}/{self.circuit})" if self.dci else ends
 
 
 @dataclass(frozen=True)
@@ -306,6 +344,7 @@ class Plan:
     spray_width: int
     """How many UDP source ports a sprayed stream cycles through; 0 if none sprays."""
     ports: tuple[Port, ...]
+    """The two directions of a link are at 2i and 2i + 1."""
     connections: tuple[Connection, ...]
     jobs: tuple[Job, ...]
     changes: tuple[Change, ...]

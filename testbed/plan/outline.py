@@ -1,17 +1,17 @@
 """Everything that can be decided, refused or warned of without listing a link or a transfer.
 
-Events are the exception: they name parts of the fabric, so it is laid out if there are any.
+Events and pools are the exceptions. They depend on the wiring, so it is laid out for them.
 """
 
 from collections import defaultdict
 from dataclasses import dataclass
 
-from testbed.plan import caveats, cost, dilation, idle_settings, layout
+from testbed.plan import backends, buffers, caveats, cost, dilation, idle_settings, layout
 from testbed.plan import classes as classification
 from testbed.plan.classes import Classes
 from testbed.plan.events import Impairment, Timeline
 from testbed.plan.kinds import PortKind, in_bytes, port_kinds
-from testbed.plan.model import Change, Queue, Step, Transport
+from testbed.plan.model import Change, Pool, Queue, Step, Transport
 from testbed.plan.paths import RoundTrip, round_trips
 from testbed.plan.ports import PortPlanner
 from testbed.plan.programs import Programmer, check_message
@@ -36,6 +36,10 @@ class Outline:
     scale: Scale
     classes: Classes
     queues: dict[PortKind, tuple[Queue, ...]]
+    pools: dict[str, Pool]
+    """By switch."""
+    beyond_stock: list[str]
+    """The keys that need our own qdisc."""
     transports: dict[tuple[str, frozenset[Zone]], Transport]
     """By workload and the places at its two ends."""
     trips: dict[str, list[RoundTrip]]
@@ -50,6 +54,7 @@ class Outline:
 
 def outline(scenario: Scenario) -> Outline:
     warnings: list[str] = []
+    beyond_stock = backends.beyond_stock(scenario)
     scale = dilation.choose(scenario)
     classes = classification.assign(scenario, warnings)
     users = _classes_by_port(scenario, classes)
@@ -57,6 +62,9 @@ def outline(scenario: Scenario) -> Outline:
         kind: PortPlanner(scenario, classes, scale, kind, users[kind], warnings).queues()
         for kind in port_kinds(scenario)
     }
+    pools = {}
+    if any(each[0].pooled for each in queues.values()) and not layout.too_large(scenario):
+        pools = buffers.pools(scenario, scale, layout.lay_out(scenario), queues, warnings)
     check_dcis(scenario, scale)
     _check_warmup(scenario)
     changes, impairments = _events(scenario, scale, warnings)
@@ -76,7 +84,7 @@ def outline(scenario: Scenario) -> Outline:
     programs = {name: _program(scenario, scale, name, warnings) for name in scenario.workloads}
     for sender, trips in by_sender.items():
         warnings += caveats.of_scaling(scenario, classes, scale, sender, trips)
-    warnings += idle_settings.find(scenario, list(queues))
+    warnings += idle_settings.find(scenario, queues)
     packets = cost.packets(scenario, scale, programs, by_workload)
     if packets > _MANY_PACKETS and not layout.too_large(scenario):
         warnings.append(
@@ -88,6 +96,8 @@ def outline(scenario: Scenario) -> Outline:
         scale=scale,
         classes=classes,
         queues=queues,
+        pools=pools,
+        beyond_stock=beyond_stock,
         transports={key: planner.transport() for key, planner in planners.items()},
         trips=dict(by_workload),
         programs=programs,

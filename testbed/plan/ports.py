@@ -2,9 +2,11 @@
 
 from collections.abc import Set
 
+from testbed.plan import buffers
 from testbed.plan.classes import Classes
 from testbed.plan.kinds import PortKind, in_bytes
-from testbed.plan.model import BUS_OUT, Marking, Queue
+from testbed.plan.lossless import LosslessPlanner
+from testbed.plan.model import BUS_OUT, Lossless, Marking, Queue
 from testbed.plan.scale import SLOWEST_RATE, Bytes, BytesPerSecond, Scale
 from testbed.scenario.model import Scenario
 from testbed.scenario.policy import Treatment
@@ -35,6 +37,7 @@ class PortPlanner:
         self._scale = scale
         self._kind = kind
         self._users = users
+        self._buffer = buffers.of_port(scenario, kind)
         self._warnings = warnings
         self._treatments: dict[str, Treatment] = {
             name: entry.on_dci() if kind.dci else entry for name, entry in classes.by_name.items()
@@ -44,19 +47,26 @@ class PortPlanner:
         if self._kind.role in ("gpu", SCALE_UP):  # lossless, and no part of the policy's network
             return (Queue(SCALE_UP, strict=False, weight=1, cap=None, limit=None, marking=None),)
         limits = {} if self._kind.role in ("nic", BUS_OUT) else self._limits()
-        return tuple(
-            Queue(
-                name=name,
-                strict=bool(treatment.strict),
-                weight=treatment.weight or 1.0,
-                cap=self._cap(name, treatment.cap)
-                if treatment.cap and not self._kind.is_bus
-                else None,
-                limit=limits.get(name),
-                marking=self._marking(name, limits[name]) if limits else None,
+        pooled = bool(limits) and self._buffer.shared
+        queues = []
+        for name, treatment in self._treatments.items():
+            cap = None if self._kind.is_bus else treatment.cap
+            reserve = treatment.reserve if pooled else None
+            lossless = self._lossless(name, limits.get(name))
+            queues.append(
+                Queue(
+                    name=name,
+                    strict=bool(treatment.strict),
+                    weight=treatment.weight or 1.0,
+                    cap=self._cap(name, cap) if cap else None,
+                    limit=limits.get(name),
+                    marking=self._marking(name, limits[name], lossless) if limits else None,
+                    lossless=lossless,
+                    alpha=(treatment.alpha or 1) if pooled else 0,
+                    reserve=self._scale.size(self._bytes(reserve) if reserve else 0),
+                )
             )
-            for name, treatment in self._treatments.items()
-        )
+        return tuple(queues)
 
     def _bytes(self, amount: Amount) -> float:
         return in_bytes(amount, self._scenario, self._kind)
@@ -72,19 +82,12 @@ class PortPlanner:
             raise Problem(self._key(name, "cap"), cause, "Raise the cap.")
         return self._scale.rate(cap_bps)
 
-    def _port_buffer(self) -> tuple[float, KeyPath]:
-        kind, site = self._kind, self._scenario.sites[self._kind.site]
-        if kind.dci and (buffer := self._scenario.dci[kind.dci].buffer):
-            return self._bytes(buffer), ("dci", kind.dci, "buffer")
-        if kind.role in ("dci", "border") and site.border and site.border.buffer:
-            return self._bytes(site.border.buffer), ("sites", kind.site, "border", "buffer")
-        return self._bytes(site.buffer), ("sites", kind.site, "buffer")
-
     def _limits(self) -> dict[str, Bytes]:
-        total, key = self._port_buffer()
+        """In a pool a class's `buffer` is only a ceiling, and the ceilings may overlap."""
+        total, key, shared = self._buffer
         self._check_room(total, self._scenario.frame_bytes, key, f"the buffer of {self._kind}")
         if self._scale.size(total) > _LARGEST_QUEUE_BYTES:
-            raise Problem(key, "an emulated port holds at most 2 GB", "Raise scale.shrink.")
+            raise Problem(key, "an emulated buffer holds at most 2 GB", "Raise scale.shrink.")
 
         shares: dict[str, float] = {}
         for name, treatment in self._treatments.items():
@@ -92,7 +95,7 @@ class PortPlanner:
                 shares[name] = (
                     total * claim.value / 100 if claim.unit == "%" else self._bytes(claim)
                 )
-                if sum(shares.values()) > total * (1 + 1e-9):
+                if not shared and sum(shares.values()) > total * (1 + 1e-9):
                     raise Problem(
                         self._key(name, "buffer"),
                         f"the classes claim {sum(shares.values()) / total:.0%} of the "
@@ -102,7 +105,7 @@ class PortPlanner:
         others = [name for name in self._treatments if name not in shares]
         left = max(total - sum(shares.values()), 0)
         keys = {name: self._key(name, "buffer") if shares else key for name in self._treatments}
-        shares |= {name: left / len(others) for name in others}
+        shares |= {name: total if shared else left / len(others) for name in others}
 
         for name, share in shares.items():
             what = f"the buffer of class '{name}' on {self._kind}"
@@ -112,6 +115,16 @@ class PortPlanner:
             elif name == self._classes.cnp_class:
                 self._check_room(share, _CNP_BYTES, keys[name], what)
         return {name: max(self._scale.size(share), Bytes(1)) for name, share in shares.items()}
+
+    def _lossless(self, name: str, limit: Bytes | None) -> Lossless | None:
+        planner = LosslessPlanner(self._scenario, self._scale, self._kind, self._buffer)
+        warnings = self._warnings if name in self._users else []
+        held = planner.plan(name, self._treatments[name], limit, self._key(name, "pfc"), warnings)
+        if held and limit and name in self._users:
+            self._check_grain(
+                self._scale.to_bytes(held.xoff), f"XOFF of class '{name}' on {self._kind}"
+            )
+        return held
 
     def _check_room(self, size_bytes: float, frame_bytes: int, key: KeyPath, what: str) -> None:
         if self._scale.size(size_bytes) >= frame_bytes:
@@ -133,7 +146,7 @@ class PortPlanner:
                 "Lower scale.shrink."
             )
 
-    def _marking(self, name: str, limit: Bytes) -> Marking | None:
+    def _marking(self, name: str, limit: Bytes, lossless: Lossless | None) -> Marking | None:
         ecn = self._treatments[name].ecn
         if not ecn:
             return None
@@ -147,9 +160,10 @@ class PortPlanner:
         if name in self._users:
             what = f"the ECN threshold of class '{name}' on {self._kind}"
             self._check_grain(high, what)
-            if self._scale.size(low) >= limit:
+            if self._scale.size(low) >= limit and not lossless:
                 self._warnings.append(f"The queue can never reach {what}: its buffer is smaller.")
         # DCQCN reacts to how often marks come, so a shrunk packet must draw for all that it stands
         # for. TCP reacts to the marked share, which must stay as it is.
         packets_each = self._scale.shrink if self._classes.ecn_users(name) == {"dcqcn"} else 1
-        return Marking(self._scale.size(low), self._scale.size(high), ecn.probability, packets_each)
+        thresholds = self._scale.size(low), self._scale.size(high)
+        return Marking(*thresholds, ecn.probability, packets_each, late=ecn.at == "dequeue")

@@ -15,6 +15,9 @@ _Value = TypeVar("_Value", float, Any)  # a number, or a column of them
 FRAMING_BYTES = 24
 """What Ethernet adds to every frame: preamble, checksum and gap."""
 
+SLACK_NS = Nanos(2000)
+"""How late a shaper's timer may be without the link losing time."""
+
 SLOWEST_RATE = BytesPerSecond(1000)
 """The kernel takes whole bytes per second, so anything slower would be off by more than 0.05%."""
 

@@ -102,10 +102,11 @@ class TransportPlanner:
         return min((dci.mtu for dci in crossed if dci.mtu), default=self._scenario.mtu)
 
     def transport(self) -> Transport:
-        rtts = list(
-            map(functools.cache(self._longest_rtt), (Impairment(), *self._ports.impairments))
-        )
-        first, *later = (Nanos(round(rtt * _TIMEOUT_MARGIN)) for rtt in rtts)
+        states = Impairment(), *self._ports.impairments
+        rtts = list(map(functools.cache(self._longest_rtt), states))
+        pauses = map(functools.cache(self._longest_pause), states)
+        waits = map(sum, zip(rtts, pauses, strict=True))
+        first, *later = (Nanos(round(wait * _TIMEOUT_MARGIN)) for wait in waits)
         longest_rtt, timeout = Nanos(max(rtts)), max([first, *later])
         settings: RoceSettings | TcpSettings
         if roce := self._sending.roce:
@@ -158,6 +159,20 @@ class TransportPlanner:
         limits = [self._ports.queues[port][self._index].limit for port in trip.ports]
         full_queue = 0 if trip.lossy else min(limit for limit in limits if limit)
         return self._scale.size(trip.bottleneck_bps / 8 * trip.propagation_s) + full_queue
+
+    def _longest_pause(self, impairment: Impairment) -> int:
+        """In a lossless class, a packet can wait while every NIC's buffer drains by one link."""
+        queues = self._ports.queues
+        if not any(
+            queues[port][self._index].lossless for trip in self.trips for port in trip.ports
+        ):
+            return 0
+        own = [each[self._index] for each in queues.values() if each[0].limit]
+        largest = max(queue.limit or 0 for queue in own if queue.lossless)
+        nics = sum(site.topology(name).host_ports for name, site in self._scenario.sites.items())
+        slowed = (bps for _, bps in impairment.slowest_bps)
+        slowest_bps = min([*(kind.rate_bps for kind in queues), *slowed])
+        return nics * largest * 10**9 // self._scale.rate(slowest_bps)
 
     def _longest_rtt(self, impairment: Impairment) -> int:
         return max(

@@ -6,8 +6,16 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from testbed.plan.kinds import PortKind, bus_ports, dci_ports, in_bytes, kinds_of_link
-from testbed.plan.model import BUS_OUT, HOST_ROLES, Bucket, Port, Queue, Wire
-from testbed.plan.scale import FRAMING_BYTES, SLOWEST_RATE, BytesPerSecond, Nanos, Scale, frame_time
+from testbed.plan.model import BUS_OUT, HOST_ROLES, Bucket, Pool, Port, Queue, Wire
+from testbed.plan.scale import (
+    FRAMING_BYTES,
+    SLOWEST_RATE,
+    Bytes,
+    BytesPerSecond,
+    Nanos,
+    Scale,
+    frame_time,
+)
 from testbed.scenario.model import Scenario
 from testbed.scenario.network import LINK_DELAY_S
 from testbed.scenario.problems import Problem
@@ -33,7 +41,11 @@ def check_dcis(scenario: Scenario, scale: Scale) -> None:
 
 
 def ports(
-    scenario: Scenario, scale: Scale, fabric: Fabric, queues: Mapping[PortKind, tuple[Queue, ...]]
+    scenario: Scenario,
+    scale: Scale,
+    fabric: Fabric,
+    queues: Mapping[PortKind, tuple[Queue, ...]],
+    pools: Mapping[str, Pool],
 ) -> Iterator[Port]:
     """Both directions of each link, in the fabric's sorted order, and then the buses."""
 
@@ -57,6 +69,8 @@ def ports(
                 peer=peer,
                 peer_number=far,
             )
+            if port.queues[0].pooled:
+                port = _in_pool(port, pools[port.label])
             yield _on_dci(scenario, scale, kind, port, link["circuit"]) if kind.dci else port
 
     for name, site in scenario.sites.items():
@@ -93,6 +107,16 @@ def _wire(scenario: Scenario, scale: Scale, kind: PortKind, name: str) -> Wire:
             "jitter": frame_time(scenario.frame_bytes, rate),
         }
     return dataclasses.replace(wire, **changes)
+
+
+def _in_pool(port: Port, pool: Pool) -> Port:
+    def granted(queue: Queue) -> Queue:
+        if not (held := queue.lossless):
+            return queue
+        headroom = Bytes(int(held.headroom * pool.headroom_share))
+        return dataclasses.replace(queue, lossless=dataclasses.replace(held, headroom=headroom))
+
+    return dataclasses.replace(port, pool=pool, queues=tuple(map(granted, port.queues)))
 
 
 def _on_dci(scenario: Scenario, scale: Scale, kind: PortKind, port: Port, circuit: int) -> Port:

@@ -125,3 +125,7 @@ class Result:
     @cached_property
     def requests(self) -> "pd.DataFrame":
         return self._table("requests")
+
+    @cached_property
+    def queue_depths(self) -> "pd.DataFrame":
+        return self._table("queue_depths")

@@ -1,15 +1,20 @@
-"""Statistics of sampled series."""
+"""Statistics of a queue's depth."""
 
 import numpy as np
 import pandas as pd
 
 
-def depth_statistics(depth: "pd.Series[float]") -> dict[str, float]:
-    """Of a queue's depth, indexed by time. A sample counts for the time that it stands for."""
-    if depth.empty:
+def from_samples(depth: "pd.Series[float]") -> dict[str, float]:
+    """The depth is indexed by time. A sample counts for the time that it stands for."""
+    weights = np.gradient(depth.index.to_numpy(float)) if len(depth) > 1 else np.ones(len(depth))
+    return from_histogram(pd.DataFrame({"depth_bytes": depth.to_numpy(float), "time_s": weights}))
+
+
+def from_histogram(spent: pd.DataFrame) -> dict[str, float]:
+    """`spent` has the `time_s` at each `depth_bytes`."""
+    if spent.empty:
         return {"p50": 0.0, "p99": 0.0, "max": 0.0}
-    values = depth.to_numpy(float)
-    weights = np.gradient(depth.index.to_numpy(float)) if len(depth) > 1 else np.ones(1)
+    values, weights = (spent[column].to_numpy(float) for column in ("depth_bytes", "time_s"))
     order = np.argsort(values, kind="stable")
     reached = np.cumsum(weights[order])
     p50, p99 = values[order][np.searchsorted(reached, reached[-1] * np.array([0.5, 0.99]))]

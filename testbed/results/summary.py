@@ -8,9 +8,8 @@ import pandas as pd
 from testbed.plan.model import Plan
 from testbed.plan.outline import Outline
 from testbed.records import Records
-from testbed.results import events, workloads
+from testbed.results import events, flow_control, statistics, workloads
 from testbed.results.accounting import account
-from testbed.results.statistics import depth_statistics
 from testbed.results.workloads import Tables
 
 _MOST_REASONS = 10
@@ -34,6 +33,7 @@ def summarise(outline: Outline, plan: Plan, records: Records, tables: Tables) ->
     )
     warnings += _unheard_congestion(outline, tables)
     changes = events.summarise(plan, records, warnings)
+    pausing = flow_control.summarise(outline, plan, records, tables["queues"], warnings)
     summary = {
         "status": "failed" if failures else "ok",
         **({"error": "\n".join(failures)} if failures else {}),
@@ -43,6 +43,8 @@ def summarise(outline: Outline, plan: Plan, records: Records, tables: Tables) ->
         "duration_s": plan.scale.to_seconds(records.end),
         "data_packets": int(tables["flows"]["data_packets"].sum()),
         "packets": packets,
+        "queues": records.backend,
+        **pausing,
         "workloads": jobs,
         "dci": {name: _dci(name, outline, records, tables) for name in outline.scenario.dci},
         "events": changes,
@@ -68,12 +70,19 @@ def _dci(name: str, outline: Outline, records: Records, tables: Tables) -> dict[
     samples = samples[samples["time_s"] >= outline.scenario.warmup]
     interval_s = outline.scale.to_seconds(records.sample_interval)
 
-    def totals(queues: pd.DataFrame) -> dict[str, Any]:
-        own = samples[samples["class"].isin(queues["class"])]
-        circuits = [
-            depth_statistics(own[own["port"] == port].groupby("time_s")["depth_bytes"].sum())
-            for port in queues["port"].unique()
-        ]
+    sampled, spent = records.backend == "stock", tables["queue_depths"]
+
+    def depth(port: str, class_name: str | None) -> dict[str, float]:
+        """Without a class, of all together."""
+        if not sampled:
+            own = spent["class"] == class_name if class_name else spent["class"].isna()
+            return statistics.from_histogram(spent[own & (spent["port"] == port)])
+        rows = samples[samples["port"] == port]
+        rows = rows[rows["class"] == class_name] if class_name else rows
+        return statistics.from_samples(rows.groupby("time_s")["depth_bytes"].sum())
+
+    def totals(queues: pd.DataFrame, class_name: str | None = None) -> dict[str, Any]:
+        circuits = [depth(port, class_name) for port in queues["port"].unique()]
         fullest = max(circuits, key=lambda depth: (depth["max"], depth["p50"]))
         if records.at_warmup is None:
             fullest = dict.fromkeys(fullest, math.nan)
@@ -82,7 +91,13 @@ def _dci(name: str, outline: Outline, records: Records, tables: Tables) -> dict[
             "utilization": queues["utilization"].sum(skipna=False) / dci.circuits,
             "drops": queues["drops"].sum(),
             "marks": queues["marks"].sum(),
-            "queue_bytes": {**fullest, "sampled": True, "interval_s": interval_s},
+            "paused_s": queues["paused_s"].max(),
+            "headroom_overflows": queues["headroom_overflows"].sum(),
+            "queue_bytes": {
+                **fullest,
+                "sampled": sampled,
+                "interval_s": interval_s if sampled else 0,
+            },
         }
 
     directions = {}
@@ -93,7 +108,9 @@ def _dci(name: str, outline: Outline, records: Records, tables: Tables) -> dict[
         )
         directions[direction] = totals(queues) | {
             **{count: links[count].sum() for count in ("wire_losses", "policer_drops")},
-            "classes": {key: totals(rows) for key, rows in queues.groupby("class", sort=False)},
+            "classes": {
+                key: totals(rows, str(key)) for key, rows in queues.groupby("class", sort=False)
+            },
         }
     return directions
 

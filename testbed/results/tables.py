@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from testbed.plan.model import GraphJob, Plan, Port, RoceSettings
+from testbed.plan.model import GraphJob, Plan, RoceSettings
 from testbed.plan.outline import Outline
 from testbed.records import SERIES, Records
-from testbed.results.statistics import depth_statistics
+from testbed.results.queue_tables import QueueTabulator
 from testbed.scenario.workloads.pairs import Probe
 from topologies.site import SCALE_UP
 
@@ -21,13 +21,11 @@ class Tabulator:
         self._warmup_s = outline.scenario.warmup
 
     def tables(self) -> dict[str, pd.DataFrame]:
-        queue_samples, rtts = self._queue_samples(), self._rtts()
-        return {
+        rtts = self._rtts()
+        of_queues = QueueTabulator(self._outline, self._plan, self._records, self._series).tables()
+        return of_queues | {
             "flows": self._flows(rtts),
             "iterations": self._iterations(),
-            "queues": self._queues(queue_samples),
-            "links": self._links(),
-            "queue_samples": queue_samples,
             "sender_samples": self._sender_samples(),
             "rtts": rtts,
             "steps": self._steps(),
@@ -38,20 +36,6 @@ class Tabulator:
         columns = SERIES[name]
         rows = np.fromfile(self._work / name, np.int64).reshape(-1, len(columns))
         return pd.DataFrame(rows, columns=list(columns))
-
-    def _port_name(self, port: Port) -> str:
-        name = f"{port.label}>{port.peer_label}"
-        return f"{name} ({port.dci}/{port.circuit})" if port.dci else name
-
-    def _describe(self, port: Port) -> dict[str, Any]:
-        sites = (label.partition("/")[0] for label in (port.label, port.peer_label))
-        return {
-            "port": self._port_name(port),
-            "role": port.role,
-            "dci": port.dci,
-            "circuit": port.circuit,
-            "direction": ">".join(sites) if port.dci else None,
-        }
 
     def _by_flow(self, raw: pd.DataFrame) -> dict[str, Any]:
         workloads = [connection.workload for connection in self._plan.connections]
@@ -74,23 +58,6 @@ class Tabulator:
             "acknowledged_bytes": self._scale.to_bytes(known["acknowledged"]),
         }
         return pd.DataFrame(self._by_flow(raw) | measured)
-
-    def _queue_samples(self) -> pd.DataFrame:
-        raw, ports = self._series("queue_samples"), self._plan.ports
-        classes = list(self._outline.classes.by_name)
-        return pd.DataFrame(
-            {
-                "time_s": self._scale.to_seconds(raw["time"]),
-                "port": pd.Categorical(list(map(self._port_name, ports))).take(
-                    raw["port"].to_numpy()
-                ),
-                "class": pd.Categorical(classes).take(raw["queue"].to_numpy()),
-                "depth_bytes": self._scale.to_bytes(raw["depth"]),
-                "bytes": self._scale.to_bytes(raw["bytes"]),
-                "drops": raw["drops"],
-                "marks": raw["marks"],
-            }
-        )
 
     def _flows(self, rtts: pd.DataFrame) -> pd.DataFrame:
         scenario, starts = self._outline.scenario, {job.name: job.start for job in self._plan.jobs}
@@ -174,63 +141,3 @@ class Tabulator:
                 "loaded": loaded,
             }
         )
-
-    def _queues(self, samples: pd.DataFrame) -> pd.DataFrame:
-        plan, records, scale = self._plan, self._records, self._scale
-        settled = samples[samples["time_s"] >= self._warmup_s].set_index("time_s")
-        depths = dict(iter(settled.groupby(["port", "class"], observed=True)["depth_bytes"]))
-        window_ns = records.end - max(plan.warmup, min(job.start for job in plan.jobs))
-        rows = []
-        for index, port in enumerate(plan.ports):
-            about, counted = self._describe(port), records.at_end[index]
-            for number, (queue, total) in enumerate(zip(port.queues, counted.queues, strict=True)):
-                utilization, depth = np.nan, dict.fromkeys(("p50", "p99", "max"), np.nan)
-                if records.at_warmup and window_ns > 0:
-                    late = counted.since(records.at_warmup[index]).queues[number]
-                    on_the_wire = late.bytes + late.packets * port.overhead
-                    utilization = on_the_wire / (port.rate * window_ns / 1e9)
-                    if queue.limit:
-                        empty = pd.Series(dtype=float)
-                        depth = depth_statistics(depths.get((about["port"], queue.name), empty))
-                rows.append(
-                    about
-                    | {
-                        "class": queue.name,
-                        "rate_bps": scale.to_bps(port.rate),
-                        "buffer_bytes": scale.to_bytes(queue.limit) if queue.limit else np.nan,
-                        "packets": total.packets,
-                        "bytes": scale.to_bytes(total.bytes),
-                        "utilization": utilization,
-                        "drops": total.drops,
-                        "marks": total.marks,
-                    }
-                    | {f"depth_{name}_bytes": value for name, value in depth.items()}
-                )
-        return pd.DataFrame(rows).astype({"circuit": "Int64"})
-
-    def _worst_loss(self, index: int) -> float:
-        wire, changes = self._plan.ports[index].wire, self._plan.changes
-        later = (change.conditions[index].loss for change in changes if index in change.conditions)
-        return float(max([wire.loss if wire else 0, *later]))
-
-    def _links(self) -> pd.DataFrame:
-        rows = [
-            self._describe(port)
-            | {
-                "from": port.label,
-                "to": port.peer_label,
-                "bus": port.bus,
-                "sent": sum(queue.packets for queue in counted.queues),
-                "queue_drops": sum(queue.drops for queue in counted.queues),
-                "waiting": sum(queue.waiting for queue in counted.queues),
-                "policer_drops": counted.policed,
-                "loss": self._worst_loss(index),
-                "wire_losses": counted.lost,
-                "on_the_wire": counted.on_the_wire,
-                "delivered": counted.delivered,
-            }
-            for index, (port, counted) in enumerate(
-                zip(self._plan.ports, self._records.drained, strict=True)
-            )
-        ]
-        return pd.DataFrame(rows).astype({"circuit": "Int64"})

@@ -1,5 +1,6 @@
 """The base model and the field types that scenarios and policies are built from."""
 
+import fractions
 import re
 from decimal import Decimal
 from typing import Annotated, Any, ClassVar, TypeVar
@@ -59,6 +60,13 @@ def whole_number(text: Any) -> Any:
     return float(Decimal(found[1]) * {"": 1, "M": 10**6}.get(found[2], 1000)) if found else text
 
 
+def _ratio(value: Any) -> float:
+    try:
+        return float(fractions.Fraction(str(value).replace(" ", "")))
+    except (ValueError, ZeroDivisionError, OverflowError):
+        raise ValueError(f"'{value}' is not a number. Write it as 0.25 or 1/4.") from None
+
+
 def _positive(quantity: _Quantity) -> _Quantity:
     if not (quantity.value if isinstance(quantity, Amount) else quantity) > 0:
         raise ValueError("this cannot be zero. Give a larger value.")
@@ -97,6 +105,7 @@ Period = Annotated[Time, POSITIVE]
 Distance = Annotated[float, PlainValidator(units.distance_m), _written_in("m")]
 Fraction = Annotated[float, PlainValidator(units.fraction), _written_in("%")]
 Size = Annotated[Amount, _size_in("pkt"), _AS_TEXT]
+Ratio = Annotated[float, BeforeValidator(_ratio)]
 Message = Annotated[Size, POSITIVE]
 DciSize = Annotated[Amount, _size_in("pkt", "bdp"), _AS_TEXT]
 Share = Annotated[Amount, _size_in("%", "pkt"), _AS_TEXT]

@@ -2,14 +2,14 @@
 
 import itertools
 from functools import cached_property
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 import networkx as nx
 from pydantic import Field, model_validator
 
 from testbed.scenario.endpoints import Gpu, Zone
 from testbed.scenario.events import Event
-from testbed.scenario.fields import Count, Model, Mtu, Name, Time, Version
+from testbed.scenario.fields import ANY_CASE, Count, Model, Mtu, Name, Period, Time, Version
 from testbed.scenario.network import Dci, Site
 from testbed.scenario.policy import Policy
 from testbed.scenario.problems import Problem, suggest
@@ -30,8 +30,6 @@ class ScaleSettings(Model):
 
 
 class Scenario(Model):
-    reserved = ("queues",)
-
     version: Version = Field(examples=["1"])
     seed: Annotated[int, Field(ge=0)] = 1
     scale: ScaleSettings = ScaleSettings()
@@ -47,6 +45,8 @@ class Scenario(Model):
     )
     events: list[Event] = Field(default_factory=list)
     detection: Time = 1e-3
+    queues: Annotated[Literal["stock", "switch"], ANY_CASE] | None = None
+    pause_watchdog: Period | None = None
 
     @property
     def frame_bytes(self) -> int:

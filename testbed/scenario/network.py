@@ -28,6 +28,8 @@ from topologies.site import GPU_NETWORK, SCALE_UP
 LINK_DELAY_S = 1e-6
 """The one-way delay of every link inside a site."""
 
+DEFAULT_BUFFER = Amount(16e6, "B")
+
 _SPEED_M_PER_S = {"smf": 2e8, "hcf": 3e8}
 _MACSEC = "32B"  # a SecTAG with its channel identifier, and the integrity check value
 _TAKEN = re.compile(rf"(leaf|spine|border|switch|plane|rail)\d+|{GPU_NETWORK}|{SCALE_UP}|bus")
@@ -41,12 +43,34 @@ _FABRIC_KEYS = {
 }
 
 
-class Border(Model):
-    reserved = ("shared_buffer",)
+FlowControl = Annotated[Literal["credits"], ANY_CASE]
 
+
+class Pools(Model):
+    """The buffer that all ports of a switch share, by the switch's role. One size is for all."""
+
+    leaf: Size | None = None
+    spine: Size | None = None
+    border: Size | None = None
+    switch: Size | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _one_size_for_all(cls, data: Any) -> Any:
+        return dict.fromkeys(cls.model_fields, data) if isinstance(data, str) else data
+
+
+class Border(Model):
     count: Count = 1
     uplink: Rate | None = None
     buffer: Size | None = None
+    shared_buffer: Size | None = None
+
+    @model_validator(mode="after")
+    def _one_kind_of_buffer(self) -> Self:
+        if self.buffer and self.shared_buffer:
+            raise Problem(("buffer",), "shared_buffer replaces it", "Keep one of the two.")
+        return self
 
 
 class Nodes(Model):
@@ -60,8 +84,6 @@ class SideNetwork(Model):
 
 
 class Site(Model):
-    reserved = ("shared_buffer",)
-
     fabric: Annotated[str, ANY_CASE] = Field(examples=["rail"])
     servers: Count = Field(examples=["2"])
     gpus: Count = 1
@@ -70,7 +92,9 @@ class Site(Model):
     leaves: Count | None = None
     spines: Count | None = None
     oversubscription: Annotated[float, Field(gt=0)] | None = None
-    buffer: Size = Amount(16e6, "B")
+    buffer: Size | None = None
+    shared_buffer: Pools | None = None
+    flow_control: FlowControl | None = None
     border: Border | None = None
     scale_up: Rate | None = None
     rail_hop: bool | None = None
@@ -99,6 +123,8 @@ class Site(Model):
         if self.scale_up and self.gpus == 1:
             cause = "it would have no effect, because a server has one GPU"
             raise Problem(("scale_up",), cause, "Remove the key, or raise gpus.")
+        if self.buffer and self.shared_buffer and all(size for _, size in self.shared_buffer):
+            raise Problem(("buffer",), "shared_buffer replaces it", "Keep one of the two.")
         if self.rail_hop and not self.hops_rails:
             cause = "hopping needs a rail fabric and a scale-up domain"
             raise Problem(("rail_hop",), cause, "Give the site both, or remove the key.")
@@ -190,6 +216,7 @@ class Dci(Model):
     mtu: Mtu | None = None
     encryption: Annotated[Size, BeforeValidator(_macsec)] | None = None
     limit: Limit | None = None
+    flow_control: FlowControl | None = None
 
     @model_validator(mode="before")
     @classmethod

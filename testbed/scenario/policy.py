@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from testbed.scenario.fields import (
+    ANY_CASE,
     ONE_OR_MANY,
     POSITIVE,
     DciShare,
@@ -14,10 +15,12 @@ from testbed.scenario.fields import (
     Model,
     Name,
     RateOrShare,
+    Ratio,
     Share,
     Size,
     Version,
 )
+from testbed.scenario.network import Pools
 from testbed.scenario.problems import Problem
 
 DEFAULT_CLASS = "default"
@@ -28,6 +31,7 @@ class Ecn(Model):
     min: Size = Field(examples=["400kB"])
     max: Size = Field(examples=["4MB"])
     probability: Fraction = 1.0
+    at: Annotated[Literal["enqueue", "dequeue"], ANY_CASE] = "enqueue"
 
 
 class DciEcn(Ecn):
@@ -39,16 +43,47 @@ def _switched_off(value: Any) -> Any:
     return None if str(value).lower() in ("off", "false", "no", "none") else value
 
 
+class Pfc(Model):
+    """`true` and `false` stand for the block, with and without `enabled`."""
+
+    enabled: bool = True
+    xoff: Annotated[Size, POSITIVE] | None = None
+    xon: Size | None = None
+
+    def __bool__(self) -> bool:
+        return self.enabled
+
+    @model_validator(mode="before")
+    @classmethod
+    def _true_or_false(cls, data: Any) -> Any:
+        return {"enabled": data} if isinstance(data, str) else data
+
+    @model_validator(mode="after")
+    def _xon_goes_with_xoff(self) -> Self:
+        if self.xon and not self.xoff:
+            raise Problem(("xon",), "it needs a fixed xoff to be below", "Add xoff, or remove it.")
+        return self
+
+
+class DciPfc(Pfc):
+    xoff: Annotated[DciSize, POSITIVE] | None = None
+    xon: DciSize | None = None
+
+
 class Treatment(Model):
     """How a port treats one class."""
 
-    reserved = ("wred", "pfc", "headroom", "alpha")
+    reserved = ("wred",)
 
     strict: bool | None = None
     weight: Annotated[float, Field(gt=0)] | None = None
     cap: RateOrShare | None = None
     buffer: Annotated[Share, POSITIVE] | None = None
     ecn: Annotated[Ecn | None, BeforeValidator(_switched_off)] = None
+    alpha: Annotated[Ratio, Field(ge=1 / 1024, le=1024)] | None = None
+    reserve: Size | None = None
+    pfc: Pfc | None = None
+    headroom: Share | None = None
 
     @model_validator(mode="after")
     def _strict_or_weighted(self) -> Self:
@@ -62,6 +97,9 @@ class DciTreatment(Treatment):
 
     buffer: Annotated[DciShare, POSITIVE] | None = None
     ecn: DciEcn | Literal["off"] | None = None  # type: ignore[assignment]
+    reserve: DciSize | None = None
+    pfc: DciPfc | None = None
+    headroom: DciShare | None = None
 
     @model_validator(mode="before")
     @classmethod
@@ -90,6 +128,7 @@ class TrafficClass(Treatment):
 
 class Policy(Model):
     version: Version = 1
+    shared_buffer: Pools | None = None
     classes: dict[Name, TrafficClass] = Field(
         min_length=1, max_length=MOST_CLASSES, examples=["{default: {dscp: 0}}"]
     )

@@ -1,6 +1,5 @@
 """The settings of a workload's NIC: RoCE's reliability, DCQCN, and TCP's sockets."""
 
-from fractions import Fraction as Ratio
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
@@ -14,18 +13,11 @@ from testbed.scenario.fields import (
     Model,
     Period,
     Rate,
+    Ratio,
     Time,
     keyword,
 )
 from testbed.scenario.problems import Problem
-
-
-def _ratio(value: Any) -> float:
-    try:
-        return float(Ratio(str(value).replace(" ", "")))
-    except (ValueError, ZeroDivisionError, OverflowError):
-        raise ValueError(f"'{value}' is not a number. Write it as 0.004 or 1/256.") from None
-
 
 Parallel = Annotated[Count, Field(le=128)]
 
@@ -79,7 +71,7 @@ class Dcqcn(Model):
     """A preset, with any of its parameters replaced. The default is what deployed NICs run."""
 
     preset: Annotated[Literal["nvidia", "paper"], ANY_CASE] = "nvidia"
-    g: Annotated[float, BeforeValidator(_ratio), Field(gt=0, le=1)]
+    g: Annotated[Ratio, Field(gt=0, le=1)]
     cnp_interval: Time
     alpha_timer: Period
     increase_timer: Period

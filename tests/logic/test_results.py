@@ -4,7 +4,7 @@ import pytest
 import testbed
 from testbed.results import directory
 from testbed.results.accounting import account
-from testbed.results.statistics import depth_statistics
+from testbed.results.statistics import from_samples
 
 
 def links():
@@ -40,7 +40,7 @@ def test_a_discrepancy_is_traced_to_its_place(column, value, fault):
 
 def test_a_sample_counts_for_the_time_that_it_stands_for():
     dense_then_sparse = pd.Series([1.0] * 10 + [9.0] * 4, index=[*range(10), 20, 30, 40, 50])
-    assert depth_statistics(dense_then_sparse) == {"p50": 9, "p99": 9, "max": 9}
+    assert from_samples(dense_then_sparse) == {"p50": 9, "p99": 9, "max": 9}
 
 
 def test_two_runs_never_share_a_directory(tmp_path, monkeypatch):

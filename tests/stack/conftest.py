@@ -22,6 +22,12 @@ def run(tmp_path):
     return run
 
 
+@pytest.fixture(params=["switch", "stock"])
+def run_on_both(run, request):
+    """Like `run`, once on our own qdisc and once on stock ones."""
+    return lambda scenario, **options: run(scenario | {"queues": request.param}, **options)
+
+
 @pytest.fixture
 def guest(monkeypatch):
     """Boot into a function of `guests`, which tampers with the lab or looks around in it."""

@@ -1,5 +1,6 @@
 """Entry points that run inside the guest in place of the lab's own."""
 
+import contextlib
 import dataclasses
 import json
 import os
@@ -14,10 +15,11 @@ from pathlib import Path
 
 import mininet.net
 
-from testbed.lab import links, network, services, stock
+from testbed.lab import links, network, services, switch
 from testbed.lab.experiment import Experiment
 from testbed.lab.main import main
-from testbed.linux import libc, tc
+from testbed.linux import fabric_qdisc, ip, libc, tc
+from testbed.linux.fabric_qdisc import ClassFlag
 from testbed.linux.namespace import sysctl
 from testbed.traffic.driver import connections, nic, nic_sockets, tcp
 from topologies import Fabric
@@ -40,7 +42,7 @@ def _with_options(element, **changes):
 
 
 def short_delay_line(*paths):
-    _around(stock, "wire_element", after=lambda element, *_: _with_options(element, limit=100))
+    _around(links, "wire_element", after=lambda element, *_: _with_options(element, limit=100))
     main(*paths)
 
 
@@ -54,7 +56,7 @@ def cold_switches(*paths):
 
 def tiny_backlog(*paths):
     _around(links.Links, "start_losing", after=lambda *_: sysctl("net.core.netdev_max_backlog", 0))
-    stock._BURST_NS = 10**6  # so that frames reach the backlog several at a time
+    switch.SLACK_NS = 10**6  # so that frames reach the backlog several at a time
     main(*paths)
 
 
@@ -79,7 +81,8 @@ def sleepy_driver(*paths):
 def meddled_queue(*paths):
     def meddle(experiment):
         direction = experiment._links._directions[-1]
-        changed = _with_options(direction.buffers[0], limit=123_456)
+        root = direction.sending[0]
+        changed = _with_options(root, port=root.options.port._replace(rate=123_456))
         tc.install(direction.sender, changed, change=True)
 
     _around(Experiment, "_note_warmup", before=meddle)
@@ -88,7 +91,7 @@ def meddled_queue(*paths):
 
 def rounded_setting(*paths):
     """A kernel that quietly keeps something other than what it was given."""
-    _around(stock, "wire_element", after=lambda element, *_: _with_options(element, jitter=2**33))
+    _around(links, "wire_element", after=lambda element, *_: _with_options(element, jitter=2**33))
     main(*paths)
 
 
@@ -180,3 +183,102 @@ def plain_mininet(directory, scratch):
             stdout=log,
             stderr=log,
         )
+
+
+def teardown(directory, scratch):
+    """After an ordinary run: fill the queues again, pull them out while full, and unload."""
+    seen = {}
+
+    def pooled():
+        return sum(row.pool_used for row in fabric_qdisc.counters())
+
+    def remove(directions):
+        for direction in directions:
+            root = struct.pack("4xiIII", direction.sending[0].interface, 0, tc.ROOT, 0)
+            direction.sender.request(37, 0, root)
+
+    def tear_down(_, experiment):
+        seen["debugging"] = Path("/sys/kernel/slab/fabric_flow/poison").read_text().strip()
+        seen["drained"] = pooled()
+        hosts = experiment._network.driver_hosts()
+        for stream in experiment._plan.streams:
+            with hosts[stream.source].namespace.entered():
+                flood = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
+            flood.setsockopt(socket.SOL_SOCKET, tcp.SO_SNDBUFFORCE, 2**24)
+            flood.setsockopt(socket.IPPROTO_IP, socket.IP_TOS, stream.transport.dscp << 2)
+            for _ in range(500):
+                flood.sendto(bytes(4000), (hosts[stream.destination].ports[0].ip, 4791))
+        time.sleep(300 * experiment._plan.shortest_frame_time / 1e9)
+        seen["refilled"] = pooled()
+        directions = experiment._links._directions
+        remove(directions[::2])
+        time.sleep(1)
+        seen["after_half"] = pooled()
+        remove(directions[1::2])
+        seen["after_all"] = len(fabric_qdisc.counters())
+        time.sleep(1)
+        libc.call("delete_module", b"sch_fabric", 0)
+        log = os.open("/dev/kmsg", os.O_RDONLY | os.O_NONBLOCK)
+        lines = []
+        with contextlib.suppress(BlockingIOError):
+            while True:
+                lines.append(os.read(log, 8192).decode())
+        seen["complaints"] = [line for line in lines if "BUG" in line or "WARNING" in line]
+
+    _around(Experiment, "run", after=tear_down)
+    main(directory, scratch)
+    (directory / "seen.json").write_text(json.dumps(seen))
+
+
+def bad_parameters(directory, scratch):
+    """Asks the kernel for what the planner never would, and writes down each answer."""
+    answers = []
+
+    def ask(_, experiment):
+        direction = experiment._links._directions[-1]
+        netlink, root = experiment._network.netlink, direction.sending[0]
+        good, own = root.options.port._replace(id=999), root.options.classes[0]
+        ip.add_ifb(netlink, 99_999, "spare")
+
+        def attempt(expected, port=None, count=1, change=False, encoded=None, **keys):
+            options = fabric_qdisc.Fabric(
+                good._replace(**port or {}), (own._replace(**keys),) * count
+            )
+            if encoded is not None:
+                object.__setattr__(
+                    options, "encode", lambda: encoded(type(options).encode(options))
+                )
+            element = dataclasses.replace(
+                root, interface=root.interface if change else 99_999, options=options
+            )
+            try:
+                tc.install(direction.sender if change else netlink, element, change=change)
+                answers.append((expected, "accepted"))
+            except OSError as error:
+                answers.append((expected, error.strerror))
+
+        attempt("rate is zero", {"rate": 0})
+        attempt("needs an id", {"id": 0})
+        attempt("id is taken", {"id": 1})
+        attempt("unknown port flags", {"flags": 64})
+        attempt("no such class", {"default_class": 1})
+        attempt("no such class", {"class_of_dscp": bytes([9]) * 64})
+        attempt("longer than an hour", {"signal_delay": 2**63})
+        attempt("both an id and a size", {"pool_id": 1})
+        attempt("an alpha", {"pool_id": 1, "pool_size": 10**6}, alpha=0)
+        attempt("whole classes", count=0)
+        attempt("policy validation", count=9)
+        attempt("whole classes", encoded=lambda data: data[:-8])
+        attempt("whole classes", encoded=lambda data: b"")
+        attempt("weight", weight=0)
+        attempt("limit is zero", limit=0)
+        attempt("above 2^40", headroom=2**64 - 1)
+        attempt("conflicting", flags=ClassFlag.PFC | ClassFlag.CREDITS)
+        attempt("needs an xoff", flags=ClassFlag.PFC)
+        attempt("min <= max", flags=ClassFlag.MARK_ON_ENQUEUE, ecn_min=2, ecn_max=1, ecn_draws=1)
+        attempt("cannot change", change=True)
+        attempt("accepted")
+
+    _around(Experiment, "run", after=ask)
+    main(directory, scratch)
+    (directory / "seen.json").write_text(json.dumps(answers))

@@ -39,6 +39,7 @@ def test_a_run_directory_describes_itself_and_can_be_run_again(tmp_path, run):
         "queues",
         "links",
         "queue_samples",
+        "queue_depths",
         "sender_samples",
         "rtts",
         "steps",
@@ -61,7 +62,7 @@ def test_a_run_directory_describes_itself_and_can_be_run_again(tmp_path, run):
         0 < summary["wall_s"]["setup"] + summary["wall_s"]["traffic"] < summary["wall_s"]["total"]
     )
     assert summary["dci"]["link"]["east>west"]["bytes"] == 32e6 + 58 * 7813 + 16
-    assert summary["dci"]["link"]["east>west"]["queue_bytes"]["sampled"]
+    assert not summary["dci"]["link"]["east>west"]["queue_bytes"]["sampled"]
 
     assert testbed.Result(out).flows["time_s"][0] == summary["workloads"]["write"]["time_s"]
     again = run(out / "scenario.yaml")

@@ -53,14 +53,14 @@ def test_ecmp_uses_the_share_of_links_that_chance_gives(run):
     assert np.mean(used) == pytest.approx(1 - (1 - 1 / 4) ** 4, abs=0.057)  # 3 standard errors
 
 
-def test_cross_rail_traffic_hops_to_its_rail_and_spares_the_spines(run):
+def test_cross_rail_traffic_hops_to_its_rail_and_spares_the_spines(run_on_both):
     site = {"fabric": "rail", "servers": 2, "gpus": 2, "scale_up": "450GB/s"}
     workloads = {
         "w": flow("east/0/0", "east/1/1", size="16MB"),
         "local": flow("east/1/0", "east/1/1", size="16MB"),
     }
-    hopping = run(one_site(workloads, **site))
-    direct = run(one_site(workloads, rail_hop=False, **site))
+    hopping = run_on_both(one_site(workloads, **site))
+    direct = run_on_both(one_site(workloads, rail_hop=False, **site))
     assert hopping.flows["via"][0] == "east/0/1"
     assert sum(sent(hopping, "east/spine0>")) == 0 < sum(sent(direct, "east/spine0>"))
     assert workload(hopping)["time_s"] == pytest.approx(16e6 * 8 / PAYLOAD_BPS + 4e-6, rel=0.01)
@@ -69,11 +69,11 @@ def test_cross_rail_traffic_hops_to_its_rail_and_spares_the_spines(run):
 
 
 @pytest.mark.parametrize("keys", [{}, {"transport": "tcp", "cc": "reno"}])
-def test_a_servers_nics_share_its_bus_without_loss_on_the_way_out(run, keys):
+def test_a_servers_nics_share_its_bus_without_loss_on_the_way_out(run_on_both, keys):
     timed = flow("east/*", "west/*", duration="1ms", **keys)
     scenario = dumbbell({"w": timed}, receivers=2, dci={"rate": "800G", "distance": "1km"})
     changes = {"sites.east.gpus": 2, "sites.east.host_bus": "500Gbps", "warmup": "500us"}
-    result = run(scenario, set=changes)
+    result = run_on_both(scenario, set=changes)
     assert outbound(result)["utilization"] * 800 == pytest.approx(500, rel=0.01)
     assert result.flows["bytes"][0] == pytest.approx(result.flows["bytes"][1], rel=0.05)
     assert workload(result)["retransmits"] == 0
@@ -114,10 +114,10 @@ def test_encryption_and_a_smaller_mtu_cost_what_they_should(run, dci, keys, effi
     assert outbound(result)["utilization"] == pytest.approx(1, abs=0.003)
 
 
-def test_a_provider_passes_a_burst_and_then_holds_to_its_rate(run):
+def test_a_provider_passes_a_burst_and_then_holds_to_its_rate(run_on_both):
     def limited(excess, **keys):
         limit = {"rate": "100Gbps", "burst": "3MB", "excess": excess}
-        return run(dumbbell({"w": flow(cc="none", **keys)}, dci={"limit": limit}))
+        return run_on_both(dumbbell({"w": flow(cc="none", **keys)}, dci={"limit": limit}))
 
     shaped_s = (12e6 / ROCE_EFFICIENCY - 3e6) * 8 / 100e9 + 52e-6
     assert workload(limited("queue", size="12MB"))["time_s"] == pytest.approx(shaped_s, rel=0.01)

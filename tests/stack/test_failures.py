@@ -86,7 +86,7 @@ def test_traffic_goes_round_through_a_third_site(run):
     assert after == pytest.approx(PAYLOAD_BPS, rel=0.02)
 
 
-def test_a_degraded_link_is_slower_or_lossy_and_nothing_is_rerouted(run):
+def test_a_degraded_link_is_slower_or_lossy_and_nothing_is_rerouted(run_on_both):
     events = [
         {"at": "2ms", "degrade": "dci/link/0", "rate": "25%"},
         {"at": "6ms", "restore": "dci/link"},
@@ -94,7 +94,7 @@ def test_a_degraded_link_is_slower_or_lossy_and_nothing_is_rerouted(run):
         {"at": "1s", "restore": "east/0"},
     ]
     job = flow(duration="10ms", roce={"window": "8MB", "recovery": "selective_repeat"})
-    result = run(dumbbell({"w": job}, events=events, warmup="1ms"), set=SHRUNK)
+    result = run_on_both(dumbbell({"w": job}, events=events, warmup="1ms"), set=SHRUNK)
     slow, mended, _, late = result.summary["events"]
     rates = [*slow["workloads"]["w"].values(), mended["workloads"]["w"]["goodput_after_bps"]]
     assert [rate / PAYLOAD_BPS for rate in rates] == pytest.approx([1, 0.25, 1], rel=0.08)

@@ -31,8 +31,10 @@ def test_packets_smaller_than_the_mtu_still_fill_the_link(run, mtu, payload):
     assert workload(result)["time_s"] == pytest.approx(expected_s, rel=0.003)
 
 
-def test_the_shaper_is_exact_at_several_gigabits_of_emulated_rate(run):
-    result = run(dumbbell({"w": flow(size="64MB", cc="none")}, scale={"dilation": 50}))  # 8 Gb/s
+def test_the_shaper_is_exact_at_several_gigabits_of_emulated_rate(run_on_both):
+    result = run_on_both(
+        dumbbell({"w": flow(size="64MB", cc="none")}, scale={"dilation": 50})
+    )  # 8 Gb/s
     expected_s = 64e6 / ROCE_EFFICIENCY * 8 / 400e9 + 10e3 / 2e8
     assert workload(result)["time_s"] == pytest.approx(expected_s, rel=0.003)
 
@@ -52,11 +54,11 @@ def test_one_reno_flow_follows_the_buffer_law(run, buffer_bdp):
     assert window.max() == pytest.approx((1 + b) * 500e3, rel=0.06)
 
 
-def test_dctcp_holds_the_queue_where_hardware_does(run):
+def test_dctcp_holds_the_queue_where_hardware_does(run_on_both):
     dci = {"rate": "100Mbps", "distance": "30km", "buffer": "425pkt"}
     classes = {"default": {"dscp": 0, "ecn": {"min": "20pkt", "max": "21pkt"}}}
     dctcp = flow("east/*", duration="6s", transport="tcp", cc="dctcp")
-    result = run(
+    result = run_on_both(
         dumbbell(
             {"w": dctcp}, senders=2, nic="400Mbps", dci=dci, classes=classes, mtu=1500, warmup="2s"
         )

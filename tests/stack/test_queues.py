@@ -20,14 +20,14 @@ def shares(result):
     return {name: entry["utilization"] for name, entry in outbound(result)["classes"].items()}
 
 
-def test_weighted_classes_get_their_shares(run):
+def test_weighted_classes_get_their_shares(run_on_both):
     weights = {"big": 80, "middle": 15, "default": 5}
     classes = {name: {"dscp": 8 * i, "weight": w} for i, (name, w) in enumerate(weights.items())}
     expected = {name: weight / 100 for name, weight in weights.items()}
-    assert shares(run(flood(classes))) == pytest.approx(expected, abs=0.02)
+    assert shares(run_on_both(flood(classes))) == pytest.approx(expected, abs=0.02)
 
 
-def test_a_strict_class_goes_first_up_to_its_cap(run):
+def test_a_strict_class_goes_first_up_to_its_cap(run_on_both):
     classes = {
         "urgent": {"dscp": 46, "strict": True, "cap": "40%"},
         "capped": {"dscp": 26, "weight": 10, "cap": "40Gbps"},
@@ -35,28 +35,30 @@ def test_a_strict_class_goes_first_up_to_its_cap(run):
         "default": {"dscp": 0, "weight": 1, "dci": {"weight": 2}},
     }
     expected = {"urgent": 0.4, "capped": 0.1, "bulk": 0.3, "default": 0.2}
-    assert shares(run(flood(classes))) == pytest.approx(expected, abs=0.02)
+    assert shares(run_on_both(flood(classes))) == pytest.approx(expected, abs=0.02)
 
 
 @pytest.mark.parametrize(("weight", "cap"), [(4, 0.3), (4, 0.7), (1, 0.4)])
-def test_a_weighted_class_reaches_its_cap_on_a_busy_port(run, weight, cap):
+def test_a_weighted_class_reaches_its_cap_on_a_busy_port(run_on_both, weight, cap):
     classes = {"held": {"dscp": 26, "weight": weight, "cap": f"{cap:.0%}"}, "default": {"dscp": 0}}
     expected = {"held": cap, "default": 1 - cap}
-    assert shares(run(flood(classes))) == pytest.approx(expected, abs=0.005)
+    assert shares(run_on_both(flood(classes))) == pytest.approx(expected, abs=0.005)
 
 
-def test_of_two_strict_classes_the_one_listed_first_wins(run):
+def test_of_two_strict_classes_the_one_listed_first_wins(run_on_both):
     classes = {"first": {"dscp": 8, "strict": True}, "second": {"dscp": 48, "strict": True}}
-    assert shares(run(flood(classes))) == pytest.approx({"first": 1, "second": 0}, abs=0.02)
+    assert shares(run_on_both(flood(classes))) == pytest.approx({"first": 1, "second": 0}, abs=0.02)
 
 
-def test_a_nic_schedules_by_the_policy_and_never_drops_or_marks(run):
+def test_a_nic_schedules_by_the_policy_and_never_drops_or_marks(run_on_both):
     ecn = {"min": "1pkt", "max": "1pkt"}
     classes = {"gold": {"dscp": 26, "weight": 3, "ecn": ecn}, "default": {"dscp": 0, "ecn": ecn}}
     workloads = {
         name: flow(duration="500us", cc="none", ecn=True, **{"class": name}) for name in classes
     }
-    nic = run(dumbbell(workloads, classes=classes)).queues.query("port == 'east/0/0>east/switch0'")
+    nic = run_on_both(dumbbell(workloads, classes=classes)).queues.query(
+        "port == 'east/0/0>east/switch0'"
+    )
     assert list(nic["utilization"]) == pytest.approx([0.75, 0.25], abs=0.02)
     assert nic["drops"].sum() == nic["marks"].sum() == 0
 
@@ -84,7 +86,7 @@ def test_each_dscp_moves_the_counters_of_its_own_class_on_every_hop(run, control
 @pytest.mark.parametrize(
     ("held", "share"), [("0.9MB", 0), ("2MB", 0.1), ("2.9MB", 0.19), ("3.1MB", 1)]
 )
-def test_the_marked_share_at_a_held_depth_is_the_one_asked_for(run, held, share):
+def test_the_marked_share_at_a_held_depth_is_the_one_asked_for(run_on_both, held, share):
     """One flow fills the link exactly, so whatever a second one adds stays in the queue."""
     classes = {"default": {"dscp": 0, "ecn": {"min": "1MB", "max": "3MB", "probability": "20%"}}}
     size = float(held[:-2]) * 1e6 * 4096 / 4154
@@ -92,7 +94,7 @@ def test_the_marked_share_at_a_held_depth_is_the_one_asked_for(run, held, share)
         "steady": flow(duration="2ms", cc="none", ecn=True),
         "burst": flow("east/1", size=f"{size:.0f}B", cc="none"),  # cannot be marked
     }
-    result = run(dumbbell(workloads, senders=2, classes=classes))
+    result = run_on_both(dumbbell(workloads, senders=2, classes=classes))
     queue = result.queue_samples.query("port.str.startswith('east/switch0>west') and time_s > 2e-4")
     assert queue["depth_bytes"].median() == pytest.approx(float(held[:-2]) * 1e6, rel=0.01)
     marks, sent_bytes = (queue[name].iloc[-1] - queue[name].iloc[0] for name in ("marks", "bytes"))
@@ -110,14 +112,14 @@ def test_packets_that_cannot_be_marked_survive_a_marking_queue(run):
     assert result.summary["packets"]["queue_drops"] == 0
 
 
-def test_a_batch_is_not_a_burst(run):
+def test_a_batch_is_not_a_burst(run_on_both):
     """A sender held to a quarter of its NIC's rate never queues at a link of half that rate."""
     settings = {"min_rate": "100Gbps", "increase_timer": "1s", "byte_counter": "1GB"}
     paced = flow(duration="1ms", dcqcn=settings)
     scenario = dumbbell(
         {"w": paced}, dci={"rate": "200Gbps"}, classes=marking_at("3pkt"), warmup="600us"
     )
-    result = run(scenario, set={"scale.batch": 64})
+    result = run_on_both(scenario, set={"scale.batch": 64})
     assert outbound(result)["utilization"] == pytest.approx(0.5, abs=0.005)
     assert outbound(result)["queue_bytes"]["max"] <= 4154
 

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from testbed.processes import supervised
-from tests.scenarios import dumbbell, flow, marking_at, workload
+from tests.scenarios import dumbbell, flow, marking_at, outbound, workload
 
 
 @contextlib.contextmanager
@@ -18,15 +18,25 @@ def loaded_host():
         yield
 
 
-def test_a_busy_host_changes_nothing(run):
+@pytest.mark.parametrize(("queues", "marking_from"), [("switch", "400kB"), ("stock", "4MB")])
+def test_a_busy_host_changes_nothing(run, queues, marking_from):
+    """Stock queues are repeatable only without a ramp, which they do not seed."""
+    classes = {"default": {"dscp": 0, "ecn": {"min": marking_from, "max": "4MB"}}}
     workloads = {
         "ring": {"kind": "all_reduce", "size": "16MB", "iterations": 2, "start": "3ms"},
         "copy": flow("east/*", until="ring", transport="tcp"),
     }
     scenario = dumbbell(
-        workloads, senders=2, receivers=2, classes=marking_at("4MB"), scale={"shrink": 8}
+        workloads,
+        senders=2,
+        receivers=2,
+        classes=classes,
+        dci={"loss": "1e-4"},
+        scale={"shrink": 8},
     )
+    scenario["queues"] = queues
     idle = run(scenario)
+    assert outbound(idle)["wire_losses"] > 0
     with loaded_host():
         busy = run(scenario)
     assert workload(idle, "ring")["cnps"] > 0 < workload(idle, "copy")["retransmits"]

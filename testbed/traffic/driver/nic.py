@@ -4,7 +4,7 @@ A busy NIC wakes once a tick, which is one batch at its line rate. It then hands
 packets that are due before the next tick, each stamped with its own time to leave, and reads what
 arrived, each stamped with its time of arrival. An arrival that must be acted on at once (the end
 of a message, an ACK request, a mark, a CNP, or feedback that a sender may be waiting for) wakes it
-between ticks.
+between ticks. A NIC that is paused sleeps until a frame leaves again.
 """
 
 import select
@@ -49,13 +49,15 @@ class Nic:
         self._hurried = {"naks": False, "acks": False}
         self._frames: list[list[tuple[int, Frame]]] = [[] for _ in host.ports]
         self._ended: list[tuple[QueuePair, int, int]] = []
-        self._last_data = -NEVER
+        self._last_data = self._last_departure = -NEVER
+        self._stalled = False
         self._deaf: list[NicSockets] = []  # ports whose arrivals wait for the next tick
         self._timer = Timer(loop, self._service)
         self._tune_bells()
         for port in self._ports:
             loop.watch(port.bell.socket, select.EPOLLIN, self._service)
             loop.watch(port.arrivals.socket, _ONCE, partial(self._on_first_arrival, port))
+            loop.watch(port.departures.socket, select.EPOLLONESHOT, self._on_moving_again)
 
     def lost_frames(self) -> int:
         return sum(port.arrivals.dropped() + port.departures.dropped() for port in self._ports)
@@ -83,6 +85,16 @@ class Nic:
     def _on_first_arrival(self, port: NicSockets) -> None:
         self._deaf.append(port)
         self._service()
+
+    def _on_moving_again(self) -> None:
+        self._stalled = False
+        self._service()
+
+    def _wait_for_a_departure(self) -> None:
+        if not self._stalled:
+            self._stalled = True
+            for port in self._ports:
+                self._loop.rewatch(port.departures.socket, _ONCE)
 
     def _service(self) -> None:
         now = self._loop.now
@@ -114,6 +126,7 @@ class Nic:
                 pass
             memory = port.departures.memory
             for stamp, offset, _size in port.departures.drain():
+                self._last_departure = stamp - origin
                 _, _, entropy, _, _, number, word, _ = unpack(memory, offset)
                 sender = self.outgoing[number & PSN_MASK].sender
                 sender.on_departure(stamp - origin, word & PSN_MASK, word >> 24, (index, entropy))
@@ -173,15 +186,19 @@ class Nic:
                 port, framer = ways[turn % len(ways)]
                 frame = framer.data(opcode, psn, flags, length, write)
                 self._frames[port].append((origin + time, frame))
+            stuck = turn == pair.turn and now - self._last_departure > self._tick
             pair.turn = turn
 
             due = sender.next_departure
-            if sender.queued:
+            if sender.queued and stuck and (due <= now or due == NEVER):
+                due = NEVER
+                self._wait_for_a_departure()
+            elif sender.queued:
                 due = next_tick
             elif due != NEVER:
                 due = max(next_tick, due - lead - (due - lead) % self._tick)
             due = min(due, sender.deadline)
-            if due == NEVER:
+            if due == NEVER and not sender.queued:
                 del self._sending[number]
             wake = min(wake, due)
         return wake

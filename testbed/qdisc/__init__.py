@@ -1,0 +1,1 @@
+"""The source of sch_fabric, our Linux qdisc. It is under the GPL, version 2: see COPYING."""

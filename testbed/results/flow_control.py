@@ -1,0 +1,79 @@
+"""The summary's account of drops, pauses, pause storms and deadlock."""
+
+from typing import Any
+
+import networkx as nx
+import pandas as pd
+
+from testbed.plan.model import Plan
+from testbed.plan.outline import Outline
+from testbed.records import Records
+from testbed.scenario.units import roughly
+
+_CAUSES = ("threshold", "pool", "headroom")
+_SHORTEST_STORM_S, _ROUND_TRIPS_IN_A_STORM = 1e-3, 20
+
+
+def summarise(
+    outline: Outline, plan: Plan, records: Records, queues: pd.DataFrame, warnings: list[str]
+) -> dict[str, Any]:
+    causes = {cause: queues[f"{cause}_drops"].sum() for cause in _CAUSES}
+    causes = {"limit": queues["drops"].sum() - sum(causes.values()), **causes}
+    overflowing = queues[queues["headroom_overflows"] > 0]
+    if not overflowing.empty:
+        worst = overflowing.sort_values("headroom_overflows").iloc[-1]
+        warnings.append(
+            f"{causes['headroom']} packets were lost for lack of PFC headroom, most of them in "
+            f"class '{worst['class']}' at the end of {worst['port']}, which has "
+            f"{roughly(worst['headroom_bytes'], 'B')}."
+        )
+
+    deadlocks = _deadlocks(plan, records)
+    warnings += (
+        f"Deadlock in class '{found['class']}': each of {', '.join(found['ports'])} waits for the "
+        "next."
+        for found in deadlocks
+    )
+    storms = queues[queues["longest_pause_s"] >= _watchdog_s(outline)]
+    storms = storms.sort_values("longest_pause_s", ascending=False, kind="stable")
+    if not storms.empty:
+        worst = storms.iloc[0]
+        warnings.append(
+            f"Pause storm: class '{worst['class']}' of {worst['port']} could not send for "
+            f"{roughly(worst['longest_pause_s'], 's')} on end."
+            + (f" {len(storms)} queues passed the watchdog's time." if len(storms) > 1 else "")
+        )
+    return {
+        "drops_by_cause": causes,
+        "flow_control": {
+            "pauses": queues["pauses"].sum(),
+            "storms": storms[["port", "class", "longest_pause_s"]].to_dict("records"),
+            "deadlocks": deadlocks,
+        },
+    }
+
+
+def _watchdog_s(outline: Outline) -> float:
+    """An ordinary pause on a long link lasts a few of its round trips."""
+    scenario = outline.scenario
+    longest_s = max((2 * max(dci.delays_s) for dci in scenario.dci.values()), default=0)
+    return scenario.pause_watchdog or max(_SHORTEST_STORM_S, _ROUND_TRIPS_IN_A_STORM * longest_s)
+
+
+def _deadlocks(plan: Plan, records: Records) -> list[dict[str, Any]]:
+    """Packets that are still queued when all else has drained can only be waiting in a circle."""
+    found = []
+    for number in range(max(len(port.queues) for port in plan.ports)):
+        graph: nx.DiGraph[str] = nx.DiGraph()
+        for port, counted in zip(plan.ports, records.drained, strict=True):
+            if (
+                port.queues[number:]
+                and port.queues[number].lossless
+                and counted.queues[number].waiting
+            ):
+                graph.add_edge(port.label, port.peer_label, port=port)
+        if records.still and not nx.is_directed_acyclic_graph(graph):
+            circle = [graph.edges[one, other]["port"] for one, other, *_ in nx.find_cycle(graph)]
+            names = [port.name for port in circle]
+            found.append({"class": circle[0].queues[number].name, "ports": names})
+    return found
