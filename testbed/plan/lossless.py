@@ -14,6 +14,7 @@ from testbed.scenario.units import Amount, roughly
 # stored and forwarded, and a NIC's noise.
 _HEADROOM_FRAMES = 4
 _XON_GAP_FRAMES = 2
+_NEARLY = 0.99
 _NONE = Bytes(0)
 
 
@@ -51,6 +52,12 @@ class LosslessPlanner:
             return Lossless(True, limit, _NONE, _NONE)
 
         headroom = self._headroom(treatment.headroom)
+        if headroom < (enough := self._headroom(None)) * _NEARLY:
+            has, needs = (roughly(self._scale.to_bytes(size), "B") for size in (headroom, enough))
+            warnings.append(
+                f"Class '{name}' has {has} of headroom on {kind}, where up to {needs} can arrive "
+                "after a pause, so packets may be lost."
+            )
         xoff, gap = self._thresholds(treatment, limit, key)
         if self._buffer.shared:
             return Lossless(False, xoff or limit, gap, headroom)

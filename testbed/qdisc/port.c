@@ -3,8 +3,9 @@
  * sch_fabric: one port of a switch or a NIC, as a root qdisc.
  *
  * This file is the data path: classifying, marking, shaping and scheduling. Strict classes go
- * first, in order. Weighted classes, and the flows of an endless class, share by start-time fair
- * queueing: whichever has had the least service goes next, and waiting earns no credit.
+ * first, in order. Weighted classes share by fair queueing: whichever has had the least service
+ * goes next, and waiting earns no credit. So do the flows of an endless class, except that a flow
+ * pays for a frame before it is sent, because it is forgotten as soon as it is empty.
  */
 #include <linux/ip.h>
 #include <linux/module.h>
@@ -154,7 +155,7 @@ static struct fabric_flow *flow_for(struct fabric_class *class, const struct sk_
 	if (flow) {
 		__skb_queue_head_init(&flow->packets);
 		flow->key = key;
-		flow->service = class->flow_service;
+		flow->service = class->flow_service + qdisc_pkt_len(skb);
 		list_add_tail(&flow->node, &class->flows);
 	}
 	return flow;
@@ -268,7 +269,8 @@ static struct sk_buff *send(struct Qdisc *sch, unsigned int index, struct fabric
 		class->service = port->service + div64_u64(cost << SERVICE_SHIFT, class->opt.weight);
 	}
 	class->flow_service += lead(flow->service, class->flow_service);
-	flow->service = class->flow_service + cost;
+	skb = skb_peek_next(skb_peek(&flow->packets), &flow->packets);
+	flow->service = class->flow_service + (skb ? qdisc_pkt_len(skb) : 0);
 	list_move_tail(&flow->node, &class->flows);
 
 	skb = take(sch, index, flow, now);

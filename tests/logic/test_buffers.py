@@ -75,6 +75,11 @@ def test_a_dci_block_can_turn_pfc_off_and_everything_survives_being_resolved(tmp
     assert Draft(tmp_path / "again.yaml").validate() == scenario
 
 
+def test_headroom_that_is_too_small_for_the_distance_draws_a_warning():
+    (warning,) = testbed.check(BASE, set={f"{CLASS}.pfc": True, f"{CLASS}.headroom": "200kB"})
+    assert "200 kB of headroom on the DCI link, where up to 5.017 MB" in warning
+
+
 STOCK, PFC = {"queues": "stock"}, {f"{CLASS}.pfc": True}
 
 

@@ -123,7 +123,7 @@ def wait_for(condition):
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_stopping_the_command_leaves_no_process_behind(tmp_path, number):
-    command = [FABRICLAB, "run", TRANSFER, "--set", "workloads.write.size=1TB", "--out", tmp_path]
+    command = [FABRICLAB, "run", TRANSFER, "--set", "workloads.write.size=30GB", "--out", tmp_path]
     with subprocess.Popen(
         command,
         stderr=subprocess.PIPE,

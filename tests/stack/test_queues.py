@@ -63,6 +63,14 @@ def test_a_nic_schedules_by_the_policy_and_never_drops_or_marks(run_on_both):
     assert nic["drops"].sum() == nic["marks"].sum() == 0
 
 
+def test_a_trickle_of_short_flows_does_not_starve_a_long_one_in_a_nic(run_on_both):
+    """Each request empties its flow, which must not put the next one first for ever."""
+    trickle = flow(duration="300us", request="4096B", response="1B", requests_per_second=9e6)
+    workloads = {"w": flow(duration="300us"), "trickle": trickle | {"kind": "serving"}}
+    result = run_on_both(dumbbell(workloads, dci={"distance": "100m"}))
+    assert workload(result)["goodput_bps"] == pytest.approx(196e9, rel=0.05)
+
+
 @pytest.mark.parametrize("controller", ["os-ken", "ryu"])
 def test_each_dscp_moves_the_counters_of_its_own_class_on_every_hop(run, controller):
     classes = {f"c{index}": {"dscp": [8 + index, 40 + index]} for index in range(7)}

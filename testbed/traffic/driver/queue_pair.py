@@ -64,6 +64,7 @@ class QueuePair(Carrier):
             for port in ports
             for lane in stream.lanes
         ]
+        self.sender.lanes = len(self._all_ways)
         self.ways = self._all_ways
         """The port and the framer for each data packet in turn."""
         self.turn = stream.first_psn

@@ -61,6 +61,8 @@ class Sender:
         self._ambiguous_below = first_psn
         self._retries = 0
 
+        self.lanes = 1
+        """The last packet of a write in each lane asks for an ACK: any may be last to arrive."""
         self.routed = True
         """Without a route it sends nothing, but its retries still run out."""
         self._stranded_since: int | None = None
@@ -153,7 +155,7 @@ class Sender:
                 self._next += 1
                 self._current += psn == last
                 room -= length
-                asks = psn == last or room <= 0 or (psn + 1) % ack_every == 0
+                asks = last - psn < self.lanes or room <= 0 or (psn + 1) % ack_every == 0
                 flags = frames.ACK_REQUEST if asks else 0
             else:
                 break
