@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator, Mapping
 
+from testbed.plan import buffers
 from testbed.plan.kinds import PortKind
-from testbed.plan.model import Queue
+from testbed.plan.model import HOST_ROLES, Queue
 from testbed.scenario.model import Scenario
 from testbed.scenario.policy import Ecn
 from testbed.scenario.workloads.training import Training
@@ -28,15 +29,20 @@ def find(scenario: Scenario, ports: Mapping[PortKind, tuple[Queue, ...]]) -> Ite
             if isinstance(ecn, Ecn) and ecn.min == ecn.max and ecn.probability < 1:
                 yield f"In class '{name}', min equals max, so the ECN probability has no effect."
         own = [queue for queues in ports.values() for queue in queues if queue.name == name]
+        in_dci_pool = any(kind.dci and queues[0].pooled for kind, queues in ports.items())
+        if entry.dci and (entry.dci.alpha or entry.dci.reserve) and not in_dci_pool:
+            yield f"No DCI draws on a pool, so alpha and reserve in {name}.dci have no effect."
         pauses = any(queue.lossless and not queue.lossless.credits for queue in own)
         for keys, works, why in (
-            (("alpha", "reserve"), any(queue.pooled for queue in own), "no shared_buffer"),
+            (("alpha", "reserve"), any(queue.pooled for queue in own), "no pool on its ports"),
             (("headroom",), pauses, "no pfc"),
-            (("pfc",), pauses, "credits on every link"),
+            (("pfc",), pauses, "credits in its place"),
         ):
             for key in keys:
                 if not works and (getattr(entry, key) or getattr(entry.dci, key, None)):
                     yield f"With {why}, the {key} of class '{name}' has no effect."
+    yield from _pools(scenario, ports)
+    yield from _lone_lossless_dcis(scenario, ports)
     if scenario.pause_watchdog and not any(q.lossless for each in ports.values() for q in each):
         yield "Without PFC or credits, pause_watchdog has no effect."
     trains = any(isinstance(workload, Training) for workload in scenario.workloads.values())
@@ -48,3 +54,31 @@ def find(scenario: Scenario, ports: Mapping[PortKind, tuple[Queue, ...]]) -> Ite
             yield f"The host_bus of {name} is as fast as all its NICs, so it has no effect."
     if not scenario.events and scenario.detection != Scenario.model_fields["detection"].default:
         yield "Without events, detection has no effect."
+
+
+def _pools(scenario: Scenario, ports: Mapping[PortKind, tuple[Queue, ...]]) -> Iterator[str]:
+    used = {buffers.of_port(scenario, kind).key for kind in ports if kind.role not in HOST_ROLES}
+    written = {("sites", name): site.shared_buffer for name, site in scenario.sites.items()}
+    for at, pools in (*written.items(), (("policy",), scenario.policy.shared_buffer)):
+        given = [role for role, size in pools or () if size]
+        idle = [role for role in given if (*at, "shared_buffer", role) not in used]
+        if pools and (idle == given or (idle and len(given) < len(type(pools).model_fields))):
+            roles = f" ({', '.join(idle)})" if idle else ""
+            yield f"No switch takes its pool from {'.'.join(at)}.shared_buffer{roles}."
+
+
+def _lone_lossless_dcis(
+    scenario: Scenario, ports: Mapping[PortKind, tuple[Queue, ...]]
+) -> Iterator[str]:
+    lossy = {
+        (kind.site, queue.name)
+        for kind, queues in ports.items()
+        for queue in queues
+        if kind.role == "nic" and not queue.lossless
+    }
+    for kind, queues in ports.items():
+        if kind.dci and any(q.lossless and (kind.site, q.name) in lossy for q in queues):
+            yield (
+                f"The DCI {kind.dci} has flow control and the site {kind.site} has none, so "
+                "packets can still be dropped where the two meet."
+            )

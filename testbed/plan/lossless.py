@@ -62,9 +62,12 @@ class LosslessPlanner:
         if self._buffer.shared:
             return Lossless(False, xoff or limit, gap, headroom)
         xoff = xoff or Bytes(max(limit - headroom, limit - round(MOST_HEADROOM * limit), 1))
-        if (room := Bytes(limit - xoff)) < headroom:
+        if (room := Bytes(limit - xoff)) < min(headroom, enough):
             who, needed = f"Class '{name}' on {kind} needs", self._scale.to_bytes(headroom)
-            warnings.append(short_of_headroom(who, needed, self._buffer, room / headroom))
+            advice = (
+                " Lower its xoff, or enlarge that." if treatment.pfc and treatment.pfc.xoff else ""
+            )
+            warnings.append(short_of_headroom(who, needed, self._buffer, room / headroom) + advice)
         return Lossless(False, xoff, gap, min(room, headroom))
 
     def _size(self, amount: Amount) -> Bytes:
@@ -89,6 +92,8 @@ class LosslessPlanner:
         if not (pfc and pfc.xoff):
             return None, gap
         xoff = max(self._size(pfc.xoff), Bytes(1))
+        if in_bytes(pfc.xoff, self._scenario, self._kind) < self._scenario.frame_bytes:
+            raise Problem((*key, "xoff"), "it is less than one frame", "Raise it.")
         if xoff > limit:
             has = roughly(self._scale.to_bytes(limit), "B")
             cause = f"it is more than the {has} that the class has on {self._kind}"

@@ -52,6 +52,9 @@ class PortPlanner:
         for name, treatment in self._treatments.items():
             cap = None if self._kind.is_bus else treatment.cap
             reserve = treatment.reserve if pooled else None
+            if reserve and self._scale.size(self._bytes(reserve)) > limits[name]:
+                cause = "it is more than the class may hold"
+                raise Problem(self._key(name, "reserve"), cause, "Lower it, or raise the buffer.")
             lossless = self._lossless(name, limits.get(name))
             queues.append(
                 Queue(
@@ -160,7 +163,15 @@ class PortPlanner:
         if name in self._users:
             what = f"the ECN threshold of class '{name}' on {self._kind}"
             self._check_grain(high, what)
-            if self._scale.size(low) >= limit and not lossless:
+            alpha = self._treatments[name].alpha or 1
+            reach = min(limit, self._scale.size(self._buffer.size_bytes) * alpha / (1 + alpha))
+            if lossless and self._scale.size(low) >= lossless.xoff:
+                self._warnings.append(
+                    f"Pauses may come before marks, because {what} is above XOFF."
+                )
+            elif not lossless and self._scale.size(low) >= (
+                reach if self._buffer.shared else limit
+            ):
                 self._warnings.append(f"The queue can never reach {what}: its buffer is smaller.")
         # DCQCN reacts to how often marks come, so a shrunk packet must draw for all that it stands
         # for. TCP reacts to the marked share, which must stay as it is.

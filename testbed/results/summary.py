@@ -34,6 +34,8 @@ def summarise(outline: Outline, plan: Plan, records: Records, tables: Tables) ->
     warnings += _unheard_congestion(outline, tables)
     changes = events.summarise(plan, records, warnings)
     pausing = flow_control.summarise(outline, plan, records, tables["queues"], warnings)
+    if failures and pausing["flow_control"]["deadlocks"]:
+        failures.append("The network is deadlocked.")
     summary = {
         "status": "failed" if failures else "ok",
         **({"error": "\n".join(failures)} if failures else {}),

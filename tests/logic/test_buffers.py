@@ -76,8 +76,21 @@ def test_a_dci_block_can_turn_pfc_off_and_everything_survives_being_resolved(tmp
 
 
 def test_headroom_that_is_too_small_for_the_distance_draws_a_warning():
-    (warning,) = testbed.check(BASE, set={f"{CLASS}.pfc": True, f"{CLASS}.headroom": "200kB"})
+    (warning,) = testbed.check(BASE, set={f"{CLASS}.pfc": True, f"{CLASS}.dci.headroom": "200kB"})
     assert "200 kB of headroom on the DCI link, where up to 5.017 MB" in warning
+
+
+@pytest.mark.parametrize(
+    ("changes", "warning"),
+    [
+        ({"dci.link.flow_control": "credits"}, "the site east has none"),
+        ({"sites.west.shared_buffer.leaf": "8MB"}, "from sites.west.shared_buffer (leaf)"),
+        ({"policy.shared_buffer": "2MB", f"{CLASS}.ecn": {"min": "1.2MB", "max": "2MB"}}, "never"),
+        ({f"{CLASS}.pfc": {"xoff": "1MB"}, f"{CLASS}.ecn": {"min": "2MB", "max": "2MB"}}, "XOFF"),
+    ],
+)
+def test_a_setting_that_cannot_do_what_it_seems_to_draws_a_warning(changes, warning):
+    assert any(warning in text for text in testbed.check(BASE, set=changes))
 
 
 STOCK, PFC = {"queues": "stock"}, {f"{CLASS}.pfc": True}
@@ -99,6 +112,11 @@ STOCK, PFC = {"queues": "stock"}, {f"{CLASS}.pfc": True}
         ({f"{CLASS}.pfc": {"xoff": "17MB"}}, "more than the 16 MB"),
         ({f"{CLASS}.pfc": {"xoff": "1MB", "xon": "2MB"}}, "not below xoff"),
         ({f"{CLASS}.pfc": {"xon": "2MB"}}, "needs a fixed xoff"),
+        ({f"{CLASS}.pfc": {"xoff": "1kB"}}, "less than one frame"),
+        (
+            {"policy.shared_buffer": "9MB", CLASS: {"dscp": 0, "reserve": "1MB", "buffer": "1%"}},
+            "may hold",
+        ),
         (PFC | {"sites.east.host_bus": "500G"}, "do not cross a host bus"),
     ],
 )
