@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 from testbed.errors import InputError, RunError
 
 if TYPE_CHECKING:
-    from testbed.api import Result, check, nccl, run
+    from testbed.api import Result, check, compare, nccl, run, sweep
 
-__all__ = ["InputError", "Result", "RunError", "check", "nccl", "run"]
+__all__ = ["InputError", "Result", "RunError", "check", "compare", "nccl", "run", "sweep"]
 
 
 def __getattr__(name: str) -> Any:

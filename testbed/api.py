@@ -2,18 +2,20 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from testbed import runner
-from testbed.nccl_tests import sweep
+from testbed.nccl_tests import sweep as size_sweep
 from testbed.progress import silent
 from testbed.results.directory import Result
 from testbed.scenario.load import Draft, File, Source
+from testbed.studies.compare import DEFAULT_MARGIN, DEFAULT_SEEDS, Comparison
+from testbed.studies.sweep import Sweep
 
 if TYPE_CHECKING:
     import pandas as pd
 
-__all__ = ["Result", "check", "nccl", "run"]
+__all__ = ["Result", "check", "compare", "nccl", "run", "sweep"]
 
 
 def run(
@@ -45,6 +47,48 @@ def check(
     return runner.check(Draft(scenario, set, policy)).warnings
 
 
+def compare(
+    scenario: Source,
+    *arms: File,
+    set: Mapping[str, object] | None = None,
+    seeds: int = DEFAULT_SEEDS,
+    margin: str = DEFAULT_MARGIN,
+    require: str | Sequence[str] = (),
+    confirm: bool = False,
+    scheduler: str | None = None,
+    out: File | None = None,
+) -> dict[str, Any]:
+    """Test each arm against the first. Returns what compare.json holds, and its `directory`."""
+    return Comparison(
+        scenario,
+        arms,
+        overrides=set,
+        seeds=seeds,
+        margin=margin,
+        require=[require] if isinstance(require, str) else require,
+        confirm=confirm,
+        out=None if out is None else Path(out),
+    ).execute(scheduler, silent)
+
+
+def sweep(
+    scenario: Source,
+    vary: Mapping[str, Sequence[object]],
+    *,
+    set: Mapping[str, object] | None = None,
+    policy: Source | None = None,
+    seeds: int = 1,
+    scheduler: str | None = None,
+    out: File | None = None,
+) -> "pd.DataFrame":
+    """Run a grid of settings. The table's `attrs` hold its `warnings` and its `directory`."""
+    place = None if out is None else Path(out)
+    prepared = Sweep(scenario, vary, overrides=set, policy=policy, seeds=seeds, out=place)
+    table, directory = prepared.execute(scheduler, silent)
+    table.attrs = {"warnings": prepared.warnings, "directory": str(directory)}
+    return table
+
+
 def nccl(
     scenario: Source,
     *,
@@ -56,11 +100,11 @@ def nccl(
     max_size: str | None = None,
     factor: float | None = None,
     against: File | None = None,
-    packets: int = sweep.DEFAULT_PACKETS,
+    packets: int = size_sweep.DEFAULT_PACKETS,
     out: File | None = None,
 ) -> "pd.DataFrame":
     """Sweep a collective's size. The table's `attrs` hold its `warnings` and its `directory`."""
-    prepared = sweep.Sweep(
+    prepared = size_sweep.Sweep(
         Draft(scenario, set, policy, seed),
         kind=kind,
         min_size=min_size,

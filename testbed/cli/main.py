@@ -8,13 +8,15 @@ from typing import Annotated
 import typer
 
 from testbed import runner
-from testbed.cli import console, display
+from testbed.cli import console, display, studies
 from testbed.cli import nccl as nccl_table
 from testbed.engines import kernel as kernels
 from testbed.engines import module
 from testbed.errors import InputError, RunError
-from testbed.nccl_tests import sweep
+from testbed.nccl_tests import sweep as size_sweep
 from testbed.scenario.load import Draft
+from testbed.studies.compare import DEFAULT_MARGIN, DEFAULT_SEEDS, Comparison
+from testbed.studies.sweep import Sweep, parse_axis
 
 FAILED, BAD_INPUT = 1, 2
 
@@ -34,6 +36,10 @@ Policy = Annotated[Path | None, typer.Option(metavar="FILE", help="Use this poli
 Seed = Annotated[int | None, typer.Option(metavar="N", help="Use this seed instead.")]
 Out = Annotated[
     Path | None, typer.Option(metavar="DIR", help="A new directory. Default: runs/NAME-TIME.")
+]
+Seeds = Annotated[int, typer.Option(metavar="N", help="How many, from the scenario's own seed up.")]
+Scheduler = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="Run on this dask.distributed scheduler.")
 ]
 
 
@@ -86,6 +92,70 @@ def check(scenario: Scenario, overrides: Overrides = None, policy: Policy = None
 
 
 @app.command()
+def compare(
+    scenario: Scenario,
+    arms: Annotated[
+        list[str], typer.Argument(metavar="A B...", help="Each a policy, KEY=VALUE, or as-is.")
+    ],
+    overrides: Overrides = None,
+    seeds: Seeds = DEFAULT_SEEDS,
+    margin: Annotated[
+        str, typer.Option(metavar="PERCENT", help="A change within this counts as the same.")
+    ] = DEFAULT_MARGIN,
+    require: Annotated[
+        list[str] | None,
+        typer.Option(metavar="GATE", help="Exit with 1 unless it holds: 'job.time_s<=+2%'."),
+    ] = None,
+    confirm: Annotated[bool, typer.Option("--confirm", help="Repeat at half the shrink.")] = False,
+    scheduler: Scheduler = None,
+    out: Out = None,
+) -> None:
+    """Test policies or settings against the first, over paired seeds."""
+    prepared = Comparison(
+        scenario,
+        arms,
+        overrides=_overrides(overrides),
+        seeds=seeds,
+        margin=margin,
+        require=require or (),
+        confirm=confirm,
+        out=out,
+    )
+    with console.progress() as progress:
+        document = prepared.execute(scheduler, progress)
+    studies.comparison(document)
+    if not document["passed"]:
+        errors = [f"{name}: {error}" for name, error in document["errors"].items()]
+        raise RunError("\n".join(errors) or "A requirement was not met.")
+
+
+@app.command()
+def sweep(
+    scenario: Scenario,
+    vary: Annotated[list[str], typer.Option(metavar="KEY=V1,V2", help="One axis of the grid.")],
+    overrides: Overrides = None,
+    policy: Policy = None,
+    seeds: Seeds = 1,
+    scheduler: Scheduler = None,
+    out: Out = None,
+) -> None:
+    """Run a grid of settings into one table."""
+    if len(axes := dict(map(parse_axis, vary))) < len(vary):
+        raise InputError("--vary: a key is given twice. List all its values in one.")
+    changes = _overrides(overrides)
+    prepared = Sweep(scenario, axes, overrides=changes, policy=policy, seeds=seeds, out=out)
+    console.warn(prepared.warnings)
+    with console.progress() as progress:
+        table, directory = prepared.execute(scheduler, progress)
+    studies.sweep(table, list(axes), list(prepared.headlines))
+    console.say(f"Results: {directory}")
+    if "warnings" in table and (warned := table["warnings"].fillna("").astype(bool).sum()):
+        console.warn([f"{warned} of the runs drew warnings: see that column of sweep.csv."])
+    if errors := [f"point {n}: {e}" for n, e in table[["point", "error"]].dropna().to_numpy()]:
+        raise RunError("\n".join(dict.fromkeys(errors)))
+
+
+@app.command()
 def nccl(
     scenario: Scenario,
     overrides: Overrides = None,
@@ -104,11 +174,11 @@ def nccl(
     ] = None,
     packets: Annotated[
         int, typer.Option(metavar="N", help="Shrink each size to about this many.")
-    ] = sweep.DEFAULT_PACKETS,
+    ] = size_sweep.DEFAULT_PACKETS,
     out: Out = None,
 ) -> None:
     """Sweep a collective's size, and print nccl-tests' table."""
-    prepared = sweep.Sweep(
+    prepared = size_sweep.Sweep(
         Draft(scenario, _overrides(overrides), policy, seed),
         kind=kind,
         min_size=min_size,

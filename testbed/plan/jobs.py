@@ -64,7 +64,7 @@ def _graph(outline: Outline, connector: Connector, name: str, workload: Ranked) 
     slow = computing and computing.slow
     return GraphJob(
         name=name,
-        start=outline.scale.time(workload.start),
+        start=outline.scale.time(outline.scenario.start_s(name)),
         places=tuple((gpu.site, gpu.server, gpu.gpu) for gpu in gpus),
         steps=tuple(steps),
         connections=connections,
@@ -90,7 +90,7 @@ def _pairwise(
     there = tuple(connector.connect(name, pair, network) for pair in workload.pairs(scenario.sites))
     common: dict[str, Any] = {
         "name": name,
-        "start": scale.time(workload.start),
+        "start": scale.time(scenario.start_s(name)),
         "count": None if isinstance(workload, Flow) else workload.count,
         "duration": scale.time(workload.duration) if workload.duration else None,
         "until": workload.until,

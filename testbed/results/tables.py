@@ -82,7 +82,7 @@ class Tabulator:
                     "dscp": transport.dscp,
                     "class": self._outline.classes.class_of.get(connection.sender or "", SCALE_UP),
                     "completed": flow.completed,
-                    "start_s": scenario.workloads[name].start,
+                    "start_s": scenario.start_s(name),
                     "time_s": time_s if flow.completed else np.nan,
                     "bytes": size,
                     "goodput_bps": size * 8 / time_s if time_s > 0 else 0.0,

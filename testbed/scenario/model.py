@@ -1,6 +1,7 @@
 """A whole scenario, and the checks that span its sections."""
 
 import itertools
+import random
 from functools import cached_property
 from typing import Annotated, Literal, Self
 
@@ -35,6 +36,7 @@ class Scenario(Model):
     scale: ScaleSettings = ScaleSettings()
     mtu: Mtu = 4200
     warmup: Time = 0.0
+    stagger: Time | None = None
     sites: dict[Name, Site] = Field(
         min_length=1, examples=["{east: {fabric: single, servers: 2, nic: 400Gbps}}"]
     )
@@ -66,6 +68,10 @@ class Scenario(Model):
         ways: dict[str, Sending | None] = {**self.workloads}
         ways |= {f"{name}.dci": workload.dci for name, workload in self.workloads.items()}
         return {name: way for name in names if (way := ways[name])}
+
+    def start_s(self, workload: str) -> float:
+        late_s = random.Random(f"{self.seed}/{workload}/start").random() * (self.stagger or 0)
+        return self.workloads[workload].start + late_s
 
     def sender(self, workload: str, one: Zone, other: Zone) -> str:
         crosses = one.site != other.site and self.workloads[workload].dci

@@ -1,0 +1,150 @@
+"""A grid of settings and seeds, as one table with a row for each run."""
+
+import itertools
+import math
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from testbed import runner
+from testbed.errors import InputError
+from testbed.plan import buffers, layout
+from testbed.plan.kinds import in_bytes
+from testbed.plan.outline import Outline
+from testbed.progress import Progress
+from testbed.results.directory import Result
+from testbed.scenario.fields import Model
+from testbed.scenario.load import Draft, Source, dump
+from testbed.scenario.units import Amount
+from testbed.studies import batch, directory, metrics
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+TABLE = "sweep"
+_MOST_RUNS = 10_000
+
+
+def parse_axis(option: str) -> tuple[str, list[str]]:
+    """`KEY=V1,V2`. A comma inside brackets belongs to its value."""
+    key, equals, text = option.partition("=")
+    values, depth = [""], 0
+    for character in text:
+        depth += (character in "[{") - (character in "]}")
+        if character == "," and not depth:
+            values.append("")
+        else:
+            values[-1] += character
+    if not (key and equals):
+        raise InputError(f"--vary {option}: write KEY=V1,V2, as in dci.metro.distance=10km,80km.")
+    return key.strip(), [value.strip() for value in values]
+
+
+class Sweep:
+    """Making one raises every InputError. Nothing starts until `execute`."""
+
+    def __init__(
+        self,
+        source: Source,
+        axes: Mapping[str, Sequence[object]],
+        *,
+        overrides: Mapping[str, object] | None,
+        policy: Source | None,
+        seeds: int,
+        out: Path | None,
+    ) -> None:
+        count = seeds * math.prod(map(len, axes.values()))
+        if not 0 < count <= _MOST_RUNS or any(isinstance(each, str) for each in axes.values()):
+            raise InputError(f"A sweep takes lists of values and seeds for 1 to {_MOST_RUNS} runs.")
+        if policy is not None and "policy" in axes:
+            raise InputError("--policy would override every value of --vary policy. Remove one.")
+        directory.refuse_if_taken(out)
+        self._out = out
+        self._rows: dict[str, dict[str, Any]] = {}
+        self._texts: dict[str, str] = {}
+        self.headlines: dict[str, None] = {}
+        self.warnings: list[str] = []
+        for number, values in enumerate(itertools.product(*axes.values())):
+            point = dict(zip(axes, values, strict=True))
+            draft = Draft(source, {**(overrides or {}), **point}, policy)
+            outline, self._name = runner.check(draft), draft.name
+            with draft.blame():
+                if problem := layout.too_large(outline.scenario):
+                    raise problem
+            self.headlines |= {
+                m.name: None for m in metrics.of_scenario(outline.scenario) if m.workload
+            }
+            known = {key: str(value) for key, value in point.items()} | _resolved(outline)
+            for seed in range(outline.scenario.seed, outline.scenario.seed + seeds):
+                name = f"point{number}-seed{seed}"
+                self._rows[name] = {"point": number, "seed": seed, **known}
+                seeded = Draft(source, {**(overrides or {}), **point}, policy, seed)
+                self._texts[name] = dump(seeded.validate())
+        self._note_side_effects(axes)
+
+    def _note_side_effects(self, axes: Mapping[str, Sequence[object]]) -> None:
+        rows = list(self._rows.values())
+        for column in (column for column in rows[0] if column.startswith("resolved.")):
+            key = re.sub(r"^resolved\.|_bytes$|@.*", "", column)
+            asked = any(key.startswith(axis) or axis.startswith(key) for axis in axes)
+            if column.endswith("_bytes") and not asked and len({r.get(column) for r in rows}) > 1:
+                self.warnings.append(f"{key} changes with the sweep too: see the column {column}.")
+
+    def execute(self, scheduler: str | None, progress: Progress) -> tuple["pd.DataFrame", Path]:
+        import pandas as pd
+
+        place = directory.claim(self._out, f"{self._name}-sweep")
+        errors = batch.run_all(self._texts, place / directory.RUNS, scheduler, progress)
+        rows = []
+        for name, known in self._rows.items():
+            if name in errors:
+                rows.append(known | {"status": "error", "trusted": False, "error": errors[name]})
+                continue
+            summary = Result(place / directory.RUNS / name).summary
+            row = known | {key: summary.get(key) for key in ("status", "trusted", "error")}
+            row |= {"run": f"{directory.RUNS}/{name}", "warnings": " ".join(summary["warnings"])}
+            rows.append(row | _numbers(summary["workloads"]) | _numbers(summary["dci"], "dci."))
+        table = pd.DataFrame(rows)
+        table.to_parquet(place / f"{TABLE}.parquet", index=False)
+        table.map(_as_text).to_csv(place / f"{TABLE}.csv", index=False)
+        if not errors:
+            directory.finish(place)
+        return table, place
+
+
+def _resolved(outline: Outline) -> dict[str, float]:
+    """What each DCI came to, since sizes in `bdp` follow its rate and length."""
+    scenario = outline.scenario
+    found: dict[str, float] = {}
+    for kind in (kind for kind in outline.queues if kind.dci):
+        own = {"rate_bps": kind.rate_bps, "delay_s": kind.delay_s}
+        own["buffer_bytes"] = buffers.of_port(scenario, kind).size_bytes
+        for key, value in own.items():
+            found.setdefault(f"resolved.dci.{kind.dci}.{key}", value)
+        for name, entry in scenario.policy.classes.items():
+            sizes = dict(entry.dci or ())
+            for key, block in list(sizes.items()):
+                if isinstance(block, Model):
+                    sizes |= {f"{key}.{inner}": value for inner, value in block}
+            for key, size in sizes.items():
+                if isinstance(size, Amount) and size.unit == "bdp":
+                    column = f"resolved.policy.classes.{name}.dci.{key}@{kind.dci}_bytes"
+                    found.setdefault(column, in_bytes(size, scenario, kind))
+    return found
+
+
+def _numbers(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Every number in it, under its dotted name."""
+    found: dict[str, Any] = {}
+    for key, value in tree.items():
+        if isinstance(value, Mapping):
+            found |= _numbers(value, f"{prefix}{key}.")
+        elif not isinstance(value, str | list):
+            found[prefix + key] = value
+    return found
+
+
+def _as_text(value: Any) -> Any:
+    """A spreadsheet must not take it for a formula."""
+    return f"'{value}" if isinstance(value, str) and value.startswith(tuple("=+-@\t\r")) else value

@@ -1,0 +1,49 @@
+"""Finding the settings that two arms differ in, but that no traffic met."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from testbed.scenario.model import Scenario
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+# A class's key, the counters that show it at work, and what it means if they are all zero.
+_SIGNS = {
+    "ecn": (["marks"], "nothing in that class was marked"),
+    **dict.fromkeys(
+        ("buffer", "alpha", "reserve"), (["drops", "pauses"], "that class never filled its buffer")
+    ),
+    **dict.fromkeys(
+        ("pfc", "headroom"), (["drops", "pauses"], "that class never dropped or paused")
+    ),
+}
+
+
+def differences(a: Scenario, b: Scenario) -> Iterator[tuple[str, ...]]:
+    """Down to a key that either both arms have, or that is the first which one lacks."""
+
+    def walk(one: Any, other: Any, path: tuple[str, ...]) -> Iterator[tuple[str, ...]]:
+        if isinstance(one, Mapping) and isinstance(other, Mapping):
+            for key in {**one, **other}:
+                yield from walk(one.get(key), other.get(key), (*path, key))
+        elif one != other:
+            yield path
+
+    first, second = (each.model_dump(mode="json", by_alias=True) for each in (a, b))
+    return walk(first, second, ())
+
+
+def find(changed: Sequence[tuple[str, ...]], queues: "pd.DataFrame") -> Iterator[str]:
+    """`queues` is that table of every run of both arms."""
+    for path in changed:
+        if path[:2] != ("policy", "classes") or len(path) < 4:
+            continue
+        own, keys = queues[queues["class"] == path[2]], path[3:]
+        if keys[0] == "dci":
+            own, keys = own[own["role"] == "dci"], keys[1:]
+        counters, meaning = _SIGNS.get(keys[0] if keys else "", (None, ""))
+        if not own["packets"].any():
+            yield f"No traffic met {'.'.join(path)}: that class carried nothing there."
+        elif counters and not own[counters].any(axis=None):
+            yield f"No traffic met {'.'.join(path)}: {meaning}."

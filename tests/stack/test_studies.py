@@ -1,0 +1,155 @@
+"""`compare` and `sweep`, here and on a cluster."""
+
+import contextlib
+import json
+import os
+import subprocess
+import sys
+import threading
+import time
+
+import pytest
+
+import testbed
+from testbed import runner
+from testbed.engines import kernel
+from testbed.processes import supervised
+from tests.scenarios import FABRICLAB, ROCE_EFFICIENCY, dumbbell, flow
+
+CLASSES = {"gold": {"dscp": 26, "weight": 1}, "default": {"dscp": 0, "weight": 1}}
+SHARING = dumbbell(
+    {
+        "w": flow(size="16MB", start="300us", dscp=26, roce={"window": "8MB"}),
+        "bulk": flow("east/1", until="w", roce={"window": "8MB"}),
+    },
+    senders=2,
+    classes=CLASSES,
+    scale={"shrink": 4},
+)
+TRANSFER = dumbbell({"w": flow(size="1MB")}, dci={"buffer": "1bdp"})
+
+
+@pytest.fixture(autouse=True)
+def no_runs_kept(tmp_path, monkeypatch):
+    (tmp_path / "cache/fabriclab").mkdir(parents=True)
+    (tmp_path / "cache/fabriclab/kernels").symlink_to(kernel.cache_directory() / "kernels")
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+
+
+def test_a_comparison_says_who_gains_and_who_pays_and_gates_set_the_exit_status(tmp_path):
+    (tmp_path / "lab.json").write_text(json.dumps(SHARING))
+    arms = [
+        "as-is",
+        "policy.classes.gold.weight=9",
+        "policy.classes.gold.ecn={min: 7.9MB, max: 8MB}",
+    ]
+    gates = ["--require", "w.time_s<=+2%", "--require", "bulk.goodput_bps>=-5%"]
+    command = [FABRICLAB, "compare", "lab.json", *arms, "--seeds", "4", *gates, "--out", "out"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    document = json.loads((tmp_path / "out/compare.json").read_text())
+    gain, price = (document["metrics"][name] for name in ("w.time_s", "bulk.goodput_bps"))
+    assert (gain["verdict"], price["verdict"]) == ("better", "worse")
+    assert gain["ci95"][0] < gain["change"] == pytest.approx(gain["b"] / gain["a"] - 1)
+    assert len(set(price["a_by_seed"])) == 4  # the seeds move the start times
+    assert document["metrics"]["dci.link.east>west.utilization"]["verdict"] is None
+    assert (done.returncode, done.stdout.count("NOT MET: bulk")) == (1, 1)
+    assert document["candidates"][1]["metrics"]["w.time_s"]["verdict"] == "same"
+    assert "No traffic met policy.classes.gold.ecn" in done.stderr
+
+
+def test_a_policy_against_itself_is_the_same_even_with_unseeded_marking(tmp_path):
+    ramp = {"default": {"dscp": 0, "ecn": {"min": "100kB", "max": "2MB", "probability": "20%"}}}
+    incast = dumbbell({"w": flow("east/*", size="4MB")}, senders=2, classes=ramp, queues="stock")
+    document = testbed.compare(incast, "as-is", "as-is", seeds=2, out=tmp_path / "out")
+    assert {entry["verdict"] for entry in document["metrics"].values()} == {"same", None}
+
+
+def test_finishing_under_one_arm_alone_is_a_finding(tmp_path):
+    document = testbed.compare(TRANSFER, "dci.link.loss=100%", "as-is", seeds=1, out=tmp_path / "o")
+    assert document["metrics"]["w.time_s"]["verdict"] == "better"
+    assert "w did not finish in 1 of 1 seeds under dci" in document["candidates"][0]["findings"][0]
+
+
+def test_untrusted_runs_are_never_pooled(tmp_path, guest):
+    guest("cold_switches")
+    document = testbed.compare(TRANSFER, "as-is", "dci.link.fiber=hcf", seeds=1, out=tmp_path / "o")
+    assert document["metrics"]["w.time_s"]["pairs"] == 0
+    assert document["metrics"]["w.time_s"]["verdict"] == "unclear"
+    assert "slow path" in document["warnings"][0]
+
+
+def test_a_verdict_that_only_shrinking_causes_is_not_confirmed(tmp_path):
+    """Both windows hold one whole packet at shrink 64, but two and three at 32."""
+    held = dumbbell({"w": flow(duration="5ms")}, scale={"shrink": 64})
+    arms = (f"workloads.w.roce.window={size}" for size in ("270kB", "500kB"))
+    document = testbed.compare(held, *arms, seeds=2, confirm=True, margin="10%", out=tmp_path / "o")
+    entry = document["metrics"]["w.goodput_bps"]
+    assert abs(entry["change"]) < 0.02
+    assert (entry["verdict"], entry["verdict_at_half_shrink"]) == ("unclear", "better")
+
+
+def test_a_sweep_keeps_the_rest_when_a_point_fails_and_then_resumes(tmp_path, monkeypatch):
+    execute, ran = runner.Run.execute, []
+
+    def flaky(run, progress):
+        ran.append(run.outline.scenario.dci["link"].distance[0])
+        if ran.count(20e3) == 1 and ran[-1] == 20e3:
+            raise testbed.RunError("=unlucky")
+        return execute(run, progress)
+
+    monkeypatch.setattr(runner.Run, "execute", flaky)
+    grid = {"dci.link.distance": ["10km", "20km", "40km"]}
+    first = testbed.sweep(TRANSFER, grid, out=tmp_path / "out")
+    assert list(first["status"]) == ["ok", "error", "ok"]
+    assert "'=unlucky" in (tmp_path / "out/sweep.csv").read_text()
+
+    table = testbed.sweep(TRANSFER, grid, out=tmp_path / "out")
+    assert sorted(ran) == [10e3, 20e3, 20e3, 40e3]
+    expected = [20e-6 / ROCE_EFFICIENCY + km * 5e-6 + 2e-6 for km in (10, 20, 40)]
+    assert list(table["w.time_s"]) == pytest.approx(expected, rel=0.01)
+    assert list(table["resolved.dci.link.buffer_bytes"]) == pytest.approx([5e6, 10e6, 20e6])
+    assert "dci.link.buffer changes with the sweep too" in table.attrs["warnings"][0]
+    with pytest.raises(testbed.InputError, match="never overwrites"):
+        testbed.sweep(TRANSFER, grid, out=tmp_path / "out")
+
+
+def test_a_sweep_on_a_cluster_outlives_a_worker_that_is_killed(tmp_path):
+    from distributed import Client
+
+    def dask(name, *arguments):
+        (home := tmp_path / name).mkdir()
+        command = [
+            sys.executable,
+            "-m",
+            "dask",
+            *arguments,
+            "--host",
+            "127.0.0.1",
+            "--no-dashboard",
+        ]
+        command += ["--dashboard-address", "127.0.0.1:0"]
+        return supervised(command, cwd=home, env=os.environ | {"TMPDIR": str(home)})
+
+    def kill_in_mid_run(worker):
+        while not list((tmp_path / "doomed").glob("*/run/work/progress")) and not over.is_set():
+            time.sleep(0.05)
+        worker.kill()
+
+    about, over = tmp_path / "scheduler.json", threading.Event()
+    with contextlib.ExitStack() as stack:
+        stack.callback(over.set)
+        stack.enter_context(
+            dask("scheduler", "scheduler", "--port", "0", "--scheduler-file", about)
+        )
+        joining = "worker", "--scheduler-file", about, "--nthreads", "1", "--no-nanny"
+        doomed, _ = (stack.enter_context(dask(name, *joining)) for name in ("doomed", "spared"))
+        with Client(scheduler_file=str(about), timeout=120) as client:
+            client.wait_for_workers(2, timeout=120)
+            address = client.scheduler.address
+        threading.Thread(target=kill_in_mid_run, args=[doomed]).start()
+        table = testbed.sweep(
+            TRANSFER, {"seed": [1, 2, 3]}, scheduler=address, out=tmp_path / "out"
+        )
+        assert doomed.poll() == -9
+    assert list(table["status"]) == ["ok"] * 3
+    assert len(testbed.Result(tmp_path / "out" / table["run"][0]).flows) == 1
