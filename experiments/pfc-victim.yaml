@@ -14,5 +14,5 @@ policy:
   classes:
     default: {dscp: 0, pfc: {xoff: 2MB}}
 workloads:
-  culprits: {kind: flow, from: east/0-1, to: west/0, duration: 10ms}
-  victim: {kind: flow, from: east/2, to: west/1, duration: 10ms}
+  culprits: {kind: flow, from: east/0-1, to: west/0, duration: 10ms, class: collective}
+  victim: {kind: flow, from: east/2, to: west/1, duration: 10ms, class: collective}

@@ -59,6 +59,7 @@ class QueueCounters(NamedTuple):
     threshold_drops: int = 0
     pool_drops: int = 0
     headroom_drops: int = 0
+    wred_drops: int = 0
     paused: int = 0
     pauses: int = 0
     overflows: int = 0

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from testbed import runner
-from testbed.cli import console, display, studies
+from testbed.cli import console, display, studies, switches
 from testbed.cli import nccl as nccl_table
 from testbed.engines import kernel as kernels
 from testbed.engines import module
@@ -26,6 +26,8 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+app.add_typer(switches.importing, name="import")
+app.add_typer(switches.exporting, name="export")
 
 Scenario = Annotated[Path, typer.Argument(metavar="SCENARIO", help="A YAML or JSON file.")]
 Overrides = Annotated[

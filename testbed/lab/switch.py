@@ -79,6 +79,12 @@ class SwitchQueues:
                 ecn_probability=round(probability * qdisc.CERTAIN),
                 ecn_draws=draws,
             )
+        if wred := queue.wred:
+            options = options._replace(
+                wred_min=wred.min,
+                wred_max=max(wred.max, 1),
+                wred_probability=round(wred.probability * qdisc.CERTAIN),
+            )
         if held := queue.lossless:
             options = options._replace(
                 flags=options.flags | (ClassFlag.CREDITS if held.credits else ClassFlag.PFC),

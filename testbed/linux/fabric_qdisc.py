@@ -64,6 +64,9 @@ class ClassOptions(NamedTuple):
     ecn_max: int = 0
     ecn_probability: int = 0
     ecn_draws: int = 0
+    wred_min: int = 0
+    wred_max: int = 0
+    wred_probability: int = 0
     xoff: int = 0
     xon_gap: int = 0
     headroom: int = 0
@@ -78,6 +81,7 @@ class Counters(NamedTuple):
     threshold_drops: int
     pool_drops: int
     headroom_drops: int
+    wred_drops: int
     fault_drops: int
     marks: int
     paused: int
@@ -94,7 +98,7 @@ class Counters(NamedTuple):
 
     @property
     def drops(self) -> int:
-        return sum(self[4:9])
+        return sum(self[4:10])
 
 
 _PORT_LAYOUT = struct.Struct(f"{len(PortOptions._fields) - 1}Q64s")

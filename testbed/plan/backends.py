@@ -25,8 +25,8 @@ def _keys(scenario: Scenario) -> Iterator[KeyPath]:
         path = ("policy", "classes", name)
         blocks += [(path, entry), ((*path, "dci"), entry.dci)]
     for at, block in blocks:
-        for key in ("shared_buffer", "flow_control", "pfc"):
-            if getattr(block, key, None):
+        for key in ("shared_buffer", "flow_control", "pfc", "wred"):
+            if getattr(block, key, None) not in (None, "off") and getattr(block, key):
                 yield *at, key
         if isinstance(ecn := getattr(block, "ecn", None), Ecn) and ecn.at == "dequeue":
             yield *at, "ecn", "at"

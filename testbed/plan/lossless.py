@@ -5,7 +5,7 @@ from testbed.plan.kinds import PortKind, in_bytes
 from testbed.plan.model import Lossless
 from testbed.plan.scale import FRAMING_BYTES, SLACK_NS, Bytes, Scale
 from testbed.scenario.model import Scenario
-from testbed.scenario.network import LINK_DELAY_S
+from testbed.scenario.network import LINK_DELAY_S, SPEED_M_PER_S
 from testbed.scenario.policy import Treatment
 from testbed.scenario.problems import KeyPath, Problem
 from testbed.scenario.units import Amount, roughly
@@ -77,11 +77,13 @@ class LosslessPlanner:
         """By default, for all that can arrive after XOFF while nothing drains."""
         kind, scale = self._kind, self._scale
         frames = _HEADROOM_FRAMES * self._frame_bytes
-        if given and given.unit != "%":  # the frames' part of it does not shrink
+        if given and given.unit not in ("%", "m"):  # the frames' part of it does not shrink
             return Bytes(self._size(given) + round(frames * (1 - 1 / scale.shrink)))
         round_trip_s = 2 * LINK_DELAY_S
         if kind.dci:
             round_trip_s = 2 * kind.delay_s + self._scenario.dci[kind.dci].jitter
+        if given and given.unit == "m":  # no link in a site is shorter than ours
+            round_trip_s, given = 2 * max(given.value / SPEED_M_PER_S["smf"], LINK_DELAY_S), None
         enough = scale.rate(kind.rate_bps) * (scale.time(round_trip_s) + SLACK_NS) / 1e9 + frames
         return Bytes(round(enough * (given.value / 100 if given else 1)))
 

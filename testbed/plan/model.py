@@ -58,6 +58,8 @@ class Queue:
     limit: Bytes | None
     """None on a port that never drops."""
     marking: Marking | None
+    wred: Marking | None = None
+    """Drops, on that ramp, the packets that `marking` cannot mark."""
     lossless: Lossless | None = None
     alpha: float = 0
     reserve: Bytes = Bytes(0)  # noqa: RUF009

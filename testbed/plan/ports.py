@@ -9,7 +9,7 @@ from testbed.plan.lossless import LosslessPlanner
 from testbed.plan.model import BUS_OUT, Lossless, Marking, Queue
 from testbed.plan.scale import SLOWEST_RATE, Bytes, BytesPerSecond, Scale
 from testbed.scenario.model import Scenario
-from testbed.scenario.policy import Treatment
+from testbed.scenario.policy import Ecn, Treatment
 from testbed.scenario.problems import KeyPath, Problem
 from testbed.scenario.units import Amount, roughly
 from topologies.site import SCALE_UP
@@ -64,6 +64,7 @@ class PortPlanner:
                     cap=self._cap(name, cap) if cap else None,
                     limit=limits.get(name),
                     marking=self._marking(name, limits[name], lossless) if limits else None,
+                    wred=self._wred(name) if limits else None,
                     lossless=lossless,
                     alpha=(treatment.alpha or 1) if pooled else 0,
                     reserve=self._scale.size(self._bytes(reserve) if reserve else 0),
@@ -149,17 +150,27 @@ class PortPlanner:
                 "Lower scale.shrink."
             )
 
+    def _thresholds(self, name: str, key: str, ramp: Ecn) -> tuple[float, float]:
+        low, high = self._bytes(ramp.min), self._bytes(ramp.max)
+        if low > high:
+            cause = f"min, {roughly(low, 'B')}, is above max, {roughly(high, 'B')}"
+            raise Problem((*self._key(name, key), "min"), cause, "Swap them, or lower min.")
+        if self._scale.size(high) > _LARGEST_QUEUE_BYTES:
+            cause = "an emulated threshold is at most 2 GB"
+            raise Problem((*self._key(name, key), "max"), cause, "Raise scale.shrink.")
+        return low, high
+
+    def _wred(self, name: str) -> Marking | None:
+        if not (wred := self._treatments[name].wred):
+            return None
+        low, high = map(self._scale.size, self._thresholds(name, "wred", wred))
+        return Marking(low, high, wred.probability)
+
     def _marking(self, name: str, limit: Bytes, lossless: Lossless | None) -> Marking | None:
         ecn = self._treatments[name].ecn
         if not ecn:
             return None
-        low, high = self._bytes(ecn.min), self._bytes(ecn.max)
-        if low > high:
-            cause = f"min, {roughly(low, 'B')}, is above max, {roughly(high, 'B')}"
-            raise Problem((*self._key(name, "ecn"), "min"), cause, "Swap them, or lower min.")
-        if self._scale.size(high) > _LARGEST_QUEUE_BYTES:
-            cause = "an emulated threshold is at most 2 GB"
-            raise Problem((*self._key(name, "ecn"), "max"), cause, "Raise scale.shrink.")
+        low, high = self._thresholds(name, "ecn", ecn)
         if name in self._users:
             what = f"the ECN threshold of class '{name}' on {self._kind}"
             self._check_grain(high, what)

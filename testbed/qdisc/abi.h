@@ -67,6 +67,9 @@ struct fabric_class_opt {
 	__u64 ecn_max;
 	__u64 ecn_probability;	/* at ecn_max, out of FABRIC_CERTAIN */
 	__u64 ecn_draws;	/* a packet is marked if any of this many draws says so */
+	__u64 wred_min;
+	__u64 wred_max;		/* or 0 for no WRED */
+	__u64 wred_probability;
 	/* For what came in by this port and waits anywhere in the switch: */
 	__u64 xoff;		/* pause the peer above this, or give it this much credit */
 	__u64 xon_gap;		/* resume this far below the point of pausing */
@@ -78,6 +81,7 @@ enum fabric_drop {
 	FABRIC_DROP_THRESHOLD,
 	FABRIC_DROP_POOL,
 	FABRIC_DROP_HEADROOM,
+	FABRIC_DROP_WRED,
 	FABRIC_DROP_FAULT,	/* no memory, or a peer that overran its credit */
 	FABRIC_DROP_CAUSES
 };

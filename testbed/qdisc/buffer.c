@@ -114,6 +114,8 @@ int fabric_admit(struct fabric_port *port, unsigned int index, struct sk_buff *s
 			refcount_inc(&ingress->references);
 			fabric_cb(skb)->ingress = ingress;
 		}
+	} else if (fabric_drops_early(class, skb)) {
+		cause = FABRIC_DROP_WRED;
 	} else {
 		/* Open vSwitch's slow path forgets where a packet came in. It must not cause loss. */
 		if (!(class->opt.flags & FABRIC_CLASS_ENDLESS) &&

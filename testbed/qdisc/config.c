@@ -72,6 +72,9 @@ static const char *class_fault(const struct fabric_class_opt *opt,
 	if (opt->flags & marking && (opt->ecn_min > opt->ecn_max || !opt->ecn_draws ||
 				     opt->ecn_probability > FABRIC_CERTAIN))
 		return "ECN needs min <= max, a probability of up to 1, and a draw";
+	if (opt->wred_min > opt->wred_max || opt->wred_max > MOST_BYTES ||
+	    opt->wred_probability > FABRIC_CERTAIN)
+		return "WRED needs min <= max, and a probability of up to 1";
 	if (opt->flags & lossless && !(port->flags & FABRIC_PORT_HOST) && !opt->xoff)
 		return "a lossless class needs an xoff";
 	if (opt->flags & FABRIC_CLASS_CREDITS && (port->pool_id || !port->transit))

@@ -120,6 +120,7 @@ extern struct Qdisc_ops fabric_qdisc_ops;
 
 /* port.c */
 void fabric_wake_by(struct fabric_port *port, u64 time);
+bool fabric_drops_early(struct fabric_class *class, struct sk_buff *skb);
 void fabric_put(struct fabric_port *port);
 
 /* config.c */

@@ -71,32 +71,46 @@ static u64 draw(u64 *state)
 	return (z ^ z >> 31) >> 32;
 }
 
+/* Whether any of @draws draws hits, on a ramp from nothing at @low to @probability at @high */
+static bool on_ramp(struct fabric_class *class, u64 low, u64 high, u64 probability, u64 draws)
+{
+	u64 depth = class->gauge.depth, spared = FABRIC_CERTAIN, once;
+
+	if (depth < low || depth >= high)
+		return depth >= high;
+	once = FABRIC_CERTAIN - mul_u64_u64_div_u64(probability, depth - low, high - low);
+	for (; draws; draws >>= 1) {
+		if (draws & 1)
+			spared = mul_u64_u64_shr(spared, once, 32);
+		once = mul_u64_u64_shr(once, once, 32);
+	}
+	return draw(&class->random) >= spared;
+}
+
+static bool can_mark(const struct fabric_class *class, struct sk_buff *skb)
+{
+	return class->opt.flags & (FABRIC_CLASS_MARK_ON_ENQUEUE | FABRIC_CLASS_MARK_ON_DEQUEUE) &&
+	       skb->protocol == htons(ETH_P_IP) &&
+	       pskb_network_may_pull(skb, sizeof(struct iphdr)) &&
+	       !INET_ECN_is_not_ect(ipv4_get_dsfield(ip_hdr(skb)));
+}
+
 static void mark(struct fabric_class *class, struct sk_buff *skb)
 {
 	const struct fabric_class_opt *opt = &class->opt;
-	u64 depth = class->gauge.depth, spared = FABRIC_CERTAIN, once, draws;
-	u8 dsfield;
 
-	if (depth < opt->ecn_min || skb->protocol != htons(ETH_P_IP) ||
-	    !pskb_network_may_pull(skb, sizeof(struct iphdr)))
-		return;
-	dsfield = ipv4_get_dsfield(ip_hdr(skb));
-	if (INET_ECN_is_not_ect(dsfield))
-		return;
-	if (depth < opt->ecn_max) {
-		once = FABRIC_CERTAIN - mul_u64_u64_div_u64(opt->ecn_probability,
-							    depth - opt->ecn_min,
-							    opt->ecn_max - opt->ecn_min);
-		for (draws = opt->ecn_draws; draws; draws >>= 1) {
-			if (draws & 1)
-				spared = mul_u64_u64_shr(spared, once, 32);
-			once = mul_u64_u64_shr(once, once, 32);
-		}
-		if (draw(&class->random) < spared)
-			return;
-	}
-	if (!skb_ensure_writable(skb, skb_network_offset(skb) + sizeof(struct iphdr)))
+	if (can_mark(class, skb) &&
+	    on_ramp(class, opt->ecn_min, opt->ecn_max, opt->ecn_probability, opt->ecn_draws) &&
+	    !skb_ensure_writable(skb, skb_network_offset(skb) + sizeof(struct iphdr)))
 		class->counters.marks += INET_ECN_set_ce(skb);
+}
+
+bool fabric_drops_early(struct fabric_class *class, struct sk_buff *skb)
+{
+	const struct fabric_class_opt *opt = &class->opt;
+
+	return opt->wred_max && !can_mark(class, skb) &&
+	       on_ramp(class, opt->wred_min, opt->wred_max, opt->wred_probability, 1);
 }
 
 /* An IPv4 header without options, and the start of what follows it */

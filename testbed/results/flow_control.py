@@ -10,7 +10,7 @@ from testbed.plan.outline import Outline
 from testbed.records import Records
 from testbed.scenario.units import roughly
 
-_CAUSES = ("threshold", "pool", "headroom")
+_CAUSES = ("threshold", "pool", "headroom", "wred")
 _SHORTEST_STORM_S, _ROUND_TRIPS_IN_A_STORM = 1e-3, 20
 
 

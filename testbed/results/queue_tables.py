@@ -85,7 +85,7 @@ class QueueTabulator:
                         "bytes": scale.to_bytes(total.bytes),
                         "utilization": utilization,
                     }
-                    | {name: getattr(total, name) for name in (*counts, "marks")}
+                    | {name: getattr(total, name) for name in (*counts, "wred_drops", "marks")}
                     | {f"depth_{name}_bytes": value for name, value in depth.items()}
                     | self._flow_control(index, number)
                 )

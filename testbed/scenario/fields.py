@@ -3,7 +3,7 @@
 import fractions
 import re
 from decimal import Decimal
-from typing import Annotated, Any, ClassVar, TypeVar
+from typing import Annotated, Any, TypeVar
 
 from pydantic import (
     AfterValidator,
@@ -26,16 +26,11 @@ _Quantity = TypeVar("_Quantity", float, Amount)
 class Model(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
-    reserved: ClassVar[tuple[str, ...]] = ()
-    """Keys that the format sets aside but this version cannot honour."""
-
     @model_validator(mode="before")
     @classmethod
     def _known_keys(cls, data: Any) -> Any:
         keys = [field.alias or name for name, field in cls.model_fields.items()]
         for key in data if isinstance(data, dict) else ():
-            if key in cls.reserved:
-                raise Problem((key,), "this version does not support it yet", "Remove the key.")
             if key not in keys:
                 raise Problem((key,), "unknown key", suggest(key, keys))
         return data
@@ -110,3 +105,5 @@ Message = Annotated[Size, POSITIVE]
 DciSize = Annotated[Amount, _size_in("pkt", "bdp"), _AS_TEXT]
 Share = Annotated[Amount, _size_in("%", "pkt"), _AS_TEXT]
 DciShare = Annotated[Amount, _size_in("%", "pkt", "bdp"), _AS_TEXT]
+Headroom = Annotated[Amount, _size_in("%", "pkt", "m"), _AS_TEXT]
+DciHeadroom = Annotated[Amount, _size_in("%", "pkt", "bdp", "m"), _AS_TEXT]

@@ -18,6 +18,7 @@ from testbed.scenario import document
 from testbed.scenario.document import Items, Table
 from testbed.scenario.fields import Model
 from testbed.scenario.model import Scenario
+from testbed.scenario.policy import Policy
 from testbed.scenario.problems import KeyPath, Place, Problem, suggest
 
 File = str | os.PathLike[str]
@@ -166,6 +167,20 @@ class Draft:
             hint = suggest(str(error["input"]), re.findall(r"'(\w+)'", context["expected"]))
             return self._message(path, f"'{error['input']}' is not one of the choices. {hint}")
         return self._message(path, _reworded(error))
+
+
+def read_policy(source: Source) -> Policy:
+    return around_policy(source).validate().policy
+
+
+def around_policy(source: Source, overrides: Mapping[str, object] | None = None) -> Draft:
+    """The least scenario that can hold a policy, so that its mistakes are told in the usual way."""
+    smallest = {
+        "version": 1,
+        "sites": {"site": {"fabric": "single", "servers": 2, "nic": "1Gbps"}},
+        "workloads": {"none": {"kind": "all_reduce", "size": "1MB"}},
+    }
+    return Draft(smallest, overrides, source)
 
 
 def dump(scenario: Scenario) -> str:

@@ -30,7 +30,7 @@ LINK_DELAY_S = 1e-6
 
 DEFAULT_BUFFER = Amount(16e6, "B")
 
-_SPEED_M_PER_S = {"smf": 2e8, "hcf": 3e8}
+SPEED_M_PER_S = {"smf": 2e8, "hcf": 3e8}
 _MACSEC = "32B"  # a SecTAG with its channel identifier, and the integrity check value
 _TAKEN = re.compile(rf"(leaf|spine|border|switch|plane|rail)\d+|{GPU_NETWORK}|{SCALE_UP}|bus")
 
@@ -241,7 +241,7 @@ class Dci(Model):
     @property
     def delays_s(self) -> list[float]:
         """One for all circuits, or one for each."""
-        return [metres / _SPEED_M_PER_S[self.fiber] for metres in self.distance]
+        return [metres / SPEED_M_PER_S[self.fiber] for metres in self.distance]
 
     def topology(self, name: str) -> topologies.Dci:
         return topologies.Dci(

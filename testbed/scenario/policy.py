@@ -8,10 +8,12 @@ from testbed.scenario.fields import (
     ANY_CASE,
     ONE_OR_MANY,
     POSITIVE,
+    DciHeadroom,
     DciShare,
     DciSize,
     Dscp,
     Fraction,
+    Headroom,
     Model,
     Name,
     RateOrShare,
@@ -25,6 +27,7 @@ from testbed.scenario.problems import Problem
 
 DEFAULT_CLASS = "default"
 MOST_CLASSES = 8
+_RAMPS = ("ecn", "wred")
 
 
 class Ecn(Model):
@@ -73,8 +76,6 @@ class DciPfc(Pfc):
 class Treatment(Model):
     """How a port treats one class."""
 
-    reserved = ("wred",)
-
     strict: bool | None = None
     weight: Annotated[float, Field(gt=0)] | None = None
     cap: RateOrShare | None = None
@@ -83,12 +84,15 @@ class Treatment(Model):
     alpha: Annotated[Ratio, Field(ge=1 / 1024, le=1024)] | None = None
     reserve: Size | None = None
     pfc: Pfc | None = None
-    headroom: Share | None = None
+    headroom: Headroom | None = None
+    wred: Annotated[Ecn | None, BeforeValidator(_switched_off)] = None
 
     @model_validator(mode="after")
     def _strict_or_weighted(self) -> Self:
         if self.strict and self.weight is not None:
             raise Problem(("weight",), "a strict class has no weight", "Keep only one of the two.")
+        if isinstance(self.wred, Ecn) and self.wred.at == "dequeue":
+            raise Problem(("wred", "at"), "WRED drops at enqueue", "Remove the key.")
         return self
 
 
@@ -99,18 +103,21 @@ class DciTreatment(Treatment):
     ecn: DciEcn | Literal["off"] | None = None  # type: ignore[assignment]
     reserve: DciSize | None = None
     pfc: DciPfc | None = None
-    headroom: DciShare | None = None
+    headroom: DciHeadroom | None = None
+    wred: DciEcn | Literal["off"] | None = None  # type: ignore[assignment]
 
     @model_validator(mode="before")
     @classmethod
     def _ecn_off(cls, data: Any) -> Any:
-        if isinstance(data, dict) and "ecn" in data and _switched_off(data["ecn"]) is None:
-            return {**data, "ecn": "off"}
-        return data
+        if not isinstance(data, dict):
+            return data
+        return data | {k: "off" for k in _RAMPS if k in data and _switched_off(data[k]) is None}
 
 
 class TrafficClass(Treatment):
     dscp: Annotated[list[Dscp], ONE_OR_MANY, Field(min_length=1)] = Field(examples=["26"])
+    queue: Annotated[int, Field(ge=0, le=15)] | None = None
+    """Its number on a real switch. Only exporting uses it."""
     dci: DciTreatment | None = None
 
     @property
@@ -121,8 +128,7 @@ class TrafficClass(Treatment):
         changes = {key: value for key, value in self.dci or () if value is not None}
         if "weight" in changes:
             changes["strict"] = False
-        if changes.get("ecn") == "off":
-            changes["ecn"] = None
+        changes |= {key: None for key in _RAMPS if changes.get(key) == "off"}
         return self.model_copy(update=changes)
 
 
@@ -144,6 +150,9 @@ class Policy(Model):
                         f"DSCP {dscp} is already in class '{owners[dscp]}'",
                         "Give each DSCP to one class.",
                     )
+        numbers = [entry.queue for entry in self.classes.values() if entry.queue is not None]
+        if len(set(numbers)) < len(numbers):
+            raise Problem(("classes",), "two classes have the same queue", "Give each its own.")
         return self
 
     def class_of(self, dscp: int) -> str:

@@ -24,7 +24,7 @@ class Amount:
     """A size or rate that may be relative to something that only the planner knows."""
 
     value: float
-    unit: Literal["B", "bps", "pkt", "bdp", "%"]
+    unit: Literal["B", "bps", "pkt", "bdp", "%", "m"]
 
     def __str__(self) -> str:
         if self.unit in ("B", "bps"):
@@ -48,6 +48,8 @@ def size(text: object, *relative: str) -> Amount:
     """A size in bytes, or in one of the `relative` units that this key allows."""
     hint = _SIZE_HINT + (f" It may also be in {' or '.join(relative)}." if relative else "")
     number, unit = _split(text, hint)
+    if "m" in relative and unit in _METRES:
+        return Amount(distance_m(text), "m")
     for name in ("pkt", "bdp", "%"):
         if unit.lower() in (name, f"{name}s"):
             if name in relative:

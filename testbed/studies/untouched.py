@@ -10,6 +10,7 @@ if TYPE_CHECKING:
 
 # A class's key, the counters that show it at work, and what it means if they are all zero.
 _SIGNS = {
+    "wred": (["wred_drops"], "nothing in that class was dropped early"),
     "ecn": (["marks"], "nothing in that class was marked"),
     **dict.fromkeys(
         ("buffer", "alpha", "reserve"), (["drops", "pauses"], "that class never filled its buffer")

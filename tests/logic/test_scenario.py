@@ -94,7 +94,7 @@ def test_json_is_accepted(save):
         ("min: 1MB", "min: 1bdp", 13, "only has a meaning on a DCI", "64MB"),
         ("weight: 3", "weight: 3, strict: true", 13, "a strict class has no weight", "only one"),
         ("weight: 3", "buffer: 17MB", 13, "claim 106%", "Lower their shares"),
-        ("weight: 3", "wred: true", 13, "does not support it yet", "Remove"),
+        ("weight: 3", "wred: {min: 2MB, max: 1MB}", 13, "is above max", "Swap"),
         ("dscp: 0", "dscp: 26", 14, "already in class 'gold'", "one class"),
         ("dscp: 0", "dscp: 64", 14, "out of range", "less than or equal to 63"),
         ("servers: 2", "servers: two", 3, "not a whole number", "digits"),

@@ -282,3 +282,8 @@ def bad_parameters(directory, scratch):
     _around(Experiment, "run", after=ask)
     main(directory, scratch)
     (directory / "seen.json").write_text(json.dumps(answers))
+
+
+def shell_script(directory, _):
+    with (directory / "script.log").open("w") as log:
+        subprocess.run(["sh", directory / "script"], stdout=log, stderr=log)

@@ -142,6 +142,19 @@ def test_marking_at_dequeue_warns_a_queues_length_sooner(run):
     assert first_cut("enqueue") - first_cut("dequeue") == pytest.approx(2e6 * 8 / NIC_BPS, rel=0.05)
 
 
+def test_wred_drops_along_its_ramp_and_spares_what_can_be_marked(run):
+    """A quarter too much arrives, so the queue settles where a fifth is dropped."""
+    ramp = {"min": "1MB", "max": "3MB", "probability": "40%"}
+    flood = flow(duration="3ms", cc="none")
+    scenario = dumbbell({"w": flood}, nic="500Gbps", warmup="1ms") | {
+        "policy": only(wred=ramp, ecn=ramp)
+    }
+    dropped, marked = run(scenario), run(scenario, set={"workloads.w.ecn": True})
+    assert outbound(dropped)["queue_bytes"]["p50"] == pytest.approx(2e6, rel=0.05)
+    assert dropped.summary["drops_by_cause"]["wred"] == outbound(dropped)["drops"] > 0
+    assert marked.summary["drops_by_cause"]["wred"] == 0 < outbound(marked)["marks"]
+
+
 def test_the_histogram_weighs_by_time_and_no_peak_is_missed(run):
     """A 2:1 burst builds a triangle, far shorter than the time between samples."""
     workloads = {

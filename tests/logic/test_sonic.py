@@ -1,0 +1,178 @@
+"""SONiC's tables, to a policy and back."""
+
+import copy
+import json
+
+import pytest
+from ruamel.yaml import YAML
+
+import testbed
+from testbed.scenario.load import read_policy
+from testbed.switches import sonic_export, sonic_import
+from tests.scenarios import EXPERIMENTS
+
+BASE = json.loads((EXPERIMENTS / "sonic/config_db.json").read_text())
+PORTS = "Ethernet0,Ethernet8,Ethernet16"
+
+
+@pytest.fixture
+def save(tmp_path):
+    def save(*documents):
+        files = [
+            tmp_path / f"{len(list(tmp_path.iterdir()))}-{n}.json" for n in range(len(documents))
+        ]
+        for file, document in zip(files, documents, strict=True):
+            file.write_text(document if isinstance(document, str) else json.dumps(document))
+        return files
+
+    return save
+
+
+def imported(files, port=None, names=None, dci_port=None):
+    text, notes = sonic_import.convert(files, port, names or {}, dci_port, ())
+    return json.loads(json.dumps(YAML().load(text))), notes
+
+
+def changed(**tables):
+    config = copy.deepcopy(BASE)
+    for name, entries in tables.items():
+        config.setdefault(name, {}).update(entries)
+    return config
+
+
+def applied(config, patch):
+    config = copy.deepcopy(config)
+    for operation in patch:
+        *parents, last = operation["path"].split("/")[1:]
+        target = config
+        for parent in parents:
+            target = target[parent]
+        assert (last in target) == (operation["op"] != "add")
+        target.pop(last) if operation["op"] == "remove" else target.update(
+            {last: operation["value"]}
+        )
+    return config
+
+
+def test_every_table_is_carried_over(save):
+    policy, _ = imported(save(BASE), names={"collective": 3})
+    ecn = {"min": "6000000B", "max": "9000000B", "probability": "10%"}
+    buffers = {"pfc": True, "headroom": "600000B", "alpha": "1/8", "reserve": "2000B"}
+    assert policy["shared_buffer"] == "16MB"
+    assert policy["classes"] == {
+        "queue6": {"queue": 6, "dscp": 48, "strict": True},
+        "collective": {"queue": 3, "dscp": 3, "weight": 80, "ecn": ecn, **buffers},
+        "default": {"queue": 0, "dscp": 0, "weight": 20},
+    }
+
+
+def test_old_references_chassis_keys_and_separate_files_give_the_same_policy(save):
+    text = json.dumps(BASE)
+    old = text.replace('"scheduler": "rdma"', '"scheduler": "[SCHEDULER|rdma]"')
+    chassis = text.replace(f'"{PORTS}', f'"card1|asic0|{PORTS}').replace('16|0"', '16|0-2"')
+    qos = {name: table for name, table in BASE.items() if "BUFFER" not in name}
+    forms = [[old], [chassis], [qos, {name: BASE[name] for name in BASE.keys() - qos}]]
+    assert [imported(save(*form))[0] for form in forms] == [imported(save(BASE))[0]] * 3
+
+
+RICH = changed(
+    SCHEDULER={"bulk": {"type": "WRR", "weight": "20", "pir": "1250000000", "cir": "5"}},
+    WRED_PROFILE={
+        "early": {
+            "wred_green_enable": "true",
+            "green_min_threshold": "1",
+            "green_max_threshold": "9000",
+        }
+    },
+    BUFFER_PROFILE={"fixed": {"pool": "memory", "size": "1000", "static_th": "500000"}},
+    BUFFER_QUEUE={f"{PORTS}|0": {"profile": "fixed"}},
+    QUEUE={f"{PORTS}|0": {"scheduler": "bulk", "wred_profile": "early"}},
+)
+
+
+def test_caps_wred_and_static_limits_are_carried_over_and_the_rest_is_listed(save):
+    policy, notes = imported(save(RICH))
+    default = policy["classes"]["default"]
+    assert (default["cap"], default["buffer"]) == ("10Gbps", "501000B")
+    assert default["wred"] == {"min": "1B", "max": "9000B", "probability": "100%"}
+    assert "Left out: the guaranteed rate (cir) of queue 0." in notes
+
+
+@pytest.mark.parametrize(
+    "config", [BASE, RICH, {k: v for k, v in BASE.items() if "BUFFER" not in k}]
+)
+def test_import_export_import_changes_nothing(save, config):
+    policy, _ = imported(files := save(config))
+    tables, notes = sonic_export.tables(read_policy(policy), ["Ethernet0"], [])
+    assert (imported(save(tables))[0], notes) == (policy, [])
+    assert sonic_export.patch(read_policy(policy), files, [], []) == ([], [], [], [])
+
+
+def test_a_patch_changes_only_what_differs(save):
+    policy, _ = imported(files := save(BASE))
+    policy["classes"]["queue3"]["ecn"]["min"] = "1MB"
+    patch, _, affected, _ = sonic_export.patch(read_policy(policy), files, [], [])
+    path = "/WRED_PROFILE/rdma/green_min_threshold"
+    assert (patch, affected) == (
+        [{"op": "replace", "path": path, "value": "1000000"}],
+        PORTS.split(","),
+    )
+
+
+def test_a_patch_for_one_port_leaves_the_others_alone_and_rolls_back(save):
+    before, _ = imported(files := save(BASE))
+    policy = copy.deepcopy(before)
+    policy["classes"]["queue3"] |= {"dscp": [3, 26], "weight": 60, "headroom": "900000B"}
+    del policy["classes"]["queue3"]["ecn"]
+    patch, rollback, affected, notes = sonic_export.patch(
+        read_policy(policy), files, ["Ethernet8"], []
+    )
+    patched = save(after := applied(BASE, patch))
+    assert (affected, notes) == (["Ethernet8"], [])
+    assert (imported(patched, "Ethernet8")[0], imported(patched)[0]) == (policy, before)
+    assert applied(after, rollback) == BASE
+
+    block = imported(patched, dci_port="Ethernet8")[0]["classes"]["queue3"]["dci"]
+    assert block == {"weight": 60, "headroom": "900000B", "ecn": "off"}
+
+
+def test_what_sonic_cannot_express_is_named():
+    classes = {
+        "default": {
+            "dscp": 0,
+            "alpha": 3,
+            "ecn": {"min": "1kB", "max": "2kB", "probability": "0.5%"},
+        }
+    }
+    _, notes = sonic_export.tables(
+        read_policy({"shared_buffer": "9MB", "classes": classes}), ["E0"], []
+    )
+    assert notes == [
+        f"Not carried over exactly: the {key} of 'default'." for key in ("ecn", "alpha")
+    ]
+    with pytest.raises(testbed.InputError, match="is 95%, which depends on the link"):
+        sonic_export.tables(read_policy(EXPERIMENTS / "policies/strict.yaml"), ["E0"], [])
+
+
+@pytest.mark.parametrize(
+    ("config", "options", "cause"),
+    [
+        (BASE | {"DSCP_TO_TC_MAP": {}}, {}, "no DSCP_TO_TC_MAP"),
+        (BASE | {"SCHEDULER": {}}, {}, "SCHEDULER has no such entry"),
+        (changed(SCHEDULER={"bulk": {"weight": "heavy"}}), {}, "'heavy', not a whole number"),
+        (changed(QUEUE={"Ethernet0": {}}), {}, "is not PORT"),
+        ("{% set x = 1 %}", {}, ":1: this is not JSON"),
+        (BASE, {"port": "Ethernet9"}, "Did you mean"),
+        (BASE, {"names": {"gold": 5}}, "The queues are 0, 3, 6"),
+        (BASE, {"names": {"a b": 3}}, "not a valid name"),
+    ],
+)
+def test_a_file_that_makes_no_policy_is_refused_with_the_cause(save, config, options, cause):
+    with pytest.raises(testbed.InputError, match=cause):
+        imported(save(config), **options)
+
+
+@pytest.mark.parametrize("file", sorted(EXPERIMENTS.glob("policies/*")), ids=lambda file: file.stem)
+def test_every_shipped_policy_fits_the_demo(file):
+    warnings = testbed.check(EXPERIMENTS / "checkpoint-storm.yaml", policy=file)
+    assert not any("No class of the policy" in warning for warning in warnings)

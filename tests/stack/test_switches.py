@@ -1,0 +1,63 @@
+"""Imported and exported policies, at work."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+from testbed.engines import kernel, uml
+from testbed.progress import silent
+from testbed.switches import sonic_import, tc_export
+from tests.scenarios import EXPERIMENTS, FABRICLAB, ROOT
+
+
+def test_the_walk_through_goes_from_a_sonic_file_to_a_verdict_and_a_patch(tmp_path):
+    commands = re.search(r"```sh\n(.*?)```", (ROOT / "docs/switches.md").read_text(), re.DOTALL)[1]
+    shutil.copytree(EXPERIMENTS, folder := tmp_path / "copy")
+    (tmp_path / "fabriclab").mkdir()
+    (tmp_path / "fabriclab/kernels").symlink_to(kernel.cache_directory() / "kernels")
+    path = f"{Path(FABRICLAB).parent}:{os.environ['PATH']}"
+    environment = os.environ | {"PATH": path, "XDG_CACHE_HOME": str(tmp_path)}
+    subprocess.run(["sh", "-ec", commands], cwd=folder, env=environment, check=True)
+
+    (document,) = (json.loads(file.read_text()) for file in folder.glob("runs/*/compare.json"))
+    assert document["metrics"]["victim.goodput_bps"]["verdict"] == "better"
+    for name, values in (
+        ("patch", {"100000", "300000"}),
+        ("patch.rollback", {"6000000", "9000000"}),
+    ):
+        assert {op["value"] for op in json.loads((folder / f"{name}.json").read_text())} == values
+
+
+def test_a_switch_set_up_for_a_short_cable_drops_at_80_km(run, tmp_path):
+    text, _ = sonic_import.convert([EXPERIMENTS / "sonic/config_db.json"], None, {}, None, ())
+    (policy := tmp_path / "imported.yaml").write_text(text)
+    changes = {
+        "dci.link.buffer": "null",
+        "workloads.incast.dscp": 3,
+        "workloads.incast.size": "8MB",
+    }
+    near, far = (
+        run(
+            EXPERIMENTS / "pfc-headroom.yaml", policy=policy, set=changes | {"dci.link.distance": d}
+        )
+        for d in ("300m", "80km")
+    )
+    assert near.summary["flow_control"]["pauses"] > 0 == near.summary["packets"]["queue_drops"]
+    assert far.summary["drops_by_cause"]["headroom"] > 0
+
+
+def test_the_exported_tc_commands_build_the_policys_tree(tmp_path, guest):
+    text = tc_export.script(EXPERIMENTS / "policies/strict.yaml", "a$b;c", "10Gbps", "16MB", 1500)
+    show = "for what in qdisc class filter; do tc $what show dev 'a$b;c'; done"
+    (tmp_path / "script").write_text(f"ip link add 'a$b;c' type ifb\n{text}{show}")
+    for name in ("work", "logs"):
+        (tmp_path / name).mkdir()
+    guest("shell_script")
+    uml.run(uml.prepare(silent), tmp_path, 2**29, silent)
+    shown = (tmp_path / "script.log").read_text()
+    assert re.search(r"class htb 1:2 .* prio 1 .*ceil 9500Mbit", shown), shown
+    assert re.search(r"qdisc red 11: parent 1:2 .* min 400000b max 4000000b ecn nodrop", shown)
+    assert re.search(r"flowid 1:2.*\n +match 00680000/00fc0000", shown)
