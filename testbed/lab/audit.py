@@ -1,6 +1,6 @@
 """Looking for packets that the emulator, and not the scenario, lost or held up."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from testbed.lab.network import Network
@@ -18,13 +18,18 @@ _TCP_FAULTS = (
     "RcvPruned",
     "TCPMemoryPressures",
 )
+# TCP discards a packet that is overtaken by more than a millisecond of the kernel's own clock.
+_STALE_STAMPS = (
+    "TCP discarded {} reordered packets because its time stamps ignore dilation "
+    "(set scale.dilation to 1)"
+)
 
 
 class Audit:
     """Compares the kernel's fault counters with their values when it was made."""
 
-    def __init__(self, network: Network, ovs: OpenVSwitch) -> None:
-        self._network, self._ovs = network, ovs
+    def __init__(self, network: Network, ovs: OpenVSwitch, dilated: bool) -> None:
+        self._network, self._ovs, self._dilated = network, ovs, dilated
         self._before = self._read()
         self._excused: dict[str, int] = {}
 
@@ -40,6 +45,7 @@ class Audit:
     def _read(self) -> dict[str, int]:
         lookups = self._ovs.lookups()
         softnet = Path("/proc/net/softnet_stat").read_text().splitlines()
+        tcp = [self._tcp_counters(host) for host in range(len(self._network.hosts))]
         return {
             _SLOW_PATH: lookups.missed,
             "Open vSwitch lost {} packets on its slow path": lookups.lost,
@@ -47,13 +53,15 @@ class Audit:
                 int(line.split()[1], 16) for line in softnet
             ),
             "the kernel reported a fault of its own": int(_TAINTS.read_text()) & _FAULT_TAINTS,
-            "TCP sockets ran short of memory {} times": sum(
-                map(self._tcp_faults, range(len(self._network.hosts)))
-            ),
+            "TCP sockets ran short of memory {} times": _total(tcp, _TCP_FAULTS),
+            _STALE_STAMPS: _total(tcp, ["PAWSEstab"]) if self._dilated else 0,
         }
 
-    def _tcp_faults(self, host: int) -> int:
+    def _tcp_counters(self, host: int) -> dict[str, str]:
         with self._network.hosts[host].namespace.entered():
             names, values = Path("/proc/thread-self/net/netstat").read_text().splitlines()[:2]
-        counters = dict(zip(names.split(), values.split(), strict=True))
-        return sum(int(counters[name]) for name in _TCP_FAULTS)
+        return dict(zip(names.split(), values.split(), strict=True))
+
+
+def _total(hosts: Sequence[dict[str, str]], names: Sequence[str]) -> int:
+    return sum(int(counters[name]) for counters in hosts for name in names)
