@@ -1,12 +1,16 @@
 """The Ryu app. It installs every rule when a switch connects, and reroutes on port status.
 
 The environment variable FABRICLAB_NETWORK names the network's description (see
-`controllers.network`). The app prints `ready` once all switches have confirmed their rules. If
-FABRICLAB_NOTIFY names a Unix datagram socket, then after each confirmed reroute the app sends
-there the ports that it takes to be down, as JSON.
+`controllers.network`). The app prints `ready` once all switches have confirmed their rules.
+
+If FABRICLAB_CONTROL names a Unix socket, the app connects to it and takes orders, as lines of JSON:
+`{"policy": N}` to enforce another policy, `"refresh"` to have the switches bring their counters up
+to date, and `"count"`. It answers the last with `rules` and `blocked`. After every confirmed change
+of rules it sends the `policy` and the ports that it takes to be `down`.
 """
 
 import functools
+import itertools
 import json
 import os
 import socket
@@ -17,11 +21,13 @@ from pathlib import Path
 from typing import Any
 
 from controllers import openflow, pipeline
-from controllers.framework import App, events, handler, openflow13
+from controllers.framework import App, Event, events, handler, hub, openflow13
 from controllers.network import End, Network
 from controllers.pipeline import Rule
 
 Handler = Callable[[Any, Any], None]
+_State = tuple[frozenset[End], int]
+"""The ports that are down, and the number of the policy."""
 
 
 def _on(event: Any) -> Callable[[Handler], Handler]:
@@ -44,6 +50,12 @@ def _on(event: Any) -> Callable[[Handler], Handler]:
     return register
 
 
+class Order(Event):  # type: ignore[misc]
+    def __init__(self, content: Any) -> None:
+        super().__init__()
+        self.content = content
+
+
 class FabricController(App):  # type: ignore[misc]
     OFP_VERSIONS = (openflow13.OFP_VERSION,)
 
@@ -56,8 +68,48 @@ class FabricController(App):  # type: ignore[misc]
         self._datapaths: dict[str, Any] = {}
         self._barriers: dict[str, int] = {}  # the last one sent to each switch, until it answers
         self._reported_down: set[End] = set()
-        self._routed_around: frozenset[End] = frozenset()
-        self._announced: frozenset[End] | None = None
+        self._policy = 0
+        self._installed: _State = frozenset(), 0
+        self._announced: _State | None = None
+        self._serials = itertools.count(1)
+        self._counting = False
+        self._counts: dict[tuple[str, int, str], tuple[int, int]] = {}  # by switch, cookie, match
+        self._blocked: dict[str, int] = {}
+        self._control: socket.socket | None = None
+        if path := os.environ.get("FABRICLAB_CONTROL"):
+            self._control = socket.socket(socket.AF_UNIX)
+            self._control.connect(path)
+            hub.spawn(self._listen, self._control)
+
+    def _listen(self, control: socket.socket) -> None:
+        for line in control.makefile():
+            self._send_event(Order(json.loads(line)), None)
+
+    @_on(Order)
+    def obey(self, order: Any) -> None:
+        if order.content == "refresh":
+            datapath = next(iter(self._datapaths.values()))
+            datapath.send_msg(openflow.nudge(datapath, next(self._serials)))
+            return
+        if order.content == "count":
+            self._counting = True
+        else:  # the rules that it replaces take their counts with them, so those are read first
+            self._policy = order.content["policy"]
+        for name, datapath in self._datapaths.items():
+            for request in openflow.counter_requests(datapath):
+                datapath.send_msg(request)
+            self._send(name, [], [])
+
+    @_on(events.EventOFPFlowStatsReply)
+    def note_rule_counts(self, event: Any) -> None:
+        name = self._names[event.msg.datapath.id]
+        for row in event.msg.body:
+            self._counts[name, row.cookie, str(row.match)] = row.packet_count, row.byte_count
+
+    @_on(events.EventOFPPortStatsReply)
+    def note_blocked(self, event: Any) -> None:
+        (port,) = event.msg.body
+        self._blocked[self._names[event.msg.datapath.id]] = port.rx_dropped + port.tx_dropped
 
     @_on(events.EventOFPSwitchFeatures)
     def install(self, event: Any) -> None:
@@ -95,11 +147,11 @@ class FabricController(App):  # type: ignore[misc]
         raise RuntimeError(f"switch {event.msg.datapath.id} refused a rule: {event.msg}")
 
     def _reroute(self) -> None:
-        down = self._network.both_ends(self._reported_down)
-        if down == self._routed_around:
+        wanted = self._network.both_ends(self._reported_down), self._policy
+        if wanted == self._installed:
             return
-        old, self._rules = self._rules, pipeline.rules(self._network, down)
-        self._routed_around = down
+        old, self._rules = self._rules, pipeline.rules(self._network, *wanted)
+        self._installed = wanted
         for name in self._datapaths:
             if any(change := pipeline.changes(old[name], self._rules[name])):
                 self._send(name, *change)
@@ -115,11 +167,21 @@ class FabricController(App):  # type: ignore[misc]
         datapath.send_msg(barrier)
 
     def _announce(self) -> None:
-        before, self._announced = self._announced, self._routed_around
+        before, self._announced = self._announced, self._installed
+        down, policy = self._installed
         if before is None:
             print("ready", flush=True)
         elif before != self._announced:
-            print(f"rerouted around {len(self._announced)} ports", flush=True)
-            if listener := os.environ.get("FABRICLAB_NOTIFY"):
-                with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as notice:
-                    notice.sendto(json.dumps(sorted(self._announced)).encode(), listener)
+            print(f"rerouted around {len(down)} ports, under policy {policy}", flush=True)
+            self._tell({"down": sorted(down), "policy": policy})
+        if self._counting:
+            self._counting = False
+            rules = [
+                (switch, *openflow.counter_of(cookie), *counts)
+                for (switch, cookie, _), counts in self._counts.items()
+            ]
+            self._tell({"rules": rules, "blocked": self._blocked})
+
+    def _tell(self, message: dict[str, Any]) -> None:
+        if self._control:
+            self._control.sendall(json.dumps(message).encode() + b"\n")

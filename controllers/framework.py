@@ -14,6 +14,8 @@ def module(name: str) -> Any:
 
 app_manager = module("base.app_manager")
 App: Any = app_manager.RyuApp if NAME == "ryu" else app_manager.OSKenApp
+Event: Any = module("controller.event").EventBase
+hub = module("lib.hub")
 events = module("controller.ofp_event")
 handler = module("controller.handler")
 openflow13 = module("ofproto.ofproto_v1_3")

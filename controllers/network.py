@@ -1,15 +1,15 @@
 """What the controller is told about the network, read from one JSON document:
 
-    {"seed": 1,
-     "queues": {"26": 1, "48": 0}, "default_queue": 2, "spray": 0,
+    {"seed": 1, "spray": 0, "policies": [{"queues": {"26": 1}}],
      "bonds": [["10.0.16.1", "10.0.48.1"]],
      "switches": {"s1": {"dpid": 1, "subnet": "10.0.16.0/20", "hosts": {"1": "10.0.16.1"},
                          "links": {"2": ["s2", 5]}, "dci": [2]}}}
 
-`queues` maps a DSCP to an OpenFlow queue. `hosts` and `links` are keyed by port number, and a link
-names the switch and port at its far end. `dci` lists the ports that leave the site. A bond lists
-the addresses of one host's ports. `spray` is the number of UDP source ports that sprayed packets
-cycle through. Only `switches` is required.
+`hosts` and `links` are keyed by port number, and a link names the switch and port at its far end.
+`dci` lists the ports that leave the site. A switch with `"exempt": true` has no edge rules or
+domains. A bond lists the addresses of one host's ports. `spray` is the number of UDP source ports
+that sprayed packets cycle through. The first of `policies` (see `controllers.policy`) applies at
+the start. Only `switches` is required.
 """
 
 from collections.abc import Iterable
@@ -17,8 +17,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-End = tuple[str, int]
-"""A switch and one of its ports."""
+from controllers.policy import End, Policy
+
+__all__ = ["End", "Network", "Switch"]
 
 
 @dataclass(frozen=True)
@@ -29,14 +30,14 @@ class Switch:
     hosts: dict[int, str]
     links: dict[int, End]
     dci: frozenset[int]
+    exempt: bool
 
 
 @dataclass(frozen=True)
 class Network:
     switches: dict[str, Switch]
     bonds: list[list[str]]
-    queues: dict[int, int]
-    default_queue: int
+    policies: tuple[Policy, ...]
     spray: int
     seed: int
 
@@ -51,12 +52,12 @@ class Network:
                     _numbered(switch["hosts"]),
                     {port: tuple(end) for port, end in _numbered(switch["links"]).items()},
                     frozenset(switch.get("dci", ())),
+                    switch.get("exempt", False),
                 )
                 for name, switch in document["switches"].items()
             },
             bonds=document.get("bonds", []),
-            queues=_numbered(document.get("queues", {})),
-            default_queue=document.get("default_queue", 0),
+            policies=tuple(map(Policy.from_json, document.get("policies", [{}]))),
             spray=document.get("spray", 0),
             seed=document.get("seed", 1),
         )

@@ -1,76 +1,137 @@
 """Pipeline rules as OpenFlow 1.3 messages."""
 
+import enum
 from ipaddress import IPv4Network
 from typing import Any, NamedTuple
 
-from controllers import pipeline
+from controllers.edge import COUNTER_KINDS, Admit, Block, Counter, Receiver, Remark, Sender
 from controllers.pipeline import SPRAY_PORTS, Classify, Deal, Route, Rule, Spray
+from controllers.policy import MOST_DOMAINS, MOST_RULES, UDP
 
-_IPV4, _UDP = 0x0800, 17
+
+class Table(enum.IntEnum):
+    SENDER, RECEIVER, DOMAIN, REMARK, CLASSIFY, ROUTE, DEAL, LAST_RESORT, UNUSED = range(9)
+
+
+_IPV4 = 0x0800
+_COUNTED = 1 << 48
 
 # Open vSwitch's select groups hash with a random key and split unevenly over most bucket counts.
 # Its bundle action takes a seed, and highest-random-weight hashing is even for any count.
 _HIGHEST_RANDOM_WEIGHT = 1
 _ADDRESSES_AND_PORTS = 3  # NX_HASH_FIELDS_SYMMETRIC_L3L4_UDP
 _MEMBERS_ARE_PORTS = 2  # NXM_OF_IN_PORT
-_CHOSEN, _FIRST_CHOICE = "reg0", "reg1"
+_CHOSEN, _FIRST_CHOICE, _PATHS = "reg0", "reg1", "reg2"
+_FROM_RULES, _TO_RULES, _FROM_DOMAINS, _TO_DOMAINS = "reg3", "reg4", "reg5", "reg6"
 _PORT_BITS = 15  # offset 0, length 16
 _NO_PORT = 0xFFFF
 
 
 class _Entry(NamedTuple):
-    table: int
+    table: Table
     priority: int
     match: dict[str, Any]
     actions: list[Any]
-    next_table: int | None = None
+    next_table: Table | None = None
 
 
 def flow_mod(datapath: Any, rule: Rule, *, remove: bool = False) -> Any:
     parser, constants = datapath.ofproto_parser, datapath.ofproto
-    entry = _entry(parser, rule)
+    entry = _entry(parser, constants, rule)
     instructions = [parser.OFPInstructionActions(constants.OFPIT_APPLY_ACTIONS, entry.actions)]
     if entry.next_table:
         instructions.append(parser.OFPInstructionGotoTable(entry.next_table))
     return parser.OFPFlowMod(
         datapath,
+        cookie=_cookie(getattr(rule, "counter", None)),
         command=constants.OFPFC_DELETE_STRICT if remove else constants.OFPFC_ADD,
         table_id=entry.table,
         priority=entry.priority,
         out_port=constants.OFPP_ANY,
         out_group=constants.OFPG_ANY,
+        flags=constants.OFPFF_RESET_COUNTS,
         match=parser.OFPMatch(eth_type=_IPV4, **entry.match),
         instructions=instructions,
     )
 
 
-def _entry(parser: Any, rule: Rule) -> _Entry:
+def nudge(datapath: Any, serial: int) -> Any:
+    """A change that no packet meets. Any change makes Open vSwitch fetch the kernel's counts."""
+    return datapath.ofproto_parser.OFPFlowMod(datapath, cookie=serial, table_id=Table.UNUSED)
+
+
+def counter_requests(datapath: Any) -> list[Any]:
+    parser = datapath.ofproto_parser
+    return [
+        parser.OFPFlowStatsRequest(datapath, cookie=_COUNTED, cookie_mask=_COUNTED),
+        parser.OFPPortStatsRequest(datapath, port_no=datapath.ofproto.OFPP_LOCAL),
+    ]
+
+
+def counter_of(cookie: int) -> Counter:
+    return Counter(cookie >> 16 & 0xFFFF_FFFF, COUNTER_KINDS[cookie >> 8 & 0xFF], cookie & 0xFF)
+
+
+def _cookie(counter: Counter | None) -> int:
+    if not counter:
+        return 0
+    return _COUNTED | counter.policy << 16 | COUNTER_KINDS.index(counter.kind) << 8 | counter.number
+
+
+def _entry(parser: Any, constants: Any, rule: Rule) -> _Entry:
+    if isinstance(rule, Sender | Receiver):
+        return _lookup(parser, rule)
+    if isinstance(rule, Admit):
+        both = _having(rule.domain, _FROM_DOMAINS, _TO_DOMAINS)
+        priority = 0 if rule.domain is None else 2 * MOST_DOMAINS - rule.domain
+        return _Entry(Table.DOMAIN, priority, both, [], Table.REMARK)
+    if isinstance(rule, Block):
+        # The bridge's own port is down. It discards too, and its count is exact at every moment.
+        discard = [parser.OFPActionOutput(constants.OFPP_LOCAL)]
+        own = _having(rule.domain, _FROM_DOMAINS)
+        return _Entry(Table.DOMAIN, MOST_DOMAINS - rule.domain, own, discard)
+    if isinstance(rule, Remark):
+        if rule.rule is None:
+            return _Entry(Table.REMARK, 0, {}, [], Table.CLASSIFY)
+        match = _having(rule.rule, _FROM_RULES, _TO_RULES) | dict(rule.match)
+        remark = _set(parser, {"ip_dscp": rule.dscp})
+        return _Entry(Table.REMARK, MOST_RULES - rule.rule, match, remark, Table.CLASSIFY)
     if isinstance(rule, Classify):
         match = {} if rule.dscp is None else {"ip_dscp": rule.dscp}
         # Forgetting the input port lets a rerouted packet leave the way it came.
         forget = parser.NXActionRegLoad(ofs_nbits=_PORT_BITS, dst="in_port_nxm", value=0)
         actions = [parser.OFPActionSetQueue(rule.queue), forget]
-        return _Entry(pipeline.CLASSIFY_TABLE, len(match), match, actions, pipeline.ROUTE_TABLE)
+        actions += _set(parser, {_PATHS: rule.paths})
+        return _Entry(Table.CLASSIFY, len(match), match, actions, Table.ROUTE)
     if isinstance(rule, Route | Spray):
         return _route(parser, rule)
     if isinstance(rule, Deal):
-        dealt = {"metadata": rule.group, "ip_proto": _UDP, "udp_src": rule.source_port}
-        return _Entry(pipeline.DEAL_TABLE, 0, dealt, [parser.OFPActionOutput(rule.port)])
-    return _Entry(
-        pipeline.LAST_RESORT_TABLE, 0, {_CHOSEN: _NO_PORT}, [_output_to(parser, _FIRST_CHOICE)]
-    )
+        dealt = {"metadata": rule.group, "ip_proto": UDP, "udp_src": rule.source_port}
+        return _Entry(Table.DEAL, 0, dealt, [parser.OFPActionOutput(rule.port)])
+    return _Entry(Table.LAST_RESORT, 0, {_CHOSEN: _NO_PORT}, [_output_to(parser, _FIRST_CHOICE)])
+
+
+def _lookup(parser: Any, rule: Sender | Receiver) -> _Entry:
+    if isinstance(rule, Receiver):
+        match = {"ipv4_dst": rule.address} if rule.address else {}
+        found = _set(parser, {_TO_RULES: rule.rules, _TO_DOMAINS: rule.domains})
+        return _Entry(Table.RECEIVER, len(match), match, found, Table.DOMAIN)
+    if rule.port is None:
+        return _Entry(Table.SENDER, 0, {}, [], Table.CLASSIFY)
+    found = _set(parser, {_FROM_RULES: rule.rules, _FROM_DOMAINS: rule.domains})
+    return _Entry(Table.SENDER, 1, {"in_port": rule.port}, found, Table.RECEIVER)
 
 
 def _route(parser: Any, rule: Route | Spray) -> _Entry:
-    prefix, table = IPv4Network(rule.prefix), pipeline.ROUTE_TABLE
-    match: dict[str, Any] = {"ipv4_dst": (str(prefix.network_address), str(prefix.netmask))}
+    prefix = IPv4Network(rule.prefix)
+    match = {"ipv4_dst": (str(prefix.network_address), str(prefix.netmask)), _PATHS: rule.paths}
     priority = 2 * prefix.prefixlen
     if isinstance(rule, Spray):
-        match |= {"ip_proto": _UDP, "udp_src": (SPRAY_PORTS.start, SPRAY_PORTS.start)}
-        actions = [parser.OFPActionSetField(metadata=rule.group)]
-        return _Entry(table, priority + 1, match, actions, pipeline.DEAL_TABLE)
+        match |= {"ip_proto": UDP, "udp_src": (SPRAY_PORTS.start, SPRAY_PORTS.start)}
+        group = _set(parser, {"metadata": rule.group})
+        return _Entry(Table.ROUTE, priority + 1, match, group, Table.DEAL)
     if len(rule.ports) == 1:
-        return _Entry(table, priority, match, [parser.OFPActionOutput(rule.ports[0])])
+        return _Entry(Table.ROUTE, priority, match, [parser.OFPActionOutput(rule.ports[0])])
     choose = parser.NXActionBundleLoad(
         algorithm=_HIGHEST_RANDOM_WEIGHT,
         fields=_ADDRESSES_AND_PORTS,
@@ -83,7 +144,15 @@ def _route(parser: Any, rule: Route | Spray) -> _Entry:
     )
     spare = parser.NXActionRegLoad(ofs_nbits=_PORT_BITS, dst=_FIRST_CHOICE, value=rule.ports[0])
     actions = [choose, _output_to(parser, _CHOSEN), spare]
-    return _Entry(table, priority, match, actions, pipeline.LAST_RESORT_TABLE)
+    return _Entry(Table.ROUTE, priority, match, actions, Table.LAST_RESORT)
+
+
+def _having(bit: int | None, *registers: str) -> dict[str, Any]:
+    return {} if bit is None else dict.fromkeys(registers, (1 << bit, 1 << bit))
+
+
+def _set(parser: Any, fields: dict[str, int]) -> list[Any]:
+    return [parser.OFPActionSetField(**{name: value}) for name, value in fields.items()]
 
 
 def _output_to(parser: Any, register: str) -> Any:

@@ -1,9 +1,10 @@
 """The flow pipeline: which rules each switch holds. No I/O, and no OpenFlow library.
 
-Table 0 picks a queue by DSCP. Table 1 forwards by destination address, choosing among equal ports
-by a hash of the flow. Sprayed packets go on to table 2 instead, which deals them out in turn.
-Table 3 catches a packet whose ports have all just died. Nothing floods and nothing goes to the
-controller, so a packet for an unknown address is dropped.
+A packet from a host first passes the tables of `controllers.edge`. The next picks a queue by DSCP,
+and with it a set of paths. The next forwards by destination address, choosing among equal ports by
+a hash of the flow. Sprayed packets go on to a table that deals them out in turn. The last catches a
+packet whose ports have all just died. Nothing floods and nothing goes to the controller, so a
+packet for an unknown address is dropped.
 """
 
 import hashlib
@@ -12,11 +13,10 @@ import random
 from collections.abc import Iterable, Iterator, Set
 from dataclasses import dataclass, field
 
-from controllers import routing
+from controllers import edge, routing
+from controllers.edge import Counter, EdgeEntry
 from controllers.network import End, Network
 from controllers.routing import NextHop
-
-CLASSIFY_TABLE, ROUTE_TABLE, DEAL_TABLE, LAST_RESORT_TABLE = range(4)
 
 SPRAY_PORTS = range(0xFF00, 0x10000)
 """A sender asks for spraying by cycling its UDP source port through the first few of these."""
@@ -26,11 +26,15 @@ SPRAY_PORTS = range(0xFF00, 0x10000)
 class Classify:
     dscp: int | None
     """None matches every DSCP that has no rule of its own."""
-    queue: int
+    queue: int = field(compare=False)
+    paths: int = field(compare=False)
+    """0 for the ordinary routes, or else a pinned queue's number plus one."""
+    counter: Counter = field(compare=False)
 
 
 @dataclass(frozen=True)
 class Route:
+    paths: int
     prefix: str
     ports: tuple[int, ...] = field(compare=False)
     hash_basis: int = field(compare=False)
@@ -39,6 +43,7 @@ class Route:
 
 @dataclass(frozen=True)
 class Spray:
+    paths: int
     prefix: str
     group: int = field(compare=False)
 
@@ -55,22 +60,27 @@ class LastResort:
     pass
 
 
-Rule = Classify | Route | Spray | Deal | LastResort
+Rule = EdgeEntry | Classify | Route | Spray | Deal | LastResort
 """Rules are equal if they match the same packets, so that one replaces the other in a switch."""
 
 
-def rules(network: Network, down: Set[End] = frozenset()) -> dict[str, list[Rule]]:
-    """Every switch's rules, by switch name, in an order that is safe to install."""
-    fixed: list[Rule] = [Classify(dscp, queue) for dscp, queue in network.queues.items()]
-    fixed += [Classify(None, network.default_queue), LastResort()]
+def rules(network: Network, down: Set[End] = frozenset(), number: int = 0) -> dict[str, list[Rule]]:
+    """Every switch's rules under that policy, in an order that is safe to install."""
+    policy = network.policies[number]
+    classes = [
+        Classify(dscp, queue, (queue + 1) * (queue in policy.pins), Counter(number, "class", queue))
+        for dscp, queue in (*policy.queues.items(), (None, policy.default_queue))
+    ]
+    pins = {0: None} | {queue + 1: pin for queue, pin in policy.pins.items()}
+    routes = {paths: routing.routes(network, down, pin) for paths, pin in pins.items()}
     tables = {}
-    for name, table in routing.routes(network, down).items():
+    for name, switch in network.switches.items():
         basis = random.Random(f"{network.seed}/{name}").getrandbits(16)
-        tables[name] = [
-            *fixed,
-            *_spraying(table, network.spray),
-            *(Route(prefix, hop.ports, basis) for prefix, hop in table.items()),
-        ]
+        own: list[Rule] = [LastResort()]
+        for paths, table in ((paths, each[name]) for paths, each in routes.items()):
+            own += _spraying(paths, table, network.spray)
+            own += (Route(paths, prefix, hop.ports, basis) for prefix, hop in table.items())
+        tables[name] = list(dict.fromkeys([*own, *classes, *edge.entries(network, switch, number)]))
     return tables
 
 
@@ -88,7 +98,8 @@ def spray_width(network: Network, states: Iterable[Set[End]]) -> int:
     hops = {
         (len(hop.ports), hop.paths_beyond)
         for down in states
-        for table in routing.routes(network, down).values()
+        for pin in {None, *(pin for each in network.policies for pin in each.pins.values())}
+        for table in routing.routes(network, down, pin).values()
         for hop in table.values()
     }
     most = len(SPRAY_PORTS)
@@ -98,7 +109,7 @@ def spray_width(network: Network, states: Iterable[Set[End]]) -> int:
     return most // each * each or most
 
 
-def _spraying(table: dict[str, NextHop], width: int) -> Iterator[Rule]:
+def _spraying(paths: int, table: dict[str, NextHop], width: int) -> Iterator[Rule]:
     groups: dict[NextHop, int] = {}
     for prefix, hop in table.items():
         if not (width and hop.ports[1:]):
@@ -110,4 +121,4 @@ def _spraying(table: dict[str, NextHop], width: int) -> Iterator[Rule]:
                 # The turn is read as digits, one for each tier, so that tiers choose independently.
                 choice = sum(divmod(turn, hop.paths_beyond)) % len(hop.ports)
                 yield Deal(groups[hop], SPRAY_PORTS[turn], hop.ports[choice])
-        yield Spray(prefix, groups[hop])
+        yield Spray(paths, prefix, groups[hop])

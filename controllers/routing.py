@@ -5,15 +5,20 @@ its host by the port whose address it bears, unless another port of the bond is 
 
 A switch that has lost every path keeps the route that it had. So a packet that cannot be delivered
 always ends on a dead link, where it is counted.
+
+A pinned packet follows the same rule over the links that it may use. A switch that cannot reach
+the host that way sends it along the ordinary route if the pin falls back, or if the packet should
+not be there at all, as after a change of policy.
 """
 
 import functools
 import heapq
 from collections import Counter
-from collections.abc import Set
+from collections.abc import Sequence, Set
 from typing import NamedTuple
 
 from controllers.network import End, Network, Switch
+from controllers.policy import Pin
 
 _OTHER_PORT_COST, _HOP_COST, _DCI_COST = 1, 2, 2000
 
@@ -28,12 +33,15 @@ Tables = dict[str, dict[str, NextHop]]
 """By switch, then by prefix."""
 
 
-def routes(network: Network, down: Set[End] = frozenset()) -> Tables:
+def routes(network: Network, down: Set[End] = frozenset(), pin: Pin | None = None) -> Tables:
     """`down` holds both ends of each dead link."""
+    layers = [frozenset(), frozenset(down)]
+    if pin:
+        layers = [frozenset(), layers[1] if pin.falls_back else pin.avoided, pin.avoided | down]
     tables: Tables = {name: {} for name in network.switches}
     for edge in network.switches.values():
         if edge.subnet:
-            _route_to(edge, network, down, tables)
+            _route_to(edge, network, layers, tables)
     return tables
 
 
@@ -46,27 +54,36 @@ def islands(network: Network, down: Set[End]) -> dict[str, str]:
     return found
 
 
-def _route_to(edge: Switch, network: Network, down: Set[End], tables: Tables) -> None:
+def _route_to(
+    edge: Switch, network: Network, layers: Sequence[frozenset[End]], tables: Tables
+) -> None:
+    """Each layer is a set of ports to do without. A switch takes the last that leaves it a path."""
     assert edge.subnet
-    ways = {address: network.ways_in[address] for address in edge.hosts.values()}
-    attached = frozenset(name for ends in ways.values() for name, _ in ends)
-    for name, hop in _toward(network, attached, edge.name, frozenset()).items():
-        tables[name][edge.subnet] = hop
-    for address, ends in ways.items():
-        for name, port in ends:
-            tables[name][f"{address}/32"] = NextHop((port,))
-    if not down:
-        return
+    toward = functools.cache(lambda targets, off: _toward(network, targets, edge.name, off))
 
-    detours = functools.cache(lambda targets: _toward(network, targets, edge.name, down))
-    live = {a: frozenset(end[0] for end in ends if end not in down) for a, ends in ways.items()}
+    @functools.cache
+    def hops(targets: tuple[frozenset[str], ...]) -> dict[str, NextHop | None]:
+        """None where the switch hands the packet to the host."""
+        found: dict[str, NextHop | None] = {}
+        for attached, off in zip(targets, layers, strict=True):
+            found |= toward(attached, off) | dict.fromkeys(attached)
+        return found
+
+    live = {
+        address: tuple(
+            frozenset(end[0] for end in network.ways_in[address] if end not in off)
+            for off in layers
+        )
+        for address in edge.hosts.values()
+    }
     ((usual, _),) = Counter(live.values()).most_common(1)
-    for name, hop in detours(usual).items():
-        tables[name][edge.subnet] = hop
+    for name, hop in hops(usual).items():
+        if hop:
+            tables[name][edge.subnet] = hop
     for address, targets in live.items():
-        for name, hop in detours(targets).items():
-            if targets != usual or name in attached:
-                tables[name][f"{address}/32"] = hop
+        ports, own = dict(network.ways_in[address]), hops(targets)
+        for name in ports if targets == usual else own:
+            tables[name][f"{address}/32"] = own[name] or NextHop((ports[name],))
 
 
 def _toward(network: Network, targets: Set[str], home: str, down: Set[End]) -> dict[str, NextHop]:

@@ -6,9 +6,31 @@ from typing import TYPE_CHECKING, Any
 from testbed.errors import InputError, RunError
 
 if TYPE_CHECKING:
-    from testbed.api import Result, check, compare, nccl, run, sweep
+    from testbed.api import (
+        Result,
+        check,
+        compare,
+        export_sonic,
+        export_tc,
+        import_sonic,
+        nccl,
+        run,
+        sweep,
+    )
 
-__all__ = ["InputError", "Result", "RunError", "check", "compare", "nccl", "run", "sweep"]
+__all__ = [
+    "InputError",
+    "Result",
+    "RunError",
+    "check",
+    "compare",
+    "export_sonic",
+    "export_tc",
+    "import_sonic",
+    "nccl",
+    "run",
+    "sweep",
+]
 
 
 def __getattr__(name: str) -> Any:

@@ -11,11 +11,22 @@ from testbed.results.directory import Result
 from testbed.scenario.load import Draft, File, Source
 from testbed.studies.compare import DEFAULT_MARGIN, DEFAULT_SEEDS, Comparison
 from testbed.studies.sweep import Sweep
+from testbed.switches.verbs import export_sonic, export_tc, import_sonic
 
 if TYPE_CHECKING:
     import pandas as pd
 
-__all__ = ["Result", "check", "compare", "nccl", "run", "sweep"]
+__all__ = [
+    "Result",
+    "check",
+    "compare",
+    "export_sonic",
+    "export_tc",
+    "import_sonic",
+    "nccl",
+    "run",
+    "sweep",
+]
 
 
 def run(

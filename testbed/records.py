@@ -4,6 +4,7 @@ All of it lives in a work directory that is gone when the run ends. Quantities a
 """
 
 import pickle
+from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple, TypeVar
@@ -115,6 +116,25 @@ class JobRecord:
     """The connection that failed first, if one did, and why."""
     unreachable: list[int]
     """The connections that had no route when it ended."""
+    isolated: bool
+    """Whether that was the doing of the policy's domains."""
+
+
+class RuleCounts(NamedTuple):
+    """What the controller read from the switches."""
+
+    packets: Counter[tuple[str, int, str, int]]
+    """By switch, and `controllers.edge.Counter`, like `bytes`."""
+    bytes: Counter[tuple[str, int, str, int]]
+    blocked: Counter[str]
+    """By switch."""
+
+    def since(self, earlier: "RuleCounts") -> "RuleCounts":
+        return RuleCounts(
+            self.packets - earlier.packets,
+            self.bytes - earlier.bytes,
+            self.blocked - earlier.blocked,
+        )
 
 
 class Tally(NamedTuple):
@@ -152,6 +172,7 @@ class Records:
     """After the packets that were in flight at the end had arrived."""
     still: bool
     """Whether nothing was moving by then."""
+    rules: RuleCounts
     backend: str
     sample_interval: int
     """The longest mean time between samples."""

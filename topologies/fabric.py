@@ -84,6 +84,9 @@ class Fabric(Topo):  # type: ignore[misc]
             name: {"dpid": int(self.nodeInfo(name)["dpid"], 16), "links": {}, "hosts": {}}
             for name in self.switches()
         }
+        for name, switch in switches.items():
+            if self.nodeInfo(name)["role"] == SCALE_UP:
+                switch["exempt"] = True
         for one, other, link in self.links(withInfo=True):
             if self.isSwitch(one) and self.isSwitch(other):
                 ends = [link["node1"], link["port1"]], [link["node2"], link["port2"]]

@@ -5,6 +5,7 @@ from typing import Any
 
 from testbed.cli.console import say, table, warn
 from testbed.plan.outline import Outline
+from testbed.plan.stages import Stage
 from testbed.results.directory import Result
 from testbed.scenario.policy import Treatment
 from testbed.scenario.units import roughly
@@ -17,38 +18,39 @@ def _ecn(treatment: Treatment) -> str:
     return f"{ecn.min} to {ecn.max}, {roughly(ecn.probability, '%')}" if ecn else "off"
 
 
-def _lossless(outline: Outline, class_name: str) -> str:
+def _lossless(stage: Stage, class_name: str) -> str:
     """In the sites, and on the DCIs if that differs."""
     found: dict[bool, dict[str, None]] = {False: {}, True: {}}
-    for kind, queues in outline.queues.items():
+    for kind, queues in stage.queues.items():
         for held in (queue.lossless for queue in queues if queue.name == class_name):
             found[bool(kind.dci)]["off" if not held else "credits" if held.credits else "on"] = None
     inside, between = ("/".join(states) for states in found.values())
     return inside if between in ("", inside) else f"{inside}; DCI {between}"
 
 
+def _class_rows(stage: Stage) -> Iterator[tuple[object, ...]]:
+    known = stage.classes
+    for name, workload in stage.scenario.senders.items():
+        for class_name in known.data_classes[name]:
+            treatment = known.by_name[class_name]
+            inside, between = _ecn(treatment), _ecn(treatment.on_dci())
+            ecn = inside if inside == between else f"{inside}; DCI {between}"
+            if not workload.ecn and ecn != "off":
+                ecn = "not ECN-capable"
+            notes = ["re-marked"] * (class_name != known.class_of[name])
+            notes += ["pinned"] * bool(treatment.pin)
+            shown = f"{class_name} ({', '.join(notes)})" if notes else class_name
+            sender = f"{workload.transport}/{workload.cc}"
+            yield name, sender, known.dscp_of[name], shown, ecn, _lossless(stage, class_name)
+
+
 def classes(outline: Outline) -> None:
     """Where each workload's packets go, and what may happen to them there."""
-    rows = []
-    for name, workload in outline.scenario.senders.items():
-        class_name = outline.classes.class_of[name]
-        treatment = outline.classes.by_name[class_name]
-        inside, between = _ecn(treatment), _ecn(treatment.on_dci())
-        ecn = inside if inside == between else f"{inside}; DCI {between}"
-        if not workload.ecn and ecn != "off":
-            ecn = "not ECN-capable"
-        sender = f"{workload.transport}/{workload.cc}"
-        rows.append(
-            (
-                name,
-                sender,
-                outline.classes.dscp_of[name],
-                class_name,
-                ecn,
-                _lossless(outline, class_name),
-            )
-        )
-    table(6, ("Workload", "Sender", "DSCP", "Class", "ECN", "PFC"), rows)
+    starts = sorted(event.at for event in outline.scenario.events if event.policy)
+    for number, stage in enumerate(outline.stages):
+        if number:
+            say(f"Policy {number}, from {roughly(starts[number - 1], 's')}:")
+        table(6, ("Workload", "Sender", "DSCP", "Class", "ECN", "PFC"), _class_rows(stage))
     warn(outline.warnings)
 
 
@@ -76,6 +78,7 @@ def result(run: Result) -> None:
     if details:
         say("\n".join(details) + "\n")
     _events(summary["events"])
+    _rules(summary["rules"])
     _queues(run)
     trust = "Trusted" if summary["trusted"] else "NOT TRUSTED"
     say(
@@ -120,6 +123,20 @@ def _events(events: list[dict[str, Any]]) -> None:
     ]
     if rows:
         table(1, ("Event", "At", "Rerouted in", "Recovered in", "Capacity left"), rows)
+
+
+def _rules(rules: list[dict[str, Any]]) -> None:
+    what = {
+        "edge": "re-marked by edge rule",
+        "admitted": "admitted within",
+        "blocked": "blocked from",
+    }
+    rows = [
+        (f"{what[r['kind']]} {r['name']}", r["policy"], r["packets"], roughly(r["bytes"], "B"))
+        for r in rules
+    ]
+    if rows:
+        table(1, ("The controller's count", "Policy", "Packets", "Bytes"), rows)
 
 
 def _queues(run: Result) -> None:

@@ -1,8 +1,6 @@
 """`fabriclab import` and `fabriclab export`."""
 
-import json
 import re
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated
 
@@ -10,31 +8,12 @@ import typer
 
 from testbed.cli import console
 from testbed.errors import InputError
-from testbed.scenario.load import read_policy
-from testbed.switches import sonic_export, sonic_import, tc_export
+from testbed.switches import verbs
 
 importing = typer.Typer(help="Turn a switch's configuration into a policy.", no_args_is_help=True)
 exporting = typer.Typer(help="Turn a policy into a switch's configuration.", no_args_is_help=True)
 
 Output = Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="A new file.")]
-
-
-def _write(files: Mapping[Path, str]) -> None:
-    for file in files:
-        if file.exists():
-            raise InputError(
-                f"{file}: it already exists, and is never overwritten. Choose another."
-            )
-    for file, text in files.items():
-        try:
-            file.write_text(text, encoding="utf-8")
-        except OSError as error:
-            raise InputError(f"{file}: cannot write it: {error.strerror}.") from error
-        console.say(f"Wrote {file}")
-
-
-def _json(document: object) -> str:
-    return json.dumps(document, indent=2) + "\n"
 
 
 def _ports(options: list[str] | None) -> list[str]:
@@ -67,9 +46,10 @@ def from_sonic(
         if not (found := re.fullmatch(r"(.+)=(\d{1,2})", option, re.ASCII)) or found[1] in names:
             raise InputError(f"--class {option}: write each NAME=QUEUE once, as in collective=3.")
         names[found[1]] = int(found[2])
-    text, notes = sonic_import.convert(files, port, names, dci_port, dci_file or ())
-    _write({output: text})
-    console.say("\n".join(notes))
+    notes = verbs.import_sonic(
+        *files, out=output, port=port, classes=names, dci_port=dci_port, dci_file=dci_file or ()
+    )
+    console.say("\n".join([f"Wrote {output}", *notes]))
 
 
 @exporting.command("sonic")
@@ -85,15 +65,14 @@ def to_sonic(
     ] = None,
 ) -> None:
     """Write SONiC's tables, or a patch of yours and its rollback."""
-    loaded, ports, dci_ports = read_policy(policy), _ports(port), _ports(dci_port)
+    done = verbs.export_sonic(
+        policy, *(files or ()), out=output, port=_ports(port), dci_port=_ports(dci_port)
+    )
+    console.say("\n".join(f"Wrote {file}" for file in done["files"]))
     if files:
-        patch, rollback, affected, notes = sonic_export.patch(loaded, files, ports, dci_ports)
-        _write({output: _json(patch), output.with_suffix(".rollback.json"): _json(rollback)})
-        console.say(f"{len(patch)} changes, to {len(affected)} ports: {', '.join(affected) or '-'}")
-    else:
-        tables, notes = sonic_export.tables(loaded, ports or ["Ethernet0"], dci_ports)
-        _write({output: _json(tables)})
-    console.warn(notes)
+        ports = done["ports"]
+        console.say(f"{done['changes']} changes, to {len(ports)} ports: {', '.join(ports) or '-'}")
+    console.warn(done["warnings"])
 
 
 @exporting.command("tc")
@@ -106,4 +85,5 @@ def to_tc(
     mtu: Annotated[int, typer.Option(metavar="BYTES")] = 1500,
 ) -> None:
     """Write a shell script of stock Linux commands."""
-    _write({output: tc_export.script(policy, dev, rate, buffer, mtu)})
+    verbs.export_tc(policy, out=output, rate=rate, dev=dev, buffer=buffer, mtu=mtu)
+    console.say(f"Wrote {output}")

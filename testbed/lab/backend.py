@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple, Protocol
 
+from controllers.policy import Policy
 from testbed.linux.netlink import Netlink
 from testbed.linux.tc import Element
 from testbed.plan.model import Port
@@ -27,7 +28,9 @@ class Backend(Protocol):
 
     name: str
 
-    def elements(self, index: int, port: Port, interface: int, *, cut: bool) -> list[Element]:
+    def elements(
+        self, index: int, port: Port, policy: Policy, interface: int, *, cut: bool
+    ) -> list[Element]:
         """The root qdisc first. A port that is `cut` has a dead link."""
 
     def adopt(self, port: Port, netlink: Netlink, elements: list[Element]) -> None:

@@ -74,7 +74,8 @@ class Experiment:
         faults = Faults(
             plan, loop, self._network, links, self._connections, jobs, audit.expect_new_paths
         )
-        self._zero = links.counters()
+        controller = self._network.controllers[0]
+        rules_at_zero, self._zero = controller.counts(), links.counters()
         loop.at(plan.warmup, self._note_warmup)
         loop.at(max(plan.warmup, min(job.start for job in jobs)), self._forget_depths)
         if time.monotonic_ns() > loop.origin - self._lead_in:
@@ -93,6 +94,7 @@ class Experiment:
         }
         changes = copy.deepcopy(faults.records)
         drained, still = self._drain(loop)
+        rules = controller.counts().since(rules_at_zero)
         warnings = [
             f"{dci}.pcap lacks {missing} frames."
             for dci, capture in captures.items()
@@ -107,7 +109,11 @@ class Experiment:
             end=end,
             jobs={
                 job.name: JobRecord(
-                    job.end or 0, job.iterations, job.failure, faults.unreachable.get(job.name, [])
+                    job.end or 0,
+                    job.iterations,
+                    job.failure,
+                    faults.unreachable.get(job.name, []),
+                    job.name in faults.isolated,
                 )
                 for job in jobs
             },
@@ -118,6 +124,7 @@ class Experiment:
             at_end=at_end,
             drained=drained,
             still=still,
+            rules=rules,
             backend=self._backend.name,
             sample_interval=sampler.interval,
             versions={},
@@ -156,7 +163,7 @@ class Experiment:
     def _loop(self) -> Loop:
         plan = self._plan
         # Room for the handshakes, and for the clock reads of the calls that open everything.
-        lead = 3 * self._connections.longest_rtt + 10**9 + self._lead_in
+        lead = self._connections.time_to_open + 10**9 + self._lead_in
         lead += 10**6 * (len(plan.ports) + len(plan.streams))
         origin = -(-(time.monotonic_ns() + lead) // _START_GRID_NS) * _START_GRID_NS
         time.sleep(max(0, origin - lead - time.monotonic_ns()) / 1e9)

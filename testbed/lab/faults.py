@@ -3,21 +3,22 @@
 A failed link loses everything at once, but its switches go on sending into it. After the detection
 delay they declare the port down, and Open vSwitch reports that to the controller. When the
 controller has rerouted, each host learns which of its planes still lead to which peer.
+
+A new policy reaches the queues at once, and the switches' rules as soon as the controller can.
 """
 
-import json
 import select
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from controllers import network as described
-from controllers import routing
 from controllers.network import End
+from testbed.lab.controller import REFRESH_NS
 from testbed.lab.links import Links
 from testbed.lab.network import Network
 from testbed.lab.recovery import Recovery, tallies
 from testbed.linux import ip
-from testbed.plan.model import Bond, Plan
+from testbed.plan.model import HOST_ROLES, Plan
+from testbed.plan.ways import WayFinder
 from testbed.records import ChangeRecord, Tally
 from testbed.traffic.driver.connections import Connections
 from testbed.traffic.driver.loop import Loop
@@ -43,20 +44,25 @@ class Faults:
         self._last_flip: dict[int, int] = {}  # by port, the change that last cut or mended it
         self._declared_down: set[End] = set()
         self._awaiting_routes: list[Recovery] = []
-        self._stranded: set[int] = set()
+        self._policy = 0
+        self._blocked = set(filter(WayFinder(plan).blocks, plan.streams))
+        self._stranded = {stream.number for stream in self._blocked}
         self.warm: dict[str, Tally] = {}
         self.unreachable: dict[str, list[int]] = {}
         """By job, the connections that had no route when it ended."""
+        self.isolated: set[str] = set()
+        """The jobs that had a connection between domains when they ended."""
+        for job in jobs:
+            job.on_end.append(partial(self._note_unreachable, job))
         if not plan.changes:
             return
-        self._graph = described.Network.from_json(plan.fabric.wiring())
-        self._notices = network.controllers[0].notices
-        loop.watch(self._notices, select.EPOLLIN, self._on_rerouted)
+        self._controller = network.controllers[0]
+        loop.watch(self._controller.control, select.EPOLLIN, self._on_news)
         loop.at(plan.warmup, self._note_warm)
         for number, change in enumerate(plan.changes):
             loop.at(change.time, partial(self._apply, number))
-        for job in jobs:
-            job.on_end.append(partial(self._note_unreachable, job))
+            if change.policy:
+                loop.at(change.time - REFRESH_NS // 2, partial(self._controller.order, "refresh"))
 
     @property
     def records(self) -> list[ChangeRecord]:
@@ -71,6 +77,8 @@ class Faults:
             for id in job.channels
             if any(s.number in self._stranded for s in self._plan.connections[id].all_streams)
         ]
+        if any(self._plan.connections[id].streams[0] in self._blocked for id in job.channels):
+            self.isolated.add(job.name)
 
     def _apply(self, number: int) -> None:
         if all(job.end is not None for job in self._jobs):
@@ -86,6 +94,13 @@ class Faults:
         for stream in self._plan.streams:
             if timeouts := stream.transport.later_timeouts:
                 self._carriers[stream.number].set_timeout(timeouts[number])
+        if change.policy:
+            self._before_rerouting()
+            self._policy = change.policy
+            self._links.enforce(self._plan.regimes[change.policy])
+            self._controller.order({"policy": change.policy})
+            if not flipped:
+                self._awaiting_routes.append(self._recoveries[number])
         if flipped:
             self._loop.at(
                 change.time + self._plan.detection, partial(self._detect, number, flipped)
@@ -97,7 +112,7 @@ class Faults:
         for index in flipped:
             port, up = self._plan.ports[index], index not in self._cut
             end, lasted = (port.node, port.number), self._last_flip[index] == number
-            if lasted and port.node in self._graph.switches and up == (end in self._declared_down):
+            if lasted and port.role not in HOST_ROLES and up == (end in self._declared_down):
                 news[end] = up
         if not news:
             self._recoveries[number].watch(self._stranded)
@@ -109,21 +124,20 @@ class Faults:
             interface = self._network[switch].intfs[port_number].index
             ip.set_running(self._network.netlink, interface, up)
 
+    def _on_news(self) -> None:
+        for news in self._controller.news():
+            down = {(switch, port) for switch, port in news["down"]}
+            if (down, news["policy"]) == (self._declared_down, self._policy):  # it has heard all
+                self._on_rerouted()
+
     def _on_rerouted(self) -> None:
-        down = {(switch, port) for switch, port in json.loads(self._notices.recv(2**20))}
-        if down != self._declared_down:
-            return  # it has not heard everything yet
-        islands, bonds = routing.islands(self._graph, down), self._plan.fabric.bonds
-
-        def reach(bond: Bond) -> list[str | None]:
-            return [None if port[2:] in down else islands[port.switch] for port in bonds[bond]]
-
+        finder = WayFinder(self._plan, self._policy, self._declared_down)
+        self._blocked = set(filter(finder.blocks, self._plan.streams))
         for stream in self._plan.streams:
-            near, far = reach(stream.source), reach(stream.destination)
-            shared = (set(near) & set(far)) - {None}
-            out, back = ([i for i, isle in enumerate(end) if isle in shared] for end in (near, far))
-            self._carriers[stream.number].route(out, back)
-            (self._stranded.discard if shared else self._stranded.add)(stream.number)
+            ways = finder.ways(stream)
+            self._carriers[stream.number].route(ways)
+            works = ways.out and ways.back and stream not in self._blocked
+            (self._stranded.discard if works else self._stranded.add)(stream.number)
         while self._awaiting_routes:
             recovery = self._awaiting_routes.pop(0)
             recovery.record.rerouted = self._loop.now

@@ -13,7 +13,7 @@ from testbed.linux import ip, tc
 from testbed.linux.netlink import Netlink
 from testbed.linux.qdiscs import Clsact, Netem
 from testbed.linux.tc import Element
-from testbed.plan.model import BUS_IN, BUS_OUT, Condition, Plan, Port, Wire
+from testbed.plan.model import BUS_IN, BUS_OUT, Condition, Plan, Port, Regime, Wire
 from testbed.records import PortCounters
 
 _ROCE_DATA: list[tc.Word] = [(8, 0x00FF0000, socket.IPPROTO_UDP << 16), (28, 0xF0000000, 0)]
@@ -33,6 +33,7 @@ class _Direction:
     receiving: list[Element] = field(default_factory=list)
     """The far end's clsact qdisc, and then its wires."""
     changes: int = 0
+    condition: Condition | None = None
 
     @property
     def is_policed(self) -> bool:
@@ -45,7 +46,7 @@ class Links:
 
     def __init__(self, plan: Plan, network: Network, backend: Backend) -> None:
         self._plan, self._network, self._backend = plan, network, backend
-        self._root = network.netlink
+        self._root, self._regime = network.netlink, plan.regimes[0]
         self._directions = [self._install(index, port) for index, port in enumerate(plan.ports)]
         self._splice_buses()
         self._far_ends = tc.Gauges(
@@ -60,7 +61,10 @@ class Links:
         else:
             ip.add_ifb(sender, near := next(interface_indices), f"bus{index}")
         direction = _Direction(
-            port, sender, receiver, self._backend.elements(index, port, near, cut=False)
+            port,
+            sender,
+            receiver,
+            self._backend.elements(index, port, self._regime.policy, near, cut=False),
         )
         for element in direction.sending:
             tc.install(sender, element)
@@ -110,10 +114,22 @@ class Links:
     def apply(self, index: int, condition: Condition) -> None:
         direction = self._directions[index]
         direction.changes += 1
+        direction.condition = condition
         self._set_losses(direction, condition.loss, condition.roce_data_loss)
-        port = dataclasses.replace(direction.port, rate=condition.rate)
+        self._requeue(index)
+
+    def enforce(self, regime: Regime) -> None:
+        """The queues keep their packets."""
+        self._regime = regime
+        for index in range(len(self._directions)):
+            self._requeue(index)
+
+    def _requeue(self, index: int) -> None:
+        direction, port, cut = self._directions[index], self._regime.ports[index], False
+        if condition := direction.condition:
+            port, cut = dataclasses.replace(port, rate=condition.rate), not condition.up
         interface = direction.sending[0].interface
-        wanted = self._backend.elements(index, port, interface, cut=not condition.up)
+        wanted = self._backend.elements(index, port, self._regime.policy, interface, cut=cut)
         for old, new in zip(direction.sending, wanted, strict=True):
             if new != old:
                 tc.install(direction.sender, new, change=True)

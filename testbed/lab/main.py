@@ -9,8 +9,9 @@ from pathlib import Path
 from testbed import records
 from testbed.errors import RunError
 from testbed.lab.backend import Backend
+from testbed.lab.controller import Controller
 from testbed.lab.experiment import Experiment
-from testbed.lab.network import Controller, Network
+from testbed.lab.network import Network
 from testbed.lab.services import OpenVSwitch
 from testbed.lab.stock import StockQueues
 from testbed.lab.switch import SwitchQueues

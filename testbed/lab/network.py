@@ -6,27 +6,22 @@ through netlink, so a failure raises and no text ever reaches a shell.
 """
 
 import itertools
-import json
-import os
-import socket
 from collections import defaultdict
-from ipaddress import IPv4Interface, IPv4Network
-from pathlib import Path
+from ipaddress import IPv4Interface
 from typing import Any
 
 import mininet.link
 import mininet.net
 import mininet.node
 
-import controllers
-from testbed.lab.services import OpenVSwitch, Service
+from testbed.lab.controller import Controller
+from testbed.lab.services import OpenVSwitch
 from testbed.linux import ip
 from testbed.linux.namespace import Namespace, sysctl
 from testbed.linux.netlink import Netlink
 from testbed.plan.model import Bond, Plan, Port
 from testbed.traffic.driver import host as driver
 
-_OPENFLOW_PORT = 6653
 _LOOPBACK = 1
 _TCP_SETTINGS = {
     "tcp_slow_start_after_idle": 0,  # idleness is judged on the undilated clock
@@ -53,28 +48,25 @@ class _Shelless(mininet.node.Node):  # type: ignore[misc]
 
 
 class Host(_Shelless, mininet.node.Host):  # type: ignore[misc]
-    """With several ports, what is sent from a port's address leaves by that port."""
+    """With several ports, a packet leaves by the one that its mark, or else its address, names."""
 
     def config(self, mac: str, addresses: dict[int, str], **params: Any) -> None:
         self.mac = mac
-        self._min_timeout_ms = params["min_timeout_ms"]
+        network = IPv4Interface(params["ip"]).network
         for number, address in addresses.items():
-            index = self.intfs[number].index
+            index, table = self.intfs[number].index, self.mark(number) or ip.MAIN_TABLE
             ip.set_mac(self.netlink, index, mac)
             ip.add_address(self.netlink, index, address)
             if len(addresses) > 1:
-                ip.add_source_rule(self.netlink, address, self._table(number))
-            self.route(number, IPv4Interface(params["ip"]).network, number)
+                ip.add_rules(self.netlink, address, table)
+            ip.set_route(self.netlink, table, network, index, params["min_timeout_ms"])
         with self.namespace.entered():
             for name, value in _TCP_SETTINGS.items():
                 sysctl(f"net.ipv4.{name}", value)
 
-    def route(self, source: int, destination: IPv4Network, way_out: int) -> None:
-        index = self.intfs[way_out].index
-        ip.set_route(self.netlink, self._table(source), destination, index, self._min_timeout_ms)
-
-    def _table(self, number: int) -> int:
-        return 1 + number if len(self.intfs) > 1 else ip.MAIN_TABLE
+    def mark(self, number: int) -> int:
+        """Also the number of that port's routing table."""
+        return 1 + number if len(self.intfs) > 1 else 0
 
 
 class Interface(mininet.link.Intf):  # type: ignore[misc]
@@ -116,7 +108,7 @@ class Switch(_Shelless, mininet.node.Switch):  # type: ignore[misc]
         self.dpid = dpid
         self.commands: list[str] = []
 
-    def start(self, controllers: list["Controller"]) -> None:
+    def start(self, controllers: list[Controller]) -> None:
         name, (controller,) = self.name, controllers
         self.commands = [
             *("--", f"--id=@{name}", "create", "Controller", f'target="{controller.target}"'),
@@ -141,47 +133,6 @@ class Switch(_Shelless, mininet.node.Switch):  # type: ignore[misc]
                 switch.params["ovs"].vsctl(commands)
                 commands = list(qos)
         return switches
-
-
-class Controller:
-    """The app of `controllers`, in a process of its own."""
-
-    name = "controller"
-    target = f"tcp:127.0.0.1:{_OPENFLOW_PORT}"
-
-    def __init__(self, plan: Plan, python: str, scratch: Path, logs: Path) -> None:
-        description = scratch / "network.json"
-        network = {
-            "seed": plan.seed,
-            "queues": plan.queue_of_dscp,
-            "default_queue": plan.default_queue,
-            "spray": plan.spray_width,
-            **plan.fabric.wiring(),
-        }
-        description.write_text(json.dumps(network))
-        self.notices = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
-        """After each reroute, it gets the ports that the controller takes to be down."""
-        self.notices.bind(notices := str(scratch / "notices"))
-        launcher = Path(controllers.__file__).with_name("launch.py")
-        self.service = Service(
-            self.name,
-            [python, "-E", "-P", str(launcher), str(_OPENFLOW_PORT)],
-            logs,
-            env=os.environ | {"FABRICLAB_NETWORK": str(description), "FABRICLAB_NOTIFY": notices},
-        )
-
-    def start(self) -> None:
-        self.service.wait_until(lambda: bool(self.version()), "start")
-
-    def wait_for_rules(self) -> None:
-        """Open vSwitch's own `is_connected` is refreshed too rarely to go by."""
-        self.service.wait_until(lambda: "ready" in self._said(), "install its rules")
-
-    def version(self) -> str:
-        return next((line for line in self._said() if line.startswith(("os-ken ", "ryu "))), "")
-
-    def _said(self) -> list[str]:
-        return self.service.log.read_text(errors="replace").splitlines()
 
 
 class Network(mininet.net.Mininet):  # type: ignore[misc]
@@ -228,11 +179,9 @@ class Network(mininet.net.Mininet):  # type: ignore[misc]
             interface = host.intfs[member.number]
             splice = interface.link.splice
             exit = (self._root, splice[1]) if splice else (host.namespace, interface.name)
-            ports.append(driver.HostPort(interface.name, member.address, exit))
-
-        def steer(source: int, address: str, way_out: int) -> None:
-            if members[1:]:
-                host.route(members[source].number, IPv4Network(address), members[way_out].number)
+            ports.append(
+                driver.HostPort(interface.name, member.address, exit, host.mark(member.number))
+            )
 
         rate = self._ports[host.name, members[0].number].rate
-        return driver.Host(host.namespace, host.mac, tuple(ports), rate, steer)
+        return driver.Host(host.namespace, host.mac, tuple(ports), rate)

@@ -6,6 +6,7 @@ HTB (shaper, strict and weighted scheduler) → per class: bfifo, RED or, if it 
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 
+from controllers.policy import Policy
 from testbed.lab.backend import Sample
 from testbed.lab.marking import red_for
 from testbed.linux import tc
@@ -96,13 +97,16 @@ class StockQueues:
         self._plan = plan
         self._buffers: list[tuple[Netlink, list[Element]]] = []
 
-    def elements(self, index: int, port: Port, interface: int, *, cut: bool) -> list[Element]:
-        return port_elements(port, interface, self._plan.default_queue, self._plan.frame_bytes)
+    def elements(
+        self, index: int, port: Port, policy: Policy, interface: int, *, cut: bool
+    ) -> list[Element]:
+        return port_elements(port, interface, policy.default_queue, self._plan.frame_bytes)
 
     def adopt(self, port: Port, netlink: Netlink, elements: list[Element]) -> None:
         self._buffers.append((netlink, elements[-len(port.queues) :]))
-        for dscp, queue in self._plan.queue_of_dscp.items():
-            if port.role in BY_DSCP_ROLES and queue != self._plan.default_queue:
+        policy = self._plan.regimes[0].policy
+        for dscp, queue in policy.queues.items():
+            if port.role in BY_DSCP_ROLES and queue != policy.default_queue:
                 tc.classify(netlink, elements[0], [(0, 0x00FC0000, dscp << 18)], class_id(queue))
 
     @cached_property

@@ -3,6 +3,7 @@
 import random
 from collections.abc import Iterable, Sequence
 
+from controllers.policy import Policy
 from testbed.lab.backend import Sample
 from testbed.linux import fabric_qdisc as qdisc
 from testbed.linux.fabric_qdisc import ClassFlag, ClassOptions, Fabric, PortFlag, PortOptions
@@ -26,7 +27,9 @@ class SwitchQueues:
         pools = dict.fromkeys(port.pool.name for port in plan.ports if port.pool)
         self._pool_ids = {name: number for number, name in enumerate(pools, 1)}
 
-    def elements(self, index: int, port: Port, interface: int, *, cut: bool) -> list[Element]:
+    def elements(
+        self, index: int, port: Port, policy: Policy, interface: int, *, cut: bool
+    ) -> list[Element]:
         plan, wire, last = self._plan, port.wire, len(port.queues) - 1
         flags = PortFlag.HOST * (port.role in HOST_ROLES) | PortFlag.CUT * cut
         frame = frame_time(plan.frame_bytes + port.overhead, plan.ports[index].rate)
@@ -46,10 +49,8 @@ class SwitchQueues:
             seed=random.Random(f"{plan.seed}/{port.label}/{port.number}/{port.role}").getrandbits(
                 63
             ),
-            default_class=min(plan.default_queue, last),
-            class_of_dscp=bytes(
-                min(plan.queue_of_dscp.get(dscp, plan.default_queue), last) for dscp in range(64)
-            ),
+            default_class=min(policy.default_queue, last),
+            class_of_dscp=bytes(min(policy.queue_of(dscp), last) for dscp in range(64)),
         )
         classes = tuple(self._class(port, queue) for queue in port.queues)
         return [Element(interface, ROOT, _HANDLE, Fabric(options, classes))]

@@ -69,11 +69,15 @@ def add_address(netlink: Netlink, index: int, address: str) -> None:
     )
 
 
-def add_source_rule(netlink: Netlink, address: str, table: int) -> None:
-    """Route what is sent from this address by that table."""
-    to_table, source = 1, 2
-    rule = struct.pack("8BI", socket.AF_INET, 0, 32, 0, table, 0, 0, to_table, 0)
-    netlink.request(_NEW_RULE, CREATE, rule + attribute(source, socket.inet_aton(address)))
+def add_rules(netlink: Netlink, address: str, table: int) -> None:
+    """Route by that table what has its number as a mark, or has no mark and this source."""
+    to_table, source, priority, mark = 1, 2, 6, 10
+    for source_bits, match in (
+        (0, u32(priority, 1) + u32(mark, table)),
+        (32, u32(priority, 2) + attribute(source, socket.inet_aton(address))),
+    ):
+        rule = struct.pack("8BI", socket.AF_INET, 0, source_bits, 0, table, 0, 0, to_table, 0)
+        netlink.request(_NEW_RULE, CREATE, rule + match)
 
 
 def set_route(

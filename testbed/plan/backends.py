@@ -17,6 +17,7 @@ def beyond_stock(scenario: Scenario) -> list[str]:
 
 
 def _keys(scenario: Scenario) -> Iterator[KeyPath]:
+    yield from list(scenario.policies)[1:]
     blocks: list[tuple[KeyPath, object]] = [(("policy",), scenario.policy)]
     blocks += ((("dci", name), dci) for name, dci in scenario.dci.items())
     for name, site in scenario.sites.items():

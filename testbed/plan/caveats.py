@@ -23,7 +23,8 @@ def of_scaling(
                 "packet, so it times out more than in production. Lower scale.shrink."
             )
         if scale.shrink > 1 and workload.dcqcn and workload.ecn:
-            caveats += _dcqcn_caveats(scenario, classes, scale, name, trips)
+            for own in classes.data_classes[name]:
+                caveats += _dcqcn_caveats(scenario, classes, scale, name, own, trips)
         return caveats
     if scale.shrink > 1:
         caveats.append(
@@ -40,9 +41,14 @@ def of_scaling(
 
 
 def _dcqcn_caveats(
-    scenario: Scenario, classes: Classes, scale: Scale, name: str, trips: list[RoundTrip]
+    scenario: Scenario,
+    classes: Classes,
+    scale: Scale,
+    name: str,
+    class_name: str,
+    trips: list[RoundTrip],
 ) -> list[str]:
-    dcqcn, class_name = scenario.senders[name].dcqcn, classes.class_of[name]
+    dcqcn = scenario.senders[name].dcqcn
     if not (dcqcn and classes.by_name[class_name].marks):
         return []
     caveats = []

@@ -5,7 +5,17 @@ from collections import Counter, defaultdict
 
 from controllers.pipeline import SPRAY_PORTS
 from testbed.plan import transports
-from testbed.plan.model import Bond, Connection, Hop, Lane, RoceSettings, Stream, Transport
+from testbed.plan.edge import host_label
+from testbed.plan.model import (
+    Bond,
+    Connection,
+    Hop,
+    Lane,
+    RoceSettings,
+    Stream,
+    TcpSettings,
+    Transport,
+)
 from testbed.plan.outline import Outline
 from testbed.plan.programs import FEW_PACKETS
 from testbed.plan.scale import Bytes
@@ -58,7 +68,7 @@ class Connector:
         if not local:
             assert transport
             bonds = self._bond(start, network), self._bond(destination, network)
-            lanes = transports.lanes(scenario, *zones)
+            lanes = [Lane(*lane[:: 1 if zones[0] <= zones[1] else -1]) for lane in transport.lanes]
             streams = tuple(
                 self._stream(workload, bonds, lanes, transport, rng)
                 for _ in range(transport.streams)
@@ -79,9 +89,7 @@ class Connector:
         return len(self.connections) - 1
 
     def _bond(self, end: Endpoint, network: str) -> Bond:
-        on_the_side = isinstance(end, Gpu) and network not in (GPU_NETWORK, SCALE_UP)
-        label = f"{end.site}/{end[1]}/{network}" if on_the_side else str(end)
-        return self._fabric.named[label], network
+        return self._fabric.named[host_label(end, network)], network
 
     def _inside(self, workload: str, one: Gpu, other: Gpu, rng: random.Random) -> Stream:
         outline = self._outline
@@ -114,13 +122,16 @@ class Connector:
             self._lanes_dealt[workload, bonds[0]] += 1
             lanes = [lanes[turn % len(lanes)]]
         self._streams += 1
+        fixed = (
+            transport.settings.port if isinstance(transport.settings, TcpSettings) else ROCE_PORT
+        )
         return Stream(
             number=self._streams - 1,
             source=bonds[0],
             destination=bonds[1],
             lanes=tuple(lanes),
             source_port=self._free_port(workload, bonds[0][0], rng),
-            destination_port=ROCE_PORT if roce else self._free_port(workload, bonds[1][0], rng),
+            destination_port=fixed or self._free_port(workload, bonds[1][0], rng),
             first_psn=rng.getrandbits(24),
             transport=transport,
         )

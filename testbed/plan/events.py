@@ -30,6 +30,8 @@ class Impairment(NamedTuple):
 
     detours: bool = False
     slowest_bps: frozenset[tuple[PortKind, float]] = frozenset()
+    policy: int = 0
+    """The number of the one in force."""
 
 
 class Timeline:
@@ -43,6 +45,7 @@ class Timeline:
             for name in self._names(link):
                 self._parts[name].add(index)
         self._faults: list[tuple[Event, set[int]]] = []
+        self._policy = 0
         self.changes: list[Change] = []
         self.impairments: list[Impairment] = []
         """After each change."""
@@ -50,6 +53,7 @@ class Timeline:
         events = sorted(enumerate(scenario.events), key=lambda entry: entry[1].at)
         states = self._states()
         for time_s, group in itertools.groupby(events, key=lambda entry: entry[1].at):
+            earlier_policy = self._policy
             what = tuple(self._apply(event, ("events", index)) for index, event in group)
             before, states = states, self._states()
             changed = [index for index, state in enumerate(states) if state != before[index]]
@@ -58,7 +62,12 @@ class Timeline:
                 for index in changed
                 for end in (0, 1)
             }
-            self.changes.append(Change(scale.time(time_s), what, conditions, self._left(states)))
+            if self._policy > earlier_policy + 1:
+                cause = f"two policies start at {roughly(time_s, 's')}"
+                raise Problem(("events",), cause, "Remove one, or move it.")
+            policy = self._policy if self._policy != earlier_policy else None
+            left = self._left(states)
+            self.changes.append(Change(scale.time(time_s), what, conditions, left, policy))
             self.impairments.append(self._impairment(states))
 
     def _names(self, link: dict[str, Any]) -> Iterator[str]:
@@ -86,6 +95,9 @@ class Timeline:
                     yield from (f"{site}/rail{rail}", f"{site}/plane{plane}/rail{rail}")
 
     def _apply(self, event: Event, path: KeyPath) -> str:
+        if event.policy:
+            self._policy += 1
+            return f"change to policy {self._policy}"
         name = re.sub(r"\s*(<-?>|-?>)\s*", ">", event.target)
         if name not in self._parts:
             raise Problem((*path, event.verb), f"there is no '{name}'", self._hint(name))
@@ -145,7 +157,7 @@ class Timeline:
             if state.rate_bps < link["rate_bps"]
             for kind in kinds_of_link(self._scenario, self._fabric, link)
         )
-        return Impairment(not all(state.up for state in states), frozenset(slowed))
+        return Impairment(not all(state.up for state in states), frozenset(slowed), self._policy)
 
     def _condition(self, state: _State) -> Condition:
         loss = state.loss if state.up else 1.0

@@ -52,7 +52,8 @@ def find(scenario: Scenario, ports: Mapping[PortKind, tuple[Queue, ...]]) -> Ite
         side_bps = sum(network.nic for network in (site.networks or {}).values())
         if site.host_bus and site.host_bus >= site.gpus * site.planes * site.nic + side_bps:
             yield f"The host_bus of {name} is as fast as all its NICs, so it has no effect."
-    if not scenario.events and scenario.detection != Scenario.model_fields["detection"].default:
+    fails = any(event.policy is None for event in scenario.events)
+    if not fails and scenario.detection != Scenario.model_fields["detection"].default:
         yield "Without events, detection has no effect."
 
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from controllers.policy import Policy
 from testbed.plan.scale import Bytes, BytesPerSecond, Nanos, Scale, frame_time
 from testbed.traffic.collectives.steps import Place
 from topologies import Fabric
@@ -142,6 +143,18 @@ class Change:
     """By index into the plan's ports, for those that it changes."""
     capacity_left: dict[str, float]
     """The working share of each tier of links that is not whole afterwards."""
+    policy: int | None = None
+    """The number of the regime that begins."""
+
+
+@dataclass(frozen=True)
+class Regime:
+    """The network under one policy."""
+
+    ports: tuple[Port, ...]
+    """The two directions of a link are at 2i and 2i + 1."""
+    policy: Policy
+    """Its queues are indices into those of every port outside a scale-up domain."""
 
 
 @dataclass(frozen=True)
@@ -180,6 +193,8 @@ class TcpSettings:
     window: Bytes
     """Socket buffers of this size never limit the flow."""
     mtu: int
+    port: int | None = None
+    """The receiver's, if the scenario fixes it."""
 
 
 class Lane(NamedTuple):
@@ -198,6 +213,8 @@ class Transport:
     settings: RoceSettings | TcpSettings
     streams: int
     """In each connection."""
+    lanes: tuple[Lane, ...]
+    """Those that they are dealt to, from the lesser of the two zones to the greater."""
     longest_rtt: Nanos
     patience: Nanos
     """A workload that waits this long for any byte at all has failed."""
@@ -340,13 +357,9 @@ class Plan:
     scale: Scale
     fabric: Fabric
     mtu: int
-    queue_of_dscp: dict[int, int]
-    """Indices into the `queues` of every port outside a scale-up domain."""
-    default_queue: int
+    regimes: tuple[Regime, ...]
     spray_width: int
     """How many UDP source ports a sprayed stream cycles through; 0 if none sprays."""
-    ports: tuple[Port, ...]
-    """The two directions of a link are at 2i and 2i + 1."""
     connections: tuple[Connection, ...]
     jobs: tuple[Job, ...]
     changes: tuple[Change, ...]
@@ -360,6 +373,11 @@ class Plan:
     most_bytes_in_flight: Bytes
     capture: tuple[str, ...]
     """The DCIs to write to pcap files."""
+
+    @property
+    def ports(self) -> tuple[Port, ...]:
+        """As they start."""
+        return self.regimes[0].ports
 
     @property
     def frame_bytes(self) -> int:

@@ -6,16 +6,16 @@ Events and pools are the exceptions. They depend on the wiring, so it is laid ou
 from collections import defaultdict
 from dataclasses import dataclass
 
-from testbed.plan import backends, buffers, caveats, cost, dilation, idle_settings, layout
-from testbed.plan import classes as classification
+from testbed.plan import backends, cost, dilation, layout
+from testbed.plan import stages as staging
 from testbed.plan.classes import Classes
 from testbed.plan.events import Impairment, Timeline
-from testbed.plan.kinds import PortKind, in_bytes, port_kinds
-from testbed.plan.model import Change, Pool, Queue, Step, Transport
-from testbed.plan.paths import RoundTrip, round_trips
-from testbed.plan.ports import PortPlanner
+from testbed.plan.kinds import PortKind, in_bytes
+from testbed.plan.model import Change, Queue, Step, Transport
+from testbed.plan.paths import RoundTrip
 from testbed.plan.programs import Programmer, check_message
 from testbed.plan.scale import Scale
+from testbed.plan.stages import Stage
 from testbed.plan.training import TrainingProgram
 from testbed.plan.transports import Ports, TransportPlanner
 from testbed.plan.wires import check_dcis
@@ -34,10 +34,9 @@ _MANY_PACKETS = 10**7
 class Outline:
     scenario: Scenario
     scale: Scale
-    classes: Classes
-    queues: dict[PortKind, tuple[Queue, ...]]
-    pools: dict[str, Pool]
-    """By switch."""
+    queue_names: list[str]
+    stages: list[Stage]
+    """One for each of the scenario's policies."""
     beyond_stock: list[str]
     """The keys that need our own qdisc."""
     transports: dict[tuple[str, frozenset[Zone]], Transport]
@@ -51,40 +50,36 @@ class Outline:
     batch: int
     warnings: list[str]
 
+    @property
+    def classes(self) -> Classes:
+        """At the start, like `queues`."""
+        return self.stages[0].classes
+
+    @property
+    def queues(self) -> dict[PortKind, tuple[Queue, ...]]:
+        return self.stages[0].queues
+
 
 def outline(scenario: Scenario) -> Outline:
     warnings: list[str] = []
     beyond_stock = backends.beyond_stock(scenario)
     scale = dilation.choose(scenario)
-    classes = classification.assign(scenario, warnings)
-    users = _classes_by_port(scenario, classes)
-    queues = {
-        kind: PortPlanner(scenario, classes, scale, kind, users[kind], warnings).queues()
-        for kind in port_kinds(scenario)
-    }
-    pools = {}
-    if any(each[0].pooled for each in queues.values()) and not layout.too_large(scenario):
-        pools = buffers.pools(scenario, scale, layout.lay_out(scenario), queues, warnings)
+    queue_names, stages = staging.plan(scenario, scale, warnings)
     check_dcis(scenario, scale)
     _check_warmup(scenario)
     changes, impairments = _events(scenario, scale, warnings)
 
-    ports = Ports(scenario, scale, classes, queues, impairments)
+    ports = Ports(scenario, scale, stages, impairments)
     planners = {
         (name, frozenset(ends)): TransportPlanner(ports, name, *ends)
         for name in scenario.workloads
         for ends in scenario.zones(name)
     }
     by_workload: dict[str, list[RoundTrip]] = defaultdict(list)
-    by_sender: dict[str, list[RoundTrip]] = defaultdict(list)
     for (name, _), planner in planners.items():
         by_workload[name] += planner.trips
-        by_sender[planner.sender] += planner.trips
         warnings += planner.warnings()
     programs = {name: _program(scenario, scale, name, warnings) for name in scenario.workloads}
-    for sender, trips in by_sender.items():
-        warnings += caveats.of_scaling(scenario, classes, scale, sender, trips)
-    warnings += idle_settings.find(scenario, queues)
     packets = cost.packets(scenario, scale, programs, by_workload)
     if packets > _MANY_PACKETS and not layout.too_large(scenario):
         warnings.append(
@@ -94,9 +89,8 @@ def outline(scenario: Scenario) -> Outline:
     return Outline(
         scenario=scenario,
         scale=scale,
-        classes=classes,
-        queues=queues,
-        pools=pools,
+        queue_names=queue_names,
+        stages=stages,
         beyond_stock=beyond_stock,
         transports={key: planner.transport() for key, planner in planners.items()},
         trips=dict(by_workload),
@@ -106,17 +100,6 @@ def outline(scenario: Scenario) -> Outline:
         batch=scenario.scale.batch or min(p.largest_batch() for p in planners.values()),
         warnings=list(dict.fromkeys(warnings)),
     )
-
-
-def _classes_by_port(scenario: Scenario, classes: Classes) -> dict[PortKind, set[str]]:
-    """The classes whose data may pass each kind of port."""
-    users: dict[PortKind, set[str]] = defaultdict(set)
-    for name in scenario.workloads:
-        for ends in scenario.zones(name):
-            for trip in round_trips(scenario, *ends, detours=bool(scenario.events)):
-                for port in trip.ports:
-                    users[port].add(classes.class_of[scenario.sender(name, *ends)])
-    return users
 
 
 def _events(
@@ -129,7 +112,9 @@ def _events(
         return [], []
     timeline = Timeline(scenario, scale, layout.lay_out(scenario))
     warnings += (
-        f"'{' and '.join(c.what)}' changes nothing." for c in timeline.changes if not c.conditions
+        f"'{' and '.join(c.what)}' changes nothing."
+        for c in timeline.changes
+        if not (c.conditions or c.policy)
     )
     return timeline.changes, timeline.impairments
 

@@ -2,22 +2,23 @@
 
 import functools
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from testbed.plan.classes import CNP_DSCP, Classes
+from testbed.plan import pins
+from testbed.plan.edge import CNP_DSCP
 from testbed.plan.events import Impairment
 from testbed.plan.kinds import PortKind, in_bytes
 from testbed.plan.model import DcqcnSettings, Lane, Queue, RoceSettings, TcpSettings, Transport
 from testbed.plan.paths import RoundTrip, round_trips
 from testbed.plan.ports import TOO_COARSE
 from testbed.plan.scale import Bytes, Nanos, Scale, frame_time
+from testbed.plan.stages import Stage
 from testbed.scenario.endpoints import Zone
 from testbed.scenario.model import Scenario
 from testbed.scenario.network import LINK_DELAY_S
 from testbed.scenario.problems import Problem
 from testbed.scenario.transports import Dcqcn, Roce
-from topologies.site import GPU_NETWORK
 
 TCP_MIN_TIMEOUT_S = 5e-3
 LARGEST_BATCH = 16
@@ -38,17 +39,8 @@ class Ports:
 
     scenario: Scenario
     scale: Scale
-    classes: Classes
-    queues: Mapping[PortKind, tuple[Queue, ...]]
+    stages: Sequence[Stage]
     impairments: Sequence[Impairment]
-
-
-def lanes(scenario: Scenario, one: Zone, other: Zone) -> list[Lane]:
-    """Plane to plane, and evenly over both ends if their numbers of planes differ."""
-    counts = [
-        scenario.sites[z.site].planes if z.network == GPU_NETWORK else 1 for z in (one, other)
-    ]
-    return [Lane(turn % counts[0], turn % counts[1]) for turn in range(math.lcm(*counts))]
 
 
 def inside_a_server(scenario: Scenario, scale: Scale, site: str, batch: int) -> Transport:
@@ -60,7 +52,7 @@ def inside_a_server(scenario: Scenario, scale: Scale, site: str, batch: int) -> 
     longest_rtt = Nanos(scenario.sites[site].gpus * window * 10**9 // rate)
     timeout = Nanos(100 * longest_rtt)  # nothing is lost here unless the server fails
     settings = RoceSettings(mtu, timeout, 7, ack_every, CNP_DSCP, None, window=Bytes(window))
-    return Transport(0, False, settings, 1, longest_rtt, Nanos(timeout << 9))
+    return Transport(0, False, settings, 1, (Lane(0, 0),), longest_rtt, Nanos(timeout << 9))
 
 
 def _path_mtu(mtu: int) -> int:
@@ -73,14 +65,14 @@ class TransportPlanner:
         self._ports, self._scale = ports, ports.scale
         self.sender = scenario.sender(workload, one, other)
         self.trips = self._detours = round_trips(scenario, one, other)
-        if any(impairment.detours for impairment in ports.impairments):
+        if scenario.pins_circuits or any(impairment.detours for impairment in ports.impairments):
             self._detours = round_trips(scenario, one, other, detours=True)
         self._sending = scenario.senders[self.sender]
         self._path = ("workloads", *self.sender.split("."))
-        self._index = list(ports.classes.by_name).index(ports.classes.class_of[self.sender])
+        self._lanes = self._deal_lanes(*sorted((one, other)))
         roce, tcp = self._sending.roce, self._sending.tcp
         asked = roce.queue_pairs if roce else tcp and tcp.sockets
-        self._streams = asked or (1 if roce and roce.spray else len(lanes(scenario, one, other)))
+        self._streams = asked or (1 if roce and roce.spray else len(self._lanes))
         self._mtu = self._smallest_mtu(self._detours)
 
     def warnings(self) -> Iterator[str]:
@@ -96,6 +88,26 @@ class TransportPlanner:
                     f"After shrinking, the window of {self.sender} is {packets:.1f} packets, "
                     f"{TOO_COARSE}. Lower scale.shrink."
                 )
+
+    def _deal_lanes(self, *ends: Zone) -> tuple[Lane, ...]:
+        """Plane to plane, and evenly over both ends if their numbers of planes differ."""
+        own = [
+            stage.classes.by_name[name].pin
+            for stage in self._ports.stages
+            for name in stage.classes.data_classes[self.sender]
+        ]
+        near, far = (
+            sorted({plane for pin in own for plane in pins.planes(self._scenario, pin, zone)})
+            for zone in ends
+        )
+        turns = range(math.lcm(len(near), len(far)))
+        return tuple(Lane(near[turn % len(near)], far[turn % len(far)]) for turn in turns)
+
+    def _own_queues(self, port: PortKind, policy: int) -> Iterator[tuple[Queue, tuple[Queue, ...]]]:
+        """Each that its packets may be in, up to that policy, with all of the port's."""
+        for stage in self._ports.stages[: policy + 1]:
+            names, queues = stage.classes.all_of(self.sender), stage.queues[port]
+            yield from ((queue, queues) for queue in queues if queue.name in names)
 
     def _smallest_mtu(self, trips: list[RoundTrip]) -> int:
         crossed = (self._scenario.dci[p.dci] for trip in trips for p in trip.ports if p.dci)
@@ -116,11 +128,14 @@ class TransportPlanner:
             # Twice what the retries take, so that the retry limit gets to speak first.
             patience = pause << max(roce.retries, 7) + 2
         else:
-            settings = TcpSettings(self._sending.cc, self._tcp_window(longest_rtt), self._mtu)
+            port = self._sending.tcp.port if self._sending.tcp else None
+            settings = TcpSettings(self._sending.cc, self._tcp_window(longest_rtt), self._mtu, port)
             patience = max(timeout, self._scale.time(TCP_MIN_TIMEOUT_S)) << 9
-        dscp, ecn = self._ports.classes.dscp_of[self.sender], self._sending.ecn
+        dscp, ecn = self._ports.stages[0].classes.dscp_of[self.sender], self._sending.ecn
         changing = tuple(later) if roce and not roce.timeout else ()
-        return Transport(dscp, ecn, settings, self._streams, longest_rtt, Nanos(patience), changing)
+        return Transport(
+            dscp, ecn, settings, self._streams, self._lanes, longest_rtt, Nanos(patience), changing
+        )
 
     def largest_batch(self) -> int:
         """A RoCE NIC notices a loss up to one batch late, which must be little beside the pipe."""
@@ -156,44 +171,48 @@ class TransportPlanner:
         )
 
     def _bytes_sent_before_a_loss_shows(self, trip: RoundTrip) -> float:
-        limits = [self._ports.queues[port][self._index].limit for port in trip.ports]
+        last = len(self._ports.stages) - 1
+        limits = [own.limit for port in trip.ports for own, _ in self._own_queues(port, last)]
         full_queue = 0 if trip.lossy else min(limit for limit in limits if limit)
         return self._scale.size(trip.bottleneck_bps / 8 * trip.propagation_s) + full_queue
 
     def _longest_pause(self, impairment: Impairment) -> int:
         """In a lossless class, a packet can wait while every NIC's buffer drains by one link."""
-        queues = self._ports.queues
-        if not any(
-            queues[port][self._index].lossless for trip in self.trips for port in trip.ports
-        ):
+        limits = {
+            kind: [q.limit or 0 for q, _ in self._own_queues(kind, impairment.policy) if q.lossless]
+            for kind in self._ports.stages[0].queues
+        }
+        if not any(limits[port] for trip in self.trips for port in trip.ports):
             return 0
-        own = [each[self._index] for each in queues.values() if each[0].limit]
-        largest = max(queue.limit or 0 for queue in own if queue.lossless)
+        largest = max(limit for own in limits.values() for limit in own)
         nics = sum(site.topology(name).host_ports for name, site in self._scenario.sites.items())
         slowed = (bps for _, bps in impairment.slowest_bps)
-        slowest_bps = min([*(kind.rate_bps for kind in queues), *slowed])
+        slowest_bps = min([*(kind.rate_bps for kind in limits), *slowed])
         return nics * largest * 10**9 // self._scale.rate(slowest_bps)
 
     def _longest_rtt(self, impairment: Impairment) -> int:
+        roundabout = impairment.detours or self._scenario.pins_circuits
         return max(
             self._scale.time(trip.propagation_s)
             + sum(self._longest_wait(port, impairment) for port in trip.ports)
-            for trip in (self._detours if impairment.detours else self.trips)
+            for trip in (self._detours if roundabout else self.trips)
         )
 
     def _longest_wait(self, port: PortKind, impairment: Impairment) -> int:
         """To drain the whole port, or this class at its own share, whichever takes longer."""
-        queues = self._ports.queues[port]
         rates_bps = [port.rate_bps, *(bps for kind, bps in impairment.slowest_bps if kind == port)]
         if port.dci and (limit := self._scenario.dci[port.dci].limit) and limit.excess == "queue":
             rates_bps.append(limit.rate)
         rate = self._scale.rate(min(rates_bps))
-        own = queues[self._index]
-        weights = [queue.weight for queue in queues if not queue.strict]
-        share = 1 if own.strict else own.weight / sum(weights)
-        own_rate = min(rate * share, own.cap or rate)
-        drain_s = max(sum(queue.limit or 0 for queue in queues) / rate, (own.limit or 0) / own_rate)
-        return round(drain_s * 1e9) + 2 * frame_time(self._scenario.frame_bytes, own_rate)
+        waits = []
+        for own, queues in self._own_queues(port, impairment.policy):
+            weights = [queue.weight for queue in queues if not queue.strict]
+            own_rate = min(rate * (1 if own.strict else own.weight / sum(weights)), own.cap or rate)
+            drain_s = max(sum(q.limit or 0 for q in queues) / rate, (own.limit or 0) / own_rate)
+            waits.append(
+                round(drain_s * 1e9) + 2 * frame_time(self._scenario.frame_bytes, own_rate)
+            )
+        return max(waits)
 
     def _tcp_window(self, longest_rtt: Nanos) -> Bytes:
         if longest_rtt > _LONGEST_TCP_RTT_NS:

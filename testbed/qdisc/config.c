@@ -224,8 +224,7 @@ static int update(struct Qdisc *sch, const struct request *request, struct netli
 	unsigned int i;
 
 	if (opt->id != port->opt.id || opt->peer_id != port->opt.peer_id ||
-	    opt->pool_id != port->opt.pool_id || opt->pool_size != port->opt.pool_size ||
-	    request->count != port->class_count)
+	    opt->pool_id != port->opt.pool_id || request->count != port->class_count)
 		return refuse(extack, "the ids, the pool and the number of classes cannot change");
 	for (i = 0; i < port->class_count; i++)
 		if ((request->classes[i].flags ^ port->classes[i].opt.flags) & fixed)
@@ -234,6 +233,8 @@ static int update(struct Qdisc *sch, const struct request *request, struct netli
 	spin_lock_bh(&fabric_lock);
 	fabric_hear(port, now);
 	port->opt = *opt;
+	if (port->pool)
+		port->pool->size = opt->pool_size;
 	for (i = 0; i < port->class_count; i++) {
 		struct fabric_class *class = &port->classes[i];
 

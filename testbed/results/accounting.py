@@ -1,11 +1,11 @@
-"""Accounting for every packet, from the `links` table."""
+"""Accounting for every packet, from the `links` table and what each switch blocked."""
 
 import pandas as pd
 
 from testbed.plan.model import BUS_IN, BUS_OUT, HOST_ROLES
 
 
-def account(links: pd.DataFrame) -> tuple[dict[str, int], list[str]]:
+def account(links: pd.DataFrame, blocked: dict[str, int]) -> tuple[dict[str, int], list[str]]:
     """The totals, and each place where packets vanished, appeared or were dropped without cause."""
     offered = links["sent"] + links["queue_drops"] + links["waiting"]
     from_host, is_bus = links["role"].isin(HOST_ROLES), links["role"].isin((BUS_OUT, BUS_IN))
@@ -15,6 +15,7 @@ def account(links: pd.DataFrame) -> tuple[dict[str, int], list[str]]:
         "delivered": links.loc[to_host, "delivered"].sum(),
         "queue_drops": links["queue_drops"].sum(),
         "policer_drops": links["policer_drops"].sum(),
+        "blocked": sum(blocked.values()),
         "wire_losses": links["wire_losses"].sum(),
         "in_flight": (links["waiting"] + links["on_the_wire"]).sum(),
     }
@@ -25,6 +26,7 @@ def account(links: pd.DataFrame) -> tuple[dict[str, int], list[str]]:
     missing = (links["sent"] - fates).where(~is_bus, links["sent"] - offered)
     by_port = links.set_index("port")
     arrived = links[~to_host & ~is_bus].groupby("to")["delivered"].sum()
+    arrived = arrived.sub(pd.Series(blocked, dtype=int), fill_value=0)
     faults = {
         "{} packets are unaccounted for on {}": missing.groupby(
             links["bus"].fillna(links["port"])

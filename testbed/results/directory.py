@@ -127,5 +127,9 @@ class Result:
         return self._table("requests")
 
     @cached_property
+    def rules(self) -> "pd.DataFrame":
+        return self._table("rules")
+
+    @cached_property
     def queue_depths(self) -> "pd.DataFrame":
         return self._table("queue_depths")

@@ -29,7 +29,7 @@ def summarise(plan: Plan, records: Records, warnings: list[str]) -> list[dict[st
             warnings.append(
                 f"The run ended before {roughly(at_s, 's')}, so '{what}' never happened."
             )
-        elif rerouted_s > _SLOW_REROUTE * seconds(plan.detection) > 0:
+        elif change.conditions and rerouted_s > _SLOW_REROUTE * seconds(plan.detection) > 0:
             warnings.append(
                 f"Rerouting after '{what}' took {roughly(rerouted_s, 's')}, because Open vSwitch's "
                 "own timers added to the detection delay. Raise scale.dilation."

@@ -34,7 +34,7 @@ class QueueTabulator:
         return tables | {"queue_samples": samples, "queue_depths": depths}
 
     def _by_queue(self, raw: pd.DataFrame) -> dict[str, Any]:
-        ports, classes = [port.name for port in self._plan.ports], self._outline.classes.by_name
+        ports, classes = [port.name for port in self._plan.ports], self._outline.queue_names
         return {
             "port": pd.Categorical(ports).take(raw["port"].to_numpy()),
             "class": pd.Categorical(list(classes)).take(raw["queue"].to_numpy(), allow_fill=True),

@@ -8,7 +8,7 @@ import pandas as pd
 from testbed.plan.model import Plan
 from testbed.plan.outline import Outline
 from testbed.records import Records
-from testbed.results import events, flow_control, statistics, workloads
+from testbed.results import events, flow_control, rules, statistics, workloads
 from testbed.results.accounting import account
 from testbed.results.workloads import Tables
 
@@ -19,7 +19,8 @@ def summarise(outline: Outline, plan: Plan, records: Records, tables: Tables) ->
     """The part of the summary that comes from packets."""
     jobs = {job.name: workloads.summarise(job, outline, plan, records, tables) for job in plan.jobs}
     failures = [f"{name}: {job['failure']}" for name, job in jobs.items() if "failure" in job]
-    packets, faults = account(tables["links"])
+    blocked = {plan.fabric.label(name): count for name, count in records.rules.blocked.items()}
+    packets, faults = account(tables["links"], blocked)
     reasons = (records.distortions + faults)[:_MOST_REASONS]
     warnings = outline.warnings + records.warnings + [f"Not trusted: {why}." for why in reasons]
     if records.at_warmup is None:
@@ -50,15 +51,17 @@ def summarise(outline: Outline, plan: Plan, records: Records, tables: Tables) ->
         "workloads": jobs,
         "dci": {name: _dci(name, outline, records, tables) for name in outline.scenario.dci},
         "events": changes,
+        "rules": rules.summarise(tables["rules"]),
     }
     plain: dict[str, Any] = _plain(summary)
     return plain
 
 
 def _unheard_congestion(outline: Outline, tables: Tables) -> list[str]:
-    flows, queues, classes = tables["flows"], tables["queues"], outline.classes.by_name
+    flows, queues = tables["flows"], tables["queues"]
+    classes = [entry for stage in outline.stages for entry in stage.classes.by_name.items()]
     overflowed = queues.loc[queues["drops"] > 0, "class"]
-    deaf = flows["class"].isin([name for name in set(overflowed) if not classes[name].marks])
+    deaf = flows["class"].isin(set(overflowed) - {name for name, entry in classes if entry.marks})
     hurt = flows[deaf & (flows["cc"] == "dcqcn") & (flows["retransmits"] > 0)]
     return [
         f"{name} lost packets in class '{own}', which has no ECN, so DCQCN never slowed down. "

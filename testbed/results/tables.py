@@ -8,7 +8,9 @@ import pandas as pd
 
 from testbed.plan.model import GraphJob, Plan, RoceSettings
 from testbed.plan.outline import Outline
+from testbed.plan.ways import WayFinder
 from testbed.records import SERIES, Records
+from testbed.results import rules
 from testbed.results.queue_tables import QueueTabulator
 from testbed.scenario.workloads.pairs import Probe
 from topologies.site import SCALE_UP
@@ -30,6 +32,7 @@ class Tabulator:
             "rtts": rtts,
             "steps": self._steps(),
             "requests": self._requests(),
+            "rules": rules.table(self._plan, self._records, self._outline.queue_names),
         }
 
     def _series(self, name: str) -> pd.DataFrame:
@@ -61,12 +64,13 @@ class Tabulator:
 
     def _flows(self, rtts: pd.DataFrame) -> pd.DataFrame:
         scenario, starts = self._outline.scenario, {job.name: job.start for job in self._plan.jobs}
-        rows = []
+        finder, policy, rows = WayFinder(self._plan), self._plan.regimes[0].policy, []
         for connection in self._plan.connections:
             name, flow = connection.workload, self._records.flows[connection.id]
             sending = scenario.senders[connection.sender] if connection.sender else None
             transport = connection.streams[0].transport
             roce = transport.settings if isinstance(transport.settings, RoceSettings) else None
+            queue = policy.queue_of(finder.dscp_of(connection.streams[0]))
             time_s = self._scale.to_seconds(flow.end - starts[name])
             size = self._scale.to_bytes(flow.delivered_bytes)
             rows.append(
@@ -80,7 +84,7 @@ class Tabulator:
                     "cc": sending.cc if sending else "none",
                     "streams": len(connection.streams),
                     "dscp": transport.dscp,
-                    "class": self._outline.classes.class_of.get(connection.sender or "", SCALE_UP),
+                    "class": self._outline.queue_names[queue] if sending else SCALE_UP,
                     "completed": flow.completed,
                     "start_s": scenario.start_s(name),
                     "time_s": time_s if flow.completed else np.nan,

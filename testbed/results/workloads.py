@@ -38,7 +38,7 @@ def summarise(
         "goodput_bps": flows["bytes"].sum() * 8 / elapsed_s if elapsed_s > 0 else 0.0,
         **{count: flows[count].sum() for count in ("retransmits", "timeouts", "cnps")},
         "dscp": outline.classes.dscp_of[sender],
-        "class": outline.classes.class_of[sender],
+        "class": "/".join(outline.classes.data_classes[sender]),
     }
     if isinstance(job, GraphJob | CheckpointJob):
         crossing = [plan.connections[id].crosses_sites for id in flows["flow"]]
@@ -56,6 +56,7 @@ def summarise(
     if record.failure:
         cut_off = [plan.connections[id] for id in record.unreachable]
         id, reason = record.failure
+        reason += ", as the policy's domains keep them apart" * record.isolated
         named = cut_off or ([] if id is None else [plan.connections[id]])
         summary |= {"failure": _failure(named, reason), "unreachable": list(map(_ends, named))}
     return summary

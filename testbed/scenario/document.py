@@ -18,7 +18,8 @@ from testbed.errors import InputError
 from testbed.scenario.problems import KeyPath, Place
 
 _NAMED = re.compile(
-    r"sites|dci|workloads|policy/classes|sites/[^/]+/(nodes|networks)|workloads/[^/]+/steps"
+    r"sites|dci|workloads|(events/\d+/)?policy/(classes|domains)|sites/[^/]+/(nodes|networks)"
+    r"|workloads/[^/]+/steps"
 )
 
 _MOST_BYTES = 4_000_000

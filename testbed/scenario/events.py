@@ -5,9 +5,11 @@ from typing import Self
 from pydantic import Field, field_validator, model_validator
 
 from testbed.scenario.fields import Fraction, Model, RateOrShare, Time
+from testbed.scenario.policy import Policy
 from testbed.scenario.problems import Problem
 
-_VERBS = ("fail", "degrade", "restore")
+_ON_PARTS = ("fail", "degrade", "restore")
+_VERBS = (*_ON_PARTS, "policy")
 
 
 class Event(Model):
@@ -15,10 +17,11 @@ class Event(Model):
     fail: str | None = None
     degrade: str | None = None
     restore: str | None = None
+    policy: Policy | None = None
     rate: RateOrShare | None = None
     loss: Fraction | None = None
 
-    @field_validator(*_VERBS, mode="before")
+    @field_validator(*_ON_PARTS, mode="before")
     @classmethod
     def _one_part(cls, part: object) -> object:
         if isinstance(part, list):
@@ -30,7 +33,9 @@ class Event(Model):
         given = [verb for verb in _VERBS if getattr(self, verb) is not None]
         if len(given) != 1:
             cause = f"it has {' and '.join(given)}" if given else "nothing says what happens"
-            raise Problem(tuple(given[1:2]), cause, "Give one of fail, degrade and restore.")
+            raise Problem(
+                tuple(given[1:2]), cause, "Give one of fail, degrade, restore and policy."
+            )
         settings = [key for key in ("rate", "loss") if getattr(self, key)]
         if settings and self.degrade is None:
             raise Problem((settings[0],), "only degrade takes it", "Use degrade, or remove it.")

@@ -93,6 +93,8 @@ Count = Annotated[int, Field(ge=1)]
 Keyword = Annotated[str, BeforeValidator(keyword)]
 Mtu = Annotated[int, Field(ge=576, le=9216)]
 Dscp = Annotated[int, Field(ge=0, le=63)]
+PortNumber = Annotated[int, Field(ge=1, le=49151)]
+"""A service's. The ports above are chosen at random."""
 Rate = Annotated[float, PlainValidator(units.rate_bps), POSITIVE, _written_in("bps")]
 RateOrShare = Annotated[Amount, PlainValidator(units.rate_or_share), POSITIVE, _AS_TEXT]
 Time = Annotated[float, PlainValidator(units.time_s), _written_in("s")]

@@ -49,6 +49,7 @@ class Draft:
         if not isinstance(overrides or {}, Mapping):
             raise InputError("set must be a dict, as in set={'dci.metro.distance': '40km'}.")
         changes = dict(overrides or {})
+        self._load_later_policies(folder)
         for key in [key for key in changes if key.strip().lower() == "policy"]:
             self._override(key, changes.pop(key))
             folder = Path()
@@ -60,6 +61,7 @@ class Draft:
         self._load_policy(folder)
         for key, change in changes.items():
             self._override(key, change)
+            self._load_later_policies(Path())
         if seed is not None:
             self._tree.put("seed", str(seed), Place("--seed"))
 
@@ -103,18 +105,28 @@ class Draft:
             raise InputError(self._message(problem.path, str(problem))) from None
 
     def _load_policy(self, folder: Path) -> None:
-        written = self._tree.get("policy")
-        if written is None:
+        if "policy" not in self._tree:
             self._tree.put("policy", document.adopt(_FIFO, self._start, ("policy",)), self._start)
-        elif isinstance(written, str):
-            file = folder / written
-            if not file.exists():
-                file = folder / written.replace("\\", "/")
-            if not file.exists():
-                hint = suggest(file.name, sorted(near.name for near in file.parent.glob("*.y*ml")))
-                hint = hint if hint.startswith("Did") else "Check the path."
-                raise InputError(self._message(("policy",), f"there is no file {file}. {hint}"))
-            self._tree.put("policy", document.read(file, ("policy",)), Place(str(file), 1))
+        self._read_policy(self._tree, ("policy",), folder)
+
+    def _load_later_policies(self, folder: Path) -> None:
+        events = self._tree.get("events")
+        for index, event in enumerate(events if isinstance(events, Items) else ()):
+            if isinstance(event, Table):
+                self._read_policy(event, ("events", index, "policy"), folder)
+
+    def _read_policy(self, holder: Table, at: KeyPath, folder: Path) -> None:
+        """Replaces a path with what the file holds."""
+        if not isinstance(written := holder.get("policy"), str):
+            return
+        file = folder / written
+        if not file.exists():
+            file = folder / written.replace("\\", "/")
+        if not file.exists():
+            hint = suggest(file.name, sorted(near.name for near in file.parent.glob("*.y*ml")))
+            hint = hint if hint.startswith("Did") else "Check the path."
+            raise InputError(self._message(at, f"there is no file {file}. {hint}"))
+        holder.put("policy", document.read(file, at), Place(str(file), 1))
 
     def _override(self, key: str, value: object) -> None:
         place = Place(f"--set {key}={value}")

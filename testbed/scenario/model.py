@@ -13,7 +13,7 @@ from testbed.scenario.events import Event
 from testbed.scenario.fields import ANY_CASE, Count, Model, Mtu, Name, Period, Time, Version
 from testbed.scenario.network import Dci, Site
 from testbed.scenario.policy import Policy
-from testbed.scenario.problems import Problem, suggest
+from testbed.scenario.problems import KeyPath, Problem, suggest
 from testbed.scenario.workloads import Workload
 from testbed.scenario.workloads.pairs import Pairwise
 from testbed.scenario.workloads.placement import Ranked, place
@@ -68,6 +68,20 @@ class Scenario(Model):
         ways: dict[str, Sending | None] = {**self.workloads}
         ways |= {f"{name}.dci": workload.dci for name, workload in self.workloads.items()}
         return {name: way for name in names if (way := ways[name])}
+
+    @cached_property
+    def policies(self) -> dict[KeyPath, Policy]:
+        """In the order in which they apply, each by where it was written."""
+        events = sorted(enumerate(self.events), key=lambda entry: entry[1].at)
+        found: dict[KeyPath, Policy] = {("policy",): self.policy}
+        found.update((("events", i, "policy"), e.policy) for i, e in events if e.policy)
+        return found
+
+    @property
+    def pins_circuits(self) -> bool:
+        """Then packets may take a longer way round than they need."""
+        classes = (entry for policy in self.policies.values() for entry in policy.classes.values())
+        return any(entry.pin and entry.pin.circuits for entry in classes)
 
     def start_s(self, workload: str) -> float:
         late_s = random.Random(f"{self.seed}/{workload}/start").random() * (self.stagger or 0)

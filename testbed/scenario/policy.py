@@ -23,7 +23,8 @@ from testbed.scenario.fields import (
     Version,
 )
 from testbed.scenario.network import Pools
-from testbed.scenario.problems import Problem
+from testbed.scenario.problems import Problem, suggest
+from testbed.scenario.separation import Domains, EdgeRules, Pin
 
 DEFAULT_CLASS = "default"
 MOST_CLASSES = 8
@@ -119,6 +120,7 @@ class TrafficClass(Treatment):
     queue: Annotated[int, Field(ge=0, le=15)] | None = None
     """Its number on a real switch. Only exporting uses it."""
     dci: DciTreatment | None = None
+    pin: Pin | None = None
 
     @property
     def marks(self) -> bool:
@@ -138,6 +140,8 @@ class Policy(Model):
     classes: dict[Name, TrafficClass] = Field(
         min_length=1, max_length=MOST_CLASSES, examples=["{default: {dscp: 0}}"]
     )
+    edge: EdgeRules | None = None
+    domains: Domains | None = None
 
     @model_validator(mode="after")
     def _each_dscp_once(self) -> Self:
@@ -154,6 +158,20 @@ class Policy(Model):
         if len(set(numbers)) < len(numbers):
             raise Problem(("classes",), "two classes have the same queue", "Give each its own.")
         return self
+
+    @model_validator(mode="after")
+    def _rules_name_classes(self) -> Self:
+        for index, rule in enumerate(self.edge or ()):
+            if isinstance(rule.remark, str) and rule.remark not in self.classes:
+                cause = f"there is no class '{rule.remark}'"
+                raise Problem(("edge", index, "remark"), cause, suggest(rule.remark, self.classes))
+        return self
+
+    @property
+    def controller_keys(self) -> list[str]:
+        """Those in use that only an OpenFlow controller enforces."""
+        pins = [f"classes.{name}.pin" for name, entry in self.classes.items() if entry.pin]
+        return pins + [key for key in ("edge", "domains") if getattr(self, key)]
 
     def class_of(self, dscp: int) -> str:
         owners = (name for name, entry in self.classes.items() if dscp in entry.dscp)

@@ -12,6 +12,7 @@ from testbed.scenario.fields import (
     Message,
     Model,
     Period,
+    PortNumber,
     Rate,
     Ratio,
     Time,
@@ -49,6 +50,7 @@ class Roce(Model):
 
 class Tcp(Model):
     sockets: Parallel | None = None
+    port: PortNumber | None = None
 
 
 _COLUMNS = "nvidia", "paper"

@@ -197,7 +197,8 @@ class Comparison:
         if not changed:
             self.warnings.append(f"{name} is the same as {self._arms[0].name}.")
         elif runs:
-            found = list(untouched.find(changed, pd.concat([run.queues for run in runs])))
+            tables = pd.concat(run.queues for run in runs), pd.concat(run.rules for run in runs)
+            found = list(untouched.find(changed, *tables))
             if not found and all(e["a_by_seed"] == e["b_by_seed"] for e in entries.values()):
                 keys = ", ".join(".".join(path) for path in changed)
                 found = [f"No traffic met {keys}: every result of {name} is unchanged."]

@@ -19,6 +19,10 @@ _SIGNS = {
         ("pfc", "headroom"), (["drops", "pauses"], "that class never dropped or paused")
     ),
 }
+_RULES = {
+    ("policy", "edge"): ("edge", "no packet matched a rule"),
+    ("policy", "domains"): ("blocked", "no packet was blocked"),
+}
 
 
 def differences(a: Scenario, b: Scenario) -> Iterator[tuple[str, ...]]:
@@ -35,9 +39,14 @@ def differences(a: Scenario, b: Scenario) -> Iterator[tuple[str, ...]]:
     return walk(first, second, ())
 
 
-def find(changed: Sequence[tuple[str, ...]], queues: "pd.DataFrame") -> Iterator[str]:
-    """`queues` is that table of every run of both arms."""
+def find(
+    changed: Sequence[tuple[str, ...]], queues: "pd.DataFrame", rules: "pd.DataFrame"
+) -> Iterator[str]:
+    """The tables are those of every run of both arms."""
     for path in changed:
+        kind, meaning = _RULES.get(path[:2], (None, ""))
+        if kind and not (rules["kind"] == kind).any():
+            yield f"No traffic met {'.'.join(path)}: {meaning}."
         if path[:2] != ("policy", "classes") or len(path) < 4:
             continue
         own, keys = queues[queues["class"] == path[2]], path[3:]

@@ -71,7 +71,7 @@ def _apply(
     _set_maps(config, wanted)
     _set_queues(config, wanted, pooled=bool(pool))
 
-    notes = []
+    notes = [f"Left out: {key}, which is no QoS table's job." for key in policy.controller_keys]
     if not dci_ports and any(entry.dci for entry in policy.classes.values()):
         notes.append("Left out: the dci blocks. Name the ports that they are for with --dci-port.")
     for name, entry in policy.classes.items():

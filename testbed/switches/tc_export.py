@@ -22,11 +22,11 @@ _TIMER_SLACK_S = 1e-3  # a real machine's timers are far later than the guest's
 def script(policy: Source, device: str, rate: str, buffer: str, mtu: int) -> str:
     draft = around_policy(policy, {"sites.site.nic": rate, "sites.site.buffer": buffer, "mtu": mtu})
     scenario, scale = draft.validate(), Scale(1, 1)
-    if beyond := backends.beyond_stock(scenario):
+    if beyond := backends.beyond_stock(scenario) + scenario.policy.controller_keys:
         raise InputError(f"Stock Linux queues cannot do {', '.join(beyond)}. Remove those keys.")
     kind = PortKind("site", "switch", scenario.sites["site"].nic)
     with draft.blame():
-        known = classes.assign(scenario, [])
+        known = classes.assign(scenario, classes.dscps(scenario), [])
         queues = PortPlanner(scenario, known, scale, kind, set(known.by_name), []).queues()
     port = Port("", "", kind.role, scale.rate(kind.rate_bps), queues, FRAMING_BYTES, mtu)
     names = list(known.by_name)

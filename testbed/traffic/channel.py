@@ -5,6 +5,8 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from testbed.plan.ways import Ways
+
 ENDLESS = 2**62
 """The size of a message that is sent until the channel is stopped."""
 
@@ -82,8 +84,8 @@ class Carrier(Channel):
         """TCP finds its own."""
 
     @abstractmethod
-    def route(self, out: Sequence[int], back: Sequence[int]) -> None:
-        """Which ports of the sender still lead to the receiver, and which of the receiver back."""
+    def route(self, ways: Ways) -> None:
+        """Use only these ports from now on."""
 
 
 def pick_port(home: int, usable: Sequence[int], turn: int) -> int:

@@ -21,7 +21,10 @@ def links():
 
 def test_the_books_balance():
     totals = {"sent": 100, "delivered": 80, "queue_drops": 10, "wire_losses": 5, "in_flight": 5}
-    assert account(links()) == (totals | {"policer_drops": 0, "unexplained": 0}, [])
+    assert account(links(), {}) == (
+        totals | {"policer_drops": 0, "blocked": 0, "unexplained": 0},
+        [],
+    )
 
 
 @pytest.mark.parametrize(
@@ -35,7 +38,7 @@ def test_the_books_balance():
 def test_a_discrepancy_is_traced_to_its_place(column, value, fault):
     table = links()
     table.loc[1, column] = value
-    assert account(table)[1] == [fault]
+    assert account(table, {})[1] == [fault]
 
 
 def test_a_sample_counts_for_the_time_that_it_stands_for():

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 from controllers import pipeline, routing
 from controllers.network import Network
+from controllers.policy import Pin
 from tests.scenarios import ROOT
 from topologies import Dci, Fabric, FlatSite, RailSite, SingleSite
 
@@ -124,6 +125,47 @@ def test_after_any_failures_a_packet_arrives_if_it_can_and_else_ends_on_a_dead_l
     for switch in PLANES.switches():
         expected = bond[0] if nx.has_path(graph, switch, bond[0]) else "lost"
         assert fates(switch, PLANES.bonds[bond][-1].address) == {expected}
+
+
+@given(
+    st.sets(st.sampled_from(ENDS), max_size=12),
+    st.sets(st.sampled_from(ENDS), max_size=12),
+    st.sampled_from(sorted(PLANES.bonds)),
+    st.booleans(),
+)
+def test_a_pinned_packet_never_loops_and_strays_only_if_it_may_and_must(
+    failed, avoided, bond, falls_back
+):
+    down, avoided = NETWORK.both_ends(failed), frozenset(NETWORK.both_ends(avoided))
+    tables = routing.routes(NETWORK, down, Pin(avoided, falls_back))
+    address = PLANES.bonds[bond][-1].address
+
+    def reaches(switch, off):
+        graph = nx.Graph((name, PLANES.ports[name][port][0]) for name, port in set(ENDS) - off)
+        graph.add_nodes_from(PLANES.nodes())
+        graph.remove_nodes_from(set(PLANES.hosts()) - {bond[0]})
+        return nx.has_path(graph, switch, bond[0])
+
+    def fates(node, visited=()):
+        """Where it ends, and each `strayed` if it crosses a link that it should avoid."""
+        assert node not in visited
+        if not PLANES.isSwitch(node):
+            return {node}
+        found = set()
+        known = any(ip_address(address) in ip_network(prefix) for prefix in tables[node])
+        for port in lookup(tables[node], address) if known else ():
+            if (node, port) not in down:
+                found |= {"strayed"} if (node, port) in avoided else set()
+                found |= fates(PLANES.ports[node][port][0], (*visited, node))
+        return found
+
+    for switch in PLANES.switches():
+        if reaches(switch, down | avoided):
+            assert fates(switch) == {bond[0]}
+        elif not falls_back:
+            assert fates(switch) == set()
+        elif reaches(switch, down):
+            assert fates(switch) == {bond[0], "strayed"}
 
 
 def test_a_packet_stays_in_its_plane_and_enters_a_site_by_the_plane_of_its_address():

@@ -4,21 +4,23 @@ import contextlib
 import socket
 import struct
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
 from controllers.pipeline import SPRAY_PORTS
 from testbed.linux.batches import FrameBatch
-from testbed.plan.model import Bond, Connection, Plan, RoceSettings, Stream
+from testbed.plan.model import Bond, Connection, Lane, Plan, RoceSettings, Stream
 from testbed.plan.scale import frame_time
-from testbed.traffic.channel import Carrier, Channel
+from testbed.plan.ways import WayFinder
+from testbed.traffic.channel import Carrier, Channel, pick_port
 from testbed.traffic.composite import Relayed, Striped
 from testbed.traffic.driver import tcp
 from testbed.traffic.driver.host import Host
 from testbed.traffic.driver.loop import Loop
 from testbed.traffic.driver.nic import Nic
 from testbed.traffic.driver.nic_sockets import open_sink
-from testbed.traffic.driver.queue_pair import QueuePair
+from testbed.traffic.driver.queue_pair import FIRST_NUMBER, QueuePair
 
 _TCP_HEADER_BYTES = 52  # IP, and TCP with time stamps
 
@@ -30,6 +32,7 @@ class _Probe(NamedTuple):
     destination_ip: str
     dscp: int
     segment: bytes
+    mark: int
 
 
 class Connections:
@@ -40,6 +43,9 @@ class Connections:
         self.carriers: dict[int, Carrier] = {}
         """By stream."""
         self.longest_rtt = max(stream.transport.longest_rtt for stream in plan.streams)
+        self._finder = WayFinder(plan)
+        self._rounds = _rounds(plan)
+        self.time_to_open = (2 * len(self._rounds) + 1) * self.longest_rtt
         roce = [s for s in plan.streams if isinstance(s.transport.settings, RoceSettings)]
         self._roce_bonds = sorted({bond for s in roce for bond in (s.source, s.destination)})
         self._sinks = []
@@ -48,9 +54,9 @@ class Connections:
                 self._sinks.append(open_sink())
 
     def probe(self) -> int:
-        """Send one packet, which its receiver ignores, along every path. Returns how many."""
+        """Send a packet that its receiver ignores along every path. Returns how many may arrive."""
         gap_s = frame_time(0, min(port.rate for port in self._plan.ports)) * 4 / 1e9
-        probes = dict.fromkeys(p for stream in self._plan.streams for p in self._probes(stream))
+        probes = {p: self._finder.blocks(s) for s in self._plan.streams for p in self._probes(s)}
         sockets: dict[tuple[str, int], socket.socket] = {}
         with contextlib.ExitStack() as cleanup:
             for probe in probes:
@@ -60,39 +66,44 @@ class Connections:
                     sockets[key] = cleanup.enter_context(raw)
                     raw.bind((probe.source_ip, 0))
                 sockets[key].setsockopt(socket.IPPROTO_IP, socket.IP_TOS, probe.dscp << 2)
+                sockets[key].setsockopt(socket.SOL_SOCKET, socket.SO_MARK, probe.mark)
                 sockets[key].sendto(probe.segment, (probe.destination_ip, 0))
                 time.sleep(gap_s)
         time.sleep(self.longest_rtt / 1e9 + 0.1)
-        return len(probes)
+        return len(probes) - sum(probes.values())
 
     def open(self, loop: Loop, on_rtt: Callable[[int, int, int], None]) -> dict[int, Channel]:
-        """Takes two of the longest round trips. `on_rtt` gets a time, a connection and an RTT."""
+        """Takes up to `time_to_open`. `on_rtt` gets a time, a connection and an RTT."""
         plan, batch, zeros = self._plan, FrameBatch(), tcp.open_zeros()
         self._nics = {bond: Nic(plan, self._hosts[bond], loop, batch) for bond in self._roce_bonds}
 
-        def carrier(s: Stream, measured: Callable[[int, int], None]) -> Carrier:
+        def carrier(c: Connection, s: Stream) -> Carrier:
+            def measured(time: int, rtt: int) -> None:
+                if not (c.hop and s is c.hop.stream):
+                    on_rtt(time, c.id, rtt)
+
+            ways = self._finder.ways(s)
             if isinstance(s.transport.settings, RoceSettings):
                 nics = self._nics[s.source], self._nics[s.destination]
-                self.carriers[s.number] = QueuePair(plan, s, *nics, measured)
-            else:
-                hosts = self._hosts[s.source], self._hosts[s.destination]
-                self.carriers[s.number] = tcp.TcpChannel(s, *hosts, loop, zeros, measured)
-            return self.carriers[s.number]
+                return QueuePair(plan, s, *nics, ways, measured)
+            hosts = self._hosts[s.source], self._hosts[s.destination]
+            return tcp.TcpChannel(s, *hosts, ways, loop, zeros, measured)
 
         def channel(c: Connection) -> Channel:
-            parts = [carrier(s, lambda time, rtt: on_rtt(time, c.id, rtt)) for s in c.streams]
+            parts = [self.carriers[stream.number] for stream in c.streams]
             whole = Striped(parts, _payload_bytes(c.streams[0])) if parts[1:] else parts[0]
             if not c.hop:
                 return whole
-            return Relayed(carrier(c.hop.stream, lambda *_: None), whole, c.hop.piece, c.hop.window)
+            return Relayed(self.carriers[c.hop.stream.number], whole, c.hop.piece, c.hop.window)
 
-        channels = {connection.id: channel(connection) for connection in plan.connections}
-        time.sleep(2 * self.longest_rtt / 1e9)
-        for connection in plan.connections:
-            for stream in connection.streams:
+        for streams in self._rounds:
+            self.carriers |= {s.number: carrier(c, s) for c, s in streams}
+            time.sleep(2 * self.longest_rtt / 1e9)
+            for connection, stream in streams:
                 if isinstance(opened := self.carriers[stream.number], tcp.TcpChannel):
-                    opened.accept(connection.workload)
-        return channels
+                    blocked = self._finder.blocks(stream)
+                    opened.abandon() if blocked else opened.accept(connection.workload)
+        return {connection.id: channel(connection) for connection in plan.connections}
 
     def lost_frames(self) -> int:
         """Frames that a NIC's ring had no room for."""
@@ -100,25 +111,48 @@ class Connections:
 
     def _probes(self, stream: Stream) -> Iterator[_Probe]:
         dscp, settings = stream.transport.dscp, stream.transport.settings
-        ports = stream.source_port, stream.destination_port
+        ports, ways = (stream.source_port, stream.destination_port), self._finder.ways(stream)
+        roce = settings if isinstance(settings, RoceSettings) else None
+        protocol = socket.IPPROTO_UDP if roce else socket.IPPROTO_TCP
+
+        def probe(lane: Lane, usable: list[int], dscp: int, segment: bytes, back: bool) -> _Probe:
+            bonds = stream.source, stream.destination
+            near, far = (self._hosts[bonds[end]].ports for end in (back, not back))
+            turn = FIRST_NUMBER + stream.number if roce else lane[back]
+            mark = near[pick_port(lane[back], usable, turn)].mark
+            source, destination = near[lane[back]].ip, far[lane[not back]].ip
+            return _Probe(bonds[back], source, protocol, destination, dscp, segment, mark)
+
         for lane in stream.lanes:
-            near = self._hosts[stream.source].ports[lane.source].ip
-            far = self._hosts[stream.destination].ports[lane.destination].ip
-            if not isinstance(settings, RoceSettings):
-                reset, kind = struct.Struct("!HH8xH6x"), socket.IPPROTO_TCP  # it draws no answer
-                yield _Probe(stream.source, near, kind, far, dscp, reset.pack(*ports, 0x5004))
-                answer = reset.pack(*reversed(ports), 0x5004)
-                yield _Probe(stream.destination, far, kind, near, dscp, answer)
+            if not roce:
+                reset = struct.Struct("!HH8xH6x")  # it draws no answer
+                for back, usable in ((False, ways.out), (True, ways.back)):
+                    segment = reset.pack(ports[back], ports[not back], 0x5004)
+                    yield probe(lane, usable, dscp, segment, back)
+                    # A closed socket's resets have no mark, and the DSCP of what they answer.
+                    answered = self._finder.dscp_of(stream, back=not back)
+                    yield probe(lane, [], answered, segment, back)
                 continue
-            for port in SPRAY_PORTS[: self._plan.spray_width] if settings.spray else ports[:1]:
-                datagram = struct.pack("!4H", port, ports[1], 8, 0)
-                yield _Probe(stream.source, near, socket.IPPROTO_UDP, far, dscp, datagram)
-            notices = [settings.cnp_dscp] if settings.dcqcn and stream.transport.ecn else []
-            for reply_dscp in (dscp, *notices):
-                datagram = struct.pack("!4H", *ports, 8, 0)
-                yield _Probe(
-                    stream.destination, far, socket.IPPROTO_UDP, near, reply_dscp, datagram
-                )
+            for port in SPRAY_PORTS[: self._plan.spray_width] if roce.spray else ports[:1]:
+                yield probe(lane, ways.out, dscp, struct.pack("!4H", port, ports[1], 8, 0), False)
+            datagram = struct.pack("!4H", *ports, 8, 0)
+            yield probe(lane, ways.back, dscp, datagram, True)
+            if roce.dcqcn and stream.transport.ecn:
+                yield probe(lane, ways.notices, roce.cnp_dscp, datagram, True)
+
+
+def _rounds(plan: Plan) -> list[list[tuple[Connection, Stream]]]:
+    """Each TCP stream has a listener of its own, so those that share a port must take turns."""
+    rounds: list[list[tuple[Connection, Stream]]] = [[]]
+    waiting: Counter[tuple[Bond, int]] = Counter()
+    for connection in plan.connections:
+        for stream in connection.all_streams:
+            turn = waiting[listener := (stream.destination, stream.destination_port)]
+            waiting[listener] += not isinstance(stream.transport.settings, RoceSettings)
+            if turn == len(rounds):
+                rounds.append([])
+            rounds[turn].append((connection, stream))
+    return rounds
 
 
 def _payload_bytes(stream: Stream) -> int:

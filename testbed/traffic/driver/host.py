@@ -1,6 +1,5 @@
 """What the driver needs to know about a host's ports on one network."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 from testbed.linux.namespace import Namespace
@@ -14,6 +13,8 @@ class HostPort:
     ip: str
     exit: tuple[Namespace, str]
     """Where its frames are seen once nothing in the host holds them any more."""
+    mark: int
+    """A socket with this mark sends through it, whatever its address."""
 
 
 @dataclass(frozen=True)
@@ -23,5 +24,3 @@ class Host:
     ports: tuple[HostPort, ...]
     rate: int
     """The line rate of each port, in emulated bytes per second."""
-    steer: Callable[[int, str, int], None]
-    """Makes the kernel send from one port's address, to an address, through another port."""

@@ -150,7 +150,7 @@ class Nic:
                 self._ended.append((pair, time, receiver.delivered_bytes))
             if tos & frames.CE == frames.CE and pair.notifier:
                 if pair.notifier.on_mark(time):
-                    self._frames[pair.reply_port].append((0, pair.cnp))
+                    self._frames[pair.cnp_port].append((0, pair.cnp))
                 else:
                     self._holding[pair.number] = pair
 
@@ -160,7 +160,7 @@ class Nic:
         for number, pair in list(self._holding.items()):
             assert pair.notifier
             if pair.notifier.deadline <= now and pair.notifier.on_deadline():
-                self._frames[pair.reply_port].append((0, pair.cnp))
+                self._frames[pair.cnp_port].append((0, pair.cnp))
             if pair.notifier.deadline == NEVER:
                 del self._holding[number]
             wake = min(wake, pair.notifier.deadline)

@@ -1,10 +1,11 @@
 """One RoCE reliable connection between two software NICs."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from controllers.pipeline import SPRAY_PORTS
 from testbed.plan.model import Lane, Plan, RoceSettings, Stream
+from testbed.plan.ways import Ways
 from testbed.traffic.channel import Carrier, Counts, SenderState, pick_port
 from testbed.traffic.roce import frames
 from testbed.traffic.roce.control import RateControl
@@ -17,7 +18,7 @@ from testbed.traffic.roce.sender import Sender
 if TYPE_CHECKING:
     from testbed.traffic.driver.nic import Nic
 
-_FIRST_NUMBER = 0x100
+FIRST_NUMBER = 0x100
 
 
 class QueuePair(Carrier):
@@ -29,6 +30,7 @@ class QueuePair(Carrier):
         stream: Stream,
         source: "Nic",
         destination: "Nic",
+        ways: Ways,
         on_rtt: Callable[[int, int], None],
     ) -> None:
         super().__init__()
@@ -36,7 +38,7 @@ class QueuePair(Carrier):
         assert isinstance(settings, RoceSettings)
         self._stream, self._on_rtt, self._sprays = stream, on_rtt, settings.spray
         self._source, self._destination = source, destination
-        self.number = _FIRST_NUMBER + stream.number
+        self.number = FIRST_NUMBER + stream.number
         source.outgoing[self.number] = destination.incoming[self.number] = self
         source.hurry_feedback(naks=not settings.selective, acks=bool(settings.window))
 
@@ -68,7 +70,7 @@ class QueuePair(Carrier):
         self.ways = self._all_ways
         """The port and the framer for each data packet in turn."""
         self.turn = stream.first_psn
-        self.reply_port = home.destination
+        self._take(ways)
         self.replies = framer(home, tos, stream.source_port, back=True)
         self.cnp = framer(home, settings.cnp_dscp << 2, stream.source_port, back=True).cnp()
 
@@ -86,17 +88,21 @@ class QueuePair(Carrier):
     def set_timeout(self, timeout: int) -> None:
         self.sender.timeout = timeout
 
-    def route(self, out: Sequence[int], back: Sequence[int]) -> None:
-        self.reply_port = pick_port(self._stream.lanes[0].destination, back, self.number)
-        self.sender.routed = bool(out)
-        if out and self._sprays:
-            self.ways = [way for way in self._all_ways if way[0] in out]
-        elif out:
-            self.ways = [(pick_port(port, out, self.number), f) for port, f in self._all_ways]
-        if out:
+    def route(self, ways: Ways) -> None:
+        self._take(ways)
+        self.sender.routed = bool(ways.out)
+        if ways.out:
             used = {port for port, _ in self.ways}
             self.sender.close_ports(set(range(len(self._source.host.ports))) - used)
         self._source.start_sending(self)
+
+    def _take(self, ways: Ways) -> None:
+        home, out = self._stream.lanes[0].destination, ways.out
+        self.reply_port = pick_port(home, ways.back, self.number)
+        self.cnp_port = pick_port(home, ways.notices, self.number)
+        if out:
+            left = [way for way in self._all_ways if way[0] in out] if self._sprays else []
+            self.ways = left or [(pick_port(p, out, self.number), f) for p, f in self._all_ways]
 
     def _transmit(self, size: int) -> None:
         self.sender.post(size)

@@ -4,12 +4,13 @@ import os
 import select
 import socket
 import struct
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import NamedTuple
 
 from testbed.errors import RunError
 from testbed.linux.namespace import sysctl
 from testbed.plan.model import Stream, TcpSettings
+from testbed.plan.ways import Ways
 from testbed.traffic.channel import Carrier, Counts, SenderState, pick_port
 from testbed.traffic.driver.host import SO_RCVBUFFORCE, SO_SNDBUFFORCE, Host
 from testbed.traffic.driver.loop import Loop
@@ -63,6 +64,7 @@ class TcpChannel(Carrier):
         stream: Stream,
         source: Host,
         destination: Host,
+        ways: Ways,
         loop: Loop,
         zeros: int,
         on_rtt: Callable[[int, int], None],
@@ -83,6 +85,7 @@ class TcpChannel(Carrier):
         self._receiver = self._open(destination, far)
         self._receiver.listen(1)
         self._sender = self._open(source, near)
+        self.route(ways)
         with source.namespace.entered():
             sysctl("net.ipv4.tcp_ecn", 1 if stream.transport.ecn else 2)
             self._sender.connect_ex(far)
@@ -99,6 +102,7 @@ class TcpChannel(Carrier):
         sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, _CHUNK_BYTES)
         sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_MAXSEG, self._settings.mtu - _HEADER_BYTES)
+        sock.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         sock.bind(address)
         return sock
 
@@ -119,7 +123,17 @@ class TcpChannel(Carrier):
         self._loop.watch(self._sender, 0, self._write)
         self._loop.watch(self._receiver, select.EPOLLIN, self._read)
 
+    def abandon(self) -> None:
+        """The handshake was not meant to get through."""
+        self._handshake = _info(self._sender)
+        self._final = self._handshake, _info(self._receiver)
+        self._sender.close()
+        self._receiver.close()
+
     def _transmit(self, size: int) -> None:
+        if self._final:
+            self._loop.at(self._loop.now, lambda: self.on_failure("TCP could not connect"))
+            return
         self._unwritten += size
         self._await_message()
         self._write()
@@ -168,10 +182,14 @@ class TcpChannel(Carrier):
     def _sent(self) -> _Info:
         return self._final[0] if self._final else _info(self._sender)
 
-    def route(self, out: Sequence[int], back: Sequence[int]) -> None:
-        (near, far), hosts = self._lane, (self._source, self._destination)
-        hosts[0].steer(near, hosts[1].ports[far].ip, pick_port(near, out, near))
-        hosts[1].steer(far, hosts[0].ports[near].ip, pick_port(far, back, far))
+    def route(self, ways: Ways) -> None:
+        near, far = self._lane
+        for sock, port in (
+            (self._sender, self._source.ports[pick_port(near, ways.out, near)]),
+            (self._receiver, self._destination.ports[pick_port(far, ways.back, far)]),
+        ):
+            if not self._final:
+                sock.setsockopt(socket.SOL_SOCKET, socket.SO_MARK, port.mark)
 
     def sent_bytes(self) -> int:
         info = self._sent()

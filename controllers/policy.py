@@ -1,0 +1,136 @@
+"""What the controller enforces on top of routing, as one entry of the network's `policies`:
+
+    {"queues": {"26": 1, "48": 0}, "default_queue": 2,
+     "pins": {"1": {"avoided": [["s1", 2], ["s2", 5]], "falls_back": true}},
+     "edge": [{"remark": 10, "sources": ["10.0.16.1"], "protocol": 6, "ports": [2049]}],
+     "domains": {"a": ["10.0.16.1", "10.0.32.1"], "b": ["10.0.16.2"]}}
+
+`queues` maps a DSCP to an OpenFlow queue, and `pins` are by queue. Every key is optional.
+"""
+
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any, NamedTuple
+
+End = tuple[str, int]
+"""A switch and one of its ports."""
+
+TCP, UDP = 6, 17
+MOST_RULES = MOST_DOMAINS = 32
+"""Each is one bit of a register."""
+
+
+class Packet(NamedTuple):
+    source: str
+    destination: str
+    protocol: int
+    ports: Collection[int]
+    dscp: int
+
+
+@dataclass(frozen=True)
+class EdgeRule:
+    """Gives a new DSCP to packets as they come in from a host. What is left out matches all."""
+
+    remark: int
+    sources: frozenset[str] | None = None
+    destinations: frozenset[str] | None = None
+    protocol: int | None = None
+    ports: tuple[int, ...] = ()
+    """At either end."""
+    dscps: tuple[int, ...] = ()
+
+    def takes_from(self, host: str) -> bool:
+        return self.sources is None or host in self.sources
+
+    def takes_to(self, host: str) -> bool:
+        return self.destinations is None or host in self.destinations
+
+    def matches(self, packet: Packet) -> bool:
+        return (
+            self.takes_from(packet.source)
+            and self.takes_to(packet.destination)
+            and self.protocol in (None, packet.protocol)
+            and (not self.ports or any(port in self.ports for port in packet.ports))
+            and (not self.dscps or packet.dscp in self.dscps)
+        )
+
+
+@dataclass(frozen=True)
+class Pin:
+    avoided: frozenset[End]
+    """Both ends of each link that a queue's packets must keep off."""
+    falls_back: bool
+    """Whether they may use those links once no other path is left."""
+
+
+@dataclass(frozen=True)
+class Policy:
+    queues: dict[int, int] = field(default_factory=dict)
+    default_queue: int = 0
+    pins: dict[int, Pin] = field(default_factory=dict)
+    edge: tuple[EdgeRule, ...] = ()
+    """The first that matches applies."""
+    domains: dict[str, frozenset[str]] = field(default_factory=dict)
+    """If there are any, two hosts reach each other only if they share one."""
+
+    def queue_of(self, dscp: int) -> int:
+        return self.queues.get(dscp, self.default_queue)
+
+    def rule_for(self, packet: Packet) -> int | None:
+        return next((n for n, rule in enumerate(self.edge) if rule.matches(packet)), None)
+
+    def dscp_of(self, packet: Packet) -> int:
+        """Once it has passed the edge."""
+        number = self.rule_for(packet)
+        return packet.dscp if number is None else self.edge[number].remark
+
+    def domains_of(self, host: str) -> tuple[str, ...]:
+        return tuple(name for name, members in self.domains.items() if host in members)
+
+    def joins(self, one: str, other: str) -> bool:
+        return not self.domains or bool({*self.domains_of(one)} & {*self.domains_of(other)})
+
+    def with_hosts(self, addresses: Callable[[str], Iterable[str]]) -> "Policy":
+        """For a policy that knows its hosts by other names."""
+
+        def resolve(hosts: frozenset[str]) -> frozenset[str]:
+            return frozenset(address for host in hosts for address in addresses(host))
+
+        edge = tuple(
+            replace(
+                rule,
+                sources=rule.sources and resolve(rule.sources),
+                destinations=rule.destinations and resolve(rule.destinations),
+            )
+            for rule in self.edge
+        )
+        return replace(self, edge=edge, domains={n: resolve(h) for n, h in self.domains.items()})
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(
+            self,
+            dict_factory=lambda pairs: {
+                key: sorted(value) if isinstance(value, frozenset) else value
+                for key, value in pairs
+                if value is not None
+            },
+        ) | {"domains": {name: sorted(members) for name, members in self.domains.items()}}
+
+    @classmethod
+    def from_json(cls, document: dict[str, Any]) -> "Policy":
+        kinds: dict[str, Any] = dict.fromkeys(("sources", "destinations"), frozenset)
+        kinds |= dict.fromkeys(("ports", "dscps"), tuple)
+        return cls(
+            queues={int(dscp): queue for dscp, queue in document.get("queues", {}).items()},
+            default_queue=document.get("default_queue", 0),
+            pins={
+                int(queue): Pin(frozenset(map(tuple, pin["avoided"])), pin["falls_back"])
+                for queue, pin in document.get("pins", {}).items()
+            },
+            edge=tuple(
+                EdgeRule(**{key: kinds.get(key, int)(value) for key, value in rule.items()})
+                for rule in document.get("edge", ())
+            ),
+            domains={name: frozenset(each) for name, each in document.get("domains", {}).items()},
+        )

@@ -1,0 +1,86 @@
+"""The app of `controllers`, in a process of its own, and the orders that it takes."""
+
+import json
+import os
+import select
+import socket
+import time
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+import controllers
+from testbed.lab.services import Service
+from testbed.plan.model import Plan
+from testbed.records import RuleCounts
+
+_OPENFLOW_PORT = 6653
+REFRESH_NS = 20 * 10**6
+"""Open vSwitch fetches the kernel's counts within 5 ms of being prompted."""
+
+
+class Controller:
+    name = "controller"
+    target = f"tcp:127.0.0.1:{_OPENFLOW_PORT}"
+
+    def __init__(self, plan: Plan, python: str, scratch: Path, logs: Path) -> None:
+        description = scratch / "network.json"
+        policies = [regime.policy.to_json() for regime in plan.regimes]
+        network = {"seed": plan.seed, "spray": plan.spray_width, "policies": policies}
+        description.write_text(json.dumps(network | plan.fabric.wiring()))
+        self._listener = socket.socket(socket.AF_UNIX)
+        self._listener.bind(address := str(scratch / "control"))
+        self._listener.listen()
+        self._unread = b""
+        launcher = Path(controllers.__file__).with_name("launch.py")
+        self.service = Service(
+            self.name,
+            [python, "-E", "-P", str(launcher), str(_OPENFLOW_PORT)],
+            logs,
+            env=os.environ | {"FABRICLAB_NETWORK": str(description), "FABRICLAB_CONTROL": address},
+        )
+
+    def start(self) -> None:
+        self.service.wait_until(lambda: bool(self.version()), "start")
+
+    def wait_for_rules(self) -> None:
+        """Open vSwitch's own `is_connected` is refreshed too rarely to go by."""
+        self.service.wait_until(lambda: "ready" in self._said(), "install its rules")
+        self.control = self._listener.accept()[0]
+
+    def version(self) -> str:
+        return next((line for line in self._said() if line.startswith(("os-ken ", "ryu "))), "")
+
+    def order(self, order: object) -> None:
+        self.service.check()
+        self.control.sendall(json.dumps(order).encode() + b"\n")
+
+    def news(self) -> list[dict[str, Any]]:
+        """What it has said since the last call."""
+        while select.select([self.control], [], [], 0)[0]:
+            if not (more := self.control.recv(2**20)):
+                self.service.wait_until(lambda: False, "stay connected")
+            self._unread += more
+        *lines, self._unread = self._unread.split(b"\n")
+        return list(map(json.loads, lines))
+
+    def counts(self) -> RuleCounts:
+        """It takes a while, so the network should be still."""
+        self.order("refresh")
+        time.sleep(REFRESH_NS / 1e9)
+        self.order("count")
+        answers: list[dict[str, Any]] = []
+
+        def answered() -> bool:
+            answers.extend(message for message in self.news() if "rules" in message)
+            return bool(answers)
+
+        self.service.wait_until(answered, "report its counters")
+        counts = RuleCounts(Counter(), Counter(), Counter(answers[0]["blocked"]))
+        for switch, policy, kind, number, packets, size in answers[0]["rules"]:
+            counts.packets[switch, policy, kind, number] += packets
+            counts.bytes[switch, policy, kind, number] += size
+        return counts
+
+    def _said(self) -> list[str]:
+        return self.service.log.read_text(errors="replace").splitlines()
