@@ -19,7 +19,7 @@ _SIGNS = {
         ("pfc", "headroom"), (["drops", "pauses"], "that class never dropped or paused")
     ),
 }
-_RULES = {
+_RULES: dict[tuple[str, ...], tuple[str, str]] = {
     ("policy", "edge"): ("edge", "no packet matched a rule"),
     ("policy", "domains"): ("blocked", "no packet was blocked"),
 }

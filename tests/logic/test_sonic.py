@@ -176,3 +176,17 @@ def test_a_file_that_makes_no_policy_is_refused_with_the_cause(save, config, opt
 def test_every_shipped_policy_fits_the_demo(file):
     warnings = testbed.check(EXPERIMENTS / "checkpoint-storm.yaml", policy=file)
     assert not any("No class of the policy" in warning for warning in warnings)
+
+
+def test_the_python_verbs_go_from_tables_to_a_patch_and_overwrite_nothing(save, tmp_path):
+    (file,) = save(BASE)
+    policy, patch = tmp_path / "today.yaml", tmp_path / "patch.json"
+    testbed.import_sonic(file, out=policy, classes={"collective": 3})
+    policy.write_text(policy.read_text().replace("10%", "20%"))
+    answer = testbed.export_sonic(policy, file, out=patch)
+    forward, back = (json.loads(each.read_text()) for each in answer["files"])
+    assert answer["changes"] == len(forward) > 0
+    assert applied(BASE, forward) != BASE == applied(applied(BASE, forward), back)
+    with pytest.raises(testbed.InputError, match="never overwritten"):
+        testbed.export_tc(EXPERIMENTS / "policies/weighted.yaml", out=patch, rate="1Gbps")
+    assert json.loads(patch.read_text()) == forward
