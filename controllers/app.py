@@ -109,7 +109,9 @@ class FabricController(App):  # type: ignore[misc]
     @_on(events.EventOFPPortStatsReply)
     def note_blocked(self, event: Any) -> None:
         (port,) = event.msg.body
-        self._blocked[self._names[event.msg.datapath.id]] = port.rx_dropped + port.tx_dropped
+        # Nothing else crosses this port. A packet above its MTU counts as an error.
+        blocked = port.rx_packets + port.tx_packets + port.rx_errors + port.tx_errors
+        self._blocked[self._names[event.msg.datapath.id]] = blocked
 
     @_on(events.EventOFPSwitchFeatures)
     def install(self, event: Any) -> None:

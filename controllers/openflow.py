@@ -86,7 +86,7 @@ def _entry(parser: Any, constants: Any, rule: Rule) -> _Entry:
         priority = 0 if rule.domain is None else 2 * MOST_DOMAINS - rule.domain
         return _Entry(Table.DOMAIN, priority, both, [], Table.REMARK)
     if isinstance(rule, Block):
-        # The bridge's own port is down. It discards too, and its count is exact at every moment.
+        # The bridge's own port has no address, so it discards too, and its count is never late.
         discard = [parser.OFPActionOutput(constants.OFPP_LOCAL)]
         own = _having(rule.domain, _FROM_DOMAINS)
         return _Entry(Table.DOMAIN, MOST_DOMAINS - rule.domain, own, discard)

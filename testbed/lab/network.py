@@ -6,6 +6,7 @@ through netlink, so a failure raises and no text ever reaches a shell.
 """
 
 import itertools
+import socket
 from collections import defaultdict
 from ipaddress import IPv4Interface
 from typing import Any
@@ -132,6 +133,8 @@ class Switch(_Shelless, mininet.node.Switch):  # type: ignore[misc]
             if len(commands) > 20_000 or switch is switches[-1]:
                 switch.params["ovs"].vsctl(commands)
                 commands = list(qos)
+        for switch in switches:  # or what it blocks would not be counted
+            ip.set_up(switch.netlink, socket.if_nametoindex(switch.name))
         return switches
 
 

@@ -164,3 +164,10 @@ def test_separate_paths_spare_the_job_the_checkpoint(run):
         ("collective", 0),
         ("default", 1),
     }
+
+
+def test_blocked_frames_are_counted_on_a_switch_with_a_smaller_mtu_on_its_dci(run):
+    workloads = {"w": flow(to="east/1", size="40960B", roce={"retries": 1})}
+    policy = {"classes": {"default": {"dscp": 0}}, "domains": {"alone": "east/1"}}
+    result = run(dumbbell(workloads, senders=2, dci={"mtu": 1500}, policy=policy), status="failed")
+    assert result.summary["packets"]["blocked"] == result.summary["data_packets"] > 0
