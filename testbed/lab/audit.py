@@ -18,18 +18,13 @@ _TCP_FAULTS = (
     "RcvPruned",
     "TCPMemoryPressures",
 )
-# TCP discards a packet that is overtaken by more than a millisecond of the kernel's own clock.
-_STALE_STAMPS = (
-    "TCP discarded {} reordered packets because its time stamps ignore dilation "
-    "(set scale.dilation to 1)"
-)
 
 
 class Audit:
     """Compares the kernel's fault counters with their values when it was made."""
 
-    def __init__(self, network: Network, ovs: OpenVSwitch, dilated: bool) -> None:
-        self._network, self._ovs, self._dilated = network, ovs, dilated
+    def __init__(self, network: Network, ovs: OpenVSwitch) -> None:
+        self._network, self._ovs = network, ovs
         self._before = self._read()
         self._excused: dict[str, int] = {}
 
@@ -54,7 +49,6 @@ class Audit:
             ),
             "the kernel reported a fault of its own": int(_TAINTS.read_text()) & _FAULT_TAINTS,
             "TCP sockets ran short of memory {} times": _total(tcp, _TCP_FAULTS),
-            _STALE_STAMPS: _total(tcp, ["PAWSEstab"]) if self._dilated else 0,
         }
 
     def _tcp_counters(self, host: int) -> dict[str, str]:

@@ -70,7 +70,7 @@ class Experiment:
             dci: Capture(plan, self._network, loop, dci, self._directory / f"{dci}.pcap")
             for dci in plan.capture
         }
-        audit = Audit(self._network, self._ovs, dilated=self._plan.scale.dilation > 1)
+        audit = Audit(self._network, self._ovs)
         faults = Faults(
             plan, loop, self._network, links, self._connections, jobs, audit.expect_new_paths
         )

@@ -32,6 +32,8 @@ class Service:
             self._process = subprocess.Popen(
                 command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, **options
             )
+        # Or rerouting would keep the senders waiting, as if hosts and switches shared a processor.
+        os.sched_setscheduler(self._process.pid, os.SCHED_IDLE, os.sched_param(0))
 
     def check(self) -> None:
         if self._process.poll() is not None:

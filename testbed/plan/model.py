@@ -384,6 +384,11 @@ class Plan:
         return self.mtu + 14
 
     @property
+    def tcp_time_stamps(self) -> bool:
+        """They run on the undilated clock, so TCP would discard what a reroute reorders."""
+        return self.scale.dilation == 1 or not self.changes
+
+    @property
     def streams(self) -> list[Stream]:
         return [stream for connection in self.connections for stream in connection.all_streams]
 

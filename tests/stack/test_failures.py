@@ -51,18 +51,20 @@ def test_losing_one_of_two_planes_halves_a_sprayed_ring_until_the_repair(run):
 def test_a_stream_moves_to_another_plane_and_back(run, part, keys):
     job = flow(to="east/1", duration="24ms", **keys)
     scenario = one_site({"w": job}, fabric="flat", servers=2, planes=2)
-    scale = {"shrink": 64} | ({"dilation": 1} if keys else {})  # moving back reorders packets
-    result = run(scenario | {"events": outage(part, end="18ms"), "scale": scale})
+    result = run(scenario | {"events": outage(part, end="18ms"), "scale": {"shrink": 64}})
     assert levels(result) == pytest.approx([2, 1, 2], rel=0.1)
 
 
-def test_dilated_tcp_that_discards_reordered_packets_is_untrusted(run):
+def test_dilated_tcp_takes_reordering_in_its_stride_and_keeps_its_frame_size(run):
     """Back on the short circuit, packets and their resent copies overtake those on the long one."""
     jobs = {f"w{n}": flow(duration="14ms", transport="tcp", cc="reno") for n in range(4)}
     dci = {"distance": ["2km", "100km"]}
     scenario = dumbbell(jobs, dci=dci, events=outage("dci/link/0", end="10ms"))
-    result = run(scenario, set={"scale.shrink": 64}, trusted=False)
-    assert any("time stamps ignore dilation" in warning for warning in result.summary["warnings"])
+    result = run(scenario, set={"scale.shrink": 64})
+    assert result.summary["dilation"] > 1
+    assert (result.sender_samples["window_bytes"] % (64 * (4200 - 52)) == 0).all()
+    acknowledged = result.sender_samples.query("time_s > 12e-3").groupby("flow")
+    assert (acknowledged["acknowledged_bytes"].nunique() > 1).sum() == len(jobs)
 
 
 def test_the_detection_delay_sets_how_long_packets_fall_into_a_dead_link(run):

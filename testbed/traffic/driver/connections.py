@@ -87,7 +87,7 @@ class Connections:
                 nics = self._nics[s.source], self._nics[s.destination]
                 return QueuePair(plan, s, *nics, ways, measured)
             hosts = self._hosts[s.source], self._hosts[s.destination]
-            return tcp.TcpChannel(s, *hosts, ways, loop, zeros, measured)
+            return tcp.TcpChannel(s, *hosts, ways, loop, zeros, measured, plan.tcp_time_stamps)
 
         def channel(c: Connection) -> Channel:
             parts = [self.carriers[stream.number] for stream in c.streams]

@@ -19,6 +19,7 @@ _CHUNK_BYTES = 2**20
 _WRITE_BYTES = 2**17  # the kernel reads the clock for each packet, and that takes virtual time
 _USES_ECN = 8
 _HEADER_BYTES = 40  # IP and TCP, without options
+_PADDING = b"\1" * 12  # IP no-ops as long as a time stamp, so that frames keep their sizes
 _DISCARDED = bytearray(4 * _CHUNK_BYTES)  # never written to: MSG_TRUNC only counts
 
 
@@ -68,6 +69,7 @@ class TcpChannel(Carrier):
         loop: Loop,
         zeros: int,
         on_rtt: Callable[[int, int], None],
+        time_stamps: bool,
     ) -> None:
         """Starts the handshake. Call `accept` once it has had time to finish."""
         super().__init__()
@@ -80,6 +82,7 @@ class TcpChannel(Carrier):
         self._loop, self._zeros, self._on_rtt = loop, zeros, on_rtt
         self._unwritten = self._read_bytes = self._low_water = self._sampled_bytes = 0
         self._writing = False
+        self._time_stamps = time_stamps
         self._final: tuple[_Info, _Info] | None = None
 
         self._receiver = self._open(destination, far)
@@ -88,6 +91,7 @@ class TcpChannel(Carrier):
         self.route(ways)
         with source.namespace.entered():
             sysctl("net.ipv4.tcp_ecn", 1 if stream.transport.ecn else 2)
+            sysctl("net.ipv4.tcp_timestamps", int(time_stamps))
             self._sender.connect_ex(far)
 
     def _open(self, host: Host, address: tuple[str, int]) -> socket.socket:
@@ -114,6 +118,8 @@ class TcpChannel(Carrier):
                 raise RunError(f"A TCP connection of {name} did not open.") from None
         self._receiver.setblocking(False)
         for sock in (self._sender, self._receiver):
+            if not self._time_stamps:
+                sock.setsockopt(socket.IPPROTO_IP, socket.IP_OPTIONS, _PADDING)
             # Without ECN at both ends the kernel swaps DCTCP for Reno and says nothing.
             cc = sock.getsockopt(socket.IPPROTO_TCP, socket.TCP_CONGESTION, 16).rstrip(b"\0")
             live = cc.decode(), bool(_info(sock).options & _USES_ECN)
