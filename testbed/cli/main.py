@@ -10,6 +10,16 @@ import typer
 from testbed import runner
 from testbed.cli import console, display, studies, switches
 from testbed.cli import nccl as nccl_table
+from testbed.cli.options import (
+    Out,
+    Overrides,
+    Policy,
+    Scenario,
+    Scheduler,
+    Seed,
+    Seeds,
+    parse_overrides,
+)
 from testbed.engines import kernel as kernels
 from testbed.engines import module
 from testbed.errors import InputError, RunError
@@ -29,32 +39,6 @@ app = typer.Typer(
 app.add_typer(switches.importing, name="import")
 app.add_typer(switches.exporting, name="export")
 
-Scenario = Annotated[Path, typer.Argument(metavar="SCENARIO", help="A YAML or JSON file.")]
-Overrides = Annotated[
-    list[str] | None,
-    typer.Option("--set", metavar="KEY=VALUE", help="Change a key, as in dci.metro.distance=40km."),
-]
-Policy = Annotated[Path | None, typer.Option(metavar="FILE", help="Use this policy instead.")]
-Seed = Annotated[int | None, typer.Option(metavar="N", help="Use this seed instead.")]
-Out = Annotated[
-    Path | None, typer.Option(metavar="DIR", help="A new directory. Default: runs/NAME-TIME.")
-]
-Seeds = Annotated[int, typer.Option(metavar="N", help="How many, from the scenario's own seed up.")]
-Scheduler = Annotated[
-    str | None, typer.Option(metavar="ADDRESS", help="Run on this dask.distributed scheduler.")
-]
-
-
-def _overrides(options: list[str] | None) -> dict[str, object]:
-    overrides: dict[str, object] = {}
-    for option in options or ():
-        key, equals, value = option.partition("=")
-        if not (key and equals):
-            raise InputError(f"--set {option}: write KEY=VALUE, as in dci.metro.distance=40km.")
-        overrides.pop(key, None)  # they apply in the order given
-        overrides[key] = value
-    return overrides
-
 
 @app.command()
 def run(
@@ -70,7 +54,7 @@ def run(
     out: Out = None,
 ) -> None:
     """Run a scenario on real packets."""
-    draft = Draft(scenario, _overrides(overrides), policy, seed)
+    draft = Draft(scenario, parse_overrides(overrides), policy, seed)
     prepared = runner.Run(draft, pcap or (), engine.lower(), controller.lower(), out)
     display.classes(prepared.outline)
     with console.progress() as progress:
@@ -84,7 +68,7 @@ def run(
 @app.command()
 def check(scenario: Scenario, overrides: Overrides = None, policy: Policy = None) -> None:
     """Validate a scenario without running it."""
-    outline = runner.check(Draft(scenario, _overrides(overrides), policy))
+    outline = runner.check(Draft(scenario, parse_overrides(overrides), policy))
     display.classes(outline)
     scale = outline.scale
     console.say(
@@ -116,7 +100,7 @@ def compare(
     prepared = Comparison(
         scenario,
         arms,
-        overrides=_overrides(overrides),
+        overrides=parse_overrides(overrides),
         seeds=seeds,
         margin=margin,
         require=require or (),
@@ -144,7 +128,7 @@ def sweep(
     """Run a grid of settings into one table."""
     if len(axes := dict(map(parse_axis, vary))) < len(vary):
         raise InputError("--vary: a key is given twice. List all its values in one.")
-    changes = _overrides(overrides)
+    changes = parse_overrides(overrides)
     prepared = Sweep(scenario, axes, overrides=changes, policy=policy, seeds=seeds, out=out)
     console.warn(prepared.warnings)
     with console.progress() as progress:
@@ -181,7 +165,7 @@ def nccl(
 ) -> None:
     """Sweep a collective's size, and print nccl-tests' table."""
     prepared = size_sweep.Sweep(
-        Draft(scenario, _overrides(overrides), policy, seed),
+        Draft(scenario, parse_overrides(overrides), policy, seed),
         kind=kind,
         min_size=min_size,
         max_size=max_size,

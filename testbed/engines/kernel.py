@@ -14,6 +14,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from testbed.cache import cache_directory
 from testbed.engines import kernel_source
 from testbed.errors import InputError, RunError
 from testbed.processes import supervised
@@ -49,10 +50,6 @@ class Kernel:
     @property
     def has_seccomp(self) -> bool:
         return _numbers(self.version) >= kernel_source.PREFERRED
-
-
-def cache_directory() -> Path:
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").resolve() / "fabriclab"
 
 
 def get(tarball: Path | None = None, progress: Progress = silent) -> Kernel:

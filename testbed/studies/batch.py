@@ -16,7 +16,7 @@ import controllers
 import testbed
 import topologies
 from testbed import parallel, runner
-from testbed.engines import kernel as kernels
+from testbed.cache import cache_directory
 from testbed.engines import uml
 from testbed.errors import InputError, RunError
 from testbed.progress import Progress, silent
@@ -39,7 +39,7 @@ def run_all(
                 raise RunError(f"The workers at {scheduler} have another version of fabriclab.")
         else:
             source, kernel = _fingerprint(progress)
-        shelf = kernels.cache_directory() / "runs"
+        shelf = cache_directory() / "runs"
         shelf.mkdir(parents=True, exist_ok=True)
         kept = {
             text: shelf / hashlib.sha256(f"{source}\n{kernel}\n{text}".encode()).hexdigest()[:32]

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from testbed import runner
+from testbed import runner, spreadsheet
 from testbed.errors import InputError
 from testbed.plan import buffers, layout
 from testbed.plan.kinds import in_bytes
@@ -107,7 +107,7 @@ class Sweep:
             rows.append(row | _numbers(summary["workloads"]) | _numbers(summary["dci"], "dci."))
         table = pd.DataFrame(rows)
         table.to_parquet(place / f"{TABLE}.parquet", index=False)
-        table.map(_as_text).to_csv(place / f"{TABLE}.csv", index=False)
+        (place / f"{TABLE}.csv").write_text(spreadsheet.to_csv(table), encoding="utf-8")
         if not errors:
             directory.finish(place)
         return table, place
@@ -143,8 +143,3 @@ def _numbers(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
         elif not isinstance(value, str | list):
             found[prefix + key] = value
     return found
-
-
-def _as_text(value: Any) -> Any:
-    """A spreadsheet must not take it for a formula."""
-    return f"'{value}" if isinstance(value, str) and value.startswith(tuple("=+-@\t\r")) else value

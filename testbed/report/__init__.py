@@ -1,0 +1,1 @@
+"""Self-contained HTML pages, drawn from what a run or a study has saved."""

@@ -1,0 +1,73 @@
+"""What all charts share. A chart is a Vega-Lite specification."""
+
+import json
+import math
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+Spec = dict[str, Any]
+
+WIDTH = 720
+"""Of a plot alone. With its axis and its legend it still fits a laptop's screen."""
+
+COLOURS = [
+    "#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9",
+    "#d55e00", "#7f7f7f", "#6a3d9a", "#b5a800", "#000000",
+]  # fmt: skip
+"""The first six stay apart for the colour-blind."""
+
+STYLE: Spec = {
+    "background": "white",
+    "font": "sans-serif",
+    "view": {"stroke": None, "continuousWidth": WIDTH, "continuousHeight": 260},
+    "range": {"category": COLOURS},
+    "axis": {
+        "labelFontSize": 11,
+        "titleFontSize": 12,
+        "titleFontWeight": "normal",
+        "gridColor": "#ececec",
+        "labelLimit": 240,
+    },
+    "legend": {"labelFontSize": 11, "titleFontWeight": "normal", "labelLimit": 250},
+    "title": {"anchor": "start", "fontSize": 13},
+}
+
+_MULTIPLES = {
+    "s": {"ns": 1e-9, "µs": 1e-6, "ms": 1e-3, "s": 1},
+    "B": {"B": 1, "kB": 1e3, "MB": 1e6, "GB": 1e9, "TB": 1e12},
+    "bps": {"b/s": 1, "kb/s": 1e3, "Mb/s": 1e6, "Gb/s": 1e9, "Tb/s": 1e12},
+    "m": {"m": 1, "km": 1e3},
+    "%": {"%": 0.01},
+}
+
+
+class Unit(NamedTuple):
+    name: str
+    size: float
+    """Divide by it."""
+
+    @classmethod
+    def fitting(cls, base: str, values: Iterable[float]) -> "Unit":
+        """The multiple of `s`, `B`, `bps`, `m` or `%` that suits the largest of these."""
+        largest = max((abs(value) for value in values if math.isfinite(value)), default=0)
+        units = [cls(*each) for each in _MULTIPLES[base].items()]
+        return [units[0], *(unit for unit in units if unit.size <= largest)][-1]
+
+    def title(self, quantity: str) -> str:
+        return f"{quantity} ({self.name})"
+
+
+def data(rows: pd.DataFrame) -> Spec:
+    """Column names must be our own: Vega-Lite reads dots and brackets in them as paths."""
+    return {"values": json.loads(rows.to_json(orient="records", double_precision=6))}
+
+
+def number(field: str, title: str | None, **more: Any) -> Spec:
+    return {"field": field, "type": "quantitative", "title": title, **more}
+
+
+def name(field: str, title: str | None = None, **more: Any) -> Spec:
+    """In the order of the data."""
+    return {"field": field, "type": "nominal", "title": title, "sort": None, **more}

@@ -1,0 +1,159 @@
+"""A page as plain data, and writing it as one HTML file that needs no network."""
+
+import contextlib
+import importlib.metadata
+import os
+import tempfile
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import pandas as pd
+import vl_convert
+
+from testbed import spreadsheet
+from testbed.cache import cache_directory
+from testbed.errors import InputError
+from testbed.report.charts import STYLE, Spec
+from testbed.scenario.units import roughly
+
+FILE = "report.html"
+FORMATS = ("svg", "png")
+
+_SHOWN_ROWS, _SAVED_ROWS = 100, 2000
+_UNITS = {"_s": "s", "_bps": "bps", "bytes": "B"}
+_SHARES = ("share", "utilization", "change", "loss")
+
+
+@dataclass(frozen=True)
+class Figure:
+    name: str
+    """Of its file, so it is never a user's text."""
+    chart: Spec
+    caption: str = ""
+
+    @property
+    def spec(self) -> Spec:
+        return self.chart | {"config": STYLE}
+
+
+@dataclass(frozen=True)
+class Table:
+    """Numbers are shown by the unit that ends their column's name, and saved as they are."""
+
+    name: str
+    rows: pd.DataFrame
+    caption: str = ""
+
+    @property
+    def headings(self) -> list[tuple[str, bool]]:
+        """Each with whether its column holds numbers."""
+        return [
+            (_heading(str(name)), pd.api.types.is_numeric_dtype(column))
+            for name, column in self.rows.items()
+        ]
+
+    @property
+    def cells(self) -> Iterator[list[str]]:
+        for row in self.rows.head(_SHOWN_ROWS).itertuples(index=False):
+            yield [_cell(str(name), value) for name, value in zip(self.rows, row, strict=True)]
+
+    @property
+    def note(self) -> str:
+        count = len(self.rows)
+        saved = f", and the CSV has {_SAVED_ROWS:,}" if count > _SAVED_ROWS else ""
+        return f"{_SHOWN_ROWS} of {count:,} rows are shown{saved}." if count > _SHOWN_ROWS else ""
+
+    @property
+    def csv(self) -> str:
+        return spreadsheet.to_csv(self.rows.head(_SAVED_ROWS))
+
+
+@dataclass(frozen=True)
+class Code:
+    text: str
+
+
+Block = str | Figure | Table | Code
+"""A string is a paragraph of plain text."""
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    blocks: Sequence[Block]
+
+
+@dataclass(frozen=True)
+class Page:
+    title: str
+    finding: str
+    sections: Sequence[Section]
+    notices: Sequence[str] = ()
+    """What a reader must know before believing the finding."""
+
+    def write(self, file: Path) -> None:
+        loader = jinja2.FileSystemLoader(Path(__file__).parent)
+        templates = jinja2.Environment(
+            loader=loader, autoescape=True, undefined=jinja2.StrictUndefined
+        )
+        templates.filters["kind"] = lambda block: type(block).__name__
+        text = templates.get_template("page.html").render(page=self, library=plotting_library())
+        _replace(file, text.encode(errors="replace"))
+
+    def save_figures(self, directory: Path, form: str) -> list[Path]:
+        """`form` is one of FORMATS."""
+        files = []
+        for block in (block for section in self.sections for block in section.blocks):
+            if isinstance(block, Figure):
+                files.append(directory / f"{block.name}.{form}")
+                _replace(files[-1], _picture(block.spec, form))
+        return files
+
+
+def plotting_library() -> str:
+    """Vega-Lite as one script. Putting it together takes seconds, so it is kept."""
+    file = cache_directory() / f"vega-{importlib.metadata.version('vl-convert-python')}.js"
+    with contextlib.suppress(OSError):
+        return file.read_text(encoding="utf-8")
+    script = vl_convert.javascript_bundle(None)  # type: ignore[arg-type]
+    with contextlib.suppress(InputError):
+        _replace(file, script.encode())
+    return script
+
+
+def _picture(spec: Spec, form: str) -> bytes:
+    if form == "png":
+        return vl_convert.vegalite_to_png(spec, scale=2, allowed_base_urls=[])
+    return vl_convert.vegalite_to_svg(spec, allowed_base_urls=[]).encode()
+
+
+def _replace(file: Path, content: bytes) -> None:
+    try:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=file.parent) as scratch:
+            (draft := Path(scratch, file.name)).write_bytes(content)
+            draft.replace(file)
+    except OSError as error:
+        raise InputError(f"{file}: cannot write it: {os.strerror(error.errno or 0)}.") from error
+
+
+def _heading(column: str) -> str:
+    for suffix in ("_s", "_bps", "_bytes"):
+        column = column.removesuffix(suffix)
+    return column if "." in column else column.replace("_", " ")
+
+
+def _cell(column: str, value: Any) -> str:
+    if pd.isna(value):
+        return "-"
+    if pd.api.types.is_bool(value):
+        return "yes" if value else "no"
+    if isinstance(value, str):
+        return value
+    units = [unit for suffix, unit in _UNITS.items() if column.endswith(suffix)]
+    if units or column.endswith(_SHARES):
+        return roughly(value, units[0] if units else "%")
+    return f"{value:,.0f}" if value == round(value) or abs(value) >= 1000 else f"{value:.4g}"
