@@ -75,13 +75,17 @@ def rules(network: Network, down: Set[End] = frozenset(), number: int = 0) -> di
     routes = {paths: routing.routes(network, down, pin) for paths, pin in pins.items()}
     tables = {}
     for name, switch in network.switches.items():
-        basis = random.Random(f"{network.seed}/{name}").getrandbits(16)
+        basis = hash_basis(network, name)
         own: list[Rule] = [LastResort()]
         for paths, table in ((paths, each[name]) for paths, each in routes.items()):
             own += _spraying(paths, table, network.spray)
             own += (Route(paths, prefix, hop.ports, basis) for prefix, hop in table.items())
         tables[name] = list(dict.fromkeys([*own, *classes, *edge.entries(network, switch, number)]))
     return tables
+
+
+def hash_basis(network: Network, switch: str) -> int:
+    return random.Random(f"{network.seed}/{switch}").getrandbits(16)
 
 
 def changes(old: list[Rule], new: list[Rule]) -> tuple[list[Rule], list[Rule]]:

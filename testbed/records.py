@@ -35,9 +35,17 @@ SERIES = {
     "sender_samples": ("time", "flow", "rate", "window", "acknowledged"),
     "rtts": ("time", "flow", "rtt"),
     "tasks": ("job", "iteration", "step", "rank", "start", "end"),
-    "requests": ("flow", "made", "arrived", "answered"),
+    "requests": ("flow", "made", "arrived", "answered", "event"),
+    "causes": ("cause", "stream", "start", "end", "first", "last"),
+    "departures": ("stream", "last", "time", "final", "held", "recovering"),
 }
-"""Files of 64-bit integers, row after row, with their columns."""
+"""Files of 64-bit integers, row after row, with their columns.
+
+An event is a row of `causes`: a message, with the bytes of its stream that it spans, or a
+computation, with its step and rank in their place. A departure is of a message's `final` packet or
+of a resent one, and has the running totals of `traffic.roce.ledger`. TCP reports one as each
+message arrives, dated a round trip earlier.
+"""
 
 
 @dataclass(frozen=True)
@@ -112,12 +120,20 @@ class FlowRecord:
 class JobRecord:
     end: int
     iterations: list[tuple[int, int]]
+    last_events: list[int]
+    """What ended each iteration, or a flow of a given size."""
     failure: tuple[int | None, str] | None
     """The connection that failed first, if one did, and why."""
     unreachable: list[int]
     """The connections that had no route when it ended."""
     isolated: bool
     """Whether that was the doing of the policy's domains."""
+
+
+class Route(NamedTuple):
+    queue: int
+    shares: dict[int, float]
+    """Of a stream's data, by port, roughly in the order crossed."""
 
 
 class RuleCounts(NamedTuple):
@@ -165,6 +181,8 @@ class Records:
     warm: dict[str, Tally]
     """Taken at the end of the warm-up, if there are changes."""
     changes: list[ChangeRecord]
+    routes: list[dict[int, Route]]
+    """By stream: at the start, and once each change has been routed round."""
     at_warmup: list[PortCounters] | None
     """Like the next two, counted from time zero. None if the run ended first."""
     at_end: list[PortCounters]

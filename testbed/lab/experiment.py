@@ -8,7 +8,7 @@ from pathlib import Path
 
 from testbed import records
 from testbed.errors import RunError
-from testbed.lab import marking
+from testbed.lab import marking, paths
 from testbed.lab.audit import Audit
 from testbed.lab.backend import Backend
 from testbed.lab.capture import Capture
@@ -25,6 +25,7 @@ from testbed.traffic.driver.connections import Connections
 from testbed.traffic.driver.loop import Loop
 from testbed.traffic.driver.nic import SPARE_FRAMES
 from testbed.traffic.jobs import Job
+from testbed.traffic.journal import Journal
 
 _WARMING_ROUNDS = 10
 _DRAINING_ROUNDS = 1000
@@ -57,14 +58,17 @@ class Experiment:
         plan, links, work = self._plan, self._links, self._directory / records.WORK
         self._progress("Warming the paths", None)
         queues_in_use = self._warm()
+        routes = paths.find(plan, self._ovs)
 
         loop = self._loop()
-        rtts, tasks, requests = (Series(work / name) for name in ("rtts", "tasks", "requests"))
-        channels = self._connections.open(loop, rtts.add)
+        logs = [Series(work / n) for n in ("rtts", "tasks", "requests", "causes", "departures")]
+        rtts, tasks, requests, causes, departures = (series.add for series in logs)
+        journal = Journal(lambda: loop.now, causes, departures)
+        channels = self._connections.open(loop, rtts, journal)
         links.start_losing()
         if altered := links.altered():
             raise RunError(f"The kernel did not take the settings of {altered[0].label}.")
-        jobs = workloads.schedule(plan, loop, channels, tasks.add, requests.add)
+        jobs = workloads.schedule(plan, loop, channels, tasks, requests, journal)
         sampler = Sampler(plan, loop, self._backend, queues_in_use, jobs, work, self._report)
         captures = {
             dci: Capture(plan, self._network, loop, dci, self._directory / f"{dci}.pcap")
@@ -103,7 +107,8 @@ class Experiment:
         distortions = self._distortions(jobs, overslept / max(end, 1))
         distortions += [*audit.distortions(), *self._backend.faults()]
         distortions += (f"the queues of {port.label} were changed" for port in links.altered())
-        for series in (sampler, rtts, tasks, requests):
+        sampler.close()
+        for series in logs:
             series.close()
         return Records(
             end=end,
@@ -111,6 +116,7 @@ class Experiment:
                 job.name: JobRecord(
                     job.end or 0,
                     job.iterations,
+                    job.last_events,
                     job.failure,
                     faults.unreachable.get(job.name, []),
                     job.name in faults.isolated,
@@ -120,6 +126,7 @@ class Experiment:
             flows=flows,
             warm=faults.warm,
             changes=changes,
+            routes=routes,
             at_warmup=at_warmup,
             at_end=at_end,
             drained=drained,

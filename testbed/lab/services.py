@@ -105,6 +105,15 @@ class OpenVSwitch:
             raise RunError("Open vSwitch has no kernel datapath; see ovs-vswitchd.log.")
         return Lookups(int(found[1]), int(found[2]))
 
+    def hashed_port(self, switch: str, flow: str, basis: int, ports: Sequence[int]) -> int:
+        """Which of these ports the controller's kind of hash gives a flow. No packet is sent."""
+        members = ",".join(map(str, ports))
+        action = f"bundle_load(symmetric_l3l4+udp,{basis},hrw,ofport,reg0[0..15],members:{members})"
+        trace = self._ask("ofproto/trace-packet-out", switch, flow, action)
+        if not (found := re.search(r"Final flow:.*reg0=(0x\w+)", trace)):
+            raise RunError(f"Open vSwitch picks no port of {switch} for {flow}: {trace}")
+        return int(found[1], 16)
+
     def _ask(self, method: str, *parameters: str) -> str:
         self.services[1].check()
         with socket.socket(socket.AF_UNIX) as control:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from testbed.plan.ways import Ways
+from testbed.traffic.journal import Journal
 
 ENDLESS = 2**62
 """The size of a message that is sent until the channel is stopped."""
@@ -44,8 +45,11 @@ class Channel(ABC):
 
     def arrived(self, time: int, total_bytes: int) -> None:
         while self._ends and self._ends[0] <= total_bytes:
-            self._ends.popleft()
+            self._note_arrival(time, self._ends.popleft())
             self.on_message(time)
+
+    def _note_arrival(self, time: int, end: int) -> None:  # noqa: B027
+        """A channel made of others leaves that to them."""
 
     @abstractmethod
     def _transmit(self, size: int) -> None: ...
@@ -72,6 +76,27 @@ class Channel(ABC):
 
 class Carrier(Channel):
     """A channel that is one queue pair or one socket."""
+
+    def __init__(self, stream: int, journal: Journal) -> None:
+        super().__init__()
+        self._stream_number, self._journal = stream, journal
+        self._posts: deque[tuple[int, int, int]] = deque()  # each one's cause, time and first byte
+
+    def send(self, size: int) -> None:
+        self._posts.append((self._journal.latest, self._journal.now(), self.posted_bytes))
+        super().send(size)
+
+    def _note_arrival(self, time: int, end: int) -> None:
+        if self._posts:
+            cause, start, first = self._posts.popleft()
+            self._journal.arrived(cause, self._stream_number, start, time, first, end)
+
+    def _note_unfinished(self, delivered_bytes: int) -> None:
+        """A timed flow's message ends where it has got to. What arrives later is not noted."""
+        journal, latest = self._journal, self._journal.latest
+        self._note_arrival(journal.now(), delivered_bytes)
+        self._posts.clear()
+        journal.latest = latest
 
     @abstractmethod
     def sent_bytes(self) -> int:

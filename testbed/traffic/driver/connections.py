@@ -21,6 +21,7 @@ from testbed.traffic.driver.loop import Loop
 from testbed.traffic.driver.nic import Nic
 from testbed.traffic.driver.nic_sockets import open_sink
 from testbed.traffic.driver.queue_pair import FIRST_NUMBER, QueuePair
+from testbed.traffic.journal import Journal
 
 _TCP_HEADER_BYTES = 52  # IP, and TCP with time stamps
 
@@ -72,7 +73,9 @@ class Connections:
         time.sleep(self.longest_rtt / 1e9 + 0.1)
         return len(probes) - sum(probes.values())
 
-    def open(self, loop: Loop, on_rtt: Callable[[int, int, int], None]) -> dict[int, Channel]:
+    def open(
+        self, loop: Loop, on_rtt: Callable[[int, int, int], None], journal: Journal
+    ) -> dict[int, Channel]:
         """Takes up to `time_to_open`. `on_rtt` gets a time, a connection and an RTT."""
         plan, batch, zeros = self._plan, FrameBatch(), tcp.open_zeros()
         self._nics = {bond: Nic(plan, self._hosts[bond], loop, batch) for bond in self._roce_bonds}
@@ -85,9 +88,11 @@ class Connections:
             ways = self._finder.ways(s)
             if isinstance(s.transport.settings, RoceSettings):
                 nics = self._nics[s.source], self._nics[s.destination]
-                return QueuePair(plan, s, *nics, ways, measured)
+                return QueuePair(plan, s, *nics, ways, measured, journal)
             hosts = self._hosts[s.source], self._hosts[s.destination]
-            return tcp.TcpChannel(s, *hosts, ways, loop, zeros, measured, plan.tcp_time_stamps)
+            return tcp.TcpChannel(
+                s, *hosts, ways, loop, zeros, measured, plan.tcp_time_stamps, journal
+            )
 
         def channel(c: Connection) -> Channel:
             parts = [self.carriers[stream.number] for stream in c.streams]

@@ -7,6 +7,7 @@ from controllers.pipeline import SPRAY_PORTS
 from testbed.plan.model import Lane, Plan, RoceSettings, Stream
 from testbed.plan.ways import Ways
 from testbed.traffic.channel import Carrier, Counts, SenderState, pick_port
+from testbed.traffic.journal import Journal
 from testbed.traffic.roce import frames
 from testbed.traffic.roce.control import RateControl
 from testbed.traffic.roce.dcqcn import Dcqcn
@@ -32,8 +33,9 @@ class QueuePair(Carrier):
         destination: "Nic",
         ways: Ways,
         on_rtt: Callable[[int, int], None],
+        journal: Journal,
     ) -> None:
-        super().__init__()
+        super().__init__(stream.number, journal)
         transport, settings = stream.transport, stream.transport.settings
         assert isinstance(settings, RoceSettings)
         self._stream, self._on_rtt, self._sprays = stream, on_rtt, settings.spray
@@ -49,6 +51,7 @@ class QueuePair(Carrier):
         sender = SelectiveSender if settings.selective else Sender
         receiver = SelectiveReceiver if settings.selective else Receiver
         self.sender = sender(settings, control, stream.first_psn)
+        self.sender.on_milestone = self._note_departure
         self.receiver = receiver(stream.first_psn)
         self.notifier = Notifier(dcqcn.cnp_interval) if dcqcn else None
 
@@ -105,11 +108,18 @@ class QueuePair(Carrier):
             self.ways = left or [(pick_port(p, out, self.number), f) for p, f in self._all_ways]
 
     def _transmit(self, size: int) -> None:
-        self.sender.post(size)
+        self.sender.post(size, self._journal.now())
         self._source.start_sending(self)
+
+    def _note_departure(self, end: int, time: int, final: bool) -> None:
+        totals = self.sender.ledger.held, self.sender.ledger.recovering
+        self._journal.departed(self._stream_number, end, time, final, *map(round, totals))
 
     def stop(self) -> None:
         self.sender.stop()
+        if self._posts:
+            self._note_departure(self.receiver.delivered_bytes, self._journal.now(), True)
+            self._note_unfinished(self.receiver.delivered_bytes)
 
     def sent_bytes(self) -> int:
         return self.sender.sent_bytes

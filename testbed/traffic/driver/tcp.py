@@ -14,10 +14,12 @@ from testbed.plan.ways import Ways
 from testbed.traffic.channel import Carrier, Counts, SenderState, pick_port
 from testbed.traffic.driver.host import SO_RCVBUFFORCE, SO_SNDBUFFORCE, Host
 from testbed.traffic.driver.loop import Loop
+from testbed.traffic.journal import Journal
 
 _CHUNK_BYTES = 2**20
 _WRITE_BYTES = 2**17  # the kernel reads the clock for each packet, and that takes virtual time
 _USES_ECN = 8
+_RECOVERING = 3  # TCP_CA_Recovery, which TCP_CA_Loss follows
 _HEADER_BYTES = 40  # IP and TCP, without options
 _PADDING = b"\1" * 12  # IP no-ops as long as a time stamp, so that frames keep their sizes
 _DISCARDED = bytearray(4 * _CHUNK_BYTES)  # never written to: MSG_TRUNC only counts
@@ -26,7 +28,10 @@ _DISCARDED = bytearray(4 * _CHUNK_BYTES)  # never written to: MSG_TRUNC only cou
 class _Info(NamedTuple):
     """Fields of the kernel's `struct tcp_info`."""
 
+    state: int
+    backoff: int
     options: int
+    timeout_us: int
     mss: int
     rtt_us: int
     window_packets: int
@@ -43,7 +48,7 @@ class _Info(NamedTuple):
     timeouts: int
 
 
-_INFO = struct.Struct("5xB10xI48xI8xI16xIQ8xQQ20xI8xQQQ8xQQ24xH")
+_INFO = struct.Struct("xB2xBB2xI4xI48xI8xI16xIQ8xQQ20xI8xQQQ8xQQ24xH")
 
 
 def _info(sock: socket.socket) -> _Info:
@@ -70,9 +75,10 @@ class TcpChannel(Carrier):
         zeros: int,
         on_rtt: Callable[[int, int], None],
         time_stamps: bool,
+        journal: Journal,
     ) -> None:
         """Starts the handshake. Call `accept` once it has had time to finish."""
-        super().__init__()
+        super().__init__(stream.number, journal)
         assert isinstance(stream.transport.settings, TcpSettings)
         self._stream, self._settings = stream, stream.transport.settings
         self._source, self._destination = source, destination
@@ -83,6 +89,7 @@ class TcpChannel(Carrier):
         self._unwritten = self._read_bytes = self._low_water = self._sampled_bytes = 0
         self._writing = False
         self._time_stamps = time_stamps
+        self._recovering = self._timeouts = self._last_look = 0
         self._final: tuple[_Info, _Info] | None = None
 
         self._receiver = self._open(destination, far)
@@ -178,9 +185,26 @@ class TcpChannel(Carrier):
             self._low_water = wanted
             self._receiver.setsockopt(socket.SOL_SOCKET, socket.SO_RCVLOWAT, wanted)
 
+    def _note_arrival(self, time: int, end: int) -> None:
+        left = time - self._look(time).rtt_us * 1000
+        self._journal.departed(self._stream_number, end, left, True, 0, self._recovering)
+        super()._note_arrival(time, end)
+
+    def _look(self, now: int) -> _Info:
+        """The kernel keeps no total of the time spent on losses, so each look adds to one."""
+        info = self._sent()
+        self._recovering += (now - self._last_look) * (info.state >= _RECOVERING)
+        self._recovering += (
+            info.timeouts - self._timeouts
+        ) * info.timeout_us * 1000 >> info.backoff
+        self._last_look, self._timeouts = now, info.timeouts
+        return info
+
     def stop(self) -> None:
         if not self._final:
             self._final = _info(self._sender), _info(self._receiver)
+            if self._posts:
+                self._note_unfinished(self._final[1].received)
             for sock in (self._sender, self._receiver):
                 self._loop.forget(sock)
                 sock.close()
@@ -213,7 +237,7 @@ class TcpChannel(Carrier):
         return Counts(now.data_packets, retransmits, timeouts)
 
     def sample(self, now: int) -> SenderState:
-        info = self._sent()
+        info = self._look(now)
         acknowledged = info.acknowledged - self._handshake.acknowledged
         if acknowledged > self._sampled_bytes:
             self._sampled_bytes = acknowledged

@@ -8,6 +8,7 @@ from testbed.traffic.channel import Channel
 from testbed.traffic.jobs.base import Clock, Equipment, Job
 from testbed.traffic.jobs.graph import Graph
 from testbed.traffic.jobs.pairs import Checkpoints, Exchanges, Flows, Stoppable
+from testbed.traffic.journal import Journal
 
 __all__ = ["Job", "schedule"]
 
@@ -18,6 +19,7 @@ def schedule(
     channels: Mapping[int, Channel],
     log_task: Callable[..., None],
     log_request: Callable[..., None],
+    journal: Journal,
 ) -> list[Job]:
     """Every job of the plan, set to start on time. A task is logged after its job's index."""
     jobs: dict[str, Job] = {}
@@ -28,6 +30,7 @@ def schedule(
             {connection.id: channels[connection.id] for connection in own},
             max(stream.transport.patience for c in own for stream in c.all_streams),
             partial(log_task, index) if isinstance(job, model.GraphJob) else log_request,
+            journal,
         )
         match job:
             case model.GraphJob():

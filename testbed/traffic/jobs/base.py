@@ -7,6 +7,7 @@ from functools import partial
 from typing import NamedTuple, Protocol
 
 from testbed.traffic.channel import Channel
+from testbed.traffic.journal import Journal
 
 
 class Clock(Protocol):
@@ -23,6 +24,7 @@ class Equipment(NamedTuple):
     patience: int
     log: Callable[..., None]
     """Takes one row of the job's own series."""
+    journal: Journal
 
 
 @dataclass
@@ -43,8 +45,9 @@ class Job(ABC):
         """The connection that failed first, if one did, and why."""
         self.endings: dict[int, Ending] = {}
         self.iterations: list[tuple[int, int]] = []
+        self.last_events: list[int] = []
         self.on_end: list[Callable[[], None]] = []
-        self._clock, self.channels, self._patience, self._log = equipment
+        self._clock, self.channels, self._patience, self._log, self._journal = equipment
         for id, channel in self.channels.items():
             channel.on_message = partial(self._on_arrival, id)
             channel.on_failure = partial(self._on_failure, id)
@@ -65,6 +68,7 @@ class Job(ABC):
 
     def _on_start(self) -> None:
         if self.end is None:
+            self._journal.start_afresh()
             self._begin()
 
     def _on_arrival(self, connection: int, time: int) -> None:

@@ -96,7 +96,9 @@ class Graph(Job):
                 self._communicate(task, work, time)
             else:
                 end = time + round(work * self._slowness[task[1]])
-                self._clock.at(end, functools.partial(self._on_computed, task, end))
+                self._clock.at(
+                    end, functools.partial(self._on_computed, task, end, self._journal.latest)
+                )
 
     def _communicate(self, task: Task, operation: Operation, time: int) -> None:
         group, seat = self._seats[task]
@@ -144,8 +146,9 @@ class Graph(Job):
             self._unread[tag] += 1
         self._run_ready()
 
-    def _on_computed(self, task: Task, time: int) -> None:
+    def _on_computed(self, task: Task, time: int, cause: int) -> None:
         if self.end is None:
+            self._journal.computed(cause, self._started[task], time, *task)
             self._done(task, time)
             self._run_ready()
 
@@ -160,6 +163,7 @@ class Graph(Job):
         if self._tasks_left:
             return
         self.iterations.append((self._iteration_start, self._latest))
+        self.last_events.append(self._journal.latest)
         if len(self.iterations) == self._plan.iterations:
             self._finish(self._latest)
         else:

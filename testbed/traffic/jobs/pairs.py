@@ -8,6 +8,7 @@ from functools import partial
 from testbed.plan import model
 from testbed.traffic.channel import ENDLESS
 from testbed.traffic.jobs.base import Ending, Equipment, Job
+from testbed.traffic.journal import NOTHING
 
 
 class Stoppable(Job):
@@ -64,6 +65,7 @@ class Flows(Stoppable):
     def _on_message(self, connection: int, time: int) -> None:
         self.endings[connection] = Ending(time, self._size, completed=True)
         if len(self.endings) == len(self.channels):
+            self.last_events.append(self._journal.latest)
             self._finish(max(ending.time for ending in self.endings.values()))
 
 
@@ -87,6 +89,7 @@ class Checkpoints(Stoppable):
     def _save(self) -> None:
         if self._stopped or self.end is not None:
             return
+        self._journal.start_afresh()
         for channel in self.channels.values():
             channel.send(self._plan.size)
         self._started += 1
@@ -101,6 +104,7 @@ class Checkpoints(Stoppable):
         self._writers_done[number] += 1
         if self._writers_done[number] == len(self.channels):
             self.iterations.append((self.start + number * self._plan.period, time))
+            self.last_events.append(self._journal.latest)
             self._wind_down(time)
 
     def _wind_down(self, time: int) -> None:
@@ -109,7 +113,7 @@ class Checkpoints(Stoppable):
 
 
 class Exchanges(Stoppable):
-    """Logs each request's connection and when it was made, arrived and was answered.
+    """Logs each request's connection, when it was made, arrived and was answered, and that event.
 
     When it stops, it waits for the answers that are due: leaving them out would hide the slowest.
     """
@@ -172,6 +176,7 @@ class Exchanges(Stoppable):
         if self.end is not None:
             return
         self._open += 1
+        self._journal.start_afresh()
         self._pending[connection].append((self._clock.now,))
         self.channels[connection].send(self._plan.request)
 
@@ -180,17 +185,18 @@ class Exchanges(Stoppable):
         if connection in self._return_of:
             back = self._return_of[connection]
             self._pending[back].append(times)
-            answer = partial(self._answer, back)
+            answer = partial(self._answer, back, time, self._journal.latest)
             self._clock.at(time + self._plan.service, answer) if self._plan.service else answer()
             return
-        self._log(self._asker_of[connection], *times)
+        self._log(self._asker_of[connection], *times, self._journal.latest)
         self._open -= 1
         if not self._plan.period:
             self._schedule(self._asker_of[connection], time)
         self._wind_down(time)
 
-    def _answer(self, connection: int) -> None:
+    def _answer(self, connection: int, asked: int, cause: int) -> None:
         if self.end is None:
+            self._journal.computed(cause, asked, asked + self._plan.service, NOTHING, NOTHING)
             self.channels[connection].send(self._plan.response)
 
     def _wind_down(self, time: int) -> None:

@@ -60,9 +60,11 @@ class SelectiveSender(Sender):
         self._closed_ports: Collection[int] = ()
 
     def on_departure(self, time: int, wire_psn: int, flags: int, lane: Lane) -> None:
-        self.queued.popleft()
+        again = self.ledger.on_departure(time, self.queued.popleft())
         self._last_left = time
         psn = self._unwrap(wire_psn)
+        if flags:
+            self._note_milestone(time, psn, again)
         if psn < self._unacknowledged:
             return
         flight = _Flight(psn, flags & frames.ATTEMPT_MASK, time, lane, flags >= frames.ACK_REQUEST)

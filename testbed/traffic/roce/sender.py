@@ -6,13 +6,14 @@ when each really left. PSNs count up without limit here, and wrap at 2^24 only o
 
 import bisect
 from collections import OrderedDict, deque
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import NamedTuple
 
 from testbed.plan.model import RoceSettings
 from testbed.plan.scale import FRAMING_BYTES
 from testbed.traffic.roce import frames
 from testbed.traffic.roce.control import NEVER, RateControl
+from testbed.traffic.roce.ledger import Ledger
 
 _LARGEST_WRITE = 2**30
 _LONG_AGO = -(2**52)
@@ -55,6 +56,9 @@ class Sender:
         self.queued: deque[int] = deque()
         """The wire size of each packet that the NIC has taken but not yet sent."""
         self._obsolete = 0  # those of them that were taken before the last rewind
+        self.ledger = Ledger(control.line_rate)
+        self.on_milestone: Callable[[int, int, bool], None] = lambda end, time, final: None
+        """A write's final packet has left, or a resent one. It gets the write's last byte."""
 
         self._requests: deque[tuple[int, int]] = deque()  # PSN and time of unanswered ACK requests
         self._last_progress = _LONG_AGO
@@ -70,7 +74,9 @@ class Sender:
         self.gave_up = False
         self.packets = self.retransmits = self.timeouts = self.naks = self.cnps = 0
 
-    def post(self, size: int) -> None:
+    def post(self, size: int, now: int = 0) -> None:
+        if not self._messages and self._next == self._unassigned:
+            self.ledger.busy_since = now
         self._messages.append(size)
 
     def stop(self) -> None:
@@ -139,7 +145,7 @@ class Sender:
         if self.stopped or not self.routed:
             return packets
         control, mtu, ack_every = self.control, self._settings.path_mtu, self._settings.ack_every
-        room, lost, queued = self._room(), self._lost, self.queued
+        room, lost, queued, due = self._room(), self._lost, self.queued, self.ledger.due
         depth -= sum(queued)
         pace, departure = max(self._pace, now), max(self._last_departure, now)
         while depth > 0 and pace <= until:
@@ -170,7 +176,11 @@ class Sender:
             packets.append(
                 (departure, _OPCODES[psn == first][psn == last], psn, flags, length, size)
             )
-            self.retransmits += psn < self._highest
+            if psn < self._highest:
+                self.retransmits += 1
+                due.append(None)
+            else:
+                due.append(departure)
         self._pace, self._last_departure = pace, departure
         self._highest = max(self._highest, self._next)
         self.packets += len(packets)
@@ -191,13 +201,21 @@ class Sender:
         return self._writes[self._current]
 
     def on_departure(self, time: int, wire_psn: int, flags: int, lane: Lane) -> None:
-        self.queued.popleft()
+        again = self.ledger.on_departure(time, self.queued.popleft())
+        if flags:
+            self._note_milestone(time, self._unwrap(wire_psn), again)
         if self._obsolete:
             self._obsolete -= 1
         elif flags:
             psn = self._unwrap(wire_psn)
             if psn >= self._unacknowledged:
                 self._requests.append((psn, time))
+
+    def _note_milestone(self, time: int, psn: int, again: bool) -> None:
+        if psn >= self._unacknowledged:
+            write = self._write_of(psn)
+            if again or psn == write.last:
+                self.on_milestone(write.offset + write.size, time, psn == write.last)
 
     def on_ack(self, time: int, wire_psn: int) -> int | None:
         """Returns the round-trip time, if this ACK measures one. So does `on_nak`."""

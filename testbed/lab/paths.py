@@ -1,0 +1,119 @@
+"""The ports that each stream's data crosses, at the start and after each change.
+
+The controller's own tables give each switch's equal ports. Open vSwitch is asked which of them its
+hash picks, before any traffic and while all ports are up.
+"""
+
+import functools
+from collections import defaultdict
+from collections.abc import Iterator
+
+from controllers import pipeline, routing
+from controllers.network import End, Network
+from controllers.routing import NextHop
+from testbed.lab.services import OpenVSwitch
+from testbed.plan.model import BUS_IN, BUS_OUT, HOST_ROLES, Lane, Plan, RoceSettings, Stream
+from testbed.plan.ways import WayFinder
+from testbed.records import Route
+from testbed.traffic.channel import pick_port
+from testbed.traffic.driver.queue_pair import FIRST_NUMBER
+
+
+def find(plan: Plan, ovs: OpenVSwitch) -> list[dict[int, Route]]:
+    """By stream."""
+    tracer = _Tracer(plan, ovs)
+    down: frozenset[End] = frozenset()
+    policy, found = 0, [tracer.paths(0, down)]
+    for change in plan.changes:
+        for index, condition in change.conditions.items():
+            if (port := plan.ports[index]).role not in HOST_ROLES:
+                end = {(port.node, port.number)}
+                down = down - end if condition.up else down | end
+        policy = change.policy or policy
+        found.append(tracer.paths(policy, down))
+    return found
+
+
+class _Tracer:
+    def __init__(self, plan: Plan, ovs: OpenVSwitch) -> None:
+        self._plan, self._network = plan, Network.from_json(plan.fabric.wiring())
+        self._index = {(p.node, p.number): i for i, p in enumerate(plan.ports) if p.wire}
+        self._buses = {(p.bus, p.role): i for i, p in enumerate(plan.ports) if not p.wire}
+        self._hashed = functools.cache(ovs.hashed_port)
+        self.paths = functools.cache(self._paths)
+
+    def _paths(self, number: int, down: frozenset[End]) -> dict[int, Route]:
+        plan = self._plan
+        finder, policy = WayFinder(plan, number, down), plan.regimes[number].policy
+        routes = functools.cache(lambda pin: routing.routes(self._network, down, pin))
+        paths = {}
+        for stream in plan.streams:
+            queue = policy.queue_of(finder.dscp_of(stream))
+            shares: dict[int, float] = defaultdict(float)
+            lanes = [] if finder.blocks(stream) else _lanes(stream, finder.ways(stream).out)
+            for port, lane in lanes:
+                tables = routes(policy.pins.get(queue))
+                for index, share in self._follow(stream, port, lane, tables):
+                    shares[index] += share / len(lanes)
+            paths[stream.number] = Route(queue, dict(shares))
+        return paths
+
+    def _follow(
+        self, stream: Stream, first: int, lane: Lane, tables: routing.Tables
+    ) -> Iterator[tuple[int, float]]:
+        ports, settings = self._plan.ports, stream.transport.settings
+        near, far = (self._plan.fabric.bonds[bond] for bond in (stream.source, stream.destination))
+        roce, address = isinstance(settings, RoceSettings), far[lane.destination].address
+        protocol = "udp" if roce else "tcp"
+        flow = (
+            f"{protocol},nw_src={near[lane.source].address},nw_dst={address},"
+            f"{protocol}_src={stream.source_port},{protocol}_dst={stream.destination_port}"
+        )
+        start = self._index[stream.source[0], near[first].number]
+        if ports[start].bus:
+            yield self._buses[ports[start].bus, BUS_OUT], 1
+        front = {start: 1.0}
+        while front:
+            yield from front.items()
+            behind, front = front, defaultdict(float)
+            for index, share in behind.items():
+                node = ports[index].peer
+                if node not in tables:
+                    if bus := ports[index ^ 1].bus:
+                        yield self._buses[bus, BUS_IN], share
+                    continue
+                equal = self._lookup(tables[node], address)
+                if equal[1:] and not _sprays(stream):
+                    basis = pipeline.hash_basis(self._network, node)
+                    equal = (self._hashed(node, flow, basis, equal),)
+                for number in equal:
+                    front[self._index[node, number]] += share / len(equal)
+
+    def _lookup(self, table: dict[str, NextHop], address: str) -> tuple[int, ...]:
+        home = self._network.switches[self._homes[address]].subnet
+        hop = table.get(f"{address}/32") or table.get(str(home))
+        return hop.ports if hop else ()
+
+    @functools.cached_property
+    def _homes(self) -> dict[str, str]:
+        return {p.address: p.switch for ports in self._plan.fabric.bonds.values() for p in ports}
+
+
+def _sprays(stream: Stream) -> bool:
+    settings = stream.transport.settings
+    return isinstance(settings, RoceSettings) and settings.spray
+
+
+def _lanes(stream: Stream, usable: list[int]) -> list[tuple[int, Lane]]:
+    """Each with the host port that it leaves by."""
+    if not usable:
+        return []
+    roce = isinstance(stream.transport.settings, RoceSettings)
+    left = [(lane.source, lane) for lane in stream.lanes if lane.source in usable]
+    return left or [
+        (
+            pick_port(lane.source, usable, FIRST_NUMBER + stream.number if roce else lane.source),
+            lane,
+        )
+        for lane in stream.lanes
+    ]
