@@ -145,7 +145,8 @@ class Run:
         }
 
     def _write_results(self, directory: Path, summary: dict[str, Any]) -> None:
-        from testbed.results.summary import summarise  # pandas is slow to import
+        from testbed.diagnosis.summary import Diagnosis  # pandas is slow to import
+        from testbed.results.summary import summarise
         from testbed.results.tables import Tabulator
 
         work = directory / records.WORK
@@ -156,9 +157,13 @@ class Run:
         except (OSError, EOFError):
             raise RunError(uml.diagnose(directory)) from None
         measured.warnings += self._late_warnings
-        tables = Tabulator(self.outline, self._plan, measured, work).tables()
+        tabulator = Tabulator(self.outline, self._plan, measured, work)
+        tables = tabulator.tables()
         summary["versions"] |= measured.versions
         summary |= summarise(self.outline, self._plan, measured, tables)
+        diagnosis = Diagnosis(self.outline.scenario, self._plan, measured, tabulator.series)
+        summary["diagnosis"] = diagnosis.summarise()
+        tables |= diagnosis.tables()
         summary["wall_s"] = {
             "setup": round(self._marks["traffic"] - self._started, 3),
             "traffic": round(self._marks["results"] - self._marks["traffic"], 3),

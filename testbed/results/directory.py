@@ -127,6 +127,14 @@ class Result:
         return self._table("requests")
 
     @cached_property
+    def paths(self) -> "pd.DataFrame":
+        return self._table("paths")
+
+    @cached_property
+    def critical_path(self) -> "pd.DataFrame":
+        return self._table("critical_path")
+
+    @cached_property
     def rules(self) -> "pd.DataFrame":
         return self._table("rules")
 

@@ -24,7 +24,7 @@ class Tabulator:
 
     def tables(self) -> dict[str, pd.DataFrame]:
         rtts = self._rtts()
-        of_queues = QueueTabulator(self._outline, self._plan, self._records, self._series).tables()
+        of_queues = QueueTabulator(self._outline, self._plan, self._records, self.series).tables()
         return of_queues | {
             "flows": self._flows(rtts),
             "iterations": self._iterations(),
@@ -35,7 +35,7 @@ class Tabulator:
             "rules": rules.table(self._plan, self._records, self._outline.queue_names),
         }
 
-    def _series(self, name: str) -> pd.DataFrame:
+    def series(self, name: str) -> pd.DataFrame:
         columns = SERIES[name]
         rows = np.fromfile(self._work / name, np.int64).reshape(-1, len(columns))
         return pd.DataFrame(rows, columns=list(columns))
@@ -49,11 +49,11 @@ class Tabulator:
         }
 
     def _rtts(self) -> pd.DataFrame:
-        raw = self._series("rtts").sort_values("time", kind="stable", ignore_index=True)
+        raw = self.series("rtts").sort_values("time", kind="stable", ignore_index=True)
         return pd.DataFrame(self._by_flow(raw) | {"rtt_s": self._scale.to_seconds(raw["rtt"])})
 
     def _sender_samples(self) -> pd.DataFrame:
-        raw = self._series("sender_samples")
+        raw = self.series("sender_samples")
         known = raw.where(raw >= 0).astype(float)
         measured = {
             "rate_bps": self._scale.to_bps(known["rate"]),
@@ -115,7 +115,7 @@ class Tabulator:
         return pd.DataFrame(rows, columns=list(types)).astype(types)
 
     def _steps(self) -> pd.DataFrame:
-        raw, jobs, seconds = self._series("tasks"), self._plan.jobs, self._scale.to_seconds
+        raw, jobs, seconds = self.series("tasks"), self._plan.jobs, self._scale.to_seconds
         graphs = {index: job for index, job in enumerate(jobs) if isinstance(job, GraphJob)}
         tasks = list(zip(raw["job"], raw["step"], raw["rank"], strict=True))
         columns = {
@@ -130,7 +130,7 @@ class Tabulator:
         return pd.DataFrame(columns).astype(dict.fromkeys(("workload", "step", "gpu"), "category"))
 
     def _requests(self) -> pd.DataFrame:
-        raw, seconds = self._series("requests"), self._scale.to_seconds
+        raw, seconds = self.series("requests"), self._scale.to_seconds
         loaded = pd.Series(False, raw.index)
         for job in self._plan.jobs:
             if not isinstance(self._outline.scenario.workloads[job.name], Probe):

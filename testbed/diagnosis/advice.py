@@ -1,0 +1,240 @@
+"""A change worth trying for each finding, as `--set` would take it."""
+
+import itertools
+import json
+import re
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from testbed.diagnosis.causes import Finding
+from testbed.diagnosis.history import History, own_queue
+from testbed.errors import InputError
+from testbed.plan.model import Port, RoceSettings
+from testbed.plan.outline import outline
+from testbed.scenario.load import Draft
+from testbed.scenario.model import Scenario
+from testbed.scenario.units import exactly
+
+_NOT_INHERITED = ("dscp", "weight", "strict", "cap", "buffer", "queue")
+
+
+class Advice(NamedTuple):
+    text: str
+    settings: dict[str, str]
+
+
+def best(scenario: Scenario, history: History, name: str, finding: Finding) -> Advice | None:
+    """The first that makes a valid scenario."""
+    document = scenario.model_dump(mode="json", by_alias=True, exclude_none=True)
+    for advice in getattr(_Adviser(scenario, document, history, name, finding), finding.cause)():
+        try:
+            draft = Draft(document, advice.settings)
+            with draft.blame():
+                outline(draft.validate())
+        except InputError:
+            continue
+        return Advice(*advice)
+    return None
+
+
+class _Adviser:
+    """One method for each cause, which gives its remedies from the best down."""
+
+    def __init__(
+        self,
+        scenario: Scenario,
+        document: dict[str, Any],
+        history: History,
+        name: str,
+        finding: Finding,
+    ) -> None:
+        self._scenario, self._history, self._found = scenario, history, finding
+        self._classes: dict[str, Any] = document["policy"]["classes"]
+        self._name, self._scale = name, history.plan.scale
+        if finding.stream is not None:
+            self._connection, self._stream = history.streams[finding.stream]
+            self._sender = f"workloads.{self._connection.sender or name}"
+            self._roce = isinstance(self._stream.transport.settings, RoceSettings)
+            route = history.route(finding.stream, history.routing(finding.moment))
+            self._round_trip_s = self._scale.to_seconds(2 * history.propagation(route))
+        if finding.port is not None:
+            self._port: Port = history.port(finding.port, finding.moment)
+            self._queue = self._port.queues[own_queue(self._port, finding.queue)]
+            self._site = self._port.label.partition("/")[0]
+            self._rate_bps = self._scale.to_bps(self._port.rate)
+            self._bdp_bytes = self._rate_bps / 8 * self._round_trip_s
+
+    def slow_rank(self) -> Iterator[Advice]:
+        if self._found.subject == "jitter":
+            yield Advice(
+                "See what even compute would give", {f"workloads.{self._name}.jitter": "0"}
+            )
+        else:
+            yield Advice(
+                "See what replacing it would give", {f"workloads.{self._name}.slow": "null"}
+            )
+
+    def failure(self) -> Iterator[Advice]:
+        scenario, found = self._scenario, self._found
+        assert found.change is not None
+        change = self._history.plan.changes[found.change]
+        cut = [self._history.plan.ports[i] for i, now in change.conditions.items() if not now.up]
+        if cut and found.parts["loss_recovery"] > found.time / 2 and scenario.detection:
+            yield Advice(
+                "Detect failures sooner", {"detection": _round(scenario.detection / 10, "s")}
+            )
+        if cut and all(port.dci == cut[0].dci for port in cut) and (dci := cut[0].dci):
+            more = {f"dci.{dci}.circuits": str(2 * scenario.dci[dci].circuits)}
+            yield Advice("Have more circuits, so that one matters less", more)
+        elif cut and "plane" in " ".join(change.what):
+            site = cut[0].label.partition("/")[0]
+            more = {f"sites.{site}.planes": str(2 * scenario.sites[site].planes)}
+            yield Advice("Have more planes, so that one matters less", more)
+        if not any(event.policy for event in scenario.events):
+            yield Advice("See what a repair would give", {"events": "null"})
+
+    def competing_workload(self) -> Iterator[Advice]:
+        assert self._found.rival is not None
+        history, own = self._history, self._queue.name
+        theirs = history.route(self._found.rival, history.routing(self._found.moment)).queue
+        if own_queue(self._port, theirs) != own_queue(self._port, self._found.queue):
+            entry, key = self._classes.get(own, {}), f"policy.classes.{own}"
+            settings = {f"{key}.weight": "null"} if "weight" in entry else {}
+            if "weight" in entry.get("dci", {}):
+                settings[f"{key}.dci.weight"] = "null"
+            if not self._queue.strict:
+                yield Advice("Give its class strict priority", settings | {f"{key}.strict": "true"})
+            return
+        sending = self._scenario.senders[self._connection.sender or self._name]
+        names = (sending.traffic_class, "urgent", f"urgent-{len(self._classes)}")
+        name = next(name for name in names if name and name not in {*self._classes, own})
+        taken = {dscp for entry in self._classes.values() for dscp in entry["dscp"]}
+        taken |= {stream.transport.dscp for stream in history.plan.streams}
+        dscp = next(dscp for dscp in itertools.chain([26], range(1, 48)) if dscp not in taken)
+        entry = {"dscp": dscp, "strict": True} | _inherited(self._classes.get(own, {}))
+        settings = {f"policy.classes.{name}": re.sub('"', "", json.dumps(entry))}
+        if sending.traffic_class != name:
+            settings[f"{self._sender}.class"] = name
+        if sending.dscp is not None:
+            settings[f"{self._sender}.dscp"] = "null"
+        yield Advice("Give it a queue of its own, with priority", settings)
+
+    def lossy_link(self) -> Iterator[Advice]:
+        settings = self._stream.transport.settings
+        if isinstance(settings, RoceSettings) and not settings.selective:
+            recovery = {f"{self._sender}.roce.recovery": "selective_repeat"}
+            yield Advice("Resend only what was lost", recovery)
+        elif not isinstance(settings, RoceSettings) and settings.cc in ("reno", "cubic"):
+            yield Advice(
+                "Use a TCP that does not slow for each loss", {f"{self._sender}.cc": "bbr"}
+            )
+        yield Advice("See what a clean link would give", {f"dci.{self._port.dci}.loss": "0"})
+
+    def ecmp_collision(self) -> Iterator[Advice]:
+        if self._roce:
+            spray = {f"{self._sender}.roce.recovery": "selective_repeat"}
+            yield Advice("Spray its packets", spray | {f"{self._sender}.roce.spray": "true"})
+        key = f"{self._sender}.{'roce.queue_pairs' if self._roce else 'tcp.sockets'}"
+        yield Advice("Give ECMP more to spread", {key: str(8 * len(self._connection.streams))})
+
+    def shallow_buffer(self) -> Iterator[Advice]:
+        """A sender whose signal is a round trip late overshoots by that much for each flow."""
+        flows = self._found.flows if self._roce else 1
+        size = flows * self._bdp_bytes * len(self._port.queues)
+        key = f"dci.{self._port.dci}.buffer" if self._port.dci else f"sites.{self._site}.buffer"
+        if self._port.pool and not self._port.dci:
+            key = f"sites.{self._site}.shared_buffer.{self._port.role}"
+        settings = {key: _round(size, "B")}
+        entry = self._classes.get(self._queue.name, {})
+        on_dci = self._port.dci and "buffer" in entry.get("dci", {})
+        if on_dci or "buffer" in entry:
+            own = f"policy.classes.{self._queue.name}{'.dci' if self._port.dci else ''}.buffer"
+            settings[own] = _round(size / len(self._port.queues), "B")
+        yield Advice("Buffer a round trip" + " for each flow" * (flows > 1), settings)
+
+    def headroom(self) -> Iterator[Advice]:
+        key, entry = f"policy.classes.{self._queue.name}", self._classes.get(self._queue.name, {})
+        given = [
+            k for k, e in ((key, entry), (f"{key}.dci", entry.get("dci", {}))) if "headroom" in e
+        ]
+        if given:
+            yield Advice("Size it for each link", {f"{k}.headroom": "auto" for k in given})
+        yield from self.overflow()
+
+    def overflow(self) -> Iterator[Advice]:
+        window = (
+            self._bdp_bytes + self._scale.to_bytes(self._queue.limit or 0) / 2
+        ) / self._found.flows
+        limit = {f"{self._sender}.roce.window": _round(window, "B")}
+        yield Advice("Keep the flows within what the path holds", limit)
+
+    def flow_control(self) -> Iterator[Advice]:
+        if self._port.dci:
+            size = _round(4 * self._bdp_bytes * len(self._port.queues), "B")
+            yield Advice("Buffer more than a round trip", {f"dci.{self._port.dci}.buffer": size})
+
+    def early_marking(self) -> Iterator[Advice]:
+        if not ((marking := self._queue.marking) and self._queue.limit):
+            return
+        least = min(
+            max(4 * marking.max, self._scale.size(self._bdp_bytes)), 0.7 * self._queue.limit
+        )
+        most = min(2 * least, 0.9 * self._queue.limit)
+        if least > marking.min:
+            low, high = (_round(self._scale.to_bytes(size), "B") for size in (least, most))
+            key = f"policy.classes.{self._queue.name}{'.dci' if self._port.dci else ''}.ecn"
+            chance = exactly(marking.probability, "%")
+            yield Advice("Mark later", {key: f"{{min: {low}, max: {high}, probability: {chance}}}"})
+
+    def window(self) -> Iterator[Advice]:
+        yield Advice("Lift the window", {f"{self._sender}.roce.window": "null"})
+
+    def slow_start(self) -> Iterator[Advice]:
+        sockets = {f"{self._sender}.tcp.sockets": str(8 * len(self._connection.streams))}
+        yield Advice("Start with more windows", sockets)
+
+    def rate_limit(self) -> Iterator[Advice]:
+        key = f"policy.classes.{self._queue.name}"
+        if self._queue.cap:
+            yield from (Advice("Lift the cap", {f"{key}{on}.cap": "null"}) for on in (".dci", ""))
+        elif self._port.dci:
+            yield Advice(
+                "See what the full rate would give", {f"dci.{self._port.dci}.limit": "null"}
+            )
+
+    def host_bus(self) -> Iterator[Advice]:
+        yield Advice("Double the bus", {f"sites.{self._site}.host_bus": self._doubled})
+
+    def slow_dci(self) -> Iterator[Advice]:
+        yield Advice("Double its rate", {f"dci.{self._port.dci}.rate": self._doubled})
+
+    def incast(self) -> Iterator[Advice]:
+        """A node's NIC comes first: there is no such key if the receiver is a GPU."""
+        site, group = self._port.peer_label.split("/")[:2]
+        if self._port.role != "scale_up":
+            for key in (f"sites.{site}.nodes.{group}.nic", f"sites.{site}.nic"):
+                yield Advice("Double the receiver's link", {key: self._doubled})
+
+    def oversubscription(self) -> Iterator[Advice]:
+        assert self._found.port is not None
+        key, site = f"sites.{self._site}", self._scenario.sites[self._site]
+        if "border" in (self._port.role, self._history.plan.ports[self._found.port ^ 1].role):
+            yield Advice("Double the borders' links", {f"{key}.border.uplink": self._doubled})
+        elif (site.oversubscription or 1) > 1:
+            yield Advice("Make the fabric non-blocking", {f"{key}.oversubscription": "1"})
+
+    @property
+    def _doubled(self) -> str:
+        return _round(2 * self._rate_bps, "bps")
+
+
+def _round(value: float, unit: str) -> str:
+    return exactly(float(f"{value:.3g}"), unit)
+
+
+def _inherited(entry: dict[str, Any]) -> dict[str, Any]:
+    """What a new class keeps of the one that it leaves."""
+    kept = {key: value for key, value in entry.items() if key not in _NOT_INHERITED}
+    if block := _inherited(kept.pop("dci")) if "dci" in kept else None:
+        kept["dci"] = block
+    return kept

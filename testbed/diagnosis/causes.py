@@ -1,0 +1,258 @@
+"""From the delays at each port to what brought them about."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+from testbed.diagnosis.critical_path import Computation
+from testbed.diagnosis.evidence import Evidence, Span
+from testbed.diagnosis.history import History, own_queue
+from testbed.diagnosis.parts import Delay
+from testbed.plan.model import BUS_IN, BUS_OUT, HOST_ROLES, GraphJob, Job, Port, RoceSettings
+
+_RIVAL = 0.15
+"""The share of a port's bytes from which other workloads are held responsible."""
+_UNEVEN = 1.2
+"""How far above its equals' mean a link's bytes must be to call it a collision."""
+_UNDERUSED = 0.7
+
+
+@dataclass
+class Finding:
+    cause: str
+    subject: object
+    """Findings with one cause and one subject are one."""
+    parts: Counter[str] = field(default_factory=Counter)
+    port: int | None = None
+    queue: int = 0
+    stream: int | None = None
+    moment: int = 0
+    rank: int | None = None
+    rival: int | None = None
+    """A stream of the workload that was in the way."""
+    change: int | None = None
+    flows: int = 0
+    figure: float = 0
+    """The one number that shows it: see `wording`."""
+
+    @property
+    def time(self) -> float:
+        return sum(self.parts.values())
+
+
+def slow_ranks(job: Job, computations: Iterable[Computation]) -> Iterator[Finding]:
+    if not isinstance(job, GraphJob):
+        return
+    took, nominal = Counter[int](), Counter[int]()
+    for start, end, step, rank in computations:
+        work = job.steps[step].work
+        assert isinstance(work, int)
+        took[rank] += end - start
+        nominal[rank] += work
+    for rank in (rank for rank in took if took[rank] > nominal[rank]):
+        parts = Counter(compute=took[rank] - nominal[rank])
+        subject = rank if rank in job.slowdown else "jitter"
+        yield Finding("slow_rank", subject, parts, rank=rank, figure=took[rank] / nominal[rank])
+
+
+def in_the_network(
+    history: History, evidence: Evidence, delays: Iterable[Delay], iteration: Span
+) -> Iterator[Finding]:
+    groups = defaultdict(list)
+    for delay in delays:
+        routing = history.routing(delay.burst.end)
+        groups[delay.port, delay.queue, delay.narrow, routing].append(delay)
+    for own in groups.values():
+        if finding := _Inquiry(history, evidence, own, iteration).finding():
+            yield finding
+
+
+def merged(findings: Iterable[Finding]) -> list[Finding]:
+    """The largest first. Each is described by its largest piece."""
+    found: dict[tuple[str, object], Finding] = {}
+    for finding in sorted(findings, key=lambda each: -each.time):
+        if (whole := found.setdefault((finding.cause, finding.subject), finding)) is not finding:
+            whole.parts.update(finding.parts)
+    return sorted(found.values(), key=lambda each: -each.time)
+
+
+class _Inquiry:
+    """Into the delays of one class at one port."""
+
+    def __init__(
+        self, history: History, evidence: Evidence, delays: list[Delay], iteration: Span
+    ) -> None:
+        self._history, self._evidence, self._iteration = history, evidence, iteration
+        self._worst = worst = max(delays, key=lambda delay: delay.time)
+        self._spans = sorted({(delay.burst.start, delay.burst.end) for delay in delays})
+        self._connection, self._stream = history.streams[worst.burst.stream]
+        self._found = Finding("", None, port=worst.port, queue=worst.queue)
+        self._found.stream, self._found.moment = worst.burst.stream, worst.burst.end
+        for delay in delays:
+            self._found.parts[delay.part] += round(delay.time)
+
+    def finding(self) -> Finding | None:
+        if (index := self._worst.port) is None:
+            return self._held_by_itself()
+        port = self._history.port(index, self._found.moment)
+        self._users = self._evidence.users(index, self._spans)
+        self._found.flows = len(self._users.keys() | {self._stream.number})
+        if self._worst.narrow:
+            return self._failure(index) or self._too_slow(index, port)
+        return (
+            self._failure(index)
+            or self._rivalry(port)
+            or self._wire_loss(index, port)
+            or self._collision(index, port)
+            or self._overflow(index, port)
+            or self._flow_control(index, port)
+            or self._overreaction(index, port)
+            or self._too_slow(index, port)
+        )
+
+    def _is(self, cause: str, subject: object, figure: float = 0) -> Finding:
+        self._found.cause, self._found.subject, self._found.figure = cause, subject, figure
+        return self._found
+
+    def _ever(self, counter: str, index: int) -> float:
+        return self._evidence.gained(counter, index, self._found.queue, [(0, self._iteration[1])])
+
+    def _held_by_itself(self) -> Finding | None:
+        settings = self._stream.transport.settings
+        if self._worst.part != "rate_cuts":
+            return None
+        if isinstance(settings, RoceSettings):
+            return self._is("window", None) if settings.window else None
+        return self._is("slow_start", None)
+
+    def _failure(self, index: int) -> Finding | None:
+        history, burst = self._history, self._worst.burst
+        impaired = history.impairment(index, burst.start, burst.end)
+        change = impaired[0] if impaired else history.displacing_change(index, burst.end)
+        self._found.change = change
+        return None if change is None else self._is("failure", change)
+
+    def _rivalry(self, port: Port) -> Finding | None:
+        """A strict class has nothing to fear from those below it."""
+        history, routing = self._history, self._history.routing(self._found.moment)
+        own = port.queues[own_queue(port, self._found.queue)]
+        rivals, example = Counter[str](), {}
+        for stream, size in self._users.items():
+            name = history.streams[stream][0].workload
+            queue = port.queues[own_queue(port, history.route(stream, routing).queue)]
+            if name != self._connection.workload and (queue.strict or not own.strict):
+                rivals[name] += round(size)
+                example[name] = stream
+        total = sum(self._users.values())
+        if not rivals or rivals.total() < _RIVAL * total:
+            return None
+        ((name, size),) = rivals.most_common(1)
+        self._found.rival = example[name]
+        return self._is("competing_workload", name, size / total)
+
+    def _wire_loss(self, index: int, port: Port) -> Finding | None:
+        lost = self._worst.part in ("loss_recovery", "rate_cuts")
+        signals = self._ever("drops", index) + self._ever("marks", index)
+        if port.wire and port.wire.loss and lost and not signals:
+            return self._is("lossy_link", port.dci, port.wire.loss)
+        return None
+
+    def _collision(self, index: int, port: Port) -> Finding | None:
+        """Not if the equal links would have been more overloaded than they were uneven."""
+        history, evidence, ports = self._history, self._evidence, self._history.plan.ports
+        settings = self._stream.transport.settings
+        if self._found.flows < 2 or (isinstance(settings, RoceSettings) and settings.spray):
+            return None
+        equals = _equals(ports, index)
+        carried = [evidence.carried(other, [self._iteration]) for other in equals]
+        if not equals[1:] or not any(carried):
+            return None
+        uneven = evidence.carried(index, [self._iteration]) * len(equals) / sum(carried)
+        routing = history.routing(self._found.moment)
+        nics = {
+            nic
+            for other in equals
+            for stream in evidence.users(other, self._spans)
+            for nic in history.route(stream, routing).shares
+            if ports[nic].role in HOST_ROLES
+        }
+        overload = sum(ports[nic].rate for nic in nics) / (port.rate * len(equals))
+        if uneven < max(_UNEVEN, overload):
+            return None
+        return self._is("ecmp_collision", None, uneven)
+
+    def _overflow(self, index: int, port: Port) -> Finding | None:
+        if not self._ever("drops", index):
+            return None
+        history, queue = self._history, port.queues[own_queue(port, self._found.queue)]
+        if queue.lossless:
+            return self._is("headroom", queue.name)
+        route = history.route(self._stream.number, history.routing(self._found.moment))
+        bdp = port.rate * 2 * history.propagation(route) / 1e9
+        room = queue.limit or 0
+        if port.pool and queue.pooled:
+            room = min(room, round(port.pool.size * queue.alpha / (1 + queue.alpha)))
+        if room < bdp and not queue.wred:
+            return self._is("shallow_buffer", port.dci or port.role, room / bdp)
+        recovering = self._found.parts["loss_recovery"] > self._found.time / 2
+        roce = isinstance(self._stream.transport.settings, RoceSettings)
+        if roce and recovering and not self._is_thinned(index):
+            return self._is("overflow", port.dci or port.role)
+        return None
+
+    def _flow_control(self, index: int, port: Port) -> Finding | None:
+        """It was stopped though nothing beyond it was busy."""
+        paused = self._evidence.mean("paused", index, self._found.queue, self._spans)
+        if self._worst.part == "pauses" and paused:
+            return self._is("flow_control", port.dci or port.role, paused)
+        return None
+
+    def _overreaction(self, index: int, port: Port) -> Finding | None:
+        load = self._evidence.load(index, self._spans)
+        usable = self._history.rate(index, self._found.queue, self._found.moment) / port.rate
+        cut = self._worst.part == "rate_cuts" and self._ever("marks", index)
+        if cut and load < _UNDERUSED * usable and not self._is_thinned(index):
+            return self._is("early_marking", port.dci or port.role, load)
+        return None
+
+    def _is_thinned(self, index: int) -> bool:
+        """Whether it joins two tiers, and the lower has less capacity up than down."""
+        ports = self._history.plan.ports
+        lower = min(ports[index], ports[index ^ 1], key=lambda end: end.role != "leaf")
+        if lower.dci or {ports[index].role, ports[index ^ 1].role} != {"leaf", "spine"}:
+            return False
+        own = [(p.rate, ports[i ^ 1].role) for i, p in enumerate(ports) if p.node == lower.node]
+        return sum(rate if above == "spine" else -rate for rate, above in own) < -len(own)
+
+    def _too_slow(self, index: int, port: Port) -> Finding | None:
+        """A NIC that is busy with the job's own messages is how it should be."""
+        history, load = self._history, self._evidence.load(index, self._spans)
+        if history.rate(index, self._found.queue, self._found.moment) < port.rate:
+            return self._is("rate_limit", port.dci or port.role, load)
+        if port.role in HOST_ROLES:
+            return None
+        if port.role in (BUS_IN, BUS_OUT):
+            return self._is("host_bus", None, load)
+        site = port.label.partition("/")[0]
+        if port.dci:
+            return self._is("slow_dci", port.dci, load)
+        if history.plan.ports[index ^ 1].role in HOST_ROLES:
+            return self._is("incast", site, load)
+        return self._is("oversubscription", site, load)
+
+
+def _equals(ports: tuple[Port, ...], index: int) -> list[int]:
+    """The links that its traffic could have taken in its place, and itself."""
+    port = ports[index]
+    if not port.wire or {port.role, ports[index ^ 1].role} & {*HOST_ROLES}:
+        return [index]
+    site = port.label.partition("/")[0]
+    if port.dci:
+        return [
+            i for i, p in enumerate(ports) if p.dci == port.dci and p.label.startswith(f"{site}/")
+        ]
+    roles = port.role, ports[index ^ 1].role
+    alike = [i for i, p in enumerate(ports) if p.wire and (p.role, ports[i ^ 1].role) == roles]
+    if port.role == "spine":
+        return [i for i in alike if ports[i].peer == port.peer]
+    return [i for i in alike if ports[i].node == port.node]

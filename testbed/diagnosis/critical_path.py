@@ -1,0 +1,121 @@
+"""Following an iteration back from its last event to its start."""
+
+import functools
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from testbed.diagnosis.history import History
+from testbed.plan.model import TcpSettings
+from testbed.traffic.journal import NOTHING
+
+
+class Event(NamedTuple):
+    """A row of `records.SERIES["causes"]`."""
+
+    cause: int
+    stream: int
+    start: int
+    end: int
+    first: int
+    last: int
+
+
+class Computation(NamedTuple):
+    start: int
+    end: int
+    step: int
+    rank: int
+
+
+class Burst(NamedTuple):
+    """Messages of one stream, each of which was posted before the one before it had left."""
+
+    start: int
+    end: int
+    stream: int
+    sizes: list[int]
+    left: int
+    """When the last packet that it needed did."""
+    held: int
+    recovering: int
+
+
+class _Leaving(NamedTuple):
+    time: int
+    held: int
+    recovering: int
+
+
+class Tracer:
+    def __init__(self, history: History, causes: pd.DataFrame, departures: pd.DataFrame) -> None:
+        self._history, self._events, self._departures = history, causes.to_numpy(), departures
+        self._rows = causes.groupby("stream").indices
+        self._departure_rows = departures.groupby("stream").indices
+        self._departures_of = functools.cache(self._read_departures)
+
+    def event(self, row: int) -> Event:
+        return Event(*map(int, self._events[row]))
+
+    def last_row(self, stream: int) -> int | None:
+        return int(self._rows[stream][-1]) if stream in self._rows else None
+
+    def follow(self, row: int, start: int) -> list[Computation | Burst]:
+        """In the order in which they happened."""
+        path: list[Computation | Burst] = []
+        while row != NOTHING and (event := self.event(row)).end > start:
+            if event.stream == NOTHING:
+                path.append(Computation(event.start, event.end, event.first, event.last))
+                row = event.cause
+            else:
+                messages = list(self._back_to_back(row, start))[::-1]
+                path.append(self._burst(messages))
+                row = messages[0].cause
+        return path[::-1]
+
+    def _back_to_back(self, row: int, start: int) -> Iterator[Event]:
+        yield (message := self.event(row))
+        rows = np.asarray(self._rows[message.stream])
+        for earlier in map(self.event, rows[: np.searchsorted(rows, row)][::-1]):
+            if earlier.start < start or self._first_leaving(earlier).time <= message.start:
+                return
+            yield (message := earlier)
+
+    def _burst(self, messages: list[Event]) -> Burst:
+        start, last = messages[0].start, messages[-1]
+        own, first = self._departures_of(last.stream), self._first_leaving(last)
+        earlier = own["last"] <= messages[0].first
+        tcp = isinstance(self._history.streams[last.stream][1].transport.settings, TcpSettings)
+        before = earlier if tcp else earlier & (own["time"] <= start)
+        needed = (own["last"] <= last.last) & (own["time"] <= last.end) & (not tcp)
+        left = int(own["time"][needed].max(initial=first.time))
+        return Burst(
+            start=start,
+            end=last.end,
+            stream=last.stream,
+            sizes=[message.last - message.first for message in messages],
+            left=left,
+            held=first.held - int(own["held"][before].max(initial=0)),
+            recovering=first.recovering
+            - int(own["recovering"][before].max(initial=0))
+            + (left - first.time),
+        )
+
+    def _first_leaving(self, message: Event) -> _Leaving:
+        """Of its final packet."""
+        own = self._departures_of(message.stream)
+        final = np.flatnonzero((own["last"] == message.last) & (own["final"] == 1))
+        if not len(final):
+            return _Leaving(message.end, 0, 0)
+        return _Leaving(*(int(own[key][final[0]]) for key in _Leaving._fields))
+
+    def _read_departures(self, stream: int) -> dict[str, np.ndarray]:
+        """TCP's are a whole round trip early, and the way back is taken to be idle."""
+        rows = self._departures.iloc[self._departure_rows.get(stream, [])]
+        own = {str(name): column.to_numpy() for name, column in rows.items()}
+        history = self._history
+        if isinstance(history.streams[stream][1].transport.settings, TcpSettings):
+            own["time"] = own["time"] + round(history.propagation(history.route(stream, 0)))
+        return own

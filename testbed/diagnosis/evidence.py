@@ -1,0 +1,82 @@
+"""What the samples say of a queue or a connection between two moments."""
+
+import functools
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from testbed.diagnosis.history import History, own_queue
+
+Span = tuple[int, int]
+_Curve = tuple[NDArray[np.float64], NDArray[np.float64]]
+
+
+class Evidence:
+    """Between two samples, a running total is taken to grow evenly."""
+
+    def __init__(self, history: History, queues: pd.DataFrame, senders: pd.DataFrame) -> None:
+        self._history, self._ports = history, history.plan.ports
+        self._queues, self._senders = queues, senders
+        self._queue_rows = queues.groupby(["port", "queue"]).indices
+        self._sender_rows = senders.groupby("flow").indices
+        self._starts = {job.name: job.start for job in history.plan.jobs}
+        self._queue_curve = functools.cache(self._read_queue)
+        self._sender_curve = functools.cache(self._read_sender)
+
+    def gained(self, counter: str, port: int, queue: int, spans: Sequence[Span]) -> float:
+        """Of `bytes`, `drops`, `marks` or `paused`, or of `depth` times time."""
+        queue = own_queue(self._ports[port], queue)
+        return _gain(self._queue_curve(counter, port, queue), spans)
+
+    def mean(self, counter: str, port: int, queue: int, spans: Sequence[Span]) -> float:
+        return self.gained(counter, port, queue, spans) / length(spans)
+
+    def carried(self, port: int, spans: Sequence[Span]) -> float:
+        """Bytes in all classes. A host's port is not sampled, so its senders speak for it."""
+        queues = self._ports[port].queues
+        if queues[0].limit is None:
+            return sum(self.users(port, spans).values())
+        return sum(self.gained("bytes", port, queue, spans) for queue in range(len(queues)))
+
+    def load(self, port: int, spans: Sequence[Span]) -> float:
+        return self.carried(port, spans) * 1e9 / self._ports[port].rate / length(spans)
+
+    def users(self, port: int, spans: Sequence[Span]) -> dict[int, float]:
+        """By stream, the bytes that were acknowledged of what it sent through a port."""
+        history, found = self._history, {}
+        for stream, share in history.streams_on(history.routing(max(e for _, e in spans)))[port]:
+            connection, own = history.streams[stream]
+            if gained := _gain(self._sender_curve("acknowledged", connection.id), spans):
+                relays = connection.hop and own is connection.hop.stream
+                found[stream] = gained * share / (1 if relays else len(connection.streams))
+        return found
+
+    def window(self, connection: int, time: int) -> float:
+        return float(np.interp(time, *self._sender_curve("window", connection)))
+
+    def _read_queue(self, counter: str, port: int, queue: int) -> _Curve:
+        rows = self._queues.iloc[self._queue_rows.get((port, queue), [])]
+        everyones = self._queues["time"].to_numpy()
+        earlier = np.searchsorted(everyones, rows["time"].min() if len(rows) else 0) - 1
+        start = everyones[earlier] if earlier >= 0 else min(self._starts.values())
+        times = np.r_[start, rows["time"]].astype(float)  # it is not sampled until it is used
+        values = np.r_[0, rows[counter]].astype(float)
+        if counter == "depth":
+            values = np.r_[0, np.cumsum(np.diff(times) * (values[1:] + values[:-1]) / 2)]
+        return times, values
+
+    def _read_sender(self, column: str, connection: int) -> _Curve:
+        rows = self._senders.iloc[self._sender_rows.get(connection, [])]
+        start = self._starts[self._history.plan.connections[connection].workload]
+        return np.r_[start, rows["time"]].astype(float), np.r_[0, rows[column]].astype(float)
+
+
+def length(spans: Sequence[Span]) -> int:
+    return max(sum(end - start for start, end in spans), 1)
+
+
+def _gain(curve: _Curve, spans: Sequence[Span]) -> float:
+    at = np.interp(np.array(spans, float), *curve)
+    return float((at[:, 1] - at[:, 0]).sum())

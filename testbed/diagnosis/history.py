@@ -1,0 +1,86 @@
+"""What the network was like at any moment of a run: routes, rates and broken links."""
+
+import bisect
+import functools
+from collections import defaultdict
+
+from testbed.plan.model import Condition, Plan, Port
+from testbed.records import Records, Route
+
+
+class History:
+    def __init__(self, plan: Plan, records: Records) -> None:
+        self.plan, self._routes = plan, records.routes
+        self.streams = {s.number: (c, s) for c in plan.connections for s in c.all_streams}
+        changes = list(enumerate(zip(plan.changes, records.changes, strict=True)))
+        self._changes = [(n, change) for n, (change, record) in changes if record.happened]
+        self.routings = [(0, 0)]
+        """When each set of routes came into use, and its index in the records."""
+        self.routings += [(r.rerouted, n + 1) for n, (_, r) in changes if r.rerouted is not None]
+        self.streams_on = functools.cache(self._streams_on)
+
+    def routing(self, time: int) -> int:
+        place = bisect.bisect(self.routings, time, key=lambda each: each[0])
+        return self.routings[max(place - 1, 0)][1]
+
+    def route(self, stream: int, routing: int) -> Route:
+        """One that has no way through is given the way that it started with."""
+        route = self._routes[routing][stream]
+        return route if route.shares else self._routes[0][stream]
+
+    def propagation(self, route: Route) -> float:
+        """Sprayed packets are all in only when those on the longest circuit are."""
+        inside, between = 0.0, defaultdict[str, float](float)
+        for index, share in route.shares.items():
+            if wire := (port := self.plan.ports[index]).wire:
+                delay = wire.delay + wire.jitter / 2
+                if port.dci:
+                    between[port.dci] = max(between[port.dci], delay)
+                else:
+                    inside += share * delay
+        return inside + sum(between.values())
+
+    def port(self, index: int, time: int) -> Port:
+        policy = max((c.policy or 0 for _, c in self._changes if c.time <= time), default=0)
+        return self.plan.regimes[policy].ports[index]
+
+    def rate(self, index: int, queue: int, time: int) -> float:
+        """The most that a class can get of a port."""
+        port, impaired = self.port(index, time), self.impairment(index, time, time)
+        buckets = (port.shaper, port.wire and port.wire.policer)
+        limits = [bucket.rate for bucket in buckets if bucket]
+        limits += filter(None, [port.queues[own_queue(port, queue)].cap])
+        return min([impaired[1].rate if impaired else port.rate, *limits])
+
+    def impairment(self, index: int, start: int, end: int) -> tuple[int, Condition] | None:
+        """The first change that had a port down, slowed or lossier in this time, and how."""
+        port = self.plan.ports[index]
+        own = [(n, c.time, c.conditions[index]) for n, c in self._changes if index in c.conditions]
+        for place, (number, time, now) in enumerate(own):
+            lasted = place + 1 == len(own) or own[place + 1][1] > start
+            worse = not now.up or now.rate < port.rate or (port.wire and now.loss > port.wire.loss)
+            if time <= end and lasted and worse:
+                return number, now
+        return None
+
+    def displacing_change(self, index: int, time: int) -> int | None:
+        """The failure that has moved more traffic on to a port, if one has."""
+        before, now = (dict(self.streams_on(r)[index]) for r in (0, self.routing(time)))
+        for stream in (stream for stream, share in now.items() if share > before.get(stream, 0)):
+            for port in self.route(stream, 0).shares:
+                if (found := self.impairment(port, time, time)) and not found[1].up:
+                    return found[0]
+        return None
+
+    def _streams_on(self, routing: int) -> dict[int, list[tuple[int, float]]]:
+        """By port, each stream with the share of its data that goes that way."""
+        found = defaultdict(list)
+        for stream, route in self._routes[routing].items():
+            for port, share in route.shares.items():
+                found[port].append((stream, share))
+        return found
+
+
+def own_queue(port: Port, queue: int) -> int:
+    """A port of a scale-up domain has only one."""
+    return min(queue, len(port.queues) - 1)

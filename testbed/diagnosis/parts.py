@@ -1,0 +1,227 @@
+"""Splitting a burst's time into its parts, and finding the port at which each delay arose."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+from testbed.diagnosis.critical_path import Burst
+from testbed.diagnosis.evidence import Evidence, Span
+from testbed.diagnosis.history import History
+from testbed.plan.model import BUS_OUT, HOST_ROLES, RoceSettings
+from testbed.records import Route
+from testbed.traffic.roce import frames
+
+PARTS = (
+    "compute",
+    "serialisation",
+    "propagation",
+    "queueing",
+    "rate_cuts",
+    "pauses",
+    "loss_recovery",
+)
+FULL = 0.85
+"""The load, in frame bytes, from which a port counts as busy all the time."""
+
+_TCP_HEADER_BYTES = 66
+_ETHERNET_BYTES = 14
+
+
+class Delay(NamedTuple):
+    """Time beyond what the sender's NIC and the fibre alone would have taken."""
+
+    part: str
+    time: float
+    burst: Burst
+    queue: int
+    port: int | None
+    narrow: bool = False
+    """The port is slower than the NIC, so the burst would have waited for it even alone."""
+
+
+class Splitter:
+    def __init__(self, history: History, evidence: Evidence, burst: Burst) -> None:
+        self._history, self._evidence, self._burst = history, evidence, burst
+        self._connection, stream = history.streams[burst.stream]
+        self._route = history.route(burst.stream, history.routing(burst.end))
+        self._queue, self._ports = self._route.queue, history.plan.ports
+        self._whole: list[Span] = [(burst.start, burst.end)]
+        settings = stream.transport.settings
+        self._roce = isinstance(settings, RoceSettings)
+        if isinstance(settings, RoceSettings):
+            payload, self._header = settings.path_mtu, frames.HEADER_BYTES
+        else:
+            payload = settings.mtu + _ETHERNET_BYTES - _TCP_HEADER_BYTES
+            self._header = _TCP_HEADER_BYTES
+        self._packets = sum(-(-size // payload) for size in burst.sizes)
+        self._last_payload = (burst.sizes[-1] - 1) % payload + 1
+
+    def split(self) -> tuple[dict[str, float], list[Delay]]:
+        burst, route = self._burst, self._route
+        usual = self._history.route(burst.stream, 0)
+        nics = [port for port in usual.shares if self._ports[port].role in HOST_ROLES]
+        at_line = max(self._time_on(usual, port, self._ports[port].rate) for port in nics)
+        alone = {
+            port: self._time_on(route, port, self._history.rate(port, self._queue, burst.end))
+            for port in route.shares
+        }
+        narrowest = max(alone, key=lambda port: alone[port])
+        hops = {port: self._frame_time(port) * share for port, share in route.shares.items()}
+        first_hop = sum(time for port, time in hops.items() if self._ports[port].role in HOST_ROLES)
+        later_hops, propagation = sum(hops.values()) - first_hop, self._history.propagation(route)
+
+        waits = self._waits(at_line, first_hop, later_hops + propagation)
+        narrow = _take(waits, max(alone[narrowest] - at_line, 0))
+        delays = [Delay("serialisation", narrow, burst, self._queue, narrowest, narrow=True)]
+        delays += self._at_sender(waits["sender"])
+        delays += self._on_the_way(waits["flight"])
+        delays.append(self._delay("rate_cuts", waits["held"], self._cut_by))
+        delays.append(self._delay("loss_recovery", waits["recovering"], self._lost_at))
+        parts = defaultdict(float, serialisation=at_line + later_hops, propagation=propagation)
+        for delay in delays:
+            parts[delay.part] += delay.time
+        return parts, [delay for delay in delays if delay.time > 0]
+
+    def _time_on(self, route: Route, port: int, rate: float) -> float:
+        extra = self._packets * (self._header + self._ports[port].overhead)
+        return (sum(self._burst.sizes) + extra) * route.shares[port] * 1e9 / rate
+
+    def _frame_time(self, index: int) -> float:
+        port = self._ports[index]
+        size = self._last_payload + self._header + port.overhead
+        return size * 1e9 / port.rate if port.wire else 0
+
+    def _waits(self, at_line: float, first_hop: float, idle_flight: float) -> dict[str, float]:
+        """In the order in which they give way to the time that a narrow link takes."""
+        burst = self._burst
+        earliest, latest = burst.start + at_line, burst.end - idle_flight
+        sent = min(max(burst.left + first_hop, earliest), latest)
+        extra = max(sent - earliest, 0)
+        recovering = min(max(burst.recovering, 0), extra)
+        held = min(burst.held, extra - recovering)
+        waits = {"held": held, "sender": extra - recovering - held, "flight": latest - sent}
+        if not self._roce and self._evidence.load(self._sender_port(), self._whole) < FULL:
+            window = self._evidence.window(self._connection.id, burst.start)
+            fits = sum(burst.sizes) * len(self._connection.streams) <= window
+            waits["flight" if fits else "held"] += waits["sender"]
+            waits["sender"] = 0
+        return waits | {"recovering": recovering}
+
+    def _sender_port(self) -> int:
+        own = [p for p in self._route.shares if self._ports[p].role in (*HOST_ROLES, BUS_OUT)]
+        return (
+            max(own, key=lambda port: self._evidence.load(port, self._whole)) if own[1:] else own[0]
+        )
+
+    def _at_sender(self, time: float) -> list[Delay]:
+        """Taking turns with the job's other messages on a NIC is part of sending them all."""
+        if not time:
+            return []
+        burst, evidence, port = self._burst, self._evidence, self._sender_port()
+        paused = min(evidence.gained("paused", port, self._queue, self._whole), time)
+        others = evidence.users(port, self._whole)
+        others.pop(burst.stream, None)
+        workload = self._connection.workload
+        own = sum(n for s, n in others.items() if self._history.streams[s][0].workload == workload)
+        share = own / sum(others.values()) if others else 1
+        part = "queueing" if self._ports[port].role == BUS_OUT else "serialisation"
+        return [
+            self._delay("pauses", paused, lambda: self._pause_source(port)),
+            Delay(part, (time - paused) * share, burst, self._queue, port),
+            Delay("queueing", (time - paused) * (1 - share), burst, self._queue, port),
+        ]
+
+    def _on_the_way(self, time: float) -> list[Delay]:
+        burst, evidence = self._burst, self._evidence
+        flight = [(min(burst.left, burst.end - 1), burst.end)]
+        paused = {
+            port: evidence.gained("paused", port, self._queue, flight)
+            for port in self._route.shares
+            if self._ports[port].role not in HOST_ROLES
+        }
+        port = max(paused, key=lambda port: paused[port])
+        stopped = min(paused[port], time)
+        return [
+            self._delay("pauses", stopped, lambda: self._pause_source(port)),
+            self._delay("queueing", time - stopped, self._deepest),
+        ]
+
+    def _delay(self, part: str, time: float, find_port: Callable[[], int | None]) -> Delay:
+        return Delay(part, time, self._burst, self._queue, find_port() if time else None)
+
+    def _most(self, counter: str, spans: list[Span], among: Iterable[int] = ()) -> int | None:
+        ports = among or self._route.shares
+        gains = {port: self._evidence.gained(counter, port, self._queue, spans) for port in ports}
+        return max(gains, key=lambda port: gains[port]) if any(gains.values()) else None
+
+    def _deepest(self) -> int | None:
+        """Where a packet would have waited longest."""
+        waits = {
+            port: self._evidence.gained("depth", port, self._queue, self._whole)
+            / self._history.rate(port, self._queue, self._burst.end)
+            for port in self._route.shares
+        }
+        return max(waits, key=lambda port: waits[port]) if any(waits.values()) else None
+
+    def _broken(self) -> int | None:
+        burst, history = self._burst, self._history
+        for port in history.route(burst.stream, history.routing(burst.start)).shares:
+            if (found := history.impairment(port, *self._whole[0])) and not found[1].up:
+                return port
+        return None
+
+    def _lossy(self) -> int | None:
+        for port in self._route.shares:
+            wire, found = self._ports[port].wire, self._history.impairment(port, *self._whole[0])
+            if wire and (wire.loss or wire.policer or (found and found[1].loss)):
+                return port
+        return None
+
+    def _lost_at(self) -> int | None:
+        """Without any loss, a queue must have outlasted the timeout."""
+        ever = [(0, self._burst.end)]
+        return _first(
+            self._broken(),
+            self._most("drops", self._whole),
+            self._lossy(),
+            self._most("drops", ever),
+            self._deepest(),
+        )
+
+    def _cut_by(self) -> int | None:
+        """A cut outlasts the congestion that caused it."""
+        signals = ("marks",) if self._roce else ("drops", "marks")
+        signalled = (
+            self._most(signal, spans)
+            for spans in (self._whole, [(0, self._burst.end)])
+            for signal in signals
+        )
+        loads = {port: self._evidence.load(port, self._whole) for port in self._route.shares}
+        full = [port for port, load in loads.items() if load >= FULL]
+        lossy = None if self._roce else self._lossy()
+        waiting = self._most("depth", self._whole, full) if full else None
+        return _first(self._broken(), *signalled, lossy, waiting, *full)
+
+    def _pause_source(self, port: int) -> int:
+        """The queue downstream that is full though nothing stops it, if there is one."""
+        seen = {port}
+        while True:
+            beyond = [i for i, p in enumerate(self._ports) if p.node == self._ports[port].peer]
+            deepest = self._most("depth", self._whole, beyond)
+            if deepest is None or deepest in seen:
+                return port
+            if not self._evidence.gained("paused", deepest, self._queue, self._whole):
+                return deepest if self._evidence.load(deepest, self._whole) >= FULL else port
+            seen.add(port := deepest)
+
+
+def _take(waits: dict[str, float], wanted: float) -> float:
+    left = wanted
+    for key, time in waits.items():
+        waits[key] -= min(time, left)
+        left -= min(time, left)
+    return wanted - left
+
+
+def _first(*ports: int | None) -> int | None:
+    return next((port for port in ports if port is not None), None)

@@ -1,0 +1,64 @@
+"""Findings in words."""
+
+from testbed.diagnosis.causes import Finding
+from testbed.diagnosis.history import History, own_queue
+from testbed.plan.model import GraphJob, Job
+from testbed.scenario.units import roughly
+
+_TEXTS = {
+    "slow_rank": "rank {rank} ({gpu}), which computed {figure:.2f} times as long as it should",
+    "failure": "the event '{event}', felt at {port}",
+    "competing_workload": "{rival}, which took {figure:.0%} of the traffic on {port}, {sharing}",
+    "lossy_link": "the loss of {percent} of the packets on {port}",
+    "ecmp_collision": "an ECMP collision: {flows} were hashed to {port}, which carried "
+    "{figure:.1f} times its share",
+    "shallow_buffer": "a shallow buffer: class '{queue}' on {port} holds {figure:.2g} of a "
+    "round trip's bytes, and it overflowed",
+    "headroom": "too little PFC headroom: the lossless class '{queue}' dropped packets bound for "
+    "{port}",
+    "overflow": "overflow: {flows} overran class '{queue}' on {port} and did not slow down in time",
+    "flow_control": "flow control, which stopped class '{queue}' on {port} for {figure:.0%} of "
+    "the time",
+    "early_marking": "rate cuts after ECN marks in class '{queue}' on {port}, which they left only "
+    "{figure:.0%} busy",
+    "window": "its own window, which is too small for the round trip",
+    "slow_start": "TCP's window, which was still growing",
+    "rate_limit": "the limit on the rate of class '{queue}' on {port}",
+    "host_bus": "the server's bus {port}, {busy}",
+    "slow_dci": "the DCI's rate: {port} was {busy}",
+    "incast": "the receiver's link {port}, {busy}",
+    "oversubscription": "an oversubscribed uplink: {port} was {busy}",
+}
+
+
+def names(history: History, finding: Finding) -> dict[str, object]:
+    """Who is responsible, under the summary's keys."""
+    found: dict[str, object] = dict.fromkeys(("port", "class", "workload"))
+    if finding.port is not None:
+        port = history.plan.ports[finding.port]
+        found |= {"port": port.name, "class": port.queues[own_queue(port, finding.queue)].name}
+    if finding.rival is not None:
+        found["workload"] = history.streams[finding.rival][0].workload
+    ranks = None if finding.stream is None else history.streams[finding.stream][0].ranks
+    return found | {"rank": ranks[0] if ranks else finding.rank}
+
+
+def describe(history: History, job: Job, finding: Finding) -> str:
+    known = names(history, finding)
+    flows = f"{finding.flows} flow{'s' * (finding.flows != 1)}"
+    words = known | {
+        "figure": finding.figure,
+        "percent": roughly(finding.figure, "%"),
+        "queue": known["class"],
+        "rival": known["workload"],
+        "flows": flows,
+        "busy": f"{min(finding.figure, 1):.0%} busy with {flows}",
+    }
+    if finding.rank is not None and isinstance(job, GraphJob):
+        words["gpu"] = "/".join(map(str, job.places[finding.rank]))
+    if finding.change is not None:
+        words["event"] = " and ".join(history.plan.changes[finding.change].what)
+    if finding.rival is not None:
+        apart = history.route(finding.rival, history.routing(finding.moment)).queue != finding.queue
+        words["sharing"] = "in another class" if apart else f"in the same class '{known['class']}'"
+    return _TEXTS[finding.cause].format_map(words)
