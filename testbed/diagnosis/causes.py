@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from testbed.diagnosis.critical_path import Computation
 from testbed.diagnosis.evidence import Evidence, Span
@@ -63,8 +63,7 @@ def in_the_network(
         routing = history.routing(delay.burst.end)
         groups[delay.port, delay.queue, delay.narrow, routing].append(delay)
     for own in groups.values():
-        if finding := _Inquiry(history, evidence, own, iteration).finding():
-            yield finding
+        yield from filter(None, _Inquiry(history, evidence, own, iteration).findings())
 
 
 def merged(findings: Iterable[Finding]) -> list[Finding]:
@@ -91,24 +90,25 @@ class _Inquiry:
         for delay in delays:
             self._found.parts[delay.part] += round(delay.time)
 
-    def finding(self) -> Finding | None:
+    def findings(self) -> list[Finding | None]:
         if (index := self._worst.port) is None:
-            return self._held_by_itself()
+            return [self._held_by_itself()]
         port = self._history.port(index, self._found.moment)
         self._users = self._evidence.users(index, self._spans)
         self._found.flows = len(self._users.keys() | {self._stream.number})
+        if failure := self._failure(index):
+            return [failure]
         if self._worst.narrow:
-            return self._failure(index) or self._too_slow(index, port)
-        return (
-            self._failure(index)
-            or self._rivalry(port)
-            or self._wire_loss(index, port)
+            return [self._too_slow(index, port)]
+        return [
+            self._rivalry(port),
+            self._wire_loss(index, port)
             or self._collision(index, port)
             or self._overflow(index, port)
             or self._flow_control(index, port)
             or self._overreaction(index, port)
-            or self._too_slow(index, port)
-        )
+            or self._too_slow(index, port),
+        ]
 
     def _is(self, cause: str, subject: object, figure: float = 0) -> Finding:
         self._found.cause, self._found.subject, self._found.figure = cause, subject, figure
@@ -133,22 +133,30 @@ class _Inquiry:
         return None if change is None else self._is("failure", change)
 
     def _rivalry(self, port: Port) -> Finding | None:
-        """A strict class has nothing to fear from those below it."""
+        """Takes its share of the delay, and leaves that of the job's own other flows.
+
+        A strict class has nothing to fear from those below it.
+        """
         history, routing = self._history, self._history.routing(self._found.moment)
         own = port.queues[own_queue(port, self._found.queue)]
-        rivals, example = Counter[str](), {}
+        rivals, example, siblings = Counter[str](), {}, 0.0
         for stream, size in self._users.items():
             name = history.streams[stream][0].workload
             queue = port.queues[own_queue(port, history.route(stream, routing).queue)]
             if name != self._connection.workload and (queue.strict or not own.strict):
                 rivals[name] += round(size)
                 example[name] = stream
+            elif name == self._connection.workload and stream != self._stream.number:
+                siblings += size
         total = sum(self._users.values())
         if not rivals or rivals.total() < _RIVAL * total:
             return None
         ((name, size),) = rivals.most_common(1)
-        self._found.rival = example[name]
-        return self._is("competing_workload", name, size / total)
+        share, parts = rivals.total() / (rivals.total() + siblings), self._found.parts
+        taken = Counter({part: round(time * share) for part, time in parts.items()})
+        self._found.parts = parts - taken
+        about = self._is("competing_workload", name, size / total)
+        return replace(about, parts=taken, rival=example[name])
 
     def _wire_loss(self, index: int, port: Port) -> Finding | None:
         lost = self._worst.part in ("loss_recovery", "rate_cuts")

@@ -33,11 +33,10 @@ class History:
         inside, between = 0.0, defaultdict[str, float](float)
         for index, share in route.shares.items():
             if wire := (port := self.plan.ports[index]).wire:
-                delay = wire.delay + wire.jitter / 2
                 if port.dci:
-                    between[port.dci] = max(between[port.dci], delay)
+                    between[port.dci] = max(between[port.dci], wire.delay + wire.jitter / 2)
                 else:
-                    inside += share * delay
+                    inside += share * wire.delay
         return inside + sum(between.values())
 
     def port(self, index: int, time: int) -> Port:

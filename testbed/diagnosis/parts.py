@@ -66,13 +66,16 @@ class Splitter:
             for port in route.shares
         }
         narrowest = max(alone, key=lambda port: alone[port])
-        hops = {port: self._frame_time(port) * share for port, share in route.shares.items()}
-        first_hop = sum(time for port, time in hops.items() if self._ports[port].role in HOST_ROLES)
-        later_hops, propagation = sum(hops.values()) - first_hop, self._history.propagation(route)
+        first_hop = at_line * self._frame_bytes(nics[0]) / self._wire_bytes(nics[0])
+        first_hop /= usual.shares[nics[0]]
+        hops = sum(self._crossing(port) * share for port, share in route.shares.items())
+        later_hops, propagation = hops - first_hop, self._history.propagation(route)
 
         waits = self._waits(at_line, first_hop, later_hops + propagation)
+        nic, turns = self._turns_of_its_job()
+        delays = [Delay("serialisation", _take(waits, turns), burst, self._queue, nic)]
         narrow = _take(waits, max(alone[narrowest] - at_line, 0))
-        delays = [Delay("serialisation", narrow, burst, self._queue, narrowest, narrow=True)]
+        delays += [Delay("serialisation", narrow, burst, self._queue, narrowest, narrow=True)]
         delays += self._at_sender(waits["sender"])
         delays += self._on_the_way(waits["flight"])
         delays.append(self._delay("rate_cuts", waits["held"], self._cut_by))
@@ -82,24 +85,43 @@ class Splitter:
             parts[delay.part] += delay.time
         return parts, [delay for delay in delays if delay.time > 0]
 
-    def _time_on(self, route: Route, port: int, rate: float) -> float:
-        extra = self._packets * (self._header + self._ports[port].overhead)
-        return (sum(self._burst.sizes) + extra) * route.shares[port] * 1e9 / rate
+    def _wire_bytes(self, port: int) -> int:
+        return sum(self._burst.sizes) + self._packets * (self._header + self._ports[port].overhead)
 
-    def _frame_time(self, index: int) -> float:
-        port = self._ports[index]
-        size = self._last_payload + self._header + port.overhead
-        return size * 1e9 / port.rate if port.wire else 0
+    def _frame_bytes(self, port: int) -> int:
+        return self._last_payload + self._header + self._ports[port].overhead
+
+    def _time_on(self, route: Route, port: int, rate: float) -> float:
+        return self._wire_bytes(port) * route.shares[port] * 1e9 / rate
+
+    def _crossing(self, index: int) -> float:
+        """Storing and forwarding the last frame. On a host's link, noise takes part of that."""
+        if not (wire := self._ports[index].wire):
+            return 0
+        noise = 0 if self._ports[index].dci else wire.jitter / 2
+        return self._frame_bytes(index) * 1e9 / wire.rate + noise
+
+    def _turns_of_its_job(self) -> tuple[int, float]:
+        """Its NIC, and how long that needed meanwhile for the job's other messages."""
+        history, stream = self._history, self._burst.stream
+        nic = next(port for port in self._route.shares if self._ports[port].role in HOST_ROLES)
+        size = sum(
+            size
+            for other, size in self._evidence.users(nic, self._whole).items()
+            if other != stream and history.streams[other][0].workload == self._connection.workload
+        )
+        framing = self._wire_bytes(nic) / max(sum(self._burst.sizes), 1)
+        return nic, size * framing * 1e9 / self._ports[nic].rate
 
     def _waits(self, at_line: float, first_hop: float, idle_flight: float) -> dict[str, float]:
-        """In the order in which they give way to the time that a narrow link takes."""
+        """In the order in which they give way to what was unavoidable."""
         burst = self._burst
         earliest, latest = burst.start + at_line, burst.end - idle_flight
         sent = min(max(burst.left + first_hop, earliest), latest)
         extra = max(sent - earliest, 0)
         recovering = min(max(burst.recovering, 0), extra)
         held = min(burst.held, extra - recovering)
-        waits = {"held": held, "sender": extra - recovering - held, "flight": latest - sent}
+        waits = {"sender": extra - recovering - held, "held": held, "flight": latest - sent}
         if not self._roce and self._evidence.load(self._sender_port(), self._whole) < FULL:
             window = self._evidence.window(self._connection.id, burst.start)
             fits = sum(burst.sizes) * len(self._connection.streams) <= window

@@ -83,10 +83,10 @@ class Diagnosis:
             made = made[made["flow"].isin(job.connections)]
             made = made[made["made"] >= max(job.start, self._plan.warmup)]
             rows = made[["made", "answered", "event"]].to_numpy().tolist()
-            choices = [_Slowest("slowest request", *row) for row in rows]
+            choices = [_Slowest("the slowest request", *row) for row in rows]
         elif isinstance(job, FlowJob):
             events = record.last_events or self._least_delivered(job)
-            choices = [_Slowest("slowest flow", job.start, record.end, row) for row in events]
+            choices = [_Slowest("the slowest flow", job.start, record.end, row) for row in events]
         else:
             choices = []
         return max(choices, key=lambda each: each.end - each.start, default=None)
@@ -152,7 +152,7 @@ def _in_the_background(job: Job) -> bool:
 
 
 def _sentence(name: str, entry: dict[str, Any]) -> str:
-    subject = f"{name}'s {entry['of']} ({roughly(entry['time_s'], 's')})"
+    subject = f"{entry['of']} of {name} ({roughly(entry['time_s'], 's')})"
     if entry["findings"]:
         first = entry["findings"][0]
         return f"{first['share']:.0%} of {subject} went to {first['text']}."

@@ -61,4 +61,5 @@ def describe(history: History, job: Job, finding: Finding) -> str:
     if finding.rival is not None:
         apart = history.route(finding.rival, history.routing(finding.moment)).queue != finding.queue
         words["sharing"] = "in another class" if apart else f"in the same class '{known['class']}'"
-    return _TEXTS[finding.cause].format_map(words)
+    spread = finding.parts["pauses"] > finding.time / 2 and finding.cause != "flow_control"
+    return _TEXTS[finding.cause].format_map(words) + "; pauses spread back from there" * spread
