@@ -4,24 +4,10 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from testbed.cli.console import say, table, warn
-from testbed.scenario.units import roughly
-from testbed.studies import metrics
+from testbed.studies import wording
 
 if TYPE_CHECKING:
     import pandas as pd
-
-
-def _value(name: str, value: float | None) -> str:
-    unit = metrics.unit(name)
-    return roughly(value, unit) if unit else "-" if value is None else f"{value:,.0f}"
-
-
-def _verdict(entry: dict[str, Any]) -> str:
-    if entry["verdict"] != "unclear":
-        return entry["verdict"] or "-"
-    if entry.get("verdict_at_half_shrink", "unclear") != "unclear" and not entry["seeds_needed"]:
-        return f"unclear ({entry['verdict_at_half_shrink']} at half the shrink)"
-    return "unclear" + (f" (try {entry['seeds_needed']} seeds)" if entry["seeds_needed"] else "")
 
 
 def comparison(document: dict[str, Any]) -> None:
@@ -31,10 +17,9 @@ def comparison(document: dict[str, Any]) -> None:
         rows = (
             (
                 name,
-                *(_value(name, entry[arm]) for arm in "ab"),
-                "-" if entry["change"] is None else f"{entry['change']:+.1%}",
-                "{:+.1%} to {:+.1%}".format(*entry["ci95"]) if entry["ci95"] else "-",
-                _verdict(entry),
+                *(wording.value(name, entry[arm]) for arm in "ab"),
+                *wording.change(name, entry),
+                wording.verdict(entry),
             )
             for name, entry in shown
             if entry["headline"] or entry["a"] or entry["b"]
@@ -46,7 +31,7 @@ def comparison(document: dict[str, Any]) -> None:
             say(f"{'Met' if met else 'NOT MET'}: {text}", "green" if met else "bold red")
     if len(document["ranking"]) > 1:
         say(f"Best first: {', '.join(document['ranking'])}")
-    say(f"{len(document['seeds'])} paired seeds; 'same' means within {document['margin']:.1%}.")
+    say(f"Paired seeds: {len(document['seeds'])}; 'same' means within {document['margin']:.1%}.")
     say(f"Results: {document['directory']}")
     warn(document["warnings"])
 
@@ -57,6 +42,6 @@ def sweep(rows: "pd.DataFrame", axes: Sequence[str], headlines: Sequence[str]) -
     lines = []
     for _, own in rows.groupby("point"):
         good = own[own["trusted"] & (own["status"] == "ok")]
-        means = (_value(name, good[name].mean()) for name in headlines)
+        means = (wording.value(name, good[name].mean()) for name in headlines)
         lines.append((*own[list(axes)].iloc[0], *means, f"{len(good)}/{len(own)}"))
     table(len(axes), (*axes, *headlines, "Good runs"), lines)

@@ -1,6 +1,7 @@
 """`fabriclab import` and `fabriclab export`."""
 
 import re
+from collections import defaultdict
 from pathlib import Path
 from typing import Annotated
 
@@ -70,8 +71,12 @@ def to_sonic(
     )
     console.say("\n".join(f"Wrote {file}" for file in done["files"]))
     if files:
-        ports = done["ports"]
-        console.say(f"{done['changes']} changes, to {len(ports)} ports: {', '.join(ports) or '-'}")
+        console.say(f"Operations: {done['changes']}. Ports affected: {len(done['ports'])}.")
+        by_ports = defaultdict(list)
+        for effect, ports in done["effects"].items():
+            by_ports[", ".join(ports)].append(effect)
+        for ports, effects in by_ports.items():
+            console.say("\n  ".join([f"On {ports}:", *effects]))
     console.warn(done["warnings"])
 
 
@@ -85,5 +90,6 @@ def to_tc(
     mtu: Annotated[int, typer.Option(metavar="BYTES")] = 1500,
 ) -> None:
     """Write a shell script of stock Linux commands."""
-    verbs.export_tc(policy, out=output, rate=rate, dev=dev, buffer=buffer, mtu=mtu)
+    warnings = verbs.export_tc(policy, out=output, rate=rate, dev=dev, buffer=buffer, mtu=mtu)
     console.say(f"Wrote {output}")
+    console.warn(warnings)

@@ -59,6 +59,12 @@ def find(scenario: Scenario, ports: Mapping[PortKind, tuple[Queue, ...]]) -> Ite
 
 def _pools(scenario: Scenario, ports: Mapping[PortKind, tuple[Queue, ...]]) -> Iterator[str]:
     used = {buffers.of_port(scenario, kind).key for kind in ports if kind.role not in HOST_ROLES}
+    for name, dci in scenario.dci.items():
+        if dci.buffer and scenario.policy.shared_buffer:
+            yield (
+                f"The DCI {name} has a buffer of its own, so the policy's pool, alpha and reserve "
+                f"do not apply there. To use them, set dci.{name}.buffer=null."
+            )
     written = {("sites", name): site.shared_buffer for name, site in scenario.sites.items()}
     for at, pools in (*written.items(), (("policy",), scenario.policy.shared_buffer)):
         given = [role for role, size in pools or () if size]

@@ -64,7 +64,7 @@ class PortPlanner:
                     cap=self._cap(name, cap) if cap else None,
                     limit=limits.get(name),
                     marking=self._marking(name, limits[name], lossless) if limits else None,
-                    wred=self._wred(name) if limits else None,
+                    wred=self._wred(name, limits[name]) if limits else None,
                     lossless=lossless,
                     alpha=(treatment.alpha or 1) if pooled else 0,
                     reserve=self._scale.size(self._bytes(reserve) if reserve else 0),
@@ -160,10 +160,15 @@ class PortPlanner:
             raise Problem((*self._key(name, key), "max"), cause, "Raise scale.shrink.")
         return low, high
 
-    def _wred(self, name: str) -> Marking | None:
+    def _wred(self, name: str, limit: Bytes) -> Marking | None:
         if not (wred := self._treatments[name].wred):
             return None
         low, high = map(self._scale.size, self._thresholds(name, "wred", wred))
+        if name in self._users and low >= limit:
+            what = f"the WRED threshold of class '{name}' on {self._kind}"
+            self._warnings.append(f"The queue can never reach {what}: its buffer is smaller.")
+        if name in self._users and self._treatments[name].pfc:
+            self._warnings.append(f"Class '{name}' has pfc, but its wred still drops packets.")
         return Marking(low, high, wred.probability)
 
     def _marking(self, name: str, limit: Bytes, lossless: Lossless | None) -> Marking | None:

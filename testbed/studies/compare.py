@@ -82,6 +82,12 @@ class Comparison:
         directory.refuse_if_taken(out)
         self._source, self._overrides, self._out = source, dict(overrides or {}), out
         self._arms = list(map(Arm.parse, arms))
+        for arm in self._arms:
+            if arm.policy and not os.path.isfile(arm.policy):  # noqa: PTH113
+                raise InputError(
+                    f"The arm {arm.name}: there is no file {arm.policy}. An arm is a policy file, "
+                    f"KEY=VALUE, several of those joined by +, or {UNCHANGED}."
+                )
         self.warnings: list[str] = []
 
         draft = self._draft(self._arms[0], {})
@@ -187,6 +193,8 @@ class Comparison:
             if entry[key]
         ]
         met = {gate.text: gate.holds(entries[gate.metric]) for gate in self._gates}
+        if met and any(entry["b_failed"] > entry["a_failed"] for entry in entries.values()):
+            met["every workload finishes as often as before"] = False
         return {"name": name, "metrics": entries, "findings": findings, "requirements": met}
 
     def _note_untouched(self, arm: int, runs: list[Result], entries: Mapping[str, Any]) -> None:
@@ -199,7 +207,9 @@ class Comparison:
         elif runs:
             tables = pd.concat(run.queues for run in runs), pd.concat(run.rules for run in runs)
             found = list(untouched.find(changed, *tables))
-            if not found and all(e["a_by_seed"] == e["b_by_seed"] for e in entries.values()):
+            if moved := list(untouched.moved_senders(runs[0].summary, runs[-1].summary, name)):
+                found += moved
+            elif not found and all(e["a_by_seed"] == e["b_by_seed"] for e in entries.values()):
                 keys = ", ".join(".".join(path) for path in changed)
                 found = [f"No traffic met {keys}: every result of {name} is unchanged."]
             self.warnings += found
@@ -239,6 +249,10 @@ def assess(
         mean = statistics.geometric_mean if positive else statistics.fmean
         entry["a"], entry["b"] = (mean(side) for side in zip(*both, strict=True))
         entry["change"] = entry["b"] / entry["a"] - 1 if entry["a"] else None if entry["b"] else 0.0
+    else:
+        for side, values in (("a", a), ("b", b)):
+            known = [value for value in values if value is not None]
+            entry[side] = statistics.fmean(known) if known else None
     floor = 0 if positive else metric.floor
     if both and (positive or floor):
         judged = judge([(y + floor) / (x + floor) for x, y in both], margin, comparisons)

@@ -39,6 +39,17 @@ def differences(a: Scenario, b: Scenario) -> Iterator[tuple[str, ...]]:
     return walk(first, second, ())
 
 
+def moved_senders(a: Mapping[str, Any], b: Mapping[str, Any], arm: str) -> Iterator[str]:
+    """From two summaries. A workload follows its class to a new DSCP, and real hosts do not."""
+    for name, before in a["workloads"].items():
+        if (after := b["workloads"].get(name, before))["dscp"] != before["dscp"]:
+            yield (
+                f"Under {arm}, {name} sends with DSCP {after['dscp']} and not {before['dscp']}, so "
+                "the verdict holds only if the real senders change too. To test the switches "
+                f"alone, add --set workloads.{name}.dscp=NUMBER."
+            )
+
+
 def find(
     changed: Sequence[tuple[str, ...]], queues: "pd.DataFrame", rules: "pd.DataFrame"
 ) -> Iterator[str]:

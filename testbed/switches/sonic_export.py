@@ -10,7 +10,7 @@ from typing import Any
 from testbed.errors import InputError
 from testbed.scenario.policy import DEFAULT_CLASS, MOST_CLASSES, Ecn, Policy, Treatment
 from testbed.scenario.units import Amount
-from testbed.switches import sonic_port
+from testbed.switches import sonic_effects, sonic_port
 from testbed.switches.config_db import Cell, Changes, ConfigDb, json_patch
 from testbed.switches.sonic_port import LARGEST_ALPHA, Port, QueueSettings, Ramp
 
@@ -44,19 +44,28 @@ def tables(
 
 def patch(
     policy: Policy, files: Sequence[Path], ports: Sequence[str], dci_ports: Sequence[str]
-) -> tuple[list[dict[str, Any]], list[dict[str, Any]], list[str], list[str]]:
-    """The patch, its rollback, the ports that it affects, and notes."""
+) -> tuple[list[dict[str, Any]], list[dict[str, Any]], dict[str, list[str]], list[str]]:
+    """The patch, its rollback, its effects with the ports that they have, and notes."""
     old = ConfigDb.read(files)
     for name in (*ports, *dci_ports):
         sonic_port.choose(old, name)
     ports = ports or [port for port in sonic_port.choose(old, None)[1] if port not in dci_ports]
     new = ConfigDb(copy.deepcopy(old.tables), old.origin)
     notes = _apply(new, policy, ports, dci_ports)
-    affected = [
-        p for p in old.ports("PORT_QOS_MAP") if Port(old, p).settings != Port(new, p).settings
-    ]
+    if left := [name for name in old.ports("PORT_QOS_MAP") if name not in (*ports, *dci_ports)]:
+        notes.append(
+            f"The lab applies a policy to every port, but this patch leaves out {', '.join(left)}."
+        )
+    if len({Port(old, name).settings for name in ports}) > 1:
+        notes.append(
+            "These ports are not set alike today, and each gets the whole policy. To keep what "
+            "differs, import, change and export each kind of port by itself."
+        )
+    effects = sonic_effects.effects(old, new)
+    if any(effect.startswith("DSCP") for effect in effects):
+        notes.append("Some DSCPs change queue. Senders that should keep theirs must change DSCP.")
     there, back = json_patch(old.tables, new.tables), json_patch(new.tables, old.tables)
-    return list(there), list(back), affected, notes
+    return list(there), list(back), effects, notes
 
 
 def _apply(
@@ -79,14 +88,30 @@ def _apply(
             notes.append(f"Left out: the xoff of '{name}'. SONiC pauses at the dynamic threshold.")
         if entry.buffer and not pool:
             notes.append(f"Left out: the buffer of '{name}', as the policy has no shared_buffer.")
+        for own in filter(None, (entry, entry.dci if dci_ports else None)):
+            if isinstance(own.ecn, Ecn) and own.ecn.at == "dequeue":
+                notes.append(f"Left out: where '{name}' marks, which is up to the chip.")
+    strict = [numbers[name] for name, entry in policy.classes.items() if entry.strict]
+    if strict != sorted(strict, reverse=True):
+        raise InputError(
+            "Among strict classes the first listed goes first, but on the switch the highest queue "
+            "does. List them from the highest queue down, or change their queues."
+        )
     name_of = {number: name for name, number in numbers.items()}
     for port, queues in wanted.items():
-        got = dict(Port(config, port).settings.queues)
+        size, listed = Port(config, port).settings
+        got = dict(listed)
         notes += (
-            f"Not carried over exactly: the {field} of '{name_of[number]}'."
+            f"Class '{name_of[number]}' can never reach its threshold: the pool is smaller."
+            for number, queue in queues.items()
+            if (ramp := queue.ecn or queue.wred) and size and ramp.min >= size
+        )
+        notes += (
+            f"Not carried over exactly: the {sonic_effects.KEYS.get(field, field)} of "
+            f"'{name_of[number]}', which becomes {sonic_effects.shown(field, taken)}."
             for number, queue in queues.items()
             for field, value in _comparable(queue, bool(pool)).items()
-            if value != getattr(got.get(number), field, None)
+            if value != (taken := getattr(got.get(number), field, None))
         )
     return list(dict.fromkeys(notes))
 
@@ -248,6 +273,7 @@ def _buffer_profile(queue: QueueSettings) -> Changes:
     return {
         "size": str(queue.reserve + (queue.headroom or 0)),
         "xoff": None if queue.headroom is None else str(queue.headroom),
+        "headroom_type": "dynamic" if queue.pfc and queue.headroom is None else None,
         "static_th": str((queue.ceiling or 0) - queue.reserve) if static else None,
         "dynamic_th": None if static else str(round(math.log2(queue.alpha))),
     }

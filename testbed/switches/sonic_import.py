@@ -37,7 +37,9 @@ def convert(
     config = ConfigDb.read(files)
     inside, alike = sonic_port.choose(config, port)
     how = "" if port else ", the commonest"
-    notes = [f"The settings are those of {inside.name}{how}; {len(alike)} ports have them."]
+    notes = [f"The settings are those of {inside.name}{how}. Ports that have them: {len(alike)}."]
+    if others := [name for name in config.ports("PORT_QOS_MAP") if name not in (*alike, dci_port)]:
+        notes.append(f"Left out: the other settings of {', '.join(others)}.")
     notes += inside.notes + [note for table, note in _UNMODELLED.items() if config.table(table)]
     queues = dict(inside.settings.queues)
     name_of = _names(queues, names)

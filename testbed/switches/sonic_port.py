@@ -1,6 +1,7 @@
 """What SONiC's tables come to on one port, in the terms that a policy has."""
 
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from testbed.errors import InputError
@@ -9,6 +10,8 @@ from testbed.switches.config_db import GLOBAL, ConfigDb, name_in
 
 USUAL_CABLE_M = 300.0
 LARGEST_ALPHA = 1024.0
+_COLOURS = "none all green yellow red green_yellow green_red yellow_red"
+_ECN_MODES = [f"ecn_{colours}" for colours in _COLOURS.split()]
 
 
 class Ramp(NamedTuple):
@@ -92,7 +95,7 @@ class Port:
     def _scheduling(self, number: int, scheduler: dict[str, Any]) -> dict[str, Any]:
         if not scheduler:
             self.notes.append(f"Queue {number} has no scheduler, so it got weight 1.")
-        strict = str(scheduler.get("type")).upper() == "STRICT"
+        strict = self._choice(scheduler, "type", ("dwrr", "wrr", "strict")) == "strict"
         found = {
             "weight": None if strict else self._number(scheduler.get("weight", 1), "a weight") or 1
         }
@@ -106,12 +109,17 @@ class Port:
 
     def _marking(self, number: int, profile: dict[str, Any], lossless: bool) -> dict[str, Any]:
         """Traffic is green unless a policer says otherwise."""
-        marks = any(word in str(profile.get("ecn")).lower() for word in ("all", "green"))
+        marks = any(word in self._choice(profile, "ecn", _ECN_MODES) for word in ("all", "green"))
         drops = str(profile.get("wred_green_enable")).lower() == "true"
         if not (marks or drops):
             return {}
         fields = ("green_min_threshold", "green_max_threshold")
         low, high = (self._number(profile.get(field), field) for field in fields)
+        if low > high:
+            raise InputError(
+                f"{self._config.origin}: for {self.name}, queue {number} has a green_min_threshold "
+                f"of {low}, above its green_max_threshold of {high}."
+            )
         ramp = Ramp(
             low, high, self._number(profile.get("green_drop_probability", 100), "a probability")
         )
@@ -178,6 +186,15 @@ class Port:
         return {
             self._number(key, table): self._number(value, table) for key, value in found.items()
         }
+
+    def _choice(self, entry: dict[str, Any], field: str, choices: Sequence[str]) -> str:
+        """The first is the default."""
+        if (word := str(entry.get(field, choices[0])).strip().lower()) not in choices:
+            raise InputError(
+                f"{self._config.origin}: for {self.name}, {field} is '{entry[field]}', which SONiC "
+                f"does not have. {suggest(word, choices)}"
+            )
+        return word
 
     def _number(self, text: object, what: str) -> int:
         try:

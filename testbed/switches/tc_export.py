@@ -1,6 +1,7 @@
 """A policy as `tc` commands for one Linux interface: the tree that stock queues use in the lab."""
 
 import math
+import re
 import shlex
 from collections.abc import Iterator
 
@@ -17,17 +18,29 @@ from testbed.scenario.load import Source, around_policy
 from testbed.scenario.policy import DEFAULT_CLASS
 
 _TIMER_SLACK_S = 1e-3  # a real machine's timers are far later than the guest's
+_FLAGS = {"sites.site.nic": "--rate", "sites.site.buffer": "--buffer", "mtu": "--mtu"}
+_OWN_SETTING = re.compile(rf"--set ({'|'.join(_FLAGS)})=.*?: \1")
 
 
-def script(policy: Source, device: str, rate: str, buffer: str, mtu: int) -> str:
+def script(
+    policy: Source, device: str, rate: str, buffer: str, mtu: int, warnings: list[str]
+) -> str:
     draft = around_policy(policy, {"sites.site.nic": rate, "sites.site.buffer": buffer, "mtu": mtu})
-    scenario, scale = draft.validate(), Scale(1, 1)
+    try:
+        scenario, scale = draft.validate(), Scale(1, 1)
+    except InputError as error:
+        raise InputError(_OWN_SETTING.sub(lambda found: _FLAGS[found[1]], str(error))) from None
     if beyond := backends.beyond_stock(scenario) + scenario.policy.controller_keys:
         raise InputError(f"Stock Linux queues cannot do {', '.join(beyond)}. Remove those keys.")
     kind = PortKind("site", "switch", scenario.sites["site"].nic)
     with draft.blame():
         known = classes.assign(scenario, classes.dscps(scenario), [])
         queues = PortPlanner(scenario, known, scale, kind, set(known.by_name), []).queues()
+    warnings += (
+        f"Class '{queue.name}' can never reach its ECN threshold: its share of --buffer is smaller."
+        for queue in queues
+        if queue.marking and queue.limit and queue.marking.min >= queue.limit
+    )
     port = Port("", "", kind.role, scale.rate(kind.rate_bps), queues, FRAMING_BYTES, mtu)
     names = list(known.by_name)
     default = names.index(DEFAULT_CLASS) if DEFAULT_CLASS in names else len(names) - 1

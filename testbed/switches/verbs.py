@@ -38,17 +38,18 @@ def export_sonic(
 ) -> dict[str, Any]:
     """Write SONiC's tables, or with `files` a patch of those and its rollback.
 
-    Returns the `files` written and the `warnings`, and for a patch its `changes` and `ports`.
+    Returns the `files` written and the `warnings`, and a patch's `changes`, `effects` and `ports`.
     """
     loaded, out = read_policy(policy), Path(out)
     ports, dci_ports = ([each] if isinstance(each, str) else each for each in (port, dci_port))
     documents: dict[Path, object]
     if files:
-        patch, rollback, affected, notes = sonic_export.patch(
+        patch, rollback, effects, notes = sonic_export.patch(
             loaded, list(map(Path, files)), ports, dci_ports
         )
         documents = {out: patch, out.with_suffix(".rollback.json"): rollback}
-        about = {"changes": len(patch), "ports": affected}
+        affected = list(dict.fromkeys(port for own in effects.values() for port in own))
+        about = {"changes": len(patch), "effects": effects, "ports": affected}
     else:
         tables, notes = sonic_export.tables(loaded, ports or ["Ethernet0"], dci_ports)
         documents, about = {out: tables}, {}
@@ -64,9 +65,11 @@ def export_tc(
     dev: str = "eth0",
     buffer: str = "16MB",
     mtu: int = 1500,
-) -> None:
-    """Write a shell script of stock Linux commands."""
-    _write({Path(out): tc_export.script(policy, dev, rate, buffer, mtu)})
+) -> list[str]:
+    """Write a shell script of stock Linux commands. Returns warnings."""
+    warnings: list[str] = []
+    _write({Path(out): tc_export.script(policy, dev, rate, buffer, mtu, warnings)})
+    return warnings
 
 
 def _write(files: Mapping[Path, str]) -> None:

@@ -12,6 +12,7 @@ from testbed.switches import sonic_export, sonic_import
 from tests.scenarios import EXPERIMENTS
 
 BASE = json.loads((EXPERIMENTS / "sonic/config_db.json").read_text())
+RDMA = BASE["WRED_PROFILE"]["rdma"]
 PORTS = "Ethernet0,Ethernet8,Ethernet16"
 
 
@@ -105,7 +106,7 @@ def test_import_export_import_changes_nothing(save, config):
     policy, _ = imported(files := save(config))
     tables, notes = sonic_export.tables(read_policy(policy), ["Ethernet0"], [])
     assert (imported(save(tables))[0], notes) == (policy, [])
-    assert sonic_export.patch(read_policy(policy), files, [], []) == ([], [], [], [])
+    assert sonic_export.patch(read_policy(policy), files, [], []) == ([], [], {}, [])
 
 
 def test_a_patch_changes_only_what_differs(save):
@@ -115,7 +116,11 @@ def test_a_patch_changes_only_what_differs(save):
     path = "/WRED_PROFILE/rdma/green_min_threshold"
     assert (patch, affected) == (
         [{"op": "replace", "path": path, "value": "1000000"}],
-        PORTS.split(","),
+        {
+            "queue 3 ecn: from 6000000B-9000000B at 10% to 1000000B-9000000B at 10%": PORTS.split(
+                ","
+            )
+        },
     )
 
 
@@ -128,7 +133,14 @@ def test_a_patch_for_one_port_leaves_the_others_alone_and_rolls_back(save):
         read_policy(policy), files, ["Ethernet8"], []
     )
     patched = save(after := applied(BASE, patch))
-    assert (affected, notes) == (["Ethernet8"], [])
+    assert affected == {
+        "DSCP 26: from queue 0 to queue 3": ["Ethernet8"],
+        "queue 3 weight: from 80 to 60": ["Ethernet8"],
+        "queue 3 ecn: from 6000000B-9000000B at 10% to none": ["Ethernet8"],
+        "queue 3 headroom: from 600000B to 900000B": ["Ethernet8"],
+    }
+    assert "leaves out Ethernet0, Ethernet16" in notes[0]
+    assert "must change DSCP" in notes[1]
     assert (imported(patched, "Ethernet8")[0], imported(patched)[0]) == (policy, before)
     assert applied(after, rollback) == BASE
 
@@ -161,6 +173,9 @@ def test_what_sonic_cannot_express_is_named():
         (BASE | {"SCHEDULER": {}}, {}, "SCHEDULER has no such entry"),
         (changed(SCHEDULER={"bulk": {"weight": "heavy"}}), {}, "'heavy', not a whole number"),
         (changed(QUEUE={"Ethernet0": {}}), {}, "is not PORT"),
+        (changed(SCHEDULER={"bulk": {"type": "DWR"}}), {}, "Did you mean 'dwrr'"),
+        (changed(WRED_PROFILE={"rdma": RDMA | {"ecn": "ecn_al"}}), {}, "Did you mean 'ecn_all'"),
+        (changed(WRED_PROFILE={"rdma": RDMA | {"green_max_threshold": "1"}}), {}, "above its"),
         ("{% set x = 1 %}", {}, ":1: this is not JSON"),
         (BASE, {"port": "Ethernet9"}, "Did you mean"),
         (BASE, {"names": {"gold": 5}}, "The queues are 0, 3, 6"),
@@ -190,3 +205,30 @@ def test_the_python_verbs_go_from_tables_to_a_patch_and_overwrite_nothing(save, 
     with pytest.raises(testbed.InputError, match="never overwritten"):
         testbed.export_tc(EXPERIMENTS / "policies/weighted.yaml", out=patch, rate="1Gbps")
     assert json.loads(patch.read_text()) == forward
+
+
+def test_an_order_of_strict_classes_that_the_switch_would_reverse_is_refused():
+    first, second = ({"dscp": n, "queue": n, "strict": True} for n in (3, 5))
+    classes = {"first": first, "second": second, "default": {"dscp": 0}}
+    with pytest.raises(testbed.InputError, match="from the highest queue down"):
+        sonic_export.tables(read_policy({"classes": classes}), ["E0"], [])
+
+
+def test_export_tc_names_its_own_flags_and_warns_of_a_threshold_out_of_reach(tmp_path):
+    policy = {"classes": {"default": {"dscp": 0, "ecn": {"min": "20MB", "max": "30MB"}}}}
+    with pytest.raises(testbed.InputError, match=r"^--rate: '10' has no unit"):
+        testbed.export_tc(policy, out=tmp_path / "a", rate="10")
+    assert "never reach" in testbed.export_tc(policy, out=tmp_path / "a", rate="10Gbps")[0]
+
+
+@pytest.mark.parametrize(
+    ("keys", "policy", "warning"),
+    [
+        ({"wred": {"min": "1GB", "max": "1GB"}}, {}, "never reach the WRED threshold"),
+        ({"wred": {"min": "1MB", "max": "2MB"}, "pfc": True}, {}, "its wred still drops"),
+        ({}, {"shared_buffer": "64MB"}, "set dci.metro.buffer=null"),
+    ],
+)
+def test_a_setting_that_would_surprise_draws_a_warning(keys, policy, warning):
+    policy = policy | {"classes": {"default": {"dscp": 0, **keys}}}
+    assert warning in " ".join(testbed.check(EXPERIMENTS / "checkpoint-storm.yaml", policy=policy))

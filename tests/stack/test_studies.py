@@ -70,6 +70,16 @@ def test_finishing_under_one_arm_alone_is_a_finding(tmp_path):
     assert "w did not finish in 1 of 1 seeds under dci" in document["candidates"][0]["findings"][0]
 
 
+def test_no_gate_is_met_at_the_price_of_a_workload_and_a_moved_dscp_is_told(tmp_path):
+    arm = "dci.link.loss=100%+workloads.w.dscp=3"
+    gate = "dci.link.east>west.drops<=0"
+    document = testbed.compare(TRANSFER, "as-is", arm, seeds=1, require=gate, out=tmp_path / "o")
+    assert document["candidates"][0]["requirements"][gate]
+    assert not document["passed"]
+    assert document["metrics"]["w.time_s"]["a"] > 0
+    assert any("only if the real senders change too" in text for text in document["warnings"])
+
+
 def test_untrusted_runs_are_never_pooled(tmp_path, guest):
     guest("cold_switches")
     document = testbed.compare(TRANSFER, "as-is", "dci.link.fiber=hcf", seeds=1, out=tmp_path / "o")
