@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from testbed import runner
-from testbed.cli import console, display, studies, switches
+from testbed.cli import capacity, console, display, studies, switches
 from testbed.cli import nccl as nccl_table
 from testbed.cli.options import (
     Out,
@@ -200,6 +200,9 @@ def kernel(
         except RunError as error:
             console.warn([f"Only stock queues will work. {error}"])
     console.say(str(built.path))
+
+
+app.command()(capacity.plan)
 
 
 def main() -> None:

@@ -1,0 +1,1 @@
+"""The capacity document: arithmetic on a scenario, in production units, with no packets."""

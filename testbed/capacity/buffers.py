@@ -1,0 +1,66 @@
+"""Buffers, ECN thresholds and PFC headroom to start from, for each kind of switch port."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from testbed.plan import buffers
+from testbed.plan.classes import Classes
+from testbed.plan.kinds import PortKind, climb, port_kinds
+from testbed.plan.lossless import _HEADROOM_FRAMES
+from testbed.plan.model import HOST_ROLES
+from testbed.plan.paths import round_trips
+from testbed.plan.ports import _LARGEST_QUEUE_BYTES, PortPlanner
+from testbed.plan.scale import FRAMING_BYTES, Scale
+from testbed.scenario.endpoints import Zone
+from testbed.scenario.model import Scenario
+from testbed.scenario.network import LINK_DELAY_S
+from topologies.site import GPU_NETWORK, SCALE_UP
+
+_IN_BDP = {"buffer_bytes": 2.5, "ecn_min_bytes": 0.75, "ecn_max_bytes": 1.5}
+_LEAST_BDP_FRAMES = 8
+
+
+def check(scenario: Scenario, classes: Classes) -> None:
+    """Refuses a policy that does not fit a port, but not a buffer that is too deep to emulate."""
+    for kind in dict.fromkeys(port_kinds(scenario)):
+        shrink = max(buffers.of_port(scenario, kind).size_bytes / _LARGEST_QUEUE_BYTES, 1)
+        PortPlanner(scenario, classes, Scale(shrink, 1), kind, set(), []).queues()
+
+
+def suggest(scenario: Scenario) -> Iterator[dict[str, Any]]:
+    frame_bytes = scenario.frame_bytes + FRAMING_BYTES
+    for kind in dict.fromkeys(port_kinds(scenario)):
+        if kind.role in (*HOST_ROLES, SCALE_UP) or kind.is_bus:
+            continue
+        rtt_s, link_s = _site_rtt_s(scenario, kind.site), 2 * LINK_DELAY_S
+        if kind.dci:
+            rtt_s = max(rtt_s, _fibre_rtt_s(scenario, kind))
+            link_s = 2 * kind.delay_s + scenario.dci[kind.dci].jitter
+        bdp_bytes, present = kind.rate_bps / 8 * rtt_s, buffers.of_port(scenario, kind)
+        basis_bytes = max(bdp_bytes, _LEAST_BDP_FRAMES * frame_bytes)
+        headroom_bytes = kind.rate_bps / 8 * link_s + _HEADROOM_FRAMES * frame_bytes
+        yield {
+            "site": kind.site,
+            "role": kind.role,
+            "dci": kind.dci,
+            "rate_bps": kind.rate_bps,
+            "rtt_s": rtt_s,
+            "bdp_bytes": bdp_bytes,
+            "buffer_bytes": present.size_bytes,
+            "shared": present.shared,
+            "suggested": {key: share * basis_bytes for key, share in _IN_BDP.items()}
+            | {"pfc_headroom_bytes": headroom_bytes},
+        }
+
+
+def _site_rtt_s(scenario: Scenario, site: str) -> float:
+    """Up to the top of the fabric and down again, each way."""
+    ports = climb(scenario, Zone(site, GPU_NETWORK), with_border=False)
+    return 2 * LINK_DELAY_S * sum(not port.is_bus for port in ports)
+
+
+def _fibre_rtt_s(scenario: Scenario, kind: PortKind) -> float:
+    """The circuit's own, or that of the longest chain of DCIs that a workload uses it in."""
+    zones = {ends for name in scenario.workloads for ends in scenario.zones(name)}
+    trips = (t for ends in zones for t in round_trips(scenario, *ends) if kind in t.ports)
+    return max([2 * kind.delay_s, *(sum(port.delay_s for port in trip.ports) for trip in trips)])

@@ -1,0 +1,60 @@
+"""What running the scenario would cost, and the `shrink` to run it at."""
+
+import contextlib
+import math
+from typing import Any
+
+from testbed.plan import layout
+from testbed.plan.connections import _MOST_STREAMS
+from testbed.plan.outline import Outline, outline
+from testbed.scenario.model import Scenario
+from testbed.scenario.problems import Problem
+
+_PACKETS_PER_MINUTE = 10**6
+_SHRINKS = [2**power for power in range(20)]
+
+
+def estimate(scenario: Scenario, streams: int) -> dict[str, Any]:
+    """Raises the Problem that stops a run, unless size is the cause or another shrink cures it."""
+    found: dict[str, Any] = dict.fromkeys(("too_large", "as_given", "suggested"))
+    if problem := layout.too_large(scenario):
+        return found | {"too_large": _sentence(str(problem))}
+    if streams > _MOST_STREAMS:
+        cause = (
+            f"It opens {streams:,} queue pairs and sockets or more, and one machine emulates at "
+            f"most {_MOST_STREAMS:,}. Use fewer ranks, channels or queue pairs."
+        )
+        return found | {"too_large": cause}
+
+    given = None
+    try:
+        known = given = outline(scenario)
+    except Problem as refusal:
+        if refusal.path[:1] == ("events",) or not (first := _first_valid(scenario, _SHRINKS)):
+            raise
+        known = first
+    wanted = known.packets * known.scale.shrink / _PACKETS_PER_MINUTE
+    power = math.ceil(math.log2(max(wanted, 1)))
+    best = _first_valid(scenario, _SHRINKS[: power + 1][::-1] + _SHRINKS[power + 1 :]) or known
+    return found | {"as_given": given and _cost(given), "suggested": _cost(best)}
+
+
+def _first_valid(scenario: Scenario, shrinks: list[int]) -> Outline | None:
+    for shrink in shrinks:
+        scale = scenario.scale.model_copy(update={"shrink": float(shrink)})
+        with contextlib.suppress(Problem):
+            return outline(scenario.model_copy(update={"scale": scale}))
+    return None
+
+
+def _cost(planned: Outline) -> dict[str, Any]:
+    return {
+        "shrink": float(planned.scale.shrink),
+        "packets": planned.packets,
+        "wall_s": planned.packets / _PACKETS_PER_MINUTE * 60,
+        "warnings": planned.warnings,
+    }
+
+
+def _sentence(text: str) -> str:
+    return text[0].upper() + text[1:]

@@ -1,0 +1,82 @@
+"""Workloads together on one direction of a tier: how long they need, and how full it gets."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from testbed.capacity.messages import Array
+from testbed.capacity.routing import Routed, Way
+
+_BYTES = ("payload_bytes", "line_bytes")
+
+
+class Load:
+    def __init__(self, own: list[tuple[Routed, Way]]) -> None:
+        self._own = own
+        self._limits = list(self._bits_and_capacities())
+
+    def _bits_and_capacities(self) -> Iterator[tuple[Array, Array, Array]]:
+        """By bundle: bits of rounds, steady bit/s, and capacity. For all, and each capped class."""
+        first, way = self._own[0]
+        tier = first.tiers[way.tier]
+        yield *self._bits(self._own), tier.link_bps * tier.width
+        for name, entry in first.classes.by_name.items():
+            cap = (entry.on_dci() if tier.dci else entry).cap
+            own = [each for each in self._own if each[1].traffic_class == name]
+            if cap and own and tier.has_caps:
+                port_bps = first.scenario.dci[tier.dci].rate if tier.dci else tier.link_bps
+                cap_bps = port_bps * cap.value / 100 if cap.unit == "%" else cap.value
+                yield *self._bits(own), np.minimum(cap_bps, tier.link_bps) * tier.width
+
+    @staticmethod
+    def _bits(own: list[tuple[Routed, Way]]) -> tuple[Array, Array]:
+        once, steady = np.zeros((2, *own[0][0].line_bytes[own[0][1]].shape))
+        for routed, way in own:
+            if rate := routed.demand.rounds_per_s:
+                steady += routed.line_bytes[way] * 8 * rate
+            else:
+                once += routed.line_bytes[way] * 8
+        return once, steady
+
+    @property
+    def least_time_s(self) -> float:
+        """Infinite if steady traffic leaves a round no room."""
+        times = [0.0]
+        for once, steady, capacity in self._limits:
+            room_bps = (capacity - steady)[once > 0]
+            if (room_bps <= 0).any():
+                return float("inf")
+            times.append(float((once[once > 0] / room_bps).max(initial=0)))
+        return max(times)
+
+    def describe(self, window_s: float) -> dict[str, Any]:
+        classes: dict[str, dict[str, float]] = defaultdict(lambda: defaultdict(float))
+        for routed, way in self._own:
+            rounds, own = routed.demand.rounds_in(window_s), classes[way.traffic_class]
+            own["payload_bytes"] += rounds * routed.payload_bytes[way]
+            own["line_bytes"] += rounds * float(routed.line_bytes[way].sum())
+        totals = {key: sum(own[key] for own in classes.values()) for key in _BYTES}
+        shares = ((once / window_s + steady) / limit for once, steady, limit in self._limits)
+        return totals | {
+            "classes": {name: dict(own) for name, own in classes.items()},
+            "needed_payload_bps": totals["payload_bytes"] * 8 / window_s,
+            "needed_line_bps": totals["line_bytes"] * 8 / window_s,
+            "least_time_s": finite(self.least_time_s),
+            "spare": round(1 - max(float(share.max()) for share in shares), 12) + 0.0,  # never -0
+        }
+
+
+def finite(time_s: float) -> float | None:
+    return time_s if 0 < time_s < float("inf") else None
+
+
+def of(workloads: Iterable[Routed]) -> dict[tuple[str, str], Load]:
+    """By tier and direction, for those that carry a known amount."""
+    found: dict[tuple[str, str], list[tuple[Routed, Way]]] = defaultdict(list)
+    for routed in workloads:
+        for way, size in routed.payload_bytes.items():
+            if size:
+                found[way.tier, way.direction].append((routed, way))
+    return {key: Load(own) for key, own in found.items()}
