@@ -8,12 +8,14 @@ from typing import Any
 from testbed.capacity.routing import Routed, Way
 from testbed.capacity.tiers import BORDER_LINKS, BUS, DOWN, NICS, SPINE_LINKS, UP
 from testbed.errors import InputError
+from testbed.plan.jobs import _IDLE_PROBES
 from testbed.plan.model import BUS_IN, BUS_OUT
 from testbed.plan.scale import FRAMING_BYTES
 from testbed.records import LOGS
 from testbed.results.directory import SCENARIO, SUMMARY, Result
 from testbed.scenario.load import Draft
 from testbed.scenario.model import Scenario
+from testbed.scenario.workloads.pairs import Probe
 from topologies.site import SCALE_UP
 
 _HOW_IT_IS_RUN = {"scale", "seed", "queues", "warmup", "pause_watchdog"}
@@ -95,12 +97,13 @@ def _planned(workloads: Mapping[str, Routed]) -> dict[Way, float | None]:
     known: dict[Way, float] = defaultdict(float)
     unknown = set()
     for routed in workloads.values():
+        idle = _IDLE_PROBES * isinstance(routed.scenario.workloads[routed.name], Probe)
         for way, line_bytes in routed.line_bytes.items():
             names = way.traffic_class.split("/")
             if routed.demand.rounds is None or names[1:]:
                 unknown |= {way._replace(traffic_class=name) for name in names}
             else:
-                known[way] += routed.demand.rounds * float(line_bytes.sum())
+                known[way] += (routed.demand.rounds + idle) * float(line_bytes.sum())
     return {**known, **dict.fromkeys(unknown)}
 
 

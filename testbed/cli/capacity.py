@@ -101,7 +101,7 @@ def _capacity(tiers: dict[str, Any]) -> None:
 
 
 def _ports(ports: list[dict[str, Any]]) -> None:
-    say("Each port's buffer, and suggestions for it:")
+    say("The buffer that each port has, and settings to try in a run:")
     table(
         1,
         ("Ports", "Rate", "BDP", "Has", "Buffer", "ECN min", "ECN max", "PFC headroom"),

@@ -258,6 +258,14 @@ def test_steady_traffic_takes_its_rate_first_and_timed_flows_are_left_out():
     json.dumps(flooded, allow_nan=False)
 
 
+def test_traffic_is_booked_to_its_own_class_in_the_nic_and_to_the_edge_rules_after_that():
+    scenario = dumbbell({"w": flow("east/*", size="1MB")}, senders=2, classes={"bulk": {"dscp": 8}})
+    for hosts, name in (("east", "bulk"), ("east/0", "bulk/default")):
+        document = plan_capacity(scenario, set={"policy.edge": [{"from": hosts, "remark": "bulk"}]})
+        assert list(document["tiers"]["east/NICs"]["traffic"]["up"]["classes"]) == ["default"]
+        assert list(outward(document)["classes"]) == [name]
+
+
 def test_bisection_and_oversubscription():
     site = {"fabric": "flat", "servers": 8, "gpus": 4, "nic": "400G", "leaves": 4, "spines": 2}
     changes = {"sites.east": site | {"oversubscription": 4}, "dci.link.circuits": 2}

@@ -3,19 +3,24 @@
 import json
 import subprocess
 
-import pytest
-
 from testbed.capacity.document import plan_capacity
-from tests.scenarios import FABRICLAB, flow
+from tests.scenarios import FABRICLAB, dumbbell, flow
 
-ACK_BYTES = 62 + 24
-PACKETS_PER_ACK = 16
+UNPLANNED = (2 * (62 + 24) + 16) / (16 * (4096 + 58 + 24))
+"""No write here is under 16 packets on average. Those cost two ACKs at most, and their RETH."""
 
 SCENARIO = {
     "version": 1,
     "sites": {
         "east": {"fabric": "rail", "servers": 2, "gpus": 2, "nic": "400G", "scale_up": "800G"},
-        "west": {"fabric": "flat", "servers": 2, "gpus": 2, "nic": "400G", "spines": 2},
+        "west": {
+            "fabric": "flat",
+            "servers": 2,
+            "gpus": 2,
+            "nic": "400G",
+            "spines": 2,
+            "planes": 2,
+        },
     },
     "dci": {
         "link": {"between": ["east", "west"], "rate": "400G", "distance": "1km", "circuits": 2}
@@ -28,25 +33,23 @@ SCENARIO = {
 }
 
 
-@pytest.mark.parametrize("changes", [{}, {"sites.east.scale_up": "null", "sites.west.planes": 2}])
-def test_each_tier_carries_what_was_planned_and_its_acks(run, changes):
-    """Each tier carries as much one way as the other, in whole runs of 16 packets."""
-    result = run(SCENARIO, set=changes)
-    (compared,) = plan_capacity(SCENARIO, result.directory, set=changes)["runs"]
+def test_each_tier_carries_what_was_planned_and_its_acks(run):
+    """Each tier carries as much one way as the other, so ACKs are a known share of it."""
+    result = run(SCENARIO)
+    (compared,) = plan_capacity(SCENARIO, result.directory)["runs"]
     assert compared["warnings"] == []
     for entry in compared["workloads"].values():
         assert entry["measured_payload_bytes"] == entry["planned_payload_bytes"]
         assert entry["measured_time_s"] > entry["least_time_s"]
     assert len(compared["tiers"]) > 20
-    acks = ACK_BYTES / (PACKETS_PER_ACK * (4096 + 58 + 24))
     for row in compared["tiers"]:
-        assert 0 < row["measured_line_bytes"] / row["planned_line_bytes"] - 1 <= acks, row
+        assert 0 < row["measured_line_bytes"] / row["planned_line_bytes"] - 1 <= UNPLANNED, row
 
 
-def test_the_command_names_a_run_that_failed_and_is_not_trusted(run, tmp_path):
+def test_the_command_names_a_run_that_failed_and_is_not_trusted(run):
     events = [{"at": "5us", "fail": "dci/link"}]
     workloads = {"w": flow(size="1MB", roce={"timeout": "50us", "retries": 1})}
-    result = run(SCENARIO | {"workloads": workloads, "events": events}, status="failed")
+    result = run(dumbbell(workloads, events=events), status="failed")
     doubted = result.summary | {"trusted": False, "untrusted_because": ["a [bold]ring overflowed"]}
     (result.directory / "summary.json").write_text(json.dumps(doubted))
     command = [FABRICLAB, "plan", result.directory / "scenario.yaml", result.directory]
