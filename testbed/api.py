@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from testbed import runner
+from testbed.capacity.document import plan_capacity
 from testbed.nccl_tests import sweep as size_sweep
 from testbed.progress import silent
 from testbed.results.directory import Result
@@ -20,10 +21,12 @@ __all__ = [
     "Result",
     "check",
     "compare",
+    "draw_report",
     "export_sonic",
     "export_tc",
     "import_sonic",
     "nccl",
+    "plan_capacity",
     "run",
     "sweep",
 ]
@@ -48,7 +51,16 @@ def run(
     draft = Draft(scenario, set, policy, seed)
     captures = [pcap] if isinstance(pcap, str) else pcap
     directory = None if out is None else Path(out)
-    return runner.Run(draft, captures, engine, controller, directory).execute(silent)
+    result = runner.Run(draft, captures, engine, controller, directory).execute(silent)
+    draw_report(result.directory)
+    return result
+
+
+def draw_report(directory: File, *, figures: str | None = None) -> list[Path]:
+    """Redraw a run's, comparison's or sweep's report. `figures` also saves each as svg or png."""
+    from testbed.report.draw import draw  # pandas is slow to import
+
+    return draw(directory, figures)
 
 
 def check(

@@ -34,7 +34,7 @@ def chromium():
 
 def show(browser, file):
     """Open a page, and insist that it is all drawn, silently, within the window's width."""
-    browser.get(file.absolute().as_uri())
+    browser.get(file.resolve(strict=True).as_uri())
     complaints = []
 
     def settled(_):

@@ -24,6 +24,10 @@ def say(text: str, style: str | None = None, *, stderr: bool = False) -> None:
     _console(stderr=stderr).print(text, style=style, soft_wrap=True)
 
 
+def results(directory: object) -> None:
+    say(f"Results: {directory} (open report.html there)")
+
+
 def warn(warnings: Iterable[str]) -> None:
     for warning in warnings:
         say(f"warning: {warning}", "yellow", stderr=True)

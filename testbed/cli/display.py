@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
-from testbed.cli.console import say, table, warn
+from testbed.cli.console import results, say, table, warn
+from testbed.diagnosis.explanation import explanation
 from testbed.plan.outline import Outline
 from testbed.plan.stages import Stage
 from testbed.results.directory import Result
@@ -80,13 +81,29 @@ def result(run: Result) -> None:
     _events(summary["events"])
     _rules(summary["rules"])
     _queues(run)
+    _diagnosis(summary["diagnosis"])
     trust = "Trusted" if summary["trusted"] else "NOT TRUSTED"
     say(
         f"{trust}. {summary['data_packets']:,} data packets in {summary['wall_s']['total']:.1f} s "
         + "(seed {seed}, shrink {shrink:g}, dilation {dilation:g}).".format_map(summary),
         "green" if summary["trusted"] else "bold red",
     )
-    say(f"Results: {run.directory}")
+    results(run.directory)
+
+
+def _diagnosis(diagnosis: dict[str, Any]) -> None:
+    if not diagnosis:
+        return
+    parts = list(next(iter(diagnosis.values()))["parts_s"])
+    rows = (
+        (name, *(f"{e['parts_s'][part] / (e['time_s'] or 1):.0%}" for part in parts))
+        for name, e in diagnosis.items()
+    )
+    table(1, ("Critical path", *(part.replace("_", " ").capitalize() for part in parts)), rows)
+    for entry in diagnosis.values():
+        for text, flags in explanation(entry):
+            say(text + f"\n  {flags}" * bool(flags))
+    say("")
 
 
 def _details(workload: dict[str, Any]) -> Iterator[str]:

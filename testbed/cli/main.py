@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from testbed import runner
+from testbed import api, runner
 from testbed.cli import capacity, console, display, studies, switches
 from testbed.cli import nccl as nccl_table
 from testbed.cli.options import (
@@ -59,6 +59,8 @@ def run(
     display.classes(prepared.outline)
     with console.progress() as progress:
         result = prepared.execute(progress)
+        progress("Drawing the report", None)
+        api.draw_report(result.directory)
     display.result(result)
     console.warn(result.summary["warnings"][len(prepared.outline.warnings) :])
     if result.summary["status"] != "ok":
@@ -134,7 +136,7 @@ def sweep(
     with console.progress() as progress:
         table, directory = prepared.execute(scheduler, progress)
     studies.sweep(table, list(axes), list(prepared.headlines))
-    console.say(f"Results: {directory}")
+    console.results(directory)
     if "warnings" in table and (warned := table["warnings"].fillna("").astype(bool).sum()):
         console.warn([f"{warned} of the runs drew warnings: see that column of sweep.csv."])
     if errors := [f"point {n}: {e}" for n, e in table[["point", "error"]].dropna().to_numpy()]:
@@ -181,6 +183,19 @@ def nccl(
     console.warn(prepared.warnings[len(early) :])
     if errors := list(table["error"].dropna().unique()):
         raise RunError("\n".join(errors))
+
+
+@app.command()
+def report(
+    directory: Annotated[
+        Path, typer.Argument(metavar="DIR", help="Of a run, comparison or sweep.")
+    ],
+    figures: Annotated[
+        str | None, typer.Option(metavar="svg|png", help="Also save each one in DIR/figures.")
+    ] = None,
+) -> None:
+    """Draw report.html again from the saved data."""
+    console.say("\n".join(f"Wrote {file}" for file in api.draw_report(directory, figures=figures)))
 
 
 @app.command()

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from testbed.cli.console import say, table, warn
+from testbed.cli.console import results, say, table, warn
 from testbed.studies import wording
 
 if TYPE_CHECKING:
@@ -13,7 +13,6 @@ if TYPE_CHECKING:
 def comparison(document: dict[str, Any]) -> None:
     for candidate in document["candidates"]:
         say(f"A: {document['a']}\nB: {candidate['name']}\n")
-        shown = sorted(candidate["metrics"].items(), key=lambda item: not item[1]["headline"])
         rows = (
             (
                 name,
@@ -21,8 +20,7 @@ def comparison(document: dict[str, Any]) -> None:
                 *wording.change(name, entry),
                 wording.verdict(entry),
             )
-            for name, entry in shown
-            if entry["headline"] or entry["a"] or entry["b"]
+            for name, entry in wording.worth_showing(candidate).items()
         )
         table(1, ("Metric", "A", "B", "Change", "95% interval", "B is"), rows)
         for finding in candidate["findings"]:
@@ -32,7 +30,7 @@ def comparison(document: dict[str, Any]) -> None:
     if len(document["ranking"]) > 1:
         say(f"Best first: {', '.join(document['ranking'])}")
     say(f"Paired seeds: {len(document['seeds'])}; 'same' means within {document['margin']:.1%}.")
-    say(f"Results: {document['directory']}")
+    results(document["directory"])
     warn(document["warnings"])
 
 

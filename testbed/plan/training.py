@@ -39,6 +39,8 @@ class TrainingProgram:
         self.steps: list[Step] = []
 
         self._check_length()
+        self._layer_times = [self._layer_s(stage) for stage in range(stages)]
+        self._pairs: dict[tuple[int, int], tuple[tuple[int, int], ...]] = {}
         schedules = [deque(self._schedule(stage)) for stage in range(stages)]
         while any(schedules):
             for stage, schedule in enumerate(schedules):
@@ -121,7 +123,7 @@ class TrainingProgram:
         layers = range(*part((0, self._workload.layer_count), stage, len(self._stages)))
         name = f"{direction} {batch}" if self._workload.pipeline else direction
         share = _FORWARD_SHARE if direction == "forward" else 1 - _FORWARD_SHARE
-        layer_s = self._layer_s(stage) * share
+        layer_s = self._layer_times[stage] * share
         syncing = work == ("backward", self._microbatches - 1)
         if syncing:
             done = [self._compute(f"{name} layer {n}", stage, layer_s, after) for n in layers[::-1]]
@@ -129,7 +131,10 @@ class TrainingProgram:
             done = [self._compute(name, stage, layer_s * len(layers), after)]
 
         if (receiver := self._neighbour(stage, direction, 1)) is not None:
-            pairs = tuple(zip(self._stages[stage], self._stages[receiver], strict=True))
+            if (stage, receiver) not in self._pairs:
+                ends = self._stages[stage], self._stages[receiver]
+                self._pairs[stage, receiver] = tuple(zip(*ends, strict=True))
+            pairs = self._pairs[stage, receiver]
             operation = self._operations(None, self._activation_bytes())
             self._arrivals[receiver, work] = self._add(
                 f"send {name}", pairs, (done[-1],), operation

@@ -34,6 +34,12 @@ STYLE: Spec = {
     "title": {"anchor": "start", "fontSize": 13},
 }
 
+ZOOM: Spec = {"type": "interval", "encodings": ["x"], "zoom": "wheel![event.ctrlKey]"}
+"""The plain wheel is left to scroll the page."""
+
+END_OF_LABEL = "truncate(datum.label, 40, 'left')"
+"""Paths differ at their ends."""
+
 _MULTIPLES = {
     "s": {"ns": 1e-9, "µs": 1e-6, "ms": 1e-3, "s": 1},
     "B": {"B": 1, "kB": 1e3, "MB": 1e6, "GB": 1e9, "TB": 1e12},
@@ -61,7 +67,7 @@ class Unit(NamedTuple):
 
 def data(rows: pd.DataFrame) -> Spec:
     """Column names must be our own: Vega-Lite reads dots and brackets in them as paths."""
-    return {"values": json.loads(rows.to_json(orient="records", double_precision=6))}
+    return {"values": json.loads(rows.to_json(orient="records", double_precision=8))}
 
 
 def number(field: str, title: str | None, **more: Any) -> Spec:
@@ -71,3 +77,18 @@ def number(field: str, title: str | None, **more: Any) -> Spec:
 def name(field: str, title: str | None = None, **more: Any) -> Spec:
     """In the order of the data."""
     return {"field": field, "type": "nominal", "title": title, "sort": None, **more}
+
+
+def short_port(port: str) -> str:
+    """A circuit by its name, and a link without its site's name twice."""
+    ends, _, circuit = port.partition(" (")
+    (site, _, near), (other, _, far) = (end.partition("/") for end in ends.split(">", 1))
+    if circuit:
+        return f"{circuit.rstrip(')')} {site}>{other}"
+    return f"{site}/{near}>{far}" if site == other else port
+
+
+def colours(everyone: list[str], shown: Iterable[str]) -> Spec:
+    """A scale in which each name has the same colour, whoever else is shown."""
+    names = sorted(shown, key=everyone.index)
+    return {"domain": names, "range": [COLOURS[everyone.index(n) % len(COLOURS)] for n in names]}

@@ -2,7 +2,9 @@
 
 import contextlib
 import importlib.metadata
+import json
 import os
+import re
 import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -36,7 +38,8 @@ class Figure:
 
     @property
     def spec(self) -> Spec:
-        return self.chart | {"config": STYLE}
+        text = json.dumps(self.chart | {"config": STYLE}, default=lambda number: number.item())
+        return dict(json.loads(text))
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,8 @@ class Table:
     name: str
     rows: pd.DataFrame
     caption: str = ""
+    saved: pd.DataFrame | None = None
+    """The numbers, if `rows` has them in words."""
 
     @property
     def headings(self) -> list[tuple[str, bool]]:
@@ -68,7 +73,9 @@ class Table:
 
     @property
     def csv(self) -> str:
-        return spreadsheet.to_csv(self.rows.head(_SAVED_ROWS))
+        return spreadsheet.to_csv(
+            (self.rows if self.saved is None else self.saved).head(_SAVED_ROWS)
+        )
 
 
 @dataclass(frozen=True)
@@ -141,9 +148,11 @@ def _replace(file: Path, content: bytes) -> None:
 
 
 def _heading(column: str) -> str:
+    if "." in column:
+        return column
     for suffix in ("_s", "_bps", "_bytes"):
         column = column.removesuffix(suffix)
-    return column if "." in column else column.replace("_", " ")
+    return column.replace("_", " ")
 
 
 def _cell(column: str, value: Any) -> str:
@@ -153,7 +162,7 @@ def _cell(column: str, value: Any) -> str:
         return "yes" if value else "no"
     if isinstance(value, str):
         return value
-    units = [unit for suffix, unit in _UNITS.items() if column.endswith(suffix)]
+    units = [unit for suffix, unit in _UNITS.items() if re.search(rf"{suffix}(\.p\d+)?$", column)]
     if units or column.endswith(_SHARES):
         return roughly(value, units[0] if units else "%")
     return f"{value:,.0f}" if value == round(value) or abs(value) >= 1000 else f"{value:.4g}"

@@ -122,6 +122,7 @@ class Tabulator:
             "workload": [graphs[job].name for job, _, _ in tasks],
             "iteration": raw["iteration"],
             "step": [graphs[job].steps[step].name for job, step, _ in tasks],
+            "compute": [isinstance(graphs[job].steps[step].work, int) for job, step, _ in tasks],
             "rank": raw["rank"],
             "gpu": ["{}/{}/{}".format(*graphs[job].places[rank]) for job, _, rank in tasks],
             "start_s": seconds(raw["start"]),

@@ -1,6 +1,5 @@
 """A/B tests: each arm against the first, over paired seeds."""
 
-import json
 import math
 import os
 import re
@@ -23,8 +22,6 @@ from testbed.studies.gates import Gate
 from testbed.studies.metrics import Metric
 from testbed.studies.verdict import judge
 
-FILE = "compare.json"
-FORMAT = 1
 DEFAULT_SEEDS, DEFAULT_MARGIN = 5, "2%"
 UNCHANGED = "as-is"
 
@@ -143,7 +140,7 @@ class Comparison:
         candidates = [self._candidate(arm, runs) for arm in range(1, len(self._arms))]
         ranked = sorted(candidates, key=self._score, reverse=True)
         document = {
-            "format": FORMAT,
+            "format": directory.FORMAT,
             "a": self._arms[0].name,
             "b": self._arms[1].name,
             "seeds": list(self._seeds),
@@ -155,9 +152,7 @@ class Comparison:
             "errors": errors,
             "warnings": list(dict.fromkeys(self.warnings)),
         }
-        (place / FILE).write_text(json.dumps(document, indent=2, allow_nan=False) + "\n")
-        if not errors:
-            directory.finish(place)
+        directory.conclude(place, directory.COMPARISON, document, finished=not errors)
         return document | {"directory": str(place)}
 
     def _open(self, place: Path, name: str, errors: Mapping[str, str]) -> Result | None:

@@ -1,11 +1,14 @@
 """A study's directory. One that was interrupted may be named again; a finished one may not."""
 
+import json
 from pathlib import Path
+from typing import Any
 
 from testbed.records import LOGS
 from testbed.results import directory as run_directory
 
-RUNS = "runs"
+RUNS, COMPARISON, SWEEP = "runs", "compare.json", "sweep.json"
+FORMAT = 1
 _UNFINISHED = "unfinished"
 
 
@@ -23,5 +26,10 @@ def claim(out: Path | None, name: str) -> Path:
     return directory
 
 
-def finish(directory: Path) -> None:
-    (directory / _UNFINISHED).unlink()
+def conclude(directory: Path, file: str, document: dict[str, Any], *, finished: bool) -> None:
+    from testbed.report.draw import draw  # pandas is slow to import
+
+    (directory / file).write_text(json.dumps(document, indent=2, allow_nan=False) + "\n")
+    draw(directory)
+    if finished:
+        (directory / _UNFINISHED).unlink()

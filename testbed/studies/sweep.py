@@ -60,7 +60,7 @@ class Sweep:
         if policy is not None and "policy" in axes:
             raise InputError("--policy would override every value of --vary policy. Remove one.")
         directory.refuse_if_taken(out)
-        self._out = out
+        self._out, self._axes = out, list(axes)
         self._rows: dict[str, dict[str, Any]] = {}
         self._texts: dict[str, str] = {}
         self.headlines: dict[str, None] = {}
@@ -108,8 +108,9 @@ class Sweep:
         table = pd.DataFrame(rows)
         table.to_parquet(place / f"{TABLE}.parquet", index=False)
         (place / f"{TABLE}.csv").write_text(spreadsheet.to_csv(table), encoding="utf-8")
-        if not errors:
-            directory.finish(place)
+        about = {"format": directory.FORMAT, "axes": self._axes, "headlines": list(self.headlines)}
+        about["warnings"] = self.warnings
+        directory.conclude(place, directory.SWEEP, about, finished=not errors)
         return table, place
 
 

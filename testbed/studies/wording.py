@@ -35,3 +35,9 @@ def has_interval(entry: dict[str, Any]) -> bool:
 
 def interval(entry: dict[str, Any]) -> str:
     return "{:+.1%} to {:+.1%}".format(*entry["ci95"])
+
+
+def worth_showing(candidate: dict[str, Any]) -> dict[str, Any]:
+    """The headline metrics, and then any others that are not zero throughout."""
+    ranked = sorted(candidate["metrics"].items(), key=lambda item: not item[1]["headline"])
+    return {name: e for name, e in ranked if e["headline"] or e["a"] or e["b"]}

@@ -88,8 +88,8 @@ def _apply(
             notes.append(f"Left out: the xoff of '{name}'. SONiC pauses at the dynamic threshold.")
         if entry.buffer and not pool:
             notes.append(f"Left out: the buffer of '{name}', as the policy has no shared_buffer.")
-        for own in filter(None, (entry, entry.dci if dci_ports else None)):
-            if isinstance(own.ecn, Ecn) and own.ecn.at == "dequeue":
+        for block in filter(None, (entry, entry.dci if dci_ports else None)):
+            if isinstance(block.ecn, Ecn) and block.ecn.at == "dequeue":
                 notes.append(f"Left out: where '{name}' marks, which is up to the chip.")
     strict = [numbers[name] for name, entry in policy.classes.items() if entry.strict]
     if strict != sorted(strict, reverse=True):

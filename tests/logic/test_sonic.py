@@ -160,7 +160,8 @@ def test_what_sonic_cannot_express_is_named():
         read_policy({"shared_buffer": "9MB", "classes": classes}), ["E0"], []
     )
     assert notes == [
-        f"Not carried over exactly: the {key} of 'default'." for key in ("ecn", "alpha")
+        f"Not carried over exactly: the {key} of 'default', which becomes {value}."
+        for key, value in (("ecn", "1000B-2000B at 1%"), ("alpha", "4"))
     ]
     with pytest.raises(testbed.InputError, match="is 95%, which depends on the link"):
         sonic_export.tables(read_policy(EXPERIMENTS / "policies/strict.yaml"), ["E0"], [])

@@ -1,0 +1,19 @@
+"""One workload's diagnosis, as the terminal and the report tell it."""
+
+import shlex
+from collections.abc import Iterator
+from typing import Any
+
+
+def explanation(entry: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    """Paragraphs, each with the flags that it suggests, if any."""
+    if not entry["findings"]:
+        yield entry["sentence"], ""
+    for place, finding in enumerate(entry["findings"]):
+        later = f"Another {finding['share']:.0%} went to {finding['text']}."
+        pairs = (shlex.quote(f"{key}={value}") for key, value in finding["set"].items())
+        flags = " ".join(f"--set {pair}" for pair in pairs)
+        yield (
+            (later if place else entry["sentence"]) + f" {finding['advice']}:" * bool(flags),
+            flags,
+        )

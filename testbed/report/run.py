@@ -1,0 +1,88 @@
+"""The report of one run."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import pandas as pd
+
+from testbed.diagnosis.explanation import explanation
+from testbed.report import jobs, timeline, topology
+from testbed.report.page import Block, Code, Figure, Page, Section, Table
+from testbed.results.directory import SCENARIO, Result
+from testbed.scenario.load import Draft
+
+_QUEUE_COLUMNS = ["port", "class", "rate_bps", "buffer_bytes", "bytes", "utilization"]
+_QUEUE_COLUMNS += ["depth_p50_bytes", "depth_p99_bytes", "depth_max_bytes", "drops", "marks"]
+_FLOW_COLUMNS = ["flow", "workload", "source", "destination", "cc", "class", "time_s", "bytes"]
+_FLOW_COLUMNS += ["goodput_bps", "retransmits", "timeouts", "cnps", "rtt_p99_s"]
+
+
+def page(run: Result) -> Page:
+    summary, title = run.summary, f"fabriclab run: {run.directory.resolve().name}"
+    if "workloads" not in summary:
+        return Page(title, f"The run has no results. {summary['error']}", [])
+    warmup_s = Draft(run.directory / SCENARIO).validate().warmup
+    sections = [
+        Section("Diagnosis", list(_diagnosis(summary["diagnosis"]))),
+        Section("Workloads", list(_workloads(summary))),
+        Section("Topology", [Figure("topology", topology.chart(run), topology.CAPTION)]),
+        Section("Over time", [Figure("timeline", timeline.chart(run), timeline.CAPTION)]),
+        Section("Ranks", list(jobs.rank_timelines(run))),
+        Section("Distributions", list(jobs.distributions(run, warmup_s))),
+        Section("Queues and flows", list(_details(run))),
+        Section("How it was run", list(_method(run))),
+    ]
+    return Page(title, _finding(summary), sections, summary["warnings"])
+
+
+def _finding(summary: dict[str, Any]) -> str:
+    if not summary["trusted"]:
+        return f"This run cannot be trusted: {summary['untrusted_because'][0]}."
+    if summary["status"] != "ok":
+        return f"A workload did not finish. {summary['error'].splitlines()[0]}"
+    sentences = (entry["sentence"] for entry in summary["diagnosis"].values())
+    return next(sentences, "Every workload finished.")
+
+
+def _diagnosis(diagnosis: dict[str, Any]) -> Iterator[Block]:
+    if diagnosis:
+        caption = "The time along each workload's critical path."
+        yield Figure("breakdown", jobs.breakdown(diagnosis), caption)
+    for entry in diagnosis.values():
+        for text, flags in explanation(entry):
+            yield from (text, Code(flags)) if flags else (text,)
+
+
+def _workloads(summary: dict[str, Any]) -> Iterator[Block]:
+    keys = ["class", "completed", "time_s", "slowest_iteration_s", "goodput_bps", "overlap"]
+    keys += ["retransmits", "timeouts", "cnps", "failure"]
+    rows = pd.DataFrame(
+        {"workload": name}
+        | {key: entry.get(key) for key in keys}
+        | ({"goodput_bps": None} if "ranks" in entry else {})
+        | {"latency_p99_s": entry.get("latency_s", {}).get("p99")}
+        for name, entry in summary["workloads"].items()
+    )
+    yield Table("workloads", rows.dropna(axis=1, how="all"))
+    if events := [event for event in summary["events"] if event["happened"]]:
+        rows = pd.DataFrame(events)[["what", "at_s", "rerouted_s", "recovery_s"]]
+        rows["capacity_share"] = [event["capacity_left"] for event in events]
+        caption = "Events. On the time axis each is a dashed red line."
+        yield Table("events", rows.rename(columns={"what": "event"}), caption)
+
+
+def _details(run: Result) -> Iterator[Block]:
+    used = run.queues[run.queues["packets"] + run.queues["drops"] > 0]
+    used = used.sort_values(["drops", "marks", "paused_s", "utilization"], ascending=False)
+    yield Table("queues", used[[*_QUEUE_COLUMNS, "paused_s"]], "The queues in use, worst first.")
+    flows = run.flows.sort_values(["retransmits", "time_s"], ascending=False)
+    yield Table("flows", flows[_FLOW_COLUMNS], "The connections, worst first.")
+
+
+def _method(run: Result) -> Iterator[Block]:
+    yield (
+        "Engine {engine}, {queues} queues, seed {seed}, shrink {shrink:g}, dilation {dilation:g}: "
+        "{data_packets:,} data packets. Bytes, rates and times are in production units. Packet "
+        "counts are as emulated."
+    ).format_map(run.summary)
+    yield Code((run.directory / SCENARIO).read_text(encoding="utf-8")[:200_000])

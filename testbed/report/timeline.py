@@ -1,0 +1,217 @@
+"""Queues and senders on one time axis, under the jobs' phases and the events."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from testbed.report import charts
+from testbed.report.charts import Spec, Unit
+from testbed.results.directory import Result
+from testbed.scenario.units import roughly
+
+CAPTION = (
+    "Zoom with Ctrl and the wheel or by pinching, drag to move, and double-click to reset. "
+    "It shows up to six queues and six senders: those that the diagnosis names, and the worst."
+)
+
+_MOST_SERIES = 6
+_LEVELS = 1000
+"""The most points in a curve of depths or rates."""
+_COUNTS = 200
+_MOST_PHASES = 2000
+_PACKETS_PER_POINT = 100  # ACKs come in steps, which would show as spikes in fewer
+
+
+def chart(run: Result) -> Spec:
+    return _Timeline(run).chart()
+
+
+def keeping(how: str, curve: pd.DataFrame, end_s: float) -> pd.DataFrame:
+    """Thins a curve of `time` and `value` to the `max` or the `min` of each short span, or both."""
+    curve = curve.dropna().reset_index(drop=True)
+    if len(curve) <= _LEVELS:
+        return curve
+    kinds = ["min", "max"] if how == "both" else [how]
+    spans = curve.groupby((curve["time"] / end_s * (_LEVELS // len(kinds))).astype(int))["value"]
+    return curve.loc[sorted({row for kind in kinds for row in spans.agg(f"idx{kind}")})]
+
+
+class _Timeline:
+    def __init__(self, run: Result) -> None:
+        self._run, self._end_s = run, run.summary["duration_s"] or 1e-9
+        self._time = Unit.fitting("s", [self._end_s])
+        self._events = [event for event in run.summary["events"] if event["happened"]]
+        self._diagnosis = run.summary["diagnosis"]
+
+    def chart(self) -> Spec:
+        panels = [self._phases(), *self._queues(), *self._senders()]
+        for number, panel in enumerate(panels):
+            last = number == len(panels) - 1
+            axis = {
+                "labels": last or number % 2 == 0,
+                "title": self._time.title("Time") if last else None,
+            }
+            scale = {"domain": [0, self._end_s / self._time.size], "nice": False}
+            x = charts.number("time", self._time.title("Time"), scale=scale, axis=axis)
+            panel["layer"][0] |= {"name": f"panel{number}"}
+            panel["layer"] += [self._rules()] * bool(self._events)
+            panel |= {"width": charts.WIDTH, "encoding": {"x": x}}
+        views = [f"panel{number}" for number in range(len(panels))]
+        return {
+            "vconcat": panels,
+            "spacing": 12,
+            "params": [{"name": "zoom", "select": charts.ZOOM, "bind": "scales", "views": views}],
+            "resolve": {"scale": {"x": "shared", "color": "independent"}},
+        }
+
+    def _rules(self) -> Spec:
+        rows = [{"time": e["at_s"] / self._time.size, "event": e["what"]} for e in self._events]
+        return {
+            "data": charts.data(pd.DataFrame(rows)),
+            "mark": {"type": "rule", "color": "#d7191c", "strokeDash": [4, 3], "clip": True},
+            "encoding": {"tooltip": charts.name("event")},
+        }
+
+    def _phases(self) -> Spec:
+        run, rows = self._run, list[tuple[object, ...]]()
+        for name, flows in run.flows.groupby("workload", sort=False):
+            own = run.iterations[run.iterations["workload"] == name]
+            if not 0 < len(own) <= _MOST_PHASES:
+                start_s, times = flows["start_s"].min(), flows["time_s"]
+                time_s = self._end_s - start_s if times.isna().any() else times.max()
+                own = pd.DataFrame({"start_s": [start_s], "time_s": [time_s]})
+            rows += (
+                (name, start_s, start_s + time_s, "iteration or run")
+                for start_s, time_s in own[["start_s", "time_s"]].to_numpy()
+            )
+        rows += (
+            (name, entry["start_s"], entry["start_s"] + entry["time_s"], "the one diagnosed")
+            for name, entry in self._diagnosis.items()
+        )
+        phases = pd.DataFrame(rows, columns=["workload", "time", "end", "kind"])
+        phases[["time", "end"]] /= self._time.size
+        colours = {
+            "range": ["#b9c6d0", "#44586a"],
+            "domain": ["iteration or run", "the one diagnosed"],
+        }
+        bars = {
+            "data": charts.data(phases),
+            "mark": {"type": "bar", "clip": True, "stroke": "white", "strokeWidth": 0.7},
+            "encoding": {
+                "x2": {"field": "end"},
+                "y": charts.name("workload", axis={"labelLimit": 90}),
+                "color": charts.name("kind", scale=colours),
+            },
+        }
+        return {"height": max(18 * phases["workload"].nunique(), 30), "layer": [bars]}
+
+    def _panel(
+        self, curves: dict[str, pd.DataFrame], title: str, unit: str | None, **more: Any
+    ) -> Spec:
+        rows = pd.concat([curve.assign(series=name) for name, curve in curves.items()])
+        if unit:
+            fitting = Unit.fitting(unit, rows["value"])
+            rows, title = rows.assign(value=rows["value"] / fitting.size), fitting.title(title)
+        rows["time"] /= self._time.size
+        lines = {
+            "data": charts.data(rows),
+            "mark": {"type": "line", "clip": True, "strokeWidth": 1.3, "strokeJoin": "round"},
+            "encoding": {
+                "y": charts.number("value", title, axis={"minExtent": 45}),
+                "color": charts.name("series", **more),
+            },
+        }
+        return {"height": 120, "layer": [lines]}
+
+    def _chosen_queues(self) -> list[tuple[str, str]]:
+        samples = self._run.queue_samples
+        worst = samples.groupby(["port", "class"], observed=True).max()
+        worst["peak"] = worst[["peak_bytes", "depth_bytes"]].max(axis=1)
+        named = [(f["port"], f["class"]) for e in self._diagnosis.values() for f in e["findings"]]
+        columns = ["peak", "drops", "marks", "paused_s"]
+        leaders = [worst[c].idxmax() for c in columns if len(worst) and worst[c].max() > 0]
+        rest = worst[worst["peak"] >= worst["peak"].max() / 50].sort_values(
+            columns, ascending=False
+        )
+        chosen: list[Any] = [*named[: _MOST_SERIES - len(columns)], *leaders, *rest.index]
+        return [key for key in dict.fromkeys(chosen) if key in worst.index][:_MOST_SERIES]
+
+    def _queues(self) -> Iterator[Spec]:
+        groups = self._run.queue_samples.groupby(["port", "class"], observed=True)
+        several = self._run.queues["class"].nunique() > 1
+        queues = {
+            charts.short_port(port) + f" [{name}]" * several: groups.get_group((port, name))
+            for port, name in self._chosen_queues()
+        }
+        if not queues:
+            return
+        colours = {"scale": {"domain": list(queues)}}
+        depths = {
+            name: keeping(
+                "max", _curve(rows, rows[["peak_bytes", "depth_bytes"]].max(axis=1)), self._end_s
+            )
+            for name, rows in queues.items()
+        }
+        yield self._panel(depths, "Queue depth", "B", **colours)
+        step_s = self._end_s / _COUNTS
+        for column, title in (("marks", "Marks"), ("drops", "Drops"), ("paused_s", "Paused")):
+            gains = {
+                name: self._gains([(rows["time_s"], rows[column])], _COUNTS)
+                for name, rows in queues.items()
+                if rows[column].any()
+            }
+            if gains and column == "paused_s":
+                shares = {name: c.assign(value=c["value"] / step_s) for name, c in gains.items()}
+                yield self._panel(shares, title, "%", legend=None, **colours)
+            elif gains:
+                title += f" per {roughly(float(f'{step_s:.2g}'), 's')}"
+                yield self._panel(gains, title, None, legend=None, **colours)
+
+    def _gains(self, totals: list[tuple[pd.Series, pd.Series]], points: int) -> pd.DataFrame:
+        """What running totals gained together in each of so many equal spans."""
+        edges = np.linspace(0, self._end_s, points + 1)
+        gained = sum(np.diff(np.interp(edges, times, total, left=0)) for times, total in totals)
+        return pd.DataFrame({"time": (edges[1:] + edges[:-1]) / 2, "value": gained})
+
+    def _senders(self) -> Iterator[Spec]:
+        run = self._run
+        samples = dict(list(run.sender_samples.groupby("flow")))
+        flows = run.flows[run.flows["flow"].isin(list(samples))]
+        goodputs = {}
+        for name, own in list(flows.groupby("workload", sort=False))[: len(charts.COLOURS)]:
+            points = int(np.clip(own["data_packets"].max() // _PACKETS_PER_POINT, 20, _COUNTS))
+            totals = [(samples[f]["time_s"], samples[f]["acknowledged_bytes"]) for f in own["flow"]]
+            gains = self._gains(totals, points)
+            goodputs[str(name)] = gains.assign(value=gains["value"] * 8 * points / self._end_s)
+        if goodputs:
+            yield self._panel(
+                goodputs,
+                "Total goodput",
+                "bps",
+                scale=charts.colours(list(run.summary["workloads"]), goodputs),
+            )
+
+        critical = run.critical_path.groupby("flow")["time_s"].sum()
+        flows = flows.assign(critical=flows["flow"].map(critical))
+        flows = flows.sort_values(["critical", "cnps", "retransmits"], ascending=False)
+        for column, title, unit in (
+            ("rate_bps", "Allowed rate", "bps"),
+            ("window_bytes", "TCP's window", "B"),
+        ):
+            own = flows[flows["flow"].map({f: s[column].nunique() > 1 for f, s in samples.items()})]
+            curves = {
+                f"{flow}: {source} to {destination}": keeping(
+                    "both", _curve(samples[flow], samples[flow][column]), self._end_s
+                )
+                for flow, source, destination in own[["flow", "source", "destination"]]
+                .head(_MOST_SERIES)
+                .to_numpy()
+            }
+            if curves:
+                yield self._panel(curves, title, unit)
+
+
+def _curve(samples: pd.DataFrame, values: pd.Series) -> pd.DataFrame:
+    return pd.DataFrame({"time": samples["time_s"], "value": values})

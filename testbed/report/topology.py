@@ -1,0 +1,155 @@
+"""The fabric as a map of load and loss."""
+
+import itertools
+import re
+from collections import defaultdict
+from typing import Any
+
+import pandas as pd
+
+from testbed.plan.model import HOST_ROLES
+from testbed.report import charts
+from testbed.report.charts import Spec
+from testbed.results.directory import Result
+
+CAPTION = (
+    "Each half of a link shows what its nearer end sent: the mean load over the run, and in red "
+    "the packets that its queue, policer or wire lost. Point at anything for its name."
+)
+
+_WIDTH, _ROW, _LANE, _GAP = 900, 70, 14, 30
+_TIERS = {"border": 0, "switch": 0, "spine": 1, "leaf": 2, "host": 3, "scale_up": 4}
+_LETTER = 6.5  # pixels
+_MOST_LANES = 8
+
+Point = tuple[float, float]
+
+
+def chart(run: Result) -> Spec:
+    links = run.links[run.links["to"].isin(run.links["from"])]
+    links = links[~links["role"].str.startswith("bus")]
+    totals = run.queues.groupby("port")["utilization"].sum()
+    circuits = list(dict.fromkeys(links[["dci", "circuit"]].dropna().itertuples(index=False)))
+    top = 20 + _LANE * min(len(circuits), _MOST_LANES)
+    nodes = _place(links, top)
+    at = dict(zip(nodes["node"], zip(nodes["x"], nodes["y"], strict=True), strict=True))
+
+    pieces: list[dict[str, Any]] = []
+    spots = []
+    for link in links.to_dict("records"):
+        points = _half(at[link["from"]], at[link["to"]], link, circuits, top)
+        dropped = link["queue_drops"] + link["policer_drops"] + link["wire_losses"]
+        about = {"port": link["port"], "load": 100 * totals[link["port"]], "dropped": dropped}
+        pieces += (
+            about | dict(zip(("x", "y", "x2", "y2"), (*a, *b), strict=True))
+            for a, b in itertools.pairwise(points)
+        )
+        if dropped:
+            (x, y), (x2, y2) = points[-2:]
+            spots.append(about | {"x": (x + x2) / 2, "y": (y + y2) / 2})
+
+    place = {axis: charts.number(axis, None, scale=None) for axis in "xy"}
+    tooltip = [
+        charts.name("port", "Port"),
+        charts.number("load", "Load (%)", format=".1f"),
+        charts.number("dropped", "Packets lost"),
+    ]
+    load = {"domain": [0, 100], "range": ["#d5dde3", "#4a98c9", "#08306b"], "clamp": True}
+    height = nodes["y"].max() + 45
+    sites = nodes.groupby("site", as_index=False)["x"].mean().assign(y=height - 5)
+    layers = [
+        {
+            "data": charts.data(pd.DataFrame(pieces).sort_values("load").round(1)),
+            "mark": {"type": "rule", "strokeWidth": 3 if len(links) < 300 else 1},
+            "encoding": place
+            | {"x2": {"field": "x2"}, "y2": {"field": "y2"}, "tooltip": tooltip}
+            | {"color": charts.number("load", "Load (%)", scale=load)},
+        },
+        {
+            "data": charts.data(nodes.round(1)),
+            "encoding": place,
+            "layer": [
+                {
+                    "mark": {"type": "rect", "fill": "white", "stroke": "#444", "cornerRadius": 3},
+                    "encoding": {
+                        "x": charts.number("left", None, scale=None),
+                        "y": charts.number("above", None, scale=None),
+                        "x2": {"field": "right"},
+                        "y2": {"field": "below"},
+                        "tooltip": charts.name("node"),
+                    },
+                },
+                {
+                    "mark": {"type": "text", "fontSize": 10},
+                    "encoding": {"text": {"field": "label"}},
+                },
+            ],
+        },
+        {
+            "data": charts.data(sites),
+            "mark": {
+                "type": "text",
+                "fontSize": 13,
+                "fontWeight": "bold",
+                "limit": _WIDTH / len(sites),
+            },
+            "encoding": place | {"text": {"field": "site"}},
+        },
+    ]
+    if spots:
+        size = charts.number("dropped", "Packets lost", scale={"range": [40, 300], "zero": False})
+        size["legend"] = {"tickCount": 3, "format": ",d"}
+        layers.append(
+            {
+                "data": charts.data(pd.DataFrame(spots)),
+                "mark": {"type": "circle", "color": "#d7191c", "opacity": 0.85},
+                "encoding": place | {"size": size, "tooltip": tooltip},
+            }
+        )
+    return {"width": _WIDTH, "height": height, "layer": layers}
+
+
+def _place(links: pd.DataFrame, top: float) -> pd.DataFrame:
+    """Sites side by side, and in each a row for every tier."""
+    rows: dict[str, dict[int, list[str]]] = defaultdict(lambda: defaultdict(list))
+    roles = links[links["role"] != "dci"].groupby("from")["role"].first()
+    fabric = links[links["role"].isin(("leaf", "border"))]["from"].str.partition("/")
+    for node in sorted(links["from"].unique(), key=_naturally):
+        site, role = node.partition("/")[0], roles.get(node, "border")
+        tier = _TIERS["host" if role in HOST_ROLES else role]
+        below_others = role == "switch" and len(fabric) and site in set(fabric[0])
+        rows[site][_TIERS["leaf"] if below_others else tier].append(node)
+    tiers = sorted({tier for site in rows.values() for tier in site})
+    widths = {site: max(map(len, own.values())) + 1 for site, own in rows.items()}
+    unit = (_WIDTH - _GAP * (len(rows) - 1)) / sum(widths.values())
+    placed, left = [], 0.0
+    for site, own in rows.items():
+        for tier, names in own.items():
+            step, y = widths[site] * unit / len(names), top + _ROW * tiers.index(tier)
+            labels = [name.partition("/")[2] for name in names]
+            fits = _LETTER * max(map(len, labels)) + 8 < step
+            for index, (name, label) in enumerate(zip(names, labels, strict=True)):
+                x = left + (index + 0.5) * step
+                wide, high = (_LETTER * len(label) / 2 + 3, 8) if fits else (min(step / 3, 5), 4)
+                placed.append(
+                    {"node": name, "site": site, "label": label * fits, "x": x, "y": y}
+                    | {"left": x - wide, "right": x + wide, "above": y - high, "below": y + high}
+                )
+        left += widths[site] * unit + _GAP
+    return pd.DataFrame(placed)
+
+
+def _half(
+    near: Point, far: Point, link: dict[Any, Any], circuits: list[Any], top: float
+) -> list[Point]:
+    """A circuit goes over the top, in a lane of its own."""
+    middle = (near[0] + far[0]) / 2
+    if link["role"] != "dci":
+        return [near, (middle, (near[1] + far[1]) / 2)]
+    lane = circuits.index((link["dci"], link["circuit"])) + 1
+    y = top - 8 - lane * _LANE * min(1, _MOST_LANES / len(circuits))
+    return [near, (near[0] + (12 if far[0] > near[0] else -12), y), (middle, y)]
+
+
+def _naturally(name: str) -> list[object]:
+    return [int(part) if part.isdigit() else part for part in re.split(r"(\d+)", name)]
