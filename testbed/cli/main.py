@@ -1,4 +1,7 @@
-"""The command's verbs and exit statuses."""
+"""The command's verbs and exit statuses.
+
+`learn --recorded` works without Linux, so each verb imports for itself whatever needs Mininet.
+"""
 
 import signal
 import sys
@@ -7,8 +10,7 @@ from typing import Annotated
 
 import typer
 
-from testbed import api, runner
-from testbed.cli import capacity, console, display, studies, switches
+from testbed.cli import capacity, console, learn, switches
 from testbed.cli import nccl as nccl_table
 from testbed.cli.options import (
     Out,
@@ -20,15 +22,13 @@ from testbed.cli.options import (
     Seeds,
     parse_overrides,
 )
-from testbed.engines import kernel as kernels
-from testbed.engines import module
 from testbed.errors import InputError, RunError
-from testbed.nccl_tests import sweep as size_sweep
-from testbed.scenario.load import Draft
-from testbed.studies.compare import DEFAULT_MARGIN, DEFAULT_SEEDS, Comparison
-from testbed.studies.sweep import Sweep, parse_axis
 
 FAILED, BAD_INPUT = 1, 2
+
+# Copies of values whose modules need Linux. A test keeps them equal.
+ENGINES, CONTROLLERS = ("auto", "uml"), ("os-ken", "ryu")
+DEFAULT_SEEDS, DEFAULT_MARGIN, DEFAULT_PACKETS = 5, "2%", 50_000
 
 app = typer.Typer(
     help="A packet-level testbed for AI training networks that span datacenters.",
@@ -49,11 +49,15 @@ def run(
     pcap: Annotated[
         list[str] | None, typer.Option(metavar="DCI", help="Write this DCI's frames to DCI.pcap.")
     ] = None,
-    engine: Annotated[str, typer.Option(metavar="|".join(runner.ENGINES))] = "auto",
-    controller: Annotated[str, typer.Option(metavar="|".join(runner.CONTROLLERS))] = "os-ken",
+    engine: Annotated[str, typer.Option(metavar="|".join(ENGINES))] = "auto",
+    controller: Annotated[str, typer.Option(metavar="|".join(CONTROLLERS))] = "os-ken",
     out: Out = None,
 ) -> None:
     """Run a scenario on real packets."""
+    from testbed import runner
+    from testbed.cli import display
+    from testbed.scenario.load import Draft
+
     draft = Draft(scenario, parse_overrides(overrides), policy, seed)
     prepared = runner.Run(draft, pcap or (), engine.lower(), controller.lower(), out)
     display.classes(prepared.outline)
@@ -70,6 +74,10 @@ def run(
 @app.command()
 def check(scenario: Scenario, overrides: Overrides = None, policy: Policy = None) -> None:
     """Validate a scenario without running it."""
+    from testbed import runner
+    from testbed.cli import display
+    from testbed.scenario.load import Draft
+
     outline = runner.check(Draft(scenario, parse_overrides(overrides), policy))
     display.classes(outline)
     scale = outline.scale
@@ -99,6 +107,9 @@ def compare(
     out: Out = None,
 ) -> None:
     """Test policies or settings against the first, over paired seeds."""
+    from testbed.cli import studies
+    from testbed.studies.compare import Comparison
+
     prepared = Comparison(
         scenario,
         arms,
@@ -128,6 +139,9 @@ def sweep(
     out: Out = None,
 ) -> None:
     """Run a grid of settings into one table."""
+    from testbed.cli import studies
+    from testbed.studies.sweep import Sweep, parse_axis
+
     if len(axes := dict(map(parse_axis, vary))) < len(vary):
         raise InputError("--vary: a key is given twice. List all its values in one.")
     changes = parse_overrides(overrides)
@@ -162,10 +176,13 @@ def nccl(
     ] = None,
     packets: Annotated[
         int, typer.Option(metavar="N", help="Shrink each size to about this many.")
-    ] = size_sweep.DEFAULT_PACKETS,
+    ] = DEFAULT_PACKETS,
     out: Out = None,
 ) -> None:
     """Sweep a collective's size, and print nccl-tests' table."""
+    from testbed.nccl_tests import sweep as size_sweep
+    from testbed.scenario.load import Draft
+
     prepared = size_sweep.Sweep(
         Draft(scenario, parse_overrides(overrides), policy, seed),
         kind=kind,
@@ -208,6 +225,9 @@ def kernel(
     ] = None,
 ) -> None:
     """Build the guest kernel and the switch qdisc if they are not cached, and print its path."""
+    from testbed.engines import kernel as kernels
+    from testbed.engines import module
+
     with console.progress() as progress:
         built = kernels.get(source, progress)
         try:
@@ -218,14 +238,22 @@ def kernel(
 
 
 app.command()(capacity.plan)
+app.command()(learn.learn)
 
 
 def main() -> None:
-    for number in (signal.SIGTERM, signal.SIGHUP):
-        if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+    for name in ("SIGTERM", "SIGHUP"):
+        number = getattr(signal, name, None)  # Windows has no SIGHUP
+        if number and signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
             signal.signal(number, lambda received, _: sys.exit(128 + received))
     try:
         app()
     except (InputError, RunError) as error:
         console.say(f"error: {error}", "red", stderr=True)
         sys.exit(BAD_INPUT if isinstance(error, InputError) else FAILED)
+    except ImportError as error:
+        if sys.platform.startswith("linux"):
+            raise
+        cause = f"This command needs Linux ({error}). Here, use fabriclab learn NAME --recorded."
+        console.say(f"error: {cause}", "red", stderr=True)
+        sys.exit(FAILED)

@@ -9,7 +9,6 @@ import typer
 
 from testbed.cli import console
 from testbed.errors import InputError
-from testbed.switches import verbs
 
 importing = typer.Typer(help="Turn a switch's configuration into a policy.", no_args_is_help=True)
 exporting = typer.Typer(help="Turn a policy into a switch's configuration.", no_args_is_help=True)
@@ -42,6 +41,8 @@ def from_sonic(
     ] = None,
 ) -> None:
     """Read SONiC's QoS and buffer tables."""
+    from testbed.switches import verbs
+
     names = {}
     for option in classes or ():
         if not (found := re.fullmatch(r"(.+)=(\d{1,2})", option, re.ASCII)) or found[1] in names:
@@ -66,6 +67,8 @@ def to_sonic(
     ] = None,
 ) -> None:
     """Write SONiC's tables, or a patch of yours and its rollback."""
+    from testbed.switches import verbs
+
     done = verbs.export_sonic(
         policy, *(files or ()), out=output, port=_ports(port), dci_port=_ports(dci_port)
     )
@@ -90,6 +93,8 @@ def to_tc(
     mtu: Annotated[int, typer.Option(metavar="BYTES")] = 1500,
 ) -> None:
     """Write a shell script of stock Linux commands."""
+    from testbed.switches import verbs
+
     warnings = verbs.export_tc(policy, out=output, rate=rate, dev=dev, buffer=buffer, mtu=mtu)
     console.say(f"Wrote {output}")
     console.warn(warnings)

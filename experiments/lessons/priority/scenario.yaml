@@ -1,0 +1,28 @@
+# On each of two links a small all-reduce repeats, and then four servers write a checkpoint.
+# On one link they share a queue. On the other the all-reduce has strict priority.
+version: 1
+scale: {shrink: 16}
+sites:
+  east: {fabric: single, servers: 10, nic: 400Gbps}
+  shared: &far {fabric: single, servers: 2, nic: 400Gbps}
+  priority: *far
+dci:
+  shared: &link {between: [east, shared], rate: 400Gbps, distance: 80km, buffer: 4bdp}
+  priority: {<<: *link, between: [east, priority]}
+policy:
+  classes:
+    urgent: {dscp: 26, strict: true, buffer: 20%}
+    default: {dscp: 0}
+workloads:
+  shared: &job
+    {kind: all_reduce, ranks: [east/0, shared/0], size: 2MB, iterations: 20, cc: none}
+  priority: {<<: *job, ranks: [east/5, priority/0], iterations: 33, class: urgent}
+  shared-checkpoint: &storm
+    kind: flow
+    from: east/1-4
+    to: shared/1
+    start: 5ms
+    size: 200MB
+    cc: none
+    roce: {window: 30MB}
+  priority-checkpoint: {<<: *storm, from: east/6-9, to: priority/1}

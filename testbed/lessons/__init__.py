@@ -1,0 +1,5 @@
+"""Lessons: scenario → run → findings → page.
+
+Replaying a recording must work without Linux. So only `live`, `record`, `arm` and `topics` may
+import Mininet or an engine, even indirectly.
+"""

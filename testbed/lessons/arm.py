@@ -1,0 +1,116 @@
+"""One arm of a lesson's experiment: a DCI from `east`, its far site and a workload, of one name.
+
+`Link` knows only the scenario, and is all that theory may use. `Readings` knows only the run.
+"""
+
+from collections.abc import Iterator
+from typing import Any, TypeVar
+
+import pandas as pd
+
+from testbed.plan.scale import FRAMING_BYTES
+from testbed.results.directory import Result
+from testbed.scenario.model import Scenario
+from testbed.scenario.network import LINK_DELAY_S
+from testbed.scenario.units import Amount, roughly
+from testbed.scenario.workloads.pairs import Flow
+from testbed.traffic.roce.frames import HEADER_BYTES
+
+_Kind = TypeVar("_Kind")
+
+NEAR = "east"
+
+ROCE_PAYLOAD_BYTES = 4096
+"""At the default MTU, which the lessons on RoCE keep."""
+ROCE_FRAME_BYTES = ROCE_PAYLOAD_BYTES + HEADER_BYTES
+ROCE_WIRE_BYTES = ROCE_FRAME_BYTES + FRAMING_BYTES
+
+CLOSE = 0.05
+"""How near its theory a measurement must be, unless a lesson has a reason for another figure."""
+EXACT = 0.01
+"""The same, where nothing is random and the theory leaves out only single frames."""
+
+
+def given(value: object, kind: type[_Kind]) -> _Kind:
+    """Something that a scenario may leave out, but this lesson's must have."""
+    assert isinstance(value, kind), f"The lesson's scenario lacks a {kind.__name__}."
+    return value
+
+
+class Link:
+    def __init__(self, scenario: Scenario, name: str) -> None:
+        dci = scenario.dci[name]
+        self.name, self.scenario, self.dci = name, scenario, dci
+        self.workload = scenario.workloads[name]
+        self.rate_Bps = dci.rate / 8
+        self.distance_m = dci.distance[0]
+        self.fibre_s = dci.delays_s[0]
+        self.bdp_bytes = self.rate_Bps * 2 * self.fibre_s
+
+    @property
+    def at(self) -> str:
+        return roughly(self.distance_m, "m")
+
+    @property
+    def senders(self) -> int:
+        return given(self.workload, Flow).width(self.scenario.sites)
+
+    @property
+    def buffer_bytes(self) -> float:
+        return self.in_bytes(self.dci.buffer)
+
+    @property
+    def sites_s(self) -> float:
+        """What an idle path adds to the fibre's round trip: a link in each site, both ways, and
+        sending the data frame on each of three hops."""
+        nics = [self.scenario.sites[site].nic for site in self.dci.between]
+        bits = 8 * (self.scenario.frame_bytes + FRAMING_BYTES) * self.scenario.scale.shrink
+        return 4 * LINK_DELAY_S + sum(bits / rate for rate in (*nics, self.dci.rate))
+
+    @property
+    def round_trip_s(self) -> float:
+        return 2 * self.fibre_s + self.sites_s
+
+    def in_bytes(self, size: Amount | None) -> float:
+        amount = given(size, Amount)
+        unit = {"B": 1, "pkt": self.scenario.frame_bytes, "bdp": self.bdp_bytes}[amount.unit]
+        return amount.value * unit
+
+    def sending_s(self, payload_bytes: float) -> float:
+        """For RoCE at the line rate."""
+        return payload_bytes * ROCE_WIRE_BYTES / ROCE_PAYLOAD_BYTES / self.rate_Bps
+
+    def all_reduce_s(self, size_bytes: float, fibre_s: float) -> float:
+        """A ring of two ranks takes two steps. Each sends half the buffer across."""
+        return 2 * (self.sending_s(size_bytes / 2) + fibre_s + 2 * LINK_DELAY_S)
+
+
+class Readings:
+    def __init__(self, result: Result, name: str, warmup_s: float) -> None:
+        self._result, self._name, self._warmup_s = result, name, warmup_s
+        self.workload: dict[str, Any] = result.summary["workloads"][name]
+        self.dci: dict[str, Any] = result.summary["dci"][name][f"{NEAR}>{name}"]
+
+    @property
+    def queues(self) -> pd.DataFrame:
+        """The DCI's, outbound: a row for each class."""
+        queues = self._result.queues
+        return queues[queues["direction"] == f"{NEAR}>{self._name}"]
+
+    @property
+    def queue_samples(self) -> pd.DataFrame:
+        """By time, with the classes summed."""
+        samples = self._result.queue_samples
+        own = samples["port"].isin(self.queues["port"]) & (samples["time_s"] >= self._warmup_s)
+        return samples[own].groupby("time_s").sum(numeric_only=True)
+
+    def of_first_flow(self, table: pd.DataFrame, column: str) -> "pd.Series[float]":
+        """By time, after the warm-up."""
+        own = table[(table["workload"] == self._name) & (table["time_s"] >= self._warmup_s)]
+        first: pd.DataFrame = own[own["flow"] == own["flow"].min()]
+        return first.set_index("time_s")[column]
+
+
+def arms(scenario: Scenario, result: Result) -> Iterator[tuple[Link, Readings]]:
+    for name in scenario.dci:
+        yield Link(scenario, name), Readings(result, name, scenario.warmup)

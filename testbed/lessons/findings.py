@@ -1,0 +1,127 @@
+"""What a lesson's run showed, beside the theory, as plain data. A recording is one of these."""
+
+from collections.abc import Iterable
+from typing import Annotated, Literal, NamedTuple, Self
+
+from pydantic import AfterValidator, BaseModel, Field
+
+from testbed.scenario.units import roughly
+
+_MOST_POINTS = 400
+
+Number = Annotated[
+    float, Field(allow_inf_nan=False), AfterValidator(lambda value: float(f"{value:.5g}"))
+]
+Source = Literal["measured", "theory"]
+
+
+class Check(BaseModel):
+    """One part of a lesson's conclusion: a measurement, and the range that theory allows it."""
+
+    what: str
+    unit: str
+    """One of `units.roughly`'s, or empty for a count."""
+    measured: Number
+    theory: Number | None = None
+    low: Number | None = None
+    high: Number | None = None
+
+    @classmethod
+    def near(cls, what: str, unit: str, measured: float, theory: float, within: float) -> Self:
+        """`within` is a share of the theory's value."""
+        low, high = theory * (1 - within), theory * (1 + within)
+        most = None if unit == "%" and high > 1 else high
+        return cls(what=what, unit=unit, measured=measured, theory=theory, low=low, high=most)
+
+    @property
+    def holds(self) -> bool:
+        too_low = self.low is not None and self.measured < self.low
+        return not too_low and (self.high is None or self.measured <= self.high)
+
+    @property
+    def cells(self) -> tuple[str, ...]:
+        """Under HEADINGS."""
+        low, high = self._shown(self.low), self._shown(self.high)
+        if self.low is None or self.high is None:
+            accepted = f"at most {high}" if self.low is None else f"at least {low}"
+        else:
+            accepted = low if low == high else f"{low} to {high}"
+        shown = self._shown(self.measured), self._shown(self.theory)
+        return self.what, *shown, accepted, "yes" if self.holds else "NO"
+
+    def _shown(self, value: float | None) -> str:
+        return roughly(value, self.unit) if self.unit or value is None else f"{value:,.0f}"
+
+
+HEADINGS = "What", "Measured", "Theory", "Accepted", "Holds"
+
+
+class Series(BaseModel):
+    source: Source
+    mark: Literal["line", "point"]
+    label: str
+    """Series with one label share a colour."""
+    points: list[tuple[Number, Number]]
+
+    @classmethod
+    def theory(cls, x: Iterable[float], y: Iterable[float], label: str = "") -> Self:
+        return cls(source="theory", mark="line", label=label, points=list(zip(x, y, strict=True)))
+
+    @classmethod
+    def dots(cls, x: Iterable[float], y: Iterable[float], label: str = "") -> Self:
+        points = list(zip(x, y, strict=True))
+        return cls(source="measured", mark="point", label=label, points=points)
+
+    @classmethod
+    def trace(cls, x: Iterable[float], y: Iterable[float], label: str = "") -> Self:
+        """Thinned to a few hundred of its samples."""
+        points = list(zip(x, y, strict=True))
+        step = len(points) // _MOST_POINTS + 1
+        return cls(source="measured", mark="line", label=label, points=points[::step])
+
+    def level(self, value: float) -> "Series":
+        """A level of the theory, as wide as this series and in its colour."""
+        return self.theory((self.points[0][0], self.points[-1][0]), (value, value), self.label)
+
+
+class Axis(NamedTuple):
+    quantity: str
+    unit: str
+    """One that `charts.Unit` scales, or else a word that is shown as it is."""
+
+
+class Plot(BaseModel):
+    title: str
+    x: Axis
+    y: Axis
+    series: list[Series]
+    caption: str
+
+
+class Evidence(BaseModel):
+    checks: list[Check] = Field(min_length=1)
+    plots: list[Plot]
+
+
+class Findings(Evidence):
+    scenario_digest: str
+    versions: dict[str, str]
+    trusted: bool
+    untrusted_because: list[str]
+    warnings: list[str]
+
+    @property
+    def holds(self) -> bool:
+        return self.trusted and all(check.holds for check in self.checks)
+
+    @property
+    def doubts(self) -> list[str]:
+        """Why this run does not show the lesson's conclusion."""
+        doubts = [
+            f"{check.what} is {check.cells[1]}, and should be {check.cells[3]}."
+            for check in self.checks
+            if not check.holds
+        ]
+        if not self.trusted:
+            doubts.insert(0, " ".join(["The run is not trusted.", *self.untrusted_because]))
+        return doubts

@@ -1,0 +1,27 @@
+"""Running a lesson's scenario on real packets, and holding the result against the theory."""
+
+import importlib
+from pathlib import Path
+
+from testbed import runner
+from testbed.errors import RunError
+from testbed.lessons.findings import Evidence, Findings
+from testbed.lessons.lesson import Lesson
+from testbed.progress import Progress
+from testbed.results.directory import Result
+from testbed.scenario.load import Draft
+
+
+def run(lesson: Lesson, out: Path, progress: Progress) -> Findings:
+    result = runner.Run(Draft(lesson.scenario), (), "auto", "os-ken", out).execute(progress)
+    return examine(lesson, result)
+
+
+def examine(lesson: Lesson, result: Result) -> Findings:
+    summary = result.summary
+    if summary["status"] != "ok":
+        raise RunError(f"{summary['error']}\nThe run is in {result.directory}.")
+    topic = importlib.import_module(f"testbed.lessons.topics.{lesson.name.replace('-', '_')}")
+    evidence: Evidence = topic.examine(Draft(lesson.scenario).validate(), result)
+    kept = {key: summary[key] for key in ("versions", "trusted", "untrusted_because", "warnings")}
+    return Findings(**dict(evidence), scenario_digest=lesson.scenario_digest, **kept)

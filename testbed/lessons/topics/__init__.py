@@ -1,0 +1,1 @@
+"""A module for each lesson, whose `examine` sets the run's measurements beside the theory."""

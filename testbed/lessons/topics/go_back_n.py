@@ -1,0 +1,63 @@
+"""Each loss costs go-back-N a round trip of packets, and selective repeat one packet."""
+
+import math
+
+import numpy as np
+
+from testbed.lessons.arm import (
+    EXACT,
+    ROCE_WIRE_BYTES,
+    Link,
+    arms,
+    given,
+)
+from testbed.lessons.findings import Axis, Check, Evidence, Plot, Series
+from testbed.results.directory import Result
+from testbed.scenario.model import Scenario
+from testbed.scenario.transports import Roce
+from testbed.scenario.units import roughly
+from testbed.scenario.workloads.pairs import Flow
+
+_DEVIATIONS = 3
+_LABELS = {"go_back_n": "go-back-N", "selective_repeat": "selective repeat"}
+
+
+def _useful_share(link: Link, recovery: str, distance_m: float) -> float:
+    """Between two losses come (1 − p)/p good packets, on average. Then some are wasted."""
+    round_trip_s = 2 * link.fibre_s * distance_m / link.distance_m + link.sites_s
+    in_flight = round_trip_s * link.rate_Bps / ROCE_WIRE_BYTES
+    good = (1 - link.dci.loss) / link.dci.loss
+    return good / (good + 1 + (in_flight if recovery == "go_back_n" else 0))
+
+
+def _chance(link: Link, share: float) -> float:
+    """How far random losses may move the share, relative to it, in a run of this length."""
+    seconds = given(given(link.workload, Flow).duration, float) - link.scenario.warmup
+    recoveries = seconds * link.rate_Bps / ROCE_WIRE_BYTES * share * link.dci.loss
+    # The slope through a random walk has 6/5 of the variance of the line between its ends.
+    return _DEVIATIONS * (1 - share) * math.sqrt(6 / 5 / recoveries)
+
+
+def examine(scenario: Scenario, result: Result) -> Evidence:
+    checks, dots, curves = [], [], {}
+    distances = np.linspace(0, max(dci.distance[0] for dci in scenario.dci.values()), 101)
+    for link, readings in arms(scenario, result):
+        recovery = given(link.workload.roce, Roce).recovery
+        label, share = _LABELS[recovery], _useful_share(link, recovery, link.distance_m)
+        acknowledged = readings.of_first_flow(result.sender_samples, "acknowledged_bytes")
+        # Acknowledgements stall at each gap and then jump, so take the slope through all samples.
+        measured = link.sending_s(np.polyfit(acknowledged.index, acknowledged, 1)[0])
+        within = max(_chance(link, share), EXACT)
+        checks.append(Check.near(f"Useful share, {label}, {link.at}", "%", measured, share, within))
+        dots.append(Series.dots([link.distance_m], [measured], label))
+        shares = [_useful_share(link, recovery, distance) for distance in distances]
+        curves[label] = Series.theory(distances, shares, label)
+    plot = Plot(
+        title=f"The share of the link that does useful work, at {roughly(link.dci.loss, '%')} loss",
+        x=Axis("Distance", "m"),
+        y=Axis("Useful share", "%"),
+        series=[*curves.values(), *dots],
+        caption="Losses are random, so a go-back-N dot may miss its curve by chance. "
+        f"The table allows it {_DEVIATIONS} standard deviations.",
+    )
+    return Evidence(checks=checks, plots=[plot])
