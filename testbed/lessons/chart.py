@@ -25,7 +25,8 @@ def chart(plot: Plot, note: str) -> Spec:
     is_trace = ((rows["mark"] == "line") & (rows["source"] == "measured")).any()
     shared["x"]["scale"] = {"zero": not is_trace, "nice": not is_trace}
     if labels := [label for label in rows["label"].unique() if label]:
-        legend = {"symbolType": "square", "symbolSize": 100, "symbolStrokeWidth": 0}
+        swatch = {"symbolSize": 25, "symbolStrokeWidth": 6} if is_trace else {"symbolSize": 120}
+        legend = swatch | {"symbolType": "square"}
         shared["color"] = charts.name("label", scale={"domain": labels}, legend=legend)
 
     lines, dots = (rows[rows["mark"] == mark] for mark in ("line", "point"))
@@ -44,7 +45,7 @@ def chart(plot: Plot, note: str) -> Spec:
     ]
     if not dots.empty:
         shape = charts.name("source", legend={"symbolFillColor": _INK})
-        mark = {"type": "point", "filled": True, "size": 80, "opacity": 1}
+        mark = {"type": "point", "filled": True, "size": 60, "opacity": 1}
         layers.append(
             {
                 "data": charts.data(dots),
@@ -52,7 +53,7 @@ def chart(plot: Plot, note: str) -> Spec:
                 "encoding": shared | {"shape": shape},
             }
         )
-    title = {"text": plot.title} | ({"subtitle": note} if note else {})
+    title = {"text": plot.title, "offset": 12} | ({"subtitle": note} if note else {})
     return {"title": title, "layer": layers}
 
 

@@ -5,7 +5,7 @@ sites:
   east: {fabric: single, servers: 5, nic: 400Gbps}
   west: {fabric: single, servers: 2, nic: 400Gbps}
 dci:
-  link: {between: [east, west], rate: 400Gbps, distance: 80km, buffer: 6bdp}
+  link: {between: [east, west], rate: 400Gbps, distance: 80km, buffer: 8bdp}
 policy:
   classes:
     urgent: {dscp: 26, strict: true}

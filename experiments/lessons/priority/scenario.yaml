@@ -16,7 +16,8 @@ policy:
 workloads:
   shared: &job
     {kind: all_reduce, ranks: [east/0, shared/0], size: 2MB, iterations: 20, cc: none}
-  priority: {<<: *job, ranks: [east/5, priority/0], iterations: 33, class: urgent}
+  priority: # it starts a little later, so that the picture shows both
+    {<<: *job, ranks: [east/5, priority/0], class: urgent, iterations: 32, start: 400us}
   shared-checkpoint: &storm
     kind: flow
     from: east/1-4

@@ -1,9 +1,6 @@
 """Reno fills whatever buffer it is given. Beyond one BDP, that adds only delay."""
 
-from testbed.lessons.arm import (
-    CLOSE,
-    arms,
-)
+from testbed.lessons.arm import CLOSE, arms
 from testbed.lessons.findings import Axis, Check, Evidence, Plot, Series
 from testbed.results.directory import Result
 from testbed.scenario.model import Scenario

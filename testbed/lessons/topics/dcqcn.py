@@ -2,14 +2,7 @@
 
 import pandas as pd
 
-from testbed.lessons.arm import (
-    CLOSE,
-    NEAR,
-    Link,
-    Readings,
-    arms,
-    given,
-)
+from testbed.lessons.arm import CLOSE, NEAR, Link, Readings, arms, given
 from testbed.lessons.findings import Axis, Check, Evidence, Plot, Series
 from testbed.results.directory import Result
 from testbed.scenario.model import Scenario

@@ -1,10 +1,6 @@
 """DCTCP holds the queue at its marking threshold K, and fills the link if K > BDP/7."""
 
-from testbed.lessons.arm import (
-    CLOSE,
-    arms,
-    given,
-)
+from testbed.lessons.arm import CLOSE, arms, given
 from testbed.lessons.findings import Axis, Check, Evidence, Plot, Series
 from testbed.results.directory import Result
 from testbed.scenario.model import Scenario

@@ -4,13 +4,7 @@ import math
 
 import numpy as np
 
-from testbed.lessons.arm import (
-    EXACT,
-    ROCE_WIRE_BYTES,
-    Link,
-    arms,
-    given,
-)
+from testbed.lessons.arm import EXACT, ROCE_WIRE_BYTES, Link, arms, given
 from testbed.lessons.findings import Axis, Check, Evidence, Plot, Series
 from testbed.results.directory import Result
 from testbed.scenario.model import Scenario

@@ -2,13 +2,7 @@
 
 import math
 
-from testbed.lessons.arm import (
-    EXACT,
-    NEAR,
-    ROCE_FRAME_BYTES,
-    ROCE_PAYLOAD_BYTES,
-    given,
-)
+from testbed.lessons.arm import EXACT, NEAR, ROCE_FRAME_BYTES, ROCE_PAYLOAD_BYTES, given
 from testbed.lessons.findings import Axis, Check, Evidence, Plot, Series
 from testbed.results.directory import Result
 from testbed.scenario.model import Scenario

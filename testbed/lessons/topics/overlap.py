@@ -2,18 +2,13 @@
 
 import numpy as np
 
-from testbed.lessons.arm import (
-    Link,
-    arms,
-    given,
-)
+from testbed.lessons.arm import EXACT, Link, arms, given
 from testbed.lessons.findings import Axis, Check, Evidence, Plot, Series
 from testbed.results.directory import Result
 from testbed.scenario.model import Scenario
 from testbed.scenario.workloads.training import Training
 
 _LABELS = {"smf": "standard fibre", "hcf": "hollow-core fibre"}
-_WITHIN = 0.01  # nothing here is random, and nothing queues
 
 
 def _overlap(link: Link, distance_m: float) -> float:
@@ -33,7 +28,7 @@ def examine(scenario: Scenario, result: Result) -> Evidence:
     for link, readings in arms(scenario, result):
         label, measured = _LABELS[link.dci.fiber], readings.workload["overlap"]
         theory = _overlap(link, link.distance_m)
-        checks.append(Check.near(f"Overlap, {label}, {link.at}", "%", measured, theory, _WITHIN))
+        checks.append(Check.near(f"Overlap, {label}, {link.at}", "%", measured, theory, EXACT))
         dots.append(Series.dots([link.distance_m], [measured], label))
         curves[label] = Series.theory(distances, [_overlap(link, d) for d in distances], label)
     plot = Plot(

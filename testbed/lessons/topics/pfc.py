@@ -2,13 +2,7 @@
 
 import numpy as np
 
-from testbed.lessons.arm import (
-    CLOSE,
-    ROCE_FRAME_BYTES,
-    Link,
-    arms,
-    given,
-)
+from testbed.lessons.arm import CLOSE, ROCE_FRAME_BYTES, Link, arms, given
 from testbed.lessons.findings import Axis, Check, Evidence, Plot, Series
 from testbed.results.directory import Result
 from testbed.scenario.model import Scenario

@@ -1,10 +1,6 @@
 """In a shared queue an all-reduce waits behind a checkpoint. With priority it goes first."""
 
-from testbed.lessons.arm import (
-    EXACT,
-    arms,
-    given,
-)
+from testbed.lessons.arm import EXACT, arms, given
 from testbed.lessons.findings import Axis, Check, Evidence, Plot, Series
 from testbed.results.directory import Result
 from testbed.scenario.model import Scenario

@@ -2,12 +2,7 @@
 
 import numpy as np
 
-from testbed.lessons.arm import (
-    CLOSE,
-    Link,
-    Readings,
-    arms,
-)
+from testbed.lessons.arm import CLOSE, Link, Readings, arms
 from testbed.lessons.findings import Axis, Check, Evidence, Plot, Series
 from testbed.plan.scale import FRAMING_BYTES
 from testbed.results.directory import Result
