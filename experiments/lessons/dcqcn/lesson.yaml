@@ -22,10 +22,10 @@ explanation:
     to the lowest rate allowed: 1 Mb/s. The senders stay there until the CNPs stop.
   - >-
     These are a NIC's default settings, made for round trips of microseconds. A long link needs a
-    buffer of the order of rate × round trip, and gentler cuts.
+    buffer of the order of rate × round trip, and a limit on the cuts.
 exercise:
   task: >-
-    Predict the queue's Peak with hollow-core fibre, in which light is 1.5 times as fast. Then let
-    CNPs come only about once a round trip: add dcqcn: {cnp_interval: 500us} to the workload. What
-    happens to the link's Load, and to its median queue?
+    Predict the queue's Peak with hollow-core fibre, in which light is 1.5 times as fast. Then limit
+    the cuts: add dcqcn: {min_rate: 45Gbps} to the workload. What happens to the link's Load? Why
+    would that setting be a bad one with three senders?
   changes: {dci.link.fiber: hcf}

@@ -22,10 +22,11 @@ explanation:
     Reno answers any loss by halving its window. DCTCP sees that only some packets were marked, and
     cuts by only a little. The queue dips by a few packets and grows again.
   - >-
-    If that dip is deeper than the queue, the link idles. The rule is to keep K above BDP/7, here
-    7 packets. K = 2 breaks it, and loses a little of the link. Reno would need a whole BDP.
+    If that dip is deeper than the queue, the link idles. A K above BDP/7, here 7 packets, is
+    safe. K = 2 is not, and loses a little of the link. One Reno flow would need a whole BDP.
 exercise:
   task: >-
-    Make the link four times as long, and leave K at 10 packets. Is K still above BDP/7? Look at the
-    queue's Load. Then raise both ends of the ecn ramp until the link is full again.
+    Make the link four times as long, and leave K at 10 packets. Is K still above BDP/7? The rule
+    is a cautious one: how much Load is really lost? Then set both min and max of ecn to 2pkt, and
+    to 30pkt.
   changes: {dci.link.distance: 2400km}

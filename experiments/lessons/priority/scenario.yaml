@@ -17,7 +17,7 @@ workloads:
   shared: &job
     {kind: all_reduce, ranks: [east/0, shared/0], size: 2MB, iterations: 20, cc: none}
   priority: # it starts a little later, so that the picture shows both
-    {<<: *job, ranks: [east/5, priority/0], class: urgent, iterations: 32, start: 400us}
+    {<<: *job, ranks: [east/5, priority/0], class: urgent, iterations: 32, start: 200us}
   shared-checkpoint: &storm
     kind: flow
     from: east/1-4

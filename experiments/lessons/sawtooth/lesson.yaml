@@ -19,7 +19,9 @@ explanation:
     swings between 1 and 2 BDP, and the link never idles. With no buffer it swings between half a
     BDP and one, which averages 75%. For a buffer of b BDP, up to 1, the share in use is
     3(1 + b)^2 / (4(1 + b + b^2)).
-  - The formula treats data as a fluid. It ignores whole packets, and the time to recover from a loss.
+  - >-
+    The formula treats data as a fluid. It ignores whole packets and the time to recover from a
+    loss, so expect a real flow to get a little less.
 exercise:
   task: >-
     Halve the distance, and keep the buffer's size in bytes. How many BDPs is the buffer now? Work

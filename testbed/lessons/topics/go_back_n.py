@@ -13,6 +13,7 @@ from testbed.scenario.units import roughly
 from testbed.scenario.workloads.pairs import Flow
 
 _DEVIATIONS = 3
+_TIMEOUT_ROUND_TRIPS = 1.25  # the default, where buffers are small
 _LABELS = {"go_back_n": "go-back-N", "selective_repeat": "selective repeat"}
 
 
@@ -20,8 +21,11 @@ def _useful_share(link: Link, recovery: str, distance_m: float) -> float:
     """Between two losses come (1 − p)/p good packets, on average. Then some are wasted."""
     round_trip_s = 2 * link.fibre_s * distance_m / link.distance_m + link.sites_s
     in_flight = round_trip_s * link.rate_Bps / ROCE_WIRE_BYTES
-    good = (1 - link.dci.loss) / link.dci.loss
-    return good / (good + 1 + (in_flight if recovery == "go_back_n" else 0))
+    p = link.dci.loss
+    # A lost NAK turns the round trip into a timeout, and losing the packet again adds one.
+    round_trips = 1 + p * (_TIMEOUT_ROUND_TRIPS - 1) + p * _TIMEOUT_ROUND_TRIPS
+    good, wasted = (1 - p) / p, in_flight * round_trips if recovery == "go_back_n" else 0
+    return good / (good + 1 + wasted)
 
 
 def _chance(link: Link, share: float) -> float:
