@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING, Any
 
 from testbed import runner
 from testbed.capacity.document import plan_capacity
+from testbed.defaults import DEFAULT_MARGIN, DEFAULT_PACKETS, DEFAULT_SEEDS
 from testbed.nccl_tests import sweep as size_sweep
 from testbed.progress import silent
 from testbed.results.directory import Result
 from testbed.scenario.load import Draft, File, Source
-from testbed.studies.compare import DEFAULT_MARGIN, DEFAULT_SEEDS, Comparison
+from testbed.studies.compare import Comparison
 from testbed.studies.sweep import Sweep
 from testbed.switches.verbs import export_sonic, export_tc, import_sonic
 
@@ -123,7 +124,7 @@ def nccl(
     max_size: str | None = None,
     factor: float | None = None,
     against: File | None = None,
-    packets: int = size_sweep.DEFAULT_PACKETS,
+    packets: int = DEFAULT_PACKETS,
     out: File | None = None,
 ) -> "pd.DataFrame":
     """Sweep a collective's size. The table's `attrs` hold its `warnings` and its `directory`."""

@@ -9,10 +9,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
+from testbed import defaults
 from testbed.plan.model import Plan
 
 WORK = "work"
-LOGS = "logs"
+LOGS = defaults.LOGS
 PROGRESS = "progress"
 """One line per update: the stage's name, a tab, and the fraction done if it is known."""
 ERROR = "error"

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from testbed import records
+from testbed.defaults import CONTROLLERS, ENGINES
 from testbed.engines import module, uml
 from testbed.engines.kernel import Kernel
 from testbed.errors import InputError, RunError
@@ -24,8 +25,6 @@ from testbed.results.directory import Result
 from testbed.scenario.load import Draft, dump
 from testbed.scenario.problems import suggest
 
-ENGINES = ("auto", "uml")
-CONTROLLERS = ("os-ken", "ryu")
 _RESERVED_ENGINES = ("qemu", "native")
 _PACKAGES = ("fabriclab", "mininet", "scapy", "pandas")
 

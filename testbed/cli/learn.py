@@ -10,6 +10,7 @@ import typer
 
 from testbed.cli import console
 from testbed.errors import RunError
+from testbed.results.directory import refuse_if_taken
 
 if TYPE_CHECKING:
     from testbed.lessons.findings import Findings
@@ -41,7 +42,8 @@ def learn(
         console.say("Take one with: fabriclab learn NAME\nWithout Linux, add --recorded.")
         return
     lesson = find(name)
-    directory.refuse_if_taken(out)
+    if out:
+        refuse_if_taken(out)
     if not recorded and not sys.platform.startswith("linux"):
         raise RunError("Sending packets needs Linux. Add --recorded to replay a shipped run.")
     findings = lesson.replay() if recorded else None

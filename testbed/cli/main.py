@@ -22,13 +22,10 @@ from testbed.cli.options import (
     Seeds,
     parse_overrides,
 )
+from testbed.defaults import CONTROLLERS, DEFAULT_MARGIN, DEFAULT_PACKETS, DEFAULT_SEEDS, ENGINES
 from testbed.errors import InputError, RunError
 
 FAILED, BAD_INPUT = 1, 2
-
-# Copies of values whose modules need Linux. A test keeps them equal.
-ENGINES, CONTROLLERS = ("auto", "uml"), ("os-ken", "ryu")
-DEFAULT_SEEDS, DEFAULT_MARGIN, DEFAULT_PACKETS = 5, "2%", 50_000
 
 app = typer.Typer(
     help="A packet-level testbed for AI training networks that span datacenters.",
@@ -56,6 +53,7 @@ def run(
     """Run a scenario on real packets."""
     from testbed import runner
     from testbed.cli import display
+    from testbed.report.draw import draw
     from testbed.scenario.load import Draft
 
     draft = Draft(scenario, parse_overrides(overrides), policy, seed)
@@ -64,7 +62,7 @@ def run(
     with console.progress() as progress:
         result = prepared.execute(progress)
         progress("Drawing the report", None)
-        api.draw_report(result.directory)
+        draw(result.directory)
     display.result(result)
     console.warn(result.summary["warnings"][len(prepared.outline.warnings) :])
     if result.summary["status"] != "ok":
@@ -212,7 +210,9 @@ def report(
     ] = None,
 ) -> None:
     """Draw report.html again from the saved data."""
-    console.say("\n".join(f"Wrote {file}" for file in api.draw_report(directory, figures=figures)))
+    from testbed.report.draw import draw
+
+    console.say("\n".join(f"Wrote {file}" for file in draw(directory, figures)))
 
 
 @app.command()

@@ -24,7 +24,6 @@ if TYPE_CHECKING:
     import pandas as pd
 
 TABLE = "nccl.csv"
-DEFAULT_PACKETS = 50_000
 _MOST_OVER_BUDGET = 20
 _USUAL_SIZES = 2**20, 2**30
 

@@ -9,8 +9,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from testbed.defaults import LOGS
 from testbed.errors import InputError
-from testbed.records import LOGS
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -48,7 +48,7 @@ def claim(directory: Path | None, name: str) -> Path:
 
 def _taken(directory: Path) -> InputError:
     return InputError(
-        f"{directory}: it already exists, and a run never overwrites anything. Choose a new --out."
+        f"{directory}: it already exists, and fabriclab never overwrites anything. Choose a new --out."
     )
 
 

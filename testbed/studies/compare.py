@@ -22,7 +22,6 @@ from testbed.studies.gates import Gate
 from testbed.studies.metrics import Metric
 from testbed.studies.verdict import judge
 
-DEFAULT_SEEDS, DEFAULT_MARGIN = 5, "2%"
 UNCHANGED = "as-is"
 
 _NEXT_PART = re.compile(r"\+(?=[A-Za-z][\w.-]*=)")

@@ -16,8 +16,6 @@ from testbed.cli import main
 from testbed.errors import InputError, RunError
 from testbed.lessons import lesson as shipped
 from testbed.lessons.findings import Check
-from testbed.nccl_tests import sweep
-from testbed.studies import compare
 from tests.browser import chromium, show
 from tests.scenarios import FABRICLAB, ROOT
 
@@ -138,13 +136,6 @@ def test_without_linux_other_commands_point_to_the_recordings(monkeypatch, capsy
     assert not list(tmp_path.iterdir())
 
 
-def test_the_commands_copies_of_defaults_match_their_sources():
-    assert (main.ENGINES, main.CONTROLLERS) == (runner.ENGINES, runner.CONTROLLERS)
-    assert main.DEFAULT_SEEDS == compare.DEFAULT_SEEDS
-    assert main.DEFAULT_MARGIN == compare.DEFAULT_MARGIN
-    assert main.DEFAULT_PACKETS == sweep.DEFAULT_PACKETS
-
-
 @pytest.mark.parametrize(
     ("flags", "replies", "marking"),
     [
@@ -227,7 +218,7 @@ def test_nothing_is_overwritten(tmp_path, monkeypatch):
     [
         (["incats"], "Did you mean 'incast'?"),
         (["../policies"], "There is no lesson '../policies'"),
-        (["incast", "--out", "file/below"], "file: cannot write there"),
+        (["incast", "--out", "file/below"], "below: cannot make the run directory"),
     ],
 )
 def test_bad_input(tmp_path, arguments, cause):
