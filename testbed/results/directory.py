@@ -31,8 +31,9 @@ def claim(directory: Path | None, name: str) -> Path:
     for attempt in itertools.count(1):
         path = directory or Path("runs", stem + (f"-{attempt}" if attempt > 1 else ""))
         try:
-            path.mkdir(parents=True, exist_ok=True)
+            (directory or path.parent).mkdir(parents=True, exist_ok=True)
             try:
+                path.mkdir(exist_ok=bool(directory))
                 (path / LOGS).mkdir()  # of two runs that race for one directory, one fails here
             except FileExistsError:
                 if directory:
@@ -48,7 +49,7 @@ def claim(directory: Path | None, name: str) -> Path:
 
 def _taken(directory: Path) -> InputError:
     return InputError(
-        f"{directory}: it already exists, and fabriclab never overwrites anything. Choose a new --out."
+        f"{directory}: it already exists, and fabriclab never overwrites. Choose a new --out."
     )
 
 
