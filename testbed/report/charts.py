@@ -29,7 +29,9 @@ STYLE: Spec = {
         "titleFontWeight": "normal",
         "gridColor": "#ececec",
         "labelLimit": 240,
+        "titlePadding": 8,
     },
+    "axisXQuantitative": {"tickCount": 10},
     "legend": {"labelFontSize": 11, "titleFontWeight": "normal", "labelLimit": 250},
     "title": {"anchor": "start", "fontSize": 13},
 }

@@ -30,9 +30,9 @@ def page(name: str, document: dict[str, Any]) -> Page:
         for text, met in each["requirements"].items()
         if not met
     )
-    prefix = f"Of {len(candidates)} candidates, this one ranks first. " * bool(candidates[1:])
+    finding += f" It ranks first of {len(candidates)} candidates." * bool(candidates[1:])
     title = f"fabriclab comparison: {name}"
-    return Page(title, prefix + finding, sections, notices + document["warnings"])
+    return Page(title, finding, sections, notices + document["warnings"])
 
 
 def _sentence(baseline: str, candidate: dict[str, Any]) -> str:

@@ -44,6 +44,9 @@ class _Timeline:
         self._time = Unit.fitting("s", [self._end_s])
         self._events = [event for event in run.summary["events"] if event["happened"]]
         self._diagnosis = run.summary["diagnosis"]
+        self._samples = run.queue_samples.copy()
+        at_hosts = self._samples["port"].isin(run.queues["port"][run.queues["buffer_bytes"].isna()])
+        self._samples.loc[at_hosts, ["depth_bytes", "peak_bytes"]] = 0  # a NIC pulls as it sends
 
     def chart(self) -> Spec:
         panels = [self._phases(), *self._queues(), *self._senders()]
@@ -126,7 +129,7 @@ class _Timeline:
         return {"height": 120, "layer": [lines]}
 
     def _chosen_queues(self) -> list[tuple[str, str]]:
-        samples = self._run.queue_samples
+        samples = self._samples
         worst = samples.groupby(["port", "class"], observed=True).max()
         worst["peak"] = worst[["peak_bytes", "depth_bytes"]].max(axis=1)
         named = [(f["port"], f["class"]) for e in self._diagnosis.values() for f in e["findings"]]
@@ -139,7 +142,7 @@ class _Timeline:
         return [key for key in dict.fromkeys(chosen) if key in worst.index][:_MOST_SERIES]
 
     def _queues(self) -> Iterator[Spec]:
-        groups = self._run.queue_samples.groupby(["port", "class"], observed=True)
+        groups = self._samples.groupby(["port", "class"], observed=True)
         several = self._run.queues["class"].nunique() > 1
         queues = {
             charts.short_port(port) + f" [{name}]" * several: groups.get_group((port, name))
