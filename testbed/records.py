@@ -17,8 +17,17 @@ LOGS = defaults.LOGS
 PROGRESS = "progress"
 """One line per update: the stage's name, a tab, and the fraction done if it is known."""
 ERROR = "error"
+COMMANDS = "commands"
+"""In the run directory. It has a folder for each command."""
+STUCK = "stuck"
+"""The engine leaves this before it interrupts a program that holds up the clock."""
+
+TERMINAL_VARIABLE = "FABRICLAB_TERMINAL"
+"""In the lab's environment: the device that the engine has joined to the user's terminal."""
 
 TRAFFIC_STAGE = "Sending traffic"
+PROMPT_STAGE = "Opening the prompt"
+PROMPT = "mininet> "
 
 SERIES = {
     "queue_samples": (
@@ -129,6 +138,8 @@ class JobRecord:
     """The connections that had no route when it ended."""
     isolated: bool
     """Whether that was the doing of the policy's domains."""
+    exit_status: int | None = None
+    """Of a program that ended by itself. A signal counts as in a shell."""
 
 
 class Route(NamedTuple):
@@ -201,10 +212,22 @@ class Records:
     """Ways in which the emulator itself affected the packets."""
 
 
-_Parcel = TypeVar("_Parcel", Order, Records)
+@dataclass(frozen=True)
+class Seat:
+    """Where the user of a prompt sits."""
+
+    at_a_terminal: bool
+    term: str
+    size: tuple[int, int]
+    """Rows and columns."""
+    mtu: int
+    """The largest that every link carries."""
 
 
-def save(work: Path, parcel: Order | Records) -> None:
+_Parcel = TypeVar("_Parcel", Order, Records, Seat)
+
+
+def save(work: Path, parcel: Order | Records | Seat) -> None:
     (work / type(parcel).__name__).write_bytes(pickle.dumps(parcel))
 
 

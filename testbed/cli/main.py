@@ -10,7 +10,7 @@ from typing import Annotated
 
 import typer
 
-from testbed.cli import capacity, console, learn, switches
+from testbed.cli import capacity, console, learn, shell, switches
 from testbed.cli import nccl as nccl_table
 from testbed.cli.options import (
     Out,
@@ -239,6 +239,7 @@ def kernel(
 
 app.command()(capacity.plan)
 app.command()(learn.learn)
+app.command()(shell.shell)
 
 
 def main() -> None:

@@ -14,17 +14,23 @@ from testbed.linux import libc
 from testbed.linux.namespace import sysctl
 
 _POWER_OFF = 0x4321FEDC
+_STANDARD_FILES = {"fd": "", "stdin": "/0", "stdout": "/1", "stderr": "/2"}
 _MOUNTS = Path("/dev/fabriclab")  # a tmpfs anywhere else could hide a checkout or a run directory
 
 
 def _prepare(host_directory: str) -> tuple[Path, Path]:
     libc.mount("proc", "/proc")
     libc.mount("sysfs", "/sys")
+    Path("/dev/pts").mkdir(exist_ok=True)
+    libc.mount("devpts", "/dev/pts")
+    for name, target in _STANDARD_FILES.items():
+        Path("/dev", name).symlink_to(f"/proc/self/fd{target}")
     directory, scratch = _MOUNTS / "run", _MOUNTS / "scratch"
     for path in (directory, scratch):
         path.mkdir(parents=True)
     libc.mount("hostfs", str(directory), os.fsencode(host_directory))
     libc.mount("tmpfs", str(scratch))
+    Path("/dev/shm").mkdir(exist_ok=True)
     os.environ["TMPDIR"] = str(scratch)
     resource.setrlimit(resource.RLIMIT_NOFILE, (2**18, 2**18))
     sysctl("fs.file-max", 2**20)

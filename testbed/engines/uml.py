@@ -5,6 +5,7 @@ import os
 import platform
 import shlex
 import shutil
+import signal
 import socket
 import subprocess
 import sys
@@ -16,16 +17,19 @@ import testbed
 from testbed import records
 from testbed.engines import kernel as kernels
 from testbed.engines.kernel import Kernel
+from testbed.engines.spinning import Spinning
 from testbed.errors import RunError
 from testbed.lab.services import OVS_PROGRAMS
 from testbed.processes import supervised
 from testbed.progress import Progress
+from testbed.terminal import Line
 
 LAB = "testbed.lab.main:main"
 BOOT_OPTIONS: list[str] = []
 WATCHDOG_S = 300.0
 """A guest that reports no progress for this long, on the wall clock, is stuck."""
 
+_PROMPT = "testbed.lab.prompt:main"
 _MIB = 2**20
 _POLL_S = 0.02
 _CONSOLE = Path(records.LOGS, "guest.log")
@@ -60,14 +64,46 @@ def memory_for(nodes: int, bytes_in_flight: int) -> int:
 
 def run(kernel: Kernel, directory: Path, memory: int, progress: Progress) -> None:
     """Boot a guest, run the lab in it, and return when the guest has stopped."""
+    with _booted(kernel, directory, memory, progress, LAB) as guest:
+        _follow(guest, directory, progress)
+    if guest.returncode:
+        raise RunError(diagnose(directory))
+
+
+@contextlib.contextmanager
+def converse(kernel: Kernel, directory: Path, memory: int, progress: Progress) -> Iterator[Line]:
+    """Boot a guest on the wall clock, and give the line to its prompt once that is open."""
+    (keys, to_guest), (from_guest, screen) = os.pipe(), os.pipe()
+    with contextlib.ExitStack() as cleanup:
+        for end in (keys, to_guest, from_guest, screen):
+            cleanup.callback(os.close, end)
+        guest = cleanup.enter_context(
+            _booted(kernel, directory, memory, progress, _PROMPT, (keys, screen))
+        )
+        _follow(guest, directory, progress, until=records.PROMPT_STAGE)
+        yield Line(from_guest, to_guest, lambda: guest.poll() is None)
+    if guest.returncode not in (0, -signal.SIGKILL):
+        raise RunError(diagnose(directory))
+
+
+@contextlib.contextmanager
+def _booted(
+    kernel: Kernel,
+    directory: Path,
+    memory: int,
+    progress: Progress,
+    entry: str,
+    terminal: tuple[int, ...] = (),
+) -> Iterator["subprocess.Popen[bytes]"]:
+    """`terminal` is the two descriptors of one, and puts the guest on the wall clock."""
     directory = directory.resolve()
     work, console = directory / records.WORK, directory / _CONSOLE
-    (work / "init").write_text(_init_script(directory), errors="surrogateescape")
+    (work / "init").write_text(_init_script(directory, entry), errors="surrogateescape")
     (work / records.PROGRESS).write_text("")
     command = [
         str(kernel.path),
         f"mem={memory // _MIB}M",
-        "time-travel=inf-cpu",
+        "con1=fd:{},fd:{}".format(*terminal) if terminal else "time-travel=inf-cpu",
         *BOOT_OPTIONS,
         *(["seccomp=auto"] if kernel.has_seccomp else []),
         *("root=/dev/root", "rootfstype=hostfs", "rootflags=/", "ro"),
@@ -84,13 +120,12 @@ def run(kernel: Kernel, directory: Path, memory: int, progress: Progress) -> Non
             cpu=cpu,
             cwd=work,
             env={"TMPDIR": str(_memory_directory(memory, work))},
+            pass_fds=terminal,
             stdout=log,
             stderr=subprocess.STDOUT,
         ) as guest,
     ):
-        _follow(guest, work / records.PROGRESS, progress)
-    if guest.returncode:
-        raise RunError(diagnose(directory))
+        yield guest
 
 
 def diagnose(directory: Path) -> str:
@@ -107,15 +142,16 @@ def _path() -> str:
     return f"{os.environ.get('PATH', '')}:{_SYSTEM_PATH}"
 
 
-def _init_script(directory: Path) -> str:
+def _init_script(directory: Path, entry: str) -> str:
     environment = {
         "PATH": _path(),
         "PYTHONPATH": str(Path(testbed.__file__).resolve().parent.parent),
         "PYTHONHASHSEED": "0",
         "PYTHONUTF8": "1",
+        records.TERMINAL_VARIABLE: "/dev/tty1",
     }
     exports = " ".join(f"{name}={shlex.quote(value)}" for name, value in environment.items())
-    command = [sys.executable, "-m", "testbed.engines.guest", str(directory), LAB]
+    command = [sys.executable, "-m", "testbed.engines.guest", str(directory), entry]
     return f"export {exports}\nexec {shlex.join(command)}\n"
 
 
@@ -149,9 +185,13 @@ def _free_cpu() -> Iterator[int]:
             guests += 1
 
 
-def _follow(guest: "subprocess.Popen[bytes]", updates: Path, progress: Progress) -> None:
+def _follow(
+    guest: "subprocess.Popen[bytes]", directory: Path, progress: Progress, until: str | None = None
+) -> None:
+    work = directory / records.WORK
+    spinning, looked = Spinning(guest.pid, work / records.STUCK), 0.0
     heard, pending, running = time.monotonic(), "", True
-    with updates.open() as file:
+    with (work / records.PROGRESS).open() as file:
         while running:
             with contextlib.suppress(subprocess.TimeoutExpired):
                 guest.wait(_POLL_S)
@@ -160,7 +200,15 @@ def _follow(guest: "subprocess.Popen[bytes]", updates: Path, progress: Progress)
             for stage, fraction in dict(line.split("\t") for line in lines).items():
                 progress(stage, float(fraction) if fraction else None)
                 heard = time.monotonic()
+                if stage == until:
+                    return
+            if running and time.monotonic() > max(heard, looked) + 1:
+                looked = time.monotonic()
+                if (directory / records.COMMANDS).exists():
+                    spinning.look()
             if running and time.monotonic() - heard > WATCHDOG_S:
                 raise RunError(
                     f"The guest made no progress for {WATCHDOG_S:.0f} s and was stopped."
+                    + " A command may be computing without end."
+                    * (directory / records.COMMANDS).exists()
                 )

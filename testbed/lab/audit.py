@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from testbed.lab.network import Network
-from testbed.lab.services import OpenVSwitch
+from testbed.lab.services import Lookups, OpenVSwitch
 
 _SLOW_PATH = "{} packets took Open vSwitch's slow path"
 _TAINTS = Path("/proc/sys/kernel/tainted")
@@ -23,26 +23,35 @@ _TCP_FAULTS = (
 class Audit:
     """Compares the kernel's fault counters with their values when it was made."""
 
-    def __init__(self, network: Network, ovs: OpenVSwitch) -> None:
+    def __init__(self, network: Network, ovs: OpenVSwitch, programs: bool) -> None:
+        """Programs pick their own ports, so the first packet of each flow may find none cached."""
         self._network, self._ovs = network, ovs
+        self._flows = ovs.lookups().flows if programs else None
         self._before = self._read()
         self._excused: dict[str, int] = {}
 
     def expect_new_paths(self) -> None:
         """From now on, packets that find no cached flow are part of rerouting."""
-        self._excused = self._excused or {_SLOW_PATH: self._ovs.lookups().missed}
+        self._excused = self._excused or {_SLOW_PATH: self._missed(self._ovs.lookups())}
 
     def distortions(self) -> Iterator[str]:
         for description, count in (self._read() | self._excused).items():
             if count > self._before[description]:
                 yield description.format(count - self._before[description])
 
+    def first_packets(self) -> int:
+        """How many were let off."""
+        return 0 if self._flows is None else self._ovs.lookups().flows - self._flows
+
+    def _missed(self, lookups: Lookups) -> int:
+        return lookups.missed - (0 if self._flows is None else lookups.flows)
+
     def _read(self) -> dict[str, int]:
         lookups = self._ovs.lookups()
         softnet = Path("/proc/net/softnet_stat").read_text().splitlines()
         tcp = [self._tcp_counters(host) for host in range(len(self._network.hosts))]
         return {
-            _SLOW_PATH: lookups.missed,
+            _SLOW_PATH: self._missed(lookups),
             "Open vSwitch lost {} packets on its slow path": lookups.lost,
             "the kernel's receive backlog dropped {} packets": sum(
                 int(line.split()[1], 16) for line in softnet

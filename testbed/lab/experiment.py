@@ -4,6 +4,7 @@ import copy
 import itertools
 import time
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 from testbed import records
@@ -12,6 +13,7 @@ from testbed.lab import marking, paths
 from testbed.lab.audit import Audit
 from testbed.lab.backend import Backend
 from testbed.lab.capture import Capture
+from testbed.lab.commands import Commands
 from testbed.lab.faults import Faults
 from testbed.lab.links import Links
 from testbed.lab.network import Network
@@ -44,12 +46,14 @@ class Experiment:
         ovs: OpenVSwitch,
         backend: Backend,
         directory: Path,
+        scratch: Path,
         progress: Progress,
     ) -> None:
         self._plan, self._network, self._ovs = plan, network, ovs
         self._directory, self._progress = directory, progress
         self._backend, self._links = backend, Links(plan, network, backend)
         self._connections = Connections(plan, network.driver_hosts())
+        self._commands = Commands(plan, network, directory, scratch)
         leads = (job.lead_in for job in plan.jobs if isinstance(job, ExchangeJob))
         self._lead_in = max(leads, default=0)
         self._at_warmup: list[PortCounters] | None = None
@@ -68,13 +72,15 @@ class Experiment:
         links.start_losing()
         if altered := links.altered():
             raise RunError(f"The kernel did not take the settings of {altered[0].label}.")
-        jobs = workloads.schedule(plan, loop, channels, tasks, requests, journal)
+        jobs = workloads.schedule(
+            plan, loop, channels, tasks, requests, journal, partial(self._commands.job, loop)
+        )
         sampler = Sampler(plan, loop, self._backend, queues_in_use, jobs, work, self._report)
         captures = {
             dci: Capture(plan, self._network, loop, dci, self._directory / f"{dci}.pcap")
             for dci in plan.capture
         }
-        audit = Audit(self._network, self._ovs)
+        audit = Audit(self._network, self._ovs, programs=bool(plan.commands))
         faults = Faults(
             plan, loop, self._network, links, self._connections, jobs, audit.expect_new_paths
         )
@@ -97,6 +103,7 @@ class Experiment:
             for id, last in job.endings.items()
         }
         changes = copy.deepcopy(faults.records)
+        self._commands.finish(loop)
         drained, still = self._drain(loop)
         rules = controller.counts().since(rules_at_zero)
         warnings = [
@@ -104,7 +111,13 @@ class Experiment:
             for dci, capture in captures.items()
             if (missing := capture.close())
         ]
-        distortions = self._distortions(jobs, overslept / max(end, 1))
+        if first := audit.first_packets():
+            warnings.append(
+                f"The first packet of a new flow took Open vSwitch's slow path {first} times, "
+                "which makes that packet late."
+            )
+        distortions = self._distortions(jobs, overslept / max(end, 1) if plan.streams else 0)
+        distortions += self._commands.distortions()
         distortions += [*audit.distortions(), *self._backend.faults()]
         distortions += (f"the queues of {port.label} were changed" for port in links.altered())
         sampler.close()
@@ -120,6 +133,7 @@ class Experiment:
                     job.failure,
                     faults.unreachable.get(job.name, []),
                     job.name in faults.isolated,
+                    job.exit_status,
                 )
                 for job in jobs
             },
@@ -142,6 +156,7 @@ class Experiment:
     def _warm(self) -> list[tuple[int, int]]:
         """Fill the switches' flow caches. Returns the switch queues that the traffic will use."""
         self._ovs.lift_flow_limit()
+        self._commands.warm(self._connections.longest_rtt)
         hosts = set(self._plan.fabric.hosts())
         for _ in range(_WARMING_ROUNDS):
             lookups, self._zero = self._ovs.lookups(), self._links.counters()
@@ -155,6 +170,8 @@ class Experiment:
                     for number, queue in enumerate(port.queues)
                     if counters.queues[number].packets and queue.limit
                 }
+                if self._plan.commands:
+                    return self._anywhere({q.name for port, _ in ports for q in port.queues})
                 return self._anywhere(set(used.values())) if self._plan.changes else list(used)
         raise RunError(f"The switches did not settle: {arrived} of {sent} test packets arrived.")
 

@@ -8,7 +8,8 @@ through netlink, so a failure raises and no text ever reaches a shell.
 import itertools
 import socket
 from collections import defaultdict
-from ipaddress import IPv4Interface
+from collections.abc import Iterable
+from ipaddress import IPv4Interface, IPv4Network
 from typing import Any
 
 import mininet.link
@@ -23,8 +24,8 @@ from testbed.linux.netlink import Netlink
 from testbed.plan.model import Bond, Plan, Port
 from testbed.traffic.driver import host as driver
 
-_LOOPBACK = 1
-_TCP_SETTINGS = {
+LOOPBACK = 1
+_TCP_SETTINGS: dict[str, object] = {
     "tcp_slow_start_after_idle": 0,  # idleness is judged on the undilated clock
     "tcp_autocorking": 0,
     "tcp_ecn": 2,
@@ -56,14 +57,26 @@ class Host(_Shelless, mininet.node.Host):  # type: ignore[misc]
         network = IPv4Interface(params["ip"]).network
         for number, address in addresses.items():
             index, table = self.intfs[number].index, self.mark(number) or ip.MAIN_TABLE
+            self.intfs[number].ip, self.intfs[number].mac = address, mac
             ip.set_mac(self.netlink, index, mac)
             ip.add_address(self.netlink, index, address)
             if len(addresses) > 1:
                 ip.add_rules(self.netlink, address, table)
             ip.set_route(self.netlink, table, network, index, params["min_timeout_ms"])
+        self.tune({})
+
+    def tune(self, settings: dict[str, object]) -> None:
         with self.namespace.entered():
-            for name, value in _TCP_SETTINGS.items():
+            for name, value in (_TCP_SETTINGS | settings).items():
                 sysctl(f"net.ipv4.{name}", value)
+
+    def route(self, number: int, mtu: int, address: str | None = None) -> None:
+        """Send by this port whatever names none, to that address or else to all."""
+        network = IPv4Network(address) if address else IPv4Interface(self.params["ip"]).network
+        tables = {self.mark(own): own for own in self.intfs if self.mark(own)}
+        for table, own in (tables | {ip.MAIN_TABLE: number}).items():
+            index = self.intfs[own].index
+            ip.set_route(self.netlink, table, network, index, self.params["min_timeout_ms"], mtu)
 
     def mark(self, number: int) -> int:
         """Also the number of that port's routing table."""
@@ -72,7 +85,7 @@ class Host(_Shelless, mininet.node.Host):  # type: ignore[misc]
 
 class Interface(mininet.link.Intf):  # type: ignore[misc]
     def config(self, **params: Any) -> None:
-        self.index: int = self.link.indices[self.name] if self.link else _LOOPBACK
+        self.index: int = self.link.indices[self.name] if self.link else LOOPBACK
         ip.set_up(self.node.netlink, self.index)
 
 
@@ -138,13 +151,19 @@ class Switch(_Shelless, mininet.node.Switch):  # type: ignore[misc]
         return switches
 
 
+Nodes = tuple[type[Host], type[Switch]]
+
+
 class Network(mininet.net.Mininet):  # type: ignore[misc]
-    def __init__(self, plan: Plan, ovs: OpenVSwitch, controller: Controller) -> None:
+    def __init__(
+        self, plan: Plan, ovs: OpenVSwitch, controller: Controller, nodes: Nodes = (Host, Switch)
+    ) -> None:
         mininet.net.Mininet.inited = True  # or it would change the machine's limits and sysctls
         self._plan = plan
+        self._introduced: set[tuple[Bond, Bond]] = set()
         self._ports = {(port.node, port.number): port for port in plan.ports}
         self.netlink = Netlink()
-        ip.set_up(self.netlink, _LOOPBACK)
+        ip.set_up(self.netlink, LOOPBACK)
         self._root = Namespace()
         addresses: dict[str, dict[int, str]] = defaultdict(dict)
         for (host, _), ports in plan.fabric.bonds.items():
@@ -153,8 +172,10 @@ class Network(mininet.net.Mininet):  # type: ignore[misc]
         root = self._root, self.netlink
         super().__init__(
             plan.fabric,
-            host=lambda name, **params: Host(name, addresses=addresses[name], **timeout, **params),
-            switch=lambda name, **params: Switch(name, root=root, ovs=ovs, **params),
+            host=lambda name, **params: nodes[0](
+                name, addresses=addresses[name], **timeout, **params
+            ),
+            switch=lambda name, **params: nodes[1](name, root=root, ovs=ovs, **params),
             link=lambda one, other, **params: Link(
                 one, other, self._ports[one.name, params["port1"]], **params
             ),
@@ -165,9 +186,14 @@ class Network(mininet.net.Mininet):  # type: ignore[misc]
 
     def staticArp(self) -> None:
         """Only between hosts that will talk, so that it does not grow with the square."""
+        self.introduce((stream.source, stream.destination) for stream in self._plan.streams)
+
+    def introduce(self, pairs: Iterable[tuple[Bond, Bond]]) -> None:
+        """Tell each of the two the other's MAC."""
         bonds = self._plan.fabric.bonds
-        pairs = {(stream.source, stream.destination) for stream in self._plan.streams}
-        for one, other in sorted(pairs | {pair[::-1] for pair in pairs}):
+        new = {way for pair in pairs for way in (pair, pair[::-1])} - self._introduced
+        self._introduced |= new
+        for one, other in sorted(new):
             host, mac = self[one[0]], self[other[0]].mac
             for own, far in itertools.product(bonds[one], bonds[other]):
                 ip.add_neighbour(host.netlink, host.intfs[own.number].index, far.address, mac)

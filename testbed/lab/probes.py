@@ -60,7 +60,7 @@ class Sampler:
         self._queue_samples = Series(work / "queue_samples")
         self._sender_samples = Series(work / "sender_samples")
         self._random = random.Random(plan.seed)
-        per_sample = len(queues) + len(plan.streams)
+        per_sample = max(len(queues) + len(plan.streams), 1)
         self._count = max(_FEWEST_SAMPLES, min(_MOST_SAMPLES, _READINGS // per_sample))
         self._interval_start = min(job.start for job in jobs)
         self._first = self._interval_start

@@ -13,7 +13,6 @@ from typing import Any, NamedTuple
 from testbed.errors import RunError
 from testbed.linux import libc
 
-_CLONE_NEWNS = 0x20000
 _PATIENCE_S = 120
 _NEVER_MS = 2_000_000_000
 _FLOW_LIMIT = 10_000_000
@@ -30,7 +29,12 @@ class Service:
         self.log = logs / f"{name}.log"
         with self.log.open("wb") as log:
             self._process = subprocess.Popen(
-                command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, **options
+                command,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+                **options,
             )
         # Or rerouting would keep the senders waiting, as if hosts and switches shared a processor.
         os.sched_setscheduler(self._process.pid, os.SCHED_IDLE, os.sched_param(0))
@@ -58,13 +62,15 @@ class Lookups(NamedTuple):
 
     missed: int
     lost: int
+    flows: int
+    """In the cache."""
 
 
 class OpenVSwitch:
     def __init__(self, scratch: Path, logs: Path) -> None:
-        self._environment = os.environ | dict.fromkeys(
-            ("OVS_RUNDIR", "OVS_DBDIR", "OVS_LOGDIR"), str(scratch)
-        )
+        self.variables = dict.fromkeys(("OVS_RUNDIR", "OVS_DBDIR", "OVS_LOGDIR"), str(scratch))
+        """What its tools need in their environment."""
+        self._environment = os.environ | self.variables
         self._control = scratch / "vswitchd.ctl"
         self._run(["ovsdb-tool", "create"])
         self.services = [
@@ -99,11 +105,15 @@ class OpenVSwitch:
     def lift_flow_limit(self) -> None:
         self._ask("upcall/set-flow-limit", str(_FLOW_LIMIT))
 
+    def count_promptly(self) -> None:
+        """Keep the rules' counters up to date, at the cost of waking twice a second."""
+        self.vsctl(["remove", "Open_vSwitch", ".", "other_config", "max-revalidator"])
+
     def lookups(self) -> Lookups:
-        found = re.search(r"missed:(\d+) lost:(\d+)", self._ask("dpctl/show"))
+        found = re.search(r"missed:(\d+) lost:(\d+)\s+flows: (\d+)", self._ask("dpctl/show"))
         if not found:
             raise RunError("Open vSwitch has no kernel datapath; see ovs-vswitchd.log.")
-        return Lookups(int(found[1]), int(found[2]))
+        return Lookups._make(map(int, found.groups()))
 
     def hashed_port(self, switch: str, flow: str, basis: int, ports: Sequence[int]) -> int:
         """Which of these ports the controller's kind of hash gives a flow. No packet is sent."""
@@ -136,5 +146,5 @@ class OpenVSwitch:
 
 def _private_tmp() -> None:
     """ovsdb-server needs a writable /tmp. Others must still see what the real one holds."""
-    libc.call("unshare", _CLONE_NEWNS)
+    libc.own_mounts()
     libc.mount("tmpfs", "/tmp")

@@ -29,11 +29,11 @@ def class_id(queue_index: int) -> int:
 
 
 def port_elements(
-    port: Port, interface: int, default_queue: int, frame_bytes: int
+    port: Port, interface: int, default_queue: int, frame_bytes: int, slack: int = SLACK_NS
 ) -> list[Element]:
     """The root first, and the classes' own qdiscs last, in the order of `port.queues`."""
     # HTB sends a frame whenever it is not in debt, so a burst shorter than a frame paces exactly.
-    burst = HtbClass.ticks(SLACK_NS)
+    burst = HtbClass.ticks(slack)
     elements = [
         Element(interface, ROOT, _ROOT_HANDLE, Htb(min(default_queue + 1, len(port.queues))))
     ]
@@ -100,7 +100,8 @@ class StockQueues:
     def elements(
         self, index: int, port: Port, policy: Policy, interface: int, *, cut: bool
     ) -> list[Element]:
-        return port_elements(port, interface, policy.default_queue, self._plan.frame_bytes)
+        plan = self._plan
+        return port_elements(port, interface, policy.default_queue, plan.frame_bytes, plan.slack)
 
     def adopt(self, port: Port, netlink: Netlink, elements: list[Element]) -> None:
         self._buffers.append((netlink, elements[-len(port.queues) :]))

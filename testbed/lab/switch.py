@@ -10,7 +10,7 @@ from testbed.linux.fabric_qdisc import ClassFlag, ClassOptions, Fabric, PortFlag
 from testbed.linux.netlink import Netlink
 from testbed.linux.tc import ROOT, Element
 from testbed.plan.model import BY_DSCP_ROLES, HOST_ROLES, Plan, Port, Queue
-from testbed.plan.scale import SLACK_NS, frame_time
+from testbed.plan.scale import frame_time
 from testbed.records import QueueCounters
 
 _HANDLE = 0x1_0000
@@ -41,11 +41,11 @@ class SwitchQueues:
             flags=flags | PortFlag.BY_DSCP * (port.role in BY_DSCP_ROLES),
             rate=port.rate,
             overhead=port.overhead,
-            slack=SLACK_NS,
+            slack=plan.slack,
             bucket_rate=port.shaper.rate if port.shaper else 0,
             bucket_burst=port.shaper.burst if port.shaper else 0,
             signal_delay=wire.delay if wire else 0,
-            transit=wire.delay + wire.jitter + 2 * frame + 8 * SLACK_NS if wire else 0,
+            transit=wire.delay + wire.jitter + 2 * frame + 8 * plan.slack if wire else 0,
             seed=random.Random(f"{plan.seed}/{port.label}/{port.number}/{port.role}").getrandbits(
                 63
             ),

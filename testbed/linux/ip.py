@@ -81,12 +81,18 @@ def add_rules(netlink: Netlink, address: str, table: int) -> None:
 
 
 def set_route(
-    netlink: Netlink, table: int, network: IPv4Network, index: int, min_timeout_ms: int
+    netlink: Netlink,
+    table: int,
+    network: IPv4Network,
+    index: int,
+    min_timeout_ms: int,
+    mtu: int = 0,
 ) -> None:
     """A route carries TCP's minimum timeout."""
-    lock, min_timeout, first_receive_window = 1, 13, 14
+    lock, path_mtu, min_timeout, first_receive_window = 1, 2, 13, 14
     metrics = u32(lock, 1 << min_timeout) + u32(min_timeout, min_timeout_ms)
     metrics += u32(first_receive_window, 1 << 16)  # packets; so that only congestion limits a flow
+    metrics += u32(path_mtu, mtu) if mtu else b""
     static, on_link, unicast = 4, 253, 1
     route = struct.pack(
         "8BI", socket.AF_INET, network.prefixlen, 0, 0, table, static, on_link, unicast, 0

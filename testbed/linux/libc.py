@@ -4,6 +4,8 @@ import ctypes
 import os
 from typing import Any
 
+_CLONE_NEWNS = 0x20000
+_BIND, _RECURSIVE, _PRIVATE = 1 << 12, 1 << 14, 1 << 18
 _libc = ctypes.CDLL(None, use_errno=True)
 
 
@@ -17,6 +19,16 @@ def call(name: str, *arguments: Any) -> int:
 
 def mount(kind: str, target: str, options: bytes | None = None) -> None:
     call("mount", b"none", os.fsencode(target), kind.encode(), ctypes.c_ulong(0), options)
+
+
+def own_mounts() -> None:
+    """From now on, no other process but its children sees what this one mounts."""
+    call("unshare", _CLONE_NEWNS)
+    call("mount", None, b"/", None, ctypes.c_ulong(_RECURSIVE | _PRIVATE), None)
+
+
+def bind(source: str, target: str) -> None:
+    call("mount", os.fsencode(source), os.fsencode(target), None, ctypes.c_ulong(_BIND), None)
 
 
 def address_of(buffer: bytearray) -> int:

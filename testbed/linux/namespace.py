@@ -1,4 +1,4 @@
-"""Network namespaces held by a file descriptor. A socket stays in the one it was opened in."""
+"""Namespaces held by a file descriptor. A socket stays in the one it was opened in."""
 
 import contextlib
 import os
@@ -7,34 +7,35 @@ from pathlib import Path
 
 from testbed.linux import libc
 
-_CLONE_NEWNET = 0x40000000
+_FLAGS = {"net": 0x40000000, "uts": 0x04000000}
 
 
 class Namespace:
-    def __init__(self) -> None:
+    def __init__(self, kind: str = "net") -> None:
         """The namespace that this thread is in."""
-        self.fd = os.open("/proc/thread-self/ns/net", os.O_RDONLY)
+        self._kind = kind
+        self.fd = os.open(f"/proc/thread-self/ns/{kind}", os.O_RDONLY)
 
     @classmethod
-    def create(cls) -> "Namespace":
-        with _returning():
-            libc.call("unshare", _CLONE_NEWNET)
-            return cls()
+    def create(cls, kind: str = "net") -> "Namespace":
+        with _returning(kind):
+            libc.call("unshare", _FLAGS[kind])
+            return cls(kind)
 
     @contextlib.contextmanager
     def entered(self) -> Iterator[None]:
-        with _returning():
-            libc.call("setns", self.fd, _CLONE_NEWNET)
+        with _returning(self._kind):
+            libc.call("setns", self.fd, _FLAGS[self._kind])
             yield
 
 
 @contextlib.contextmanager
-def _returning() -> Iterator[None]:
-    home = Namespace().fd
+def _returning(kind: str) -> Iterator[None]:
+    home = Namespace(kind).fd
     try:
         yield
     finally:
-        libc.call("setns", home, _CLONE_NEWNET)
+        libc.call("setns", home, _FLAGS[kind])
         os.close(home)
 
 

@@ -7,6 +7,10 @@ from testbed.scenario.model import Scenario
 from testbed.scenario.units import roughly
 
 _HEAVY_LOSS = 0.05
+_PROGRAMS = (
+    "A program's TCP is not production's: shrinking makes it start and recover faster, and the "
+    "clocks of CUBIC (its default), BBR and delayed ACKs do not dilate."
+)
 
 
 def of_scaling(
@@ -26,6 +30,8 @@ def of_scaling(
             for own in classes.data_classes[name]:
                 caveats += _dcqcn_caveats(scenario, classes, scale, name, own, trips)
         return caveats
+    if name in scenario.commands:
+        return [_PROGRAMS] if scale.shrink * scale.dilation > 1 else []
     if scale.shrink > 1:
         caveats.append(
             f"{name} uses TCP, whose window grows by whole packets: shrinking makes it start and "

@@ -132,7 +132,7 @@ def _after_the_edge(
     warnings += (
         f"No workload matches edge rule {number}."
         for number in range(len(policy.edge))
-        if number not in used
+        if number not in used and not scenario.commands
     )
     unchanged = dscp_of, dscp_of, dict.fromkeys(dscp_of, CNP_DSCP)
     return [

@@ -19,7 +19,7 @@ from testbed.plan.model import (
 from testbed.plan.outline import Outline
 from testbed.plan.programs import FEW_PACKETS
 from testbed.plan.scale import Bytes
-from testbed.scenario.endpoints import Endpoint, Gpu, Node, Zone
+from testbed.scenario.endpoints import Endpoint, Gpu, zone_of
 from testbed.scenario.problems import Problem
 from testbed.traffic.roce.frames import ROCE_PORT
 from topologies import Fabric
@@ -50,9 +50,7 @@ class Connector:
         scenario, (source, destination) = self._scenario, ends
         # Seeded by name, so that adding a workload does not move the paths of the others.
         rng = random.Random(f"{scenario.seed}/{workload}/{source}/{destination}{tag}")
-        zones = [
-            Zone(end.site, network, end.group if isinstance(end, Node) else "") for end in ends
-        ]
+        zones = [zone_of(end, network) for end in ends]
         transport = self._outline.transports.get((workload, frozenset(zones)))
         sender, hop, start = scenario.sender(workload, *zones), None, source
         streams: tuple[Stream, ...] = ()

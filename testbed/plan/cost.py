@@ -8,6 +8,7 @@ from testbed.plan.model import Operation, Step
 from testbed.plan.paths import RoundTrip
 from testbed.plan.scale import Scale
 from testbed.scenario.model import Scenario
+from testbed.scenario.workloads.command import Command
 from testbed.scenario.workloads.pairs import Checkpoint, Dataset, Flow, Probe, Serving
 from testbed.scenario.workloads.placement import Ranked
 from testbed.traffic.collectives import ALGORITHMS
@@ -20,12 +21,12 @@ def packets(
     programs: Mapping[str, list[Step]],
     trips: Mapping[str, list[RoundTrip]],
 ) -> int:
-    """On the low side: it leaves out retransmissions, and whatever runs until something else."""
+    """On the low side: it leaves out retransmissions, programs, and what has an `until`."""
     total = 0.0
     for name, workload in scenario.workloads.items():
         if isinstance(workload, Ranked):
             total += workload.iterations * _iteration_bytes(scenario, name, programs[name])
-        else:
+        elif not isinstance(workload, Command):
             slowest_bps = min(trip.bottleneck_bps for trip in trips[name])
             total += _pairwise_bytes(scenario, scale, workload, slowest_bps)
     return round(total / scenario.mtu)

@@ -37,7 +37,7 @@ def _wanted_frame_s(scenario: Scenario) -> float:
     writers = sum(
         job.width(scenario.sites)
         if isinstance(job, Pairwise)
-        else _WRITERS_PER_RANK * len(scenario.ranks[name])
+        else _WRITERS_PER_RANK * len(scenario.ranks.get(name, [job]))
         for name, job in scenario.workloads.items()
         if name in over_tcp
     )

@@ -101,6 +101,7 @@ def exchanges(
             ports = (ROCE_PORT,) if not tcp else (tcp.port,) if tcp.port else ()
             if isinstance(one, Gpu) and isinstance(other, Gpu) and one.site == other.site:
                 hops = network == GPU_NETWORK and scenario.sites[one.site].hops_rails
+                hops = hops and name not in scenario.commands
                 one = one._replace(gpu=other.gpu) if hops else one
             ends = host_label(one, network), host_label(other, network)
             data = Packet(*ends, TCP if tcp else UDP, ports, dscp_of[sender])
@@ -122,6 +123,9 @@ def _pairs(
             by_sort.setdefault(sort_of(end), []).append(end)
         return [end for alike in by_sort.values() for end in alike[:2]]
 
+    if name in scenario.commands:
+        host, *others = scenario.company[name][1]
+        return [(host, other) for other in others]
     workload = scenario.workloads[name]
     if not isinstance(workload, Pairwise):
         return itertools.permutations(examples(scenario.ranks[name]), 2)

@@ -2,24 +2,37 @@
 
 from typing import Any
 
+from testbed.plan import commands
 from testbed.plan.connections import Connector
 from testbed.plan.kinds import in_bytes
-from testbed.plan.model import CheckpointJob, ExchangeJob, FlowJob, GraphJob, Job, Operation
+from testbed.plan.model import (
+    CheckpointJob,
+    CommandJob,
+    ExchangeJob,
+    FlowJob,
+    GraphJob,
+    Job,
+    Operation,
+)
 from testbed.plan.outline import Outline
 from testbed.plan.scale import Bytes, Nanos
 from testbed.scenario.units import Amount
 from testbed.scenario.workloads.collectives import Computing
+from testbed.scenario.workloads.command import Command
 from testbed.scenario.workloads.pairs import Checkpoint, Dataset, Flow, Probe, Serving
 from testbed.scenario.workloads.placement import Ranked
 from testbed.traffic.collectives import ALGORITHMS
 from testbed.traffic.collectives.steps import Layout
+from topologies import Fabric
 
 _READ_REQUEST = Amount(64, "B")
 _IDLE_PROBES = 100
 
 
-def job(outline: Outline, connector: Connector, name: str) -> Job:
+def job(outline: Outline, connector: Connector, fabric: Fabric, name: str) -> Job:
     workload = outline.scenario.workloads[name]
+    if isinstance(workload, Command):
+        return commands.job(outline.scenario, outline.scale, outline.transports, fabric, name)
     if isinstance(workload, Ranked):
         return _graph(outline, connector, name, workload)
     return _pairwise(outline, connector, name, workload)
@@ -39,6 +52,8 @@ def earliest_end(outline: Outline, job: Job) -> int:
         return job.start + once * job.iterations
     if isinstance(job, FlowJob):
         return job.start + (sending(job.size) if job.size else job.duration or 0)
+    if isinstance(job, CommandJob):
+        return job.start + (job.duration or latency)
     return job.start + (job.duration or round((job.count or 0) * (job.period or latency)))
 
 

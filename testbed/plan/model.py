@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from controllers.policy import Policy
-from testbed.plan.scale import Bytes, BytesPerSecond, Nanos, Scale, frame_time
+from testbed.plan.scale import SLACK_NS, Bytes, BytesPerSecond, Nanos, Scale, frame_time
 from testbed.traffic.collectives.steps import Place
 from topologies import Fabric
 
@@ -312,6 +312,31 @@ class ExchangeJob(PairJob):
     seed: str
 
 
+class Peer(NamedTuple):
+    """A host that a program talks to."""
+
+    bond: Bond
+    lane: Lane
+    transport: Transport
+
+
+@dataclass(frozen=True)
+class CommandJob(PairJob):
+    """A user's program. It opens its own sockets, so it has no `connections`."""
+
+    host: Bond
+    arguments: tuple[str, ...]
+    directory: str
+    timeout: Nanos | None
+    """None if it is stopped instead."""
+    peers: tuple[Peer, ...]
+    """Its own host, if there is no other."""
+
+    @property
+    def dscp(self) -> int:
+        return self.peers[0].transport.dscp
+
+
 @dataclass(frozen=True)
 class Operation:
     kind: str
@@ -348,7 +373,7 @@ class GraphJob:
     seed: str
 
 
-Job = FlowJob | CheckpointJob | ExchangeJob | GraphJob
+Job = FlowJob | CheckpointJob | ExchangeJob | GraphJob | CommandJob
 
 
 @dataclass(frozen=True)
@@ -373,6 +398,12 @@ class Plan:
     most_bytes_in_flight: Bytes
     capture: tuple[str, ...]
     """The DCIs to write to pcap files."""
+    slack: Nanos = SLACK_NS
+    """How late a shaper's timer may be without the link losing time."""
+
+    @property
+    def commands(self) -> list[CommandJob]:
+        return [job for job in self.jobs if isinstance(job, CommandJob)]
 
     @property
     def ports(self) -> tuple[Port, ...]:

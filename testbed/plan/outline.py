@@ -6,7 +6,7 @@ Events and pools are the exceptions. They depend on the wiring, so it is laid ou
 from collections import defaultdict
 from dataclasses import dataclass
 
-from testbed.plan import backends, cost, dilation, layout
+from testbed.plan import backends, commands, cost, dilation, layout
 from testbed.plan import stages as staging
 from testbed.plan.classes import Classes
 from testbed.plan.events import Impairment, Timeline
@@ -24,6 +24,7 @@ from testbed.scenario.model import Scenario
 from testbed.scenario.problems import Problem
 from testbed.scenario.units import roughly
 from testbed.scenario.workloads.collectives import Collective, Computing, Graph
+from testbed.scenario.workloads.command import Command
 from testbed.scenario.workloads.pairs import Flow, Pairwise, Probe, Serving
 from testbed.scenario.workloads.training import Training
 
@@ -64,6 +65,7 @@ def outline(scenario: Scenario) -> Outline:
     warnings: list[str] = []
     beyond_stock = backends.beyond_stock(scenario)
     scale = dilation.choose(scenario)
+    warnings += commands.check(scenario, scale)
     queue_names, stages = staging.plan(scenario, scale, warnings)
     check_dcis(scenario, scale)
     _check_warmup(scenario)
@@ -131,6 +133,8 @@ def _check_warmup(scenario: Scenario) -> None:
 def _program(scenario: Scenario, scale: Scale, name: str, warnings: list[str]) -> list[Step]:
     """Only workloads with ranks have steps. The others just have their messages checked."""
     workload = scenario.workloads[name]
+    if isinstance(workload, Command):
+        return []
     if isinstance(workload, Serving | Probe):
         if scale.shrink > 1:
             warnings.append(

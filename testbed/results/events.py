@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from testbed.plan.model import Job, Plan
+from testbed.plan.model import CommandJob, Job, Plan
 from testbed.records import Records, Tally
 from testbed.scenario.units import roughly
 
@@ -40,7 +40,7 @@ def summarise(plan: Plan, records: Records, warnings: list[str]) -> list[dict[st
                 "what": what,
                 "happened": record.happened,
                 "rerouted_s": rerouted_s,
-                "recovery_s": recovery_s,
+                "recovery_s": recovery_s if plan.connections else math.nan,
                 "capacity_left": min(change.capacity_left.values(), default=1.0),
                 "capacity_left_by_tier": change.capacity_left,
                 "workloads": {
@@ -63,7 +63,7 @@ def _goodput(
     plan: Plan, records: Records, job: Job, since: Mapping[str, Tally], until: Mapping[str, Tally]
 ) -> float:
     """Over the part of the time between two tallies in which the job ran."""
-    if job.name not in since or job.name not in until:
+    if isinstance(job, CommandJob) or job.name not in since or job.name not in until:
         return math.nan
     first, last = since[job.name], until[job.name]
     elapsed = min(last.time, records.jobs[job.name].end) - max(first.time, job.start)

@@ -15,6 +15,19 @@ from testbed.results.queue_tables import QueueTabulator
 from testbed.scenario.workloads.pairs import Probe
 from topologies.site import SCALE_UP
 
+_FLOWS = {
+    "flow": "int64",
+    **dict.fromkeys(("workload", "source", "destination", "via", "transport", "cc"), "str"),
+    **dict.fromkeys(("streams", "dscp"), "int64"),
+    "class": "str",
+    "completed": "bool",
+    **dict.fromkeys(("start_s", "time_s", "bytes", "goodput_bps"), "float"),
+    **dict.fromkeys(("data_packets", "retransmits", "timeouts"), "int64"),
+    "timeout_s": "float",
+    **dict.fromkeys(("naks", "cnps"), "int64"),
+}
+"""For a run that has only commands, and so no rows to tell the columns by."""
+
 
 class Tabulator:
     def __init__(self, outline: Outline, plan: Plan, records: Records, work: Path) -> None:
@@ -98,7 +111,7 @@ class Tabulator:
                     "cnps": flow.cnps,
                 }
             )
-        flows = pd.DataFrame(rows)
+        flows = pd.DataFrame(rows) if rows else pd.DataFrame(columns=list(_FLOWS)).astype(_FLOWS)
         samples = rtts[rtts["time_s"] >= self._warmup_s].groupby("flow")["rtt_s"]
         for column, quantile in (("min", 0), ("p50", 0.5), ("p99", 0.99), ("max", 1)):
             flows[f"rtt_{column}_s"] = flows["flow"].map(samples.quantile(quantile)).astype(float)

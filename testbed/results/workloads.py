@@ -7,9 +7,17 @@ from typing import Any
 import pandas as pd
 
 from testbed.plan.kinds import in_bytes
-from testbed.plan.model import CheckpointJob, Connection, ExchangeJob, GraphJob, Job, Plan
+from testbed.plan.model import (
+    CheckpointJob,
+    CommandJob,
+    Connection,
+    ExchangeJob,
+    GraphJob,
+    Job,
+    Plan,
+)
 from testbed.plan.outline import Outline
-from testbed.records import Records
+from testbed.records import COMMANDS, Records
 from testbed.scenario.workloads.collectives import Collective
 from testbed.scenario.workloads.pairs import Probe
 from testbed.scenario.workloads.training import Training
@@ -48,6 +56,13 @@ def summarise(
             "iterations": len(times),
             "slowest_iteration_s": times.max(),
             "dci_bytes_per_step": flows.loc[crossing, "bytes"].sum() / steps,
+        }
+    if isinstance(job, CommandJob):  # what it sends is its own business, and is not counted
+        summary |= dict.fromkeys(("bytes", "goodput_bps", "retransmits", "timeouts", "cnps"))
+        summary |= {
+            "time_s": times.sum() if completed else math.nan,
+            "exit_status": record.exit_status,
+            "output": f"{COMMANDS}/{job.name}",
         }
     if isinstance(job, GraphJob):
         summary |= _ranked(job, outline, summary["time_s"])

@@ -141,7 +141,10 @@ class _Expander:
                 items.append(self.expand(child, (*at, index), depth + 1))
                 items.places.append(self._place(child))
             return items
-        return None if str(node.tag).endswith(":null") else node.value.strip()
+        if str(node.tag).endswith(":null"):
+            return None
+        is_argument = at[:1] == ("workloads",) and at[2:3] == ("run",)
+        return node.value if is_argument else node.value.strip()
 
     def _table(self, node: MappingNode, at: KeyPath, depth: int) -> Table:
         table = Table()

@@ -1,12 +1,13 @@
 """Endpoints such as `east/0/1`, `east/*` and `east/storage/0`. A selection is not a list."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from testbed.scenario.network import Site
 from testbed.scenario.problems import KeyPath, Problem, suggest
+from topologies.site import GPU_NETWORK
 
 Sites = Mapping[str, Site]
 
@@ -43,6 +44,10 @@ class Zone(NamedTuple):
     """The name of a group of nodes. GPUs have none."""
 
 
+def zone_of(end: Endpoint, network: str) -> Zone:
+    return Zone(end.site, network, end.group if isinstance(end, Node) else "")
+
+
 @dataclass(frozen=True)
 class Selection:
     site: str
@@ -61,6 +66,23 @@ class Selection:
 
     def each_gpu(self) -> Iterator[Gpu]:
         return (Gpu(self.site, server, gpu) for server in self.servers for gpu in self.gpus)
+
+
+def network_of(
+    ends: Sequence[tuple[str, Selection]], asked: str | None, sites: Sites, path: KeyPath
+) -> str:
+    """The one network that all these are on. Each comes with the key that named it."""
+    networks = {(sites[e.site].nodes or {})[e.group].network for _, e in ends if e.group}
+    networks |= {asked} if asked else set()
+    if len(networks) > 1:
+        cause = "the networks {} and {} are not joined".format(*sorted(networks))
+        raise Problem((*path, ends[-1][0]), cause, "Put both ends on one network.")
+    network = next(iter(networks), GPU_NETWORK)
+    for key, end in ends:
+        if network not in (GPU_NETWORK, *(sites[end.site].networks or ())):
+            cause = f"{end.site} has no network '{network}'"
+            raise Problem((*path, key), cause, f"Add it under sites.{end.site}.networks.")
+    return network
 
 
 def select(text: str, sites: Sites, path: KeyPath, *, whole_server: bool = False) -> Selection:

@@ -50,6 +50,7 @@ class Draft:
             raise InputError("set must be a dict, as in set={'dci.metro.distance': '40km'}.")
         changes = dict(overrides or {})
         self._load_later_policies(folder)
+        self._anchor_commands(home := folder)
         for key in [key for key in changes if key.strip().lower() == "policy"]:
             self._override(key, changes.pop(key))
             folder = Path()
@@ -62,6 +63,7 @@ class Draft:
         for key, change in changes.items():
             self._override(key, change)
             self._load_later_policies(Path())
+        self._anchor_commands(Path(), home)
         if seed is not None:
             self._tree.put("seed", str(seed), Place("--seed"))
 
@@ -108,6 +110,15 @@ class Draft:
         if "policy" not in self._tree:
             self._tree.put("policy", document.adopt(_FIFO, self._start, ("policy",)), self._start)
         self._read_policy(self._tree, ("policy",), folder)
+
+    def _anchor_commands(self, folder: Path, default: Path | None = None) -> None:
+        """Makes each `directory` absolute. One that is written is relative to `folder`."""
+        for name, kind in self.workload_kinds().items():
+            keys = self._tree["workloads"][name]
+            written = keys.get("directory", default)
+            if kind.lower() == "command" and isinstance(written, str | Path):
+                place = keys.places.get("directory", self._start)
+                keys.put("directory", os.path.realpath(folder / written), place)
 
     def _load_later_policies(self, folder: Path) -> None:
         events = self._tree.get("events")

@@ -8,13 +8,14 @@ from typing import Annotated, Literal, Self
 import networkx as nx
 from pydantic import Field, model_validator
 
-from testbed.scenario.endpoints import Gpu, Zone
+from testbed.scenario.endpoints import Endpoint, Gpu, Zone, zone_of
 from testbed.scenario.events import Event
 from testbed.scenario.fields import ANY_CASE, Count, Model, Mtu, Name, Period, Time, Version
 from testbed.scenario.network import Dci, Site
 from testbed.scenario.policy import Policy
 from testbed.scenario.problems import KeyPath, Problem, suggest
 from testbed.scenario.workloads import Workload
+from testbed.scenario.workloads.command import Command
 from testbed.scenario.workloads.pairs import Pairwise
 from testbed.scenario.workloads.placement import Ranked, place
 from testbed.scenario.workloads.sending import Sending
@@ -61,11 +62,28 @@ class Scenario(Model):
         jobs = {name: job for name, job in self.workloads.items() if isinstance(job, Ranked)}
         return place(jobs, self.sites, self.seed)
 
+    @property
+    def commands(self) -> dict[str, Command]:
+        return {name: job for name, job in self.workloads.items() if isinstance(job, Command)}
+
+    @cached_property
+    def company(self) -> dict[str, tuple[str, list[Endpoint]]]:
+        """By command: its network, its host, and then the hosts that it names or is named by."""
+        own = {n: job.ends(self.sites, ("workloads", n)) for n, job in self.commands.items()}
+        found = {}
+        for name, (network, ends) in own.items():
+            callers = (e[0] for on, e in own.values() if on == network and ends[0] in e[1:])
+            found[name] = network, list(dict.fromkeys([*ends, *callers]))
+        return found
+
     @cached_property
     def senders(self) -> dict[str, Sending]:
         """The ways of sending that are in use: each workload's, and as `NAME.dci` its DCI block."""
         names = (self.sender(name, *pair) for name in self.workloads for pair in self.zones(name))
-        ways: dict[str, Sending | None] = {**self.workloads}
+        ways: dict[str, Sending | None] = {
+            name: job.sending if isinstance(job, Command) else job
+            for name, job in self.workloads.items()
+        }
         ways |= {f"{name}.dci": workload.dci for name, workload in self.workloads.items()}
         return {name: way for name in names if (way := ways[name])}
 
@@ -84,6 +102,8 @@ class Scenario(Model):
         return any(entry.pin and entry.pin.circuits for entry in classes)
 
     def start_s(self, workload: str) -> float:
+        if (command := self.commands.get(workload)) and command.serves and not command.mentions():
+            return command.start  # a server must not start after its clients
         late_s = random.Random(f"{self.seed}/{workload}/start").random() * (self.stagger or 0)
         return self.workloads[workload].start + late_s
 
@@ -95,6 +115,10 @@ class Scenario(Model):
         """The pairs of places that a workload may connect."""
         if isinstance(workload := self.workloads[name], Pairwise):
             return [workload.zones(self.sites, ("workloads", name))]
+        if isinstance(workload, Command):
+            network, (host, *others) = self.company[name]
+            far = dict.fromkeys(zone_of(end, network) for end in others or [host])
+            return [(zone_of(host, network), zone) for zone in far]
         sites = [gpu.site for gpu in self.ranks[name]]
         zones = [Zone(site, GPU_NETWORK) for site in dict.fromkeys(sites)]
         inside = [(zone, zone) for zone in zones if sites.count(zone.site) > 1]
@@ -149,7 +173,7 @@ class Scenario(Model):
 
     def _check_until(self, name: str) -> None:
         chain = [name]
-        while isinstance(last := self.workloads[chain[-1]], Pairwise) and last.until:
+        while isinstance(last := self.workloads[chain[-1]], Pairwise | Command) and last.until:
             path = ("workloads", chain[-1], "until")
             if last.until not in self.workloads:
                 cause = f"there is no workload '{last.until}'"

@@ -21,6 +21,7 @@ from testbed.engines import uml
 from testbed.errors import InputError, RunError
 from testbed.progress import Progress, silent
 from testbed.results.directory import SUMMARY
+from testbed.scenario import document
 from testbed.scenario.load import Draft
 
 _STAGE = "Running"
@@ -32,26 +33,32 @@ def run_all(
     scenarios: Mapping[str, str], directory: Path, scheduler: str | None, progress: Progress
 ) -> dict[str, str]:
     """Puts each scenario's run in `directory`, under its name. Returns the errors, by name."""
-    with _cluster(scheduler) as client:
+    shelf = cache_directory() / "runs"
+    shelf.mkdir(parents=True, exist_ok=True)
+    with _cluster(scheduler) as client, tempfile.TemporaryDirectory(dir=shelf) as passing:
         if client:
             source, kernel = client.submit(_fingerprint, pure=False).result()
             if source != _source_digest():
                 raise RunError(f"The workers at {scheduler} have another version of fabriclab.")
         else:
             source, kernel = _fingerprint(progress)
-        shelf = cache_directory() / "runs"
-        shelf.mkdir(parents=True, exist_ok=True)
         kept = {
-            text: shelf / hashlib.sha256(f"{source}\n{kernel}\n{text}".encode()).hexdigest()[:32]
+            text: (Path(passing) if _runs_programs(text) else shelf)
+            / hashlib.sha256(f"{source}\n{kernel}\n{text}".encode()).hexdigest()[:32]
             for text in scenarios.values()
         }
         missing = [text for text, place in kept.items() if not (place / SUMMARY).exists()]
         errors = dict(_execute(missing, kept, (source, kernel), client, progress))
-
-    for name, text in scenarios.items():
-        if text not in errors:
-            shutil.copytree(kept[text], directory / name, dirs_exist_ok=True)
+        for name, text in scenarios.items():
+            if text not in errors:
+                shutil.copytree(kept[text], directory / name, dirs_exist_ok=True)
     return {name: errors[text] for name, text in scenarios.items() if text in errors}
+
+
+def _runs_programs(text: str) -> bool:
+    """Then the text does not settle the result, since a program may change."""
+    workloads = document.parse(text, "scenario", ())["workloads"] if "command" in text else {}
+    return any(workload["kind"] == "command" for workload in workloads.values())
 
 
 def _execute(
@@ -68,7 +75,8 @@ def _execute(
             return outcome
         with tempfile.TemporaryDirectory(dir=kept[text].parent) as unpacked:
             with tarfile.open(fileobj=io.BytesIO(outcome)) as archive:
-                archive.extractall(unpacked, filter="data")
+                plain = (entry for entry in archive if not (entry.issym() or entry.isdev()))
+                archive.extractall(unpacked, plain, filter="data")
             with contextlib.suppress(OSError):  # another batch may have finished it meanwhile
                 Path(unpacked, "run").rename(kept[text])
         return None if (kept[text] / SUMMARY).exists() else f"Cannot keep it in {kept[text]}."

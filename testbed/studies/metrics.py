@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from testbed.scenario.model import Scenario
+from testbed.scenario.workloads.command import Command
 from testbed.scenario.workloads.pairs import Dataset, Flow, Probe, Serving
 
 LOWER, HIGHER, NEITHER = -1, 1, 0
@@ -29,6 +30,10 @@ class Metric(NamedTuple):
 def of_scenario(scenario: Scenario) -> Iterator[Metric]:
     for name, workload in scenario.workloads.items():
         path: tuple[str, ...] = ("time_s",)
+        if isinstance(workload, Command):  # how long a server was kept is neither good nor bad
+            better = NEITHER if workload.serves else LOWER
+            yield Metric(f"{name}.time_s", ("workloads", name, *path), better, workload=name)
+            continue
         if isinstance(workload, Flow) and not workload.size:
             path = ("goodput_bps",)
         elif isinstance(workload, Dataset | Serving):

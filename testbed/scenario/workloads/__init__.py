@@ -6,12 +6,15 @@ from pydantic import PlainValidator, SerializeAsAny
 
 from testbed.scenario.problems import Problem, suggest
 from testbed.scenario.workloads.collectives import Collective, Graph
+from testbed.scenario.workloads.command import Command
 from testbed.scenario.workloads.pairs import Checkpoint, Dataset, Flow, Probe, Serving
 from testbed.scenario.workloads.sending import Traffic
 from testbed.scenario.workloads.training import Training
 from testbed.traffic.collectives import ALGORITHMS, kind_named
 
-AnyWorkload = Flow | Checkpoint | Dataset | Serving | Probe | Collective | Training | Graph
+AnyWorkload = (
+    Flow | Checkpoint | Dataset | Serving | Probe | Collective | Training | Graph | Command
+)
 
 _KINDS: dict[str, type[AnyWorkload]] = {
     "flow": Flow,
@@ -22,6 +25,7 @@ _KINDS: dict[str, type[AnyWorkload]] = {
     "dataset": Dataset,
     "serving": Serving,
     "probe": Probe,
+    "command": Command,
 }
 
 

@@ -6,7 +6,7 @@ from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from testbed.scenario.endpoints import Endpoint, Selection, Sites, Zone, select
+from testbed.scenario.endpoints import Endpoint, Selection, Sites, Zone, network_of, select
 from testbed.scenario.fields import Count, Message, Name, Period, Time
 from testbed.scenario.problems import KeyPath, Problem
 from testbed.scenario.units import Amount
@@ -45,16 +45,7 @@ class Pairwise(Traffic):
     def zones(self, sites: Sites, path: KeyPath = ()) -> tuple[Zone, Zone]:
         """Where the two ends are. Raises a Problem if they cannot be paired."""
         ends = self._ends(sites, path)
-        networks = {(sites[e.site].nodes or {})[e.group].network for e in ends if e.group}
-        networks |= {self.network} if self.network else set()
-        if len(networks) > 1:
-            cause = "the networks {} and {} are not joined".format(*sorted(networks))
-            raise Problem((*path, "to"), cause, "Put both ends on one network.")
-        network = next(iter(networks), GPU_NETWORK)
-        for key, end in zip(("from", "to"), ends, strict=True):
-            if network not in (GPU_NETWORK, *(sites[end.site].networks or ())):
-                cause = f"{end.site} has no network '{network}'"
-                raise Problem((*path, key), cause, f"Add it under sites.{end.site}.networks.")
+        network = network_of([("from", ends[0]), ("to", ends[1])], self.network, sites, path)
         self._check_counts(len(ends[0]), len(ends[1]), (*path, "to"))
         if not any(self._apart(pair, network) for pair in self._match(*ends)):
             what = "node" if ends[0].group else "GPU" if network == GPU_NETWORK else "server"

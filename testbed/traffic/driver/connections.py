@@ -43,7 +43,9 @@ class Connections:
         self._nics: dict[Bond, Nic] = {}
         self.carriers: dict[int, Carrier] = {}
         """By stream."""
-        self.longest_rtt = max(stream.transport.longest_rtt for stream in plan.streams)
+        transports = [stream.transport for stream in plan.streams]
+        transports += (peer.transport for job in plan.commands for peer in job.peers)
+        self.longest_rtt = max(transport.longest_rtt for transport in transports)
         self._finder = WayFinder(plan)
         self._rounds = _rounds(plan)
         self.time_to_open = (2 * len(self._rounds) + 1) * self.longest_rtt

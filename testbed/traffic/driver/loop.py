@@ -7,6 +7,7 @@ import select
 import socket
 import time
 from collections.abc import Callable
+from typing import IO
 
 from testbed.linux import libc
 from testbed.traffic.roce.control import NEVER
@@ -53,14 +54,16 @@ class Loop:
     def at(self, time: int, callback: Callable[[], None]) -> None:
         Timer(self, callback).set(time)
 
-    def watch(self, sock: socket.socket, events: int, handler: Callable[[], None]) -> None:
+    def watch(
+        self, sock: socket.socket | IO[bytes], events: int, handler: Callable[[], None]
+    ) -> None:
         self._handlers[sock.fileno()] = handler
         self._epoll.register(sock, events)
 
     def rewatch(self, sock: socket.socket, events: int) -> None:
         self._epoll.modify(sock, events)
 
-    def forget(self, sock: socket.socket) -> None:
+    def forget(self, sock: socket.socket | IO[bytes]) -> None:
         del self._handlers[sock.fileno()]
         self._epoll.unregister(sock)
 

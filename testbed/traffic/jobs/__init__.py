@@ -20,6 +20,7 @@ def schedule(
     log_task: Callable[..., None],
     log_request: Callable[..., None],
     journal: Journal,
+    launch: Callable[[model.CommandJob, Equipment], Job],
 ) -> list[Job]:
     """Every job of the plan, set to start on time. A task is logged after its job's index."""
     jobs: dict[str, Job] = {}
@@ -28,7 +29,7 @@ def schedule(
         equipment = Equipment(
             clock,
             {connection.id: channels[connection.id] for connection in own},
-            max(stream.transport.patience for c in own for stream in c.all_streams),
+            max((stream.transport.patience for c in own for stream in c.all_streams), default=0),
             partial(log_task, index) if isinstance(job, model.GraphJob) else log_request,
             journal,
         )
@@ -41,6 +42,8 @@ def schedule(
                 jobs[job.name] = Checkpoints(job, equipment)
             case model.ExchangeJob():
                 jobs[job.name] = Exchanges(job, equipment)
+            case model.CommandJob():
+                jobs[job.name] = launch(job, equipment)
     for job in plan.jobs:
         if isinstance(job, model.PairJob) and job.until:
             follower = jobs[job.name]

@@ -46,6 +46,7 @@ class Job(ABC):
         self.endings: dict[int, Ending] = {}
         self.iterations: list[tuple[int, int]] = []
         self.last_events: list[int] = []
+        self.exit_status: int | None = None
         self.on_end: list[Callable[[], None]] = []
         self._clock, self.channels, self._patience, self._log, self._journal = equipment
         for id, channel in self.channels.items():

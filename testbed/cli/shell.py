@@ -1,0 +1,121 @@
+"""`fabriclab shell`."""
+
+import contextlib
+import os
+import shutil
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from testbed import records, runner, terminal
+from testbed.cli import console
+from testbed.cli.options import Out, Overrides, Policy, Scenario, Seed, parse_overrides
+from testbed.engines import module, uml
+from testbed.engines.kernel import Kernel
+from testbed.errors import RunError
+from testbed.plan import wall_clock
+from testbed.plan.model import Plan
+from testbed.plan.outline import Outline
+from testbed.progress import Progress
+from testbed.results import directory as run_directory
+from testbed.scenario.load import Draft
+from testbed.scenario.units import roughly
+
+_MOST_NAMED = 16
+
+
+def shell(
+    scenario: Scenario,
+    overrides: Overrides = None,
+    policy: Policy = None,
+    seed: Seed = None,
+    out: Out = None,
+) -> None:
+    """Open Mininet's prompt on the scenario's fabric, on the wall clock."""
+    draft = Draft(scenario, parse_overrides(overrides), policy, seed)
+    written = runner.check(draft)
+    if out:
+        run_directory.refuse_if_taken(out)
+    with draft.blame():
+        live, plan = wall_clock.fabric_alone(written)
+    mtu = min(port.mtu for port in plan.ports)
+    console.say("\n".join(_introduction(written, live, plan, mtu)))
+    console.warn(live.warnings)
+    columns, rows = shutil.get_terminal_size()
+    term = os.environ.get("TERM", "dumb")
+    seat = records.Seat(terminal.is_interactive(), term, (rows, columns), mtu)
+
+    with contextlib.ExitStack() as cleanup:
+        with console.progress() as progress:
+            kernel = uml.prepare(progress)
+            order = _order(live, plan, kernel, progress)
+            directory = run_directory.claim(out, f"{draft.name}-shell")
+            (work := directory / records.WORK).mkdir()
+            cleanup.callback(shutil.rmtree, work, ignore_errors=True)
+            records.save(work, order)
+            records.save(work, seat)
+            memory = uml.memory_for(len(plan.fabric.nodes()), plan.most_bytes_in_flight)
+            line = cleanup.enter_context(uml.converse(kernel, directory, memory, progress))
+        failure = work / records.ERROR
+        if line.is_open():
+            console.say(f"Commands start in {directory}. Only there can they save files.")
+        terminal.relay(line)
+        if failure.exists():
+            raise RunError(f"{failure.read_text()}\nThe logs are in {directory / records.LOGS}.")
+
+
+def _order(live: Outline, plan: Plan, kernel: Kernel, progress: Progress) -> records.Order:
+    forced = ["queues: switch"] if live.scenario.queues == "switch" else []
+    needs_module = ", ".join(forced + live.beyond_stock) or None
+    built: Path | None = None
+    try:
+        built = None if live.scenario.queues == "stock" else module.get(kernel, progress)
+    except RunError as error:
+        if needs_module:
+            raise RunError(f"{needs_module} needs the switch qdisc. {error}") from error
+        console.warn([f"Stock queues are used, because ours did not build: {error}"])
+    return records.Order(plan, sys.executable, built, needs_module)
+
+
+def _introduction(written: Outline, live: Outline, plan: Plan, mtu: int) -> Iterator[str]:
+    scenario, scale, fabric = written.scenario, live.scale, plan.fabric
+    yield (
+        f"On the wall clock, rates are divided by {scale.shrink * scale.dilation:,.10g}, delays "
+        f"multiplied by {scale.dilation:,.10g}, and buffers and thresholds divided by "
+        f"{scale.shrink:,.10g}:"
+    )
+
+    def both(value: float, factor: float, unit: str) -> str:
+        return f"{roughly(value, unit)} is {roughly(value * factor, unit)}"
+
+    slower = 1 / scale.shrink / scale.dilation
+    for name, site in scenario.sites.items():
+        yield f"  {name}: a NIC's {both(site.nic, slower, 'bps')}"
+    for name, dci in scenario.dci.items():
+        port = next(port for port in plan.ports if port.dci == name)
+        held = port.pool.size if port.pool else sum(queue.limit or 0 for queue in port.queues)
+        yield (
+            f"  {name}: a circuit's {both(dci.rate, slower, 'bps')}, its round trip of "
+            f"{both(2 * dci.delays_s[0], scale.dilation, 's')}, and its "
+            f"{'pool' if port.pool else 'buffer'} of "
+            f"{both(scale.to_bytes(held), 1 / scale.shrink, 'B')}"
+        )
+    yield "This machine's own delays are in all that you measure here. For numbers, use `run`."
+
+    left_out = [f"the workloads ({', '.join(scenario.workloads)})"]
+    left_out += [key for key in ("events", "warmup", "stagger") if getattr(scenario, key)]
+    left_out += [k for k in ("detection", "pause_watchdog") if k in scenario.model_fields_set]
+    asked = scenario.scale
+    if "scale" in scenario.model_fields_set and asked != live.scenario.scale:
+        left_out.append("the scenario's own scale")
+    yield f"Not applied: {', '.join(left_out)}."
+    if mtu < plan.mtu:
+        yield f"All hosts use an MTU of {mtu}, the smallest of the DCIs."
+    classes = live.classes.by_name
+    if len(classes) > 1:
+        marks = (f"{name} {entry.dscp[0] << 2}" for name, entry in classes.items())
+        yield f"To send in a class, set the TOS (ping -Q, iperf3 -S): {', '.join(marks)}."
+    for what, nodes in (("Hosts", fabric.hosts()), ("Switches", fabric.switches())):
+        pairs = [f"{node} {fabric.label(node)}" for node in nodes[:_MOST_NAMED]]
+        yield f"{what}: {', '.join(pairs)}{', ... (see `names`)' * (len(nodes) > _MOST_NAMED)}."
+    yield f"Try `h1 ping {fabric.hosts()[-1]}`, `queues live` or `help`. Leave with `exit`."

@@ -1,0 +1,43 @@
+"""Getting a User Mode Linux guest back from a program that computes without end.
+
+In virtual time no timer fires until a process calls the kernel, so only the host can step in.
+"""
+
+import contextlib
+import os
+import signal
+from pathlib import Path
+
+PATIENCE_S = 30.0
+"""Of processor time, so that a busy machine is no less patient."""
+
+_KERNELS_SHARE = 0.02
+
+
+class Spinning:
+    """Each of the guest's processes is a child of its kernel on the host."""
+
+    def __init__(self, kernel: int, sign: Path) -> None:
+        self._kernel, self._sign = kernel, sign
+        self._before: dict[int, float] = {}
+
+    def look(self) -> None:
+        now = self._used_s()
+        gained = {pid: used - self._before.setdefault(pid, used) for pid, used in now.items()}
+        if gained.pop(self._kernel, 0) > _KERNELS_SHARE * PATIENCE_S:
+            self._before = now
+            return
+        for pid in (pid for pid, used in gained.items() if used > PATIENCE_S):
+            self._sign.write_text(f"{PATIENCE_S:g} s and never waited")
+            self._before = now
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGILL)  # the guest's kernel passes a fault on
+
+    def _used_s(self) -> dict[int, float]:
+        used = {}
+        for file in Path("/proc").glob("[0-9]*/stat"):
+            with contextlib.suppress(OSError, IndexError):
+                pid, fields = int(file.parent.name), file.read_bytes().rpartition(b") ")[2].split()
+                if self._kernel in (pid, int(fields[1])):
+                    used[pid] = (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+        return used

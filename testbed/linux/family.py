@@ -1,0 +1,36 @@
+"""Keeping track of processes, even of those that leave their parent and their session."""
+
+import contextlib
+import os
+import signal
+from pathlib import Path
+
+from testbed.linux.namespace import Namespace
+
+
+class Family:
+    """All that are started inside `namespace`, and their descendants."""
+
+    def __init__(self) -> None:
+        self.namespace = Namespace.create("uts")
+        self._inode = os.fstat(self.namespace.fd).st_ino
+        self._strangers = _processes()  # looking at one takes virtual time
+
+    def members(self) -> dict[int, bool]:
+        """Each with whether it is busy, and not waiting for something."""
+        found = {}
+        for pid in _processes() - self._strangers:
+            with contextlib.suppress(OSError):
+                if Path(f"/proc/{pid}/ns/uts").stat().st_ino == self._inode:
+                    state = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b") ")[2][:1]
+                    found[pid] = state in (b"R", b"D")
+        return found
+
+    def send(self, number: signal.Signals) -> None:
+        for pid in self.members():
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, number)
+
+
+def _processes() -> set[int]:
+    return {int(name) for name in os.listdir("/proc") if name.isdigit()}  # noqa: PTH208
