@@ -138,6 +138,31 @@ class Prompt(mininet.cli.CLI):  # type: ignore[misc]
             if port.role not in HOST_ROLES:
                 ip.set_running(self.mn.netlink, self.mn[port.node].intfs[port.number].index, up)
 
+    def do_iperf(self, line: str) -> None:
+        """Test TCP's bandwidth with iperf3, by default from the first host to the last.
+        Usage: iperf [HOST HOST]"""
+        self._iperf(line.split(), [])
+
+    def do_iperfudp(self, line: str) -> None:
+        """Send UDP at a rate such as 10M with iperf3.
+        Usage: iperfudp [RATE [HOST HOST]]"""
+        rate, *ends = line.split() or ["10M"]
+        self._iperf(ends, ["-u", "-b", rate])
+
+    def _iperf(self, ends: list[str], options: list[str]) -> None:
+        hosts = [host.name for host in self.mn.hosts]
+        if len(ends := ends or [hosts[0], hosts[-1]]) != 2 or not {*ends} <= {*hosts}:
+            error("*** Name two hosts, or none.\n")
+            return
+        common = ["iperf3", "-p", "5001", "--forceflush"]
+        with self.mn[ends[1]].popen([*common, "-s"]) as server:
+            try:
+                server.stdout.readline()  # it listens
+                client = [*common, "-t", "5", "--connect-timeout", "5000", *options, "-c", ends[1]]
+                self.default(shlex.join([ends[0], *client]))
+            finally:
+                server.kill()
+
     def do_switch(self, line: str) -> None:
         """Not available here. Use link."""
         error("*** A switch cannot be stopped here. Use: link NODE NODE down\n")

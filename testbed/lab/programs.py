@@ -14,7 +14,8 @@ PORTS = range(32768, 49152)
 """What the kernel gives to programs. Each of the lab's own streams has a port above."""
 
 _OPTIONS = {
-    "tcpdump": ("-Z", "root"),  # no other user may write to the run directory
+    # No other user may write to the run directory, and the lab may end at any moment.
+    "tcpdump": ("-Z", "root", "-U", "--immediate-mode", "-B", "32768"),
     "ovs-ofctl": ("-O", "OpenFlow13"),
 }
 

@@ -58,6 +58,7 @@ def _open_up(lab: Lab, mtu: int) -> None:
         programs.furnish(network[name], window)
     network.controllers.clear()  # ours is not a Mininet node
     lab.ovs.count_promptly()
+    lab.controller.order("refresh")  # wakes Open vSwitch to that
 
 
 @contextlib.contextmanager

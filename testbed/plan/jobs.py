@@ -27,6 +27,7 @@ from topologies import Fabric
 
 _READ_REQUEST = Amount(64, "B")
 _IDLE_PROBES = 100
+_BRIEF_PROGRAM_NS = 250 * 10**6
 
 
 def job(outline: Outline, connector: Connector, fabric: Fabric, name: str) -> Job:
@@ -53,7 +54,7 @@ def earliest_end(outline: Outline, job: Job) -> int:
     if isinstance(job, FlowJob):
         return job.start + (sending(job.size) if job.size else job.duration or 0)
     if isinstance(job, CommandJob):
-        return job.start + (job.duration or latency)
+        return job.start + (job.duration or min(job.timeout or 0, _BRIEF_PROGRAM_NS))
     return job.start + (job.duration or round((job.count or 0) * (job.period or latency)))
 
 
