@@ -56,12 +56,8 @@ def shell(
             records.save(work, seat)
             memory = uml.memory_for(len(plan.fabric.nodes()), plan.most_bytes_in_flight)
             line = cleanup.enter_context(uml.converse(kernel, directory, memory, progress))
-        failure = work / records.ERROR
-        if line.is_open():
-            console.say(f"Commands start in {directory}. Only there can they save files.")
+        console.say(f"Commands start in {directory}. Only there can they save files.")
         terminal.relay(line)
-        if failure.exists():
-            raise RunError(f"{failure.read_text()}\nThe logs are in {directory / records.LOGS}.")
 
 
 def _order(live: Outline, plan: Plan, kernel: Kernel, progress: Progress) -> records.Order:

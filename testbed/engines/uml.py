@@ -5,7 +5,6 @@ import os
 import platform
 import shlex
 import shutil
-import signal
 import socket
 import subprocess
 import sys
@@ -81,9 +80,17 @@ def converse(kernel: Kernel, directory: Path, memory: int, progress: Progress) -
             _booted(kernel, directory, memory, progress, _PROMPT, (keys, screen))
         )
         _follow(guest, directory, progress, until=records.PROMPT_STAGE)
+        if guest.poll() is not None:
+            raise RunError(_last_error(directory))
         yield Line(from_guest, to_guest, lambda: guest.poll() is None)
-    if guest.returncode not in (0, -signal.SIGKILL):
-        raise RunError(diagnose(directory))
+        if guest.poll() or (directory / records.WORK / records.ERROR).exists():
+            raise RunError(_last_error(directory))
+
+
+def _last_error(directory: Path) -> str:
+    told = directory / records.WORK / records.ERROR
+    cause = told.read_text() if told.exists() else diagnose(directory)
+    return f"{cause}\nThe logs are in {directory / records.LOGS}."
 
 
 @contextlib.contextmanager

@@ -41,7 +41,7 @@ class Audit:
 
     def first_packets(self) -> int:
         """How many were let off."""
-        return 0 if self._flows is None else self._ovs.lookups().flows - self._flows
+        return 0 if self._flows is None else max(self._ovs.lookups().flows - self._flows, 0)
 
     def _missed(self, lookups: Lookups) -> int:
         return lookups.missed - (0 if self._flows is None else lookups.flows)

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import resource
 import select
 import signal
 import subprocess
@@ -22,8 +23,15 @@ GRACE_NS = 10**9
 
 _RETRY_NS = 50_000
 _LOOK_NS = 125 * 10**6
+_LARGEST_FILE_BYTES = 2**30
 _LAST_WORDS_BYTES = 300
 _FROZEN_CLOCK = "The virtual clock stands still while a program computes"
+
+
+def _restrain() -> None:
+    """There is one processor, and the lab's senders and switches come first."""
+    os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))
+    resource.setrlimit(resource.RLIMIT_FSIZE, (_LARGEST_FILE_BYTES, _LARGEST_FILE_BYTES))
 
 
 class Command(Stoppable):
@@ -98,8 +106,7 @@ class Command(Stoppable):
                 stdout=stdout,
                 stderr=stderr,
                 start_new_session=True,
-                # There is one processor, and the lab's senders and switches come first.
-                preexec_fn=lambda: os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0)),
+                preexec_fn=_restrain,
             )
 
     def _look(self, idle_before: int, busy_looks: int) -> None:
@@ -126,7 +133,11 @@ class Command(Stoppable):
             self.exit_status, self.was_stuck = None, True
             self._on_failure(None, f"it computed for {self._stuck.read_text()}. {_FROZEN_CLOCK}")
         elif status:
-            how = f"exited with status {status}" if status > 0 else f"died of signal {-status}"
+            how = (
+                f"exited with status {status}"
+                if status > 0
+                else f"died ({signal.strsignal(-status)})"
+            )
             self._on_failure(None, f"it {how}{self._last_words()}")
         else:
             self._finish(self._loop.now)

@@ -52,13 +52,14 @@ class Commands:
         for host in self._by_host:
             network.introduce((host, far) for far in bonds if far[1] == host[1] and far != host)
             network[host[0]].route(bonds[host][0].number, plan.mtu)
-        for job in plan.commands:
-            for far, lane, transport in (peer for peer in job.peers if peer.bond != job.host):
-                assert isinstance(transport.settings, TcpSettings)
-                ends = (job.host, lane.source), (far, lane.destination)
-                for (near, own), (other, theirs) in (ends, ends[::-1]):
-                    address = bonds[other][theirs].address
-                    network[near[0]].route(bonds[near][own].number, transport.settings.mtu, address)
+        for back in (True, False):  # a host's own command has the last word on its routes
+            for job in plan.commands:
+                for far, lane, transport in (peer for peer in job.peers if peer.bond != job.host):
+                    assert isinstance(transport.settings, TcpSettings)
+                    ends = bonds[job.host][lane.source], bonds[far][lane.destination]
+                    network[(far if back else job.host)[0]].route(
+                        ends[back].number, transport.settings.mtu, ends[not back].address
+                    )
 
     def warm(self, longest_rtt: int) -> None:
         """Wherever a switch's choice does not depend on the ports, this fills its cache."""

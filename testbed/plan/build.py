@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from controllers import pipeline
 from controllers.network import End, Network
 from testbed.errors import InputError
+from testbed.plan import commands, layout, pins, wires
 from testbed.plan import jobs as job_planning
-from testbed.plan import layout, pins, wires
 from testbed.plan.connections import Connector
 from testbed.plan.model import Plan, Port, Regime, RoceSettings
 from testbed.plan.outline import Outline
@@ -52,6 +52,7 @@ def build(outline: Outline, capture: Sequence[str] = ()) -> Plan:
         capture=tuple(dict.fromkeys(capture)),
     )
     _check_handshakes(plan)
+    commands.check_planes(plan.commands)
     return plan
 
 

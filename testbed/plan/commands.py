@@ -51,6 +51,19 @@ def check(scenario: Scenario, scale: Scale) -> Iterator[str]:
                 )
 
 
+def check_planes(jobs: list[CommandJob]) -> None:
+    """A host has one route to each address, for all its programs."""
+    first: dict[tuple[Bond, Bond, int], tuple[str, int]] = {}
+    for job in jobs:
+        for far, lane, _ in (peer for peer in job.peers if peer.bond != job.host):
+            name, port = first.setdefault(
+                (job.host, far, lane.destination), (job.name, lane.source)
+            )
+            if port != lane.source:
+                cause = f"it and {name} join the same two hosts, but may not use the same plane"
+                raise Problem(("workloads", job.name), cause, "Move one to another host.")
+
+
 def job(
     scenario: Scenario,
     scale: Scale,

@@ -58,6 +58,18 @@ def test_a_saved_scenario_runs_the_same_words_in_the_same_directory(tmp_path):
     assert (again.run, again.directory) == (["echo", " null\n", ""], str(tmp_path / "sub"))
 
 
+def test_commands_that_would_need_two_routes_to_one_address_are_refused():
+    job = {"kind": "command", "host": "east/0", "run": "ping {west/0}"}
+    classes = {
+        "default": {"dscp": 0},
+        "apart": {"dscp": 8, "pin": {"planes": [1], "fallback": "any"}},
+    }
+    scenario = dumbbell({"one": job, "other": job | {"class": "apart"}}, classes=classes)
+    scenario["sites"]["east"]["planes"] = 2
+    with pytest.raises(ValueError, match="may not use the same plane"):
+        build(check(Draft(scenario)))
+
+
 def test_a_server_is_neither_staggered_nor_judged():
     scenario = Draft(lab(duration="1s") | {"stagger": "1ms"}).validate()
     assert scenario.start_s("w") == 0

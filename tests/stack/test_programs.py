@@ -98,17 +98,17 @@ def test_a_sweep_runs_a_changed_script_again(tmp_path):
     serve = "import socket; socket.create_server(('', 80)).accept()[0].sendall(bytes(10**4))"
     ask = "import socket, sys, time; socket.create_connection((sys.argv[1], 80)).makefile().read()"
     jobs = {
-        "ask": command([sys.executable, "-S", "ask.py", "{west/1}"]),
-        "serve": command([sys.executable, "-c", serve], "west/1", until="ask"),
+        "ask": command([sys.executable, "-S", "ask.py", "{west/0}"]),
+        "serve": command([sys.executable, "-c", serve], "west/0", until="ask"),
     }
     scenario = dumbbell(jobs, dci={"circuits": 2, "mtu": 1500}, scale={"dilation": 100})
-    site = {"fabric": "flat", "servers": 2, "planes": 2, "spines": 2, "nic": "400Gbps"}
-    scenario["sites"] = {"east": site, "west": site}
+    site = {"fabric": "flat", "servers": 1, "planes": 2, "nic": "400Gbps"}
+    scenario["sites"]["east"] = site
     (tmp_path / "lab.json").write_text(json.dumps(scenario))
     times_s = []
-    for pause_s in (1, 2):
+    for pause_s in (0, 0.2):
         (tmp_path / "ask.py").write_text(f"{ask}; time.sleep({pause_s})")
         table = testbed.sweep(tmp_path / "lab.json", {"seed": [1]}, out=tmp_path / f"out{pause_s}")
         assert (table["status"][0], table["trusted"][0]) == ("ok", True), table.iloc[0].to_dict()
         times_s.append(table["ask.time_s"][0])
-    assert times_s[1] - times_s[0] == pytest.approx(1 / 100, rel=0.005)
+    assert times_s[1] - times_s[0] == pytest.approx(0.2 / 100, rel=0.005)
