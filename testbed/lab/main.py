@@ -77,8 +77,8 @@ def built(
     logs = directory / records.LOGS
     with contextlib.ExitStack() as cleanup:
         progress("Starting Open vSwitch and the controller", None)
-        controller = Controller(order.plan, order.controller_python, scratch, logs)
         ovs = OpenVSwitch(scratch, logs)
+        controller = Controller(order.plan, order.controller_python, scratch, logs)
         services = [*ovs.services, controller.service]
         for service in services:
             cleanup.callback(service.stop)
