@@ -20,7 +20,7 @@ from typing import NamedTuple
 from controllers.network import End, Network, Switch
 from controllers.policy import Pin
 
-_OTHER_PORT_COST, _HOP_COST, _DCI_COST = 1, 2, 2000
+_OTHER_PORT_COST, HOP_COST, DCI_COST = 1, 2, 2000
 
 
 class NextHop(NamedTuple):
@@ -106,7 +106,7 @@ def _toward(network: Network, targets: Set[str], home: str, down: Set[End]) -> d
 
 
 def _cost(switch: Switch, port: int) -> int:
-    return _DCI_COST if port in switch.dci else _HOP_COST
+    return DCI_COST if port in switch.dci else HOP_COST
 
 
 def _costs(network: Network, starts: dict[str, int], down: Set[End]) -> dict[str, int]:

@@ -161,7 +161,11 @@ class Run:
         summary["versions"] |= measured.versions
         summary |= summarise(self.outline, self._plan, measured, tables)
         diagnosis = Diagnosis(self.outline.scenario, self._plan, measured, tabulator.series)
-        summary["diagnosis"] = diagnosis.summarise()
+        try:
+            summary["diagnosis"] = diagnosis.summarise()
+        except Exception as error:  # the measurements are worth keeping without it
+            summary["diagnosis"] = {}
+            summary["warnings"].append(f"The diagnosis failed, which is a bug: {error!r}.")
         tables |= diagnosis.tables()
         summary["wall_s"] = {
             "setup": round(self._marks["traffic"] - self._started, 3),

@@ -6,10 +6,10 @@ from typing import Any
 from testbed.plan import buffers
 from testbed.plan.classes import Classes
 from testbed.plan.kinds import PortKind, climb, port_kinds
-from testbed.plan.lossless import _HEADROOM_FRAMES
+from testbed.plan.lossless import HEADROOM_FRAMES
 from testbed.plan.model import HOST_ROLES
 from testbed.plan.paths import round_trips
-from testbed.plan.ports import _LARGEST_QUEUE_BYTES, PortPlanner
+from testbed.plan.ports import LARGEST_QUEUE_BYTES, PortPlanner
 from testbed.plan.scale import FRAMING_BYTES, Scale
 from testbed.scenario.endpoints import Zone
 from testbed.scenario.model import Scenario
@@ -23,7 +23,7 @@ _LEAST_BDP_FRAMES = 8
 def check(scenario: Scenario, classes: Classes) -> None:
     """Refuses a policy that does not fit a port, but not a buffer that is too deep to emulate."""
     for kind in dict.fromkeys(port_kinds(scenario)):
-        shrink = max(buffers.of_port(scenario, kind).size_bytes / _LARGEST_QUEUE_BYTES, 1)
+        shrink = max(buffers.of_port(scenario, kind).size_bytes / LARGEST_QUEUE_BYTES, 1)
         PortPlanner(scenario, classes, Scale(shrink, 1), kind, set(), []).queues()
 
 
@@ -38,7 +38,7 @@ def suggest(scenario: Scenario) -> Iterator[dict[str, Any]]:
             link_s = 2 * kind.delay_s + scenario.dci[kind.dci].jitter
         bdp_bytes, present = kind.rate_bps / 8 * rtt_s, buffers.of_port(scenario, kind)
         basis_bytes = max(bdp_bytes, _LEAST_BDP_FRAMES * frame_bytes)
-        headroom_bytes = kind.rate_bps / 8 * link_s + _HEADROOM_FRAMES * frame_bytes
+        headroom_bytes = kind.rate_bps / 8 * link_s + HEADROOM_FRAMES * frame_bytes
         yield {
             "site": kind.site,
             "role": kind.role,

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import networkx as nx
 
-from controllers.routing import _DCI_COST, _HOP_COST
+from controllers.routing import DCI_COST, HOP_COST
 from testbed.capacity.tiers import BORDER_LINKS, DOWN, UP, circuit_ends
 from testbed.plan import pins
 from testbed.scenario.endpoints import Zone
@@ -33,11 +33,11 @@ def shares(
         for circuit in sorted(set().union(*allowed)):
             ends = (dci.between[0], int(near[circuit])), (dci.between[1], int(far[circuit]))
             for a, b in (ends, ends[::-1]):
-                graph.add_edge(a, b, (f"dci/{name}", f"{a[0]}>{b[0]}", circuit), weight=_DCI_COST)
+                graph.add_edge(a, b, (f"dci/{name}", f"{a[0]}>{b[0]}", circuit), weight=DCI_COST)
     for site, number in list(graph):
         tier, below = f"{site}/{BORDER_LINKS}", (site, _BELOW)
-        graph.add_edge(below, (site, number), (tier, UP, number), weight=_HOP_COST)
-        graph.add_edge((site, number), below, (tier, DOWN, number), weight=_HOP_COST)
+        graph.add_edge(below, (site, number), (tier, UP, number), weight=HOP_COST)
+        graph.add_edge((site, number), below, (tier, DOWN, number), weight=HOP_COST)
 
     costs = nx.single_source_dijkstra_path_length(graph, (other.site, _BELOW))
     arriving: dict[_Switch, float] = defaultdict(float, {(one.site, _BELOW): 1})

@@ -9,7 +9,7 @@ import numpy as np
 
 from testbed.capacity import patterns
 from testbed.capacity.messages import Array, Messages, in_groups, merged, mesh, pairs
-from testbed.plan.jobs import _READ_REQUEST
+from testbed.plan.jobs import READ_REQUEST
 from testbed.plan.kinds import in_bytes
 from testbed.plan.model import Operation, Step
 from testbed.plan.programs import Programmer
@@ -133,7 +133,7 @@ def _pairwise(
     if isinstance(workload, Checkpoint):
         return Demand(hosts, [there], workload.count or (rounds and math.ceil(rounds)))
     back = pairs(
-        destinations, sources, 1, size if isinstance(workload, Probe) else _READ_REQUEST.value
+        destinations, sources, 1, size if isinstance(workload, Probe) else READ_REQUEST.value
     )
     return Demand(hosts, [there, back], workload.count or rounds, 1 / period if period else None)
 

@@ -5,7 +5,7 @@ import math
 from typing import Any
 
 from testbed.plan import layout
-from testbed.plan.connections import _MOST_STREAMS
+from testbed.plan.connections import MOST_STREAMS
 from testbed.plan.outline import Outline, outline
 from testbed.scenario.model import Scenario
 from testbed.scenario.problems import Problem
@@ -19,10 +19,10 @@ def estimate(scenario: Scenario, streams: int) -> dict[str, Any]:
     found: dict[str, Any] = dict.fromkeys(("too_large", "as_given", "suggested"))
     if problem := layout.too_large(scenario):
         return found | {"too_large": _sentence(str(problem))}
-    if streams > _MOST_STREAMS:
+    if streams > MOST_STREAMS:
         cause = (
             f"It opens {streams:,} queue pairs and sockets or more, and one machine emulates at "
-            f"most {_MOST_STREAMS:,}. Use fewer ranks, channels or queue pairs."
+            f"most {MOST_STREAMS:,}. Use fewer ranks, channels or queue pairs."
         )
         return found | {"too_large": cause}
 

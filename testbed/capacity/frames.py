@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 from testbed.plan.scale import FRAMING_BYTES
-from testbed.plan.transports import _path_mtu
+from testbed.plan.transports import largest_path_mtu
 from testbed.scenario.model import ETHERNET_HEADER_BYTES
 from testbed.traffic.roce.frames import HEADER_BYTES, RETH_BYTES
 
@@ -26,7 +26,7 @@ def cost(size_bytes: float, transport: str, mtu: int) -> Cost:
         most, first = mtu - _TCP_IP_HEADER_BYTES, 0
         each = ETHERNET_HEADER_BYTES + _TCP_IP_HEADER_BYTES
     else:
-        most, first, each = _path_mtu(mtu), RETH_BYTES, HEADER_BYTES
+        most, first, each = largest_path_mtu(mtu), RETH_BYTES, HEADER_BYTES
     whole, part = divmod(size_bytes, 1)
     packets = (1 - part) * math.ceil(whole / most) + part * math.ceil((whole + 1) / most)
     overhead = packets * (each + FRAMING_BYTES) + first * min(packets, 1)

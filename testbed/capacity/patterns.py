@@ -29,11 +29,11 @@ def of(algorithm: Algorithm) -> Iterator[Messages]:
             yield pairs(chain[:-1], chain[1:], 1, size)
         case tree.TreeAllReduce():
             for mirrored in (False, True):
-                children, parents = _edges(tree._tree(layout, mirrored=mirrored).parent)
+                children, parents = _edges(tree.tree_of(layout, mirrored=mirrored).parent)
                 yield pairs(children, parents, 1, size / 2)
                 yield pairs(parents, children, 1, size / 2)
         case tree.TreeBroadcast():
-            children, parents = _edges(tree._tree(layout, mirrored=False, rooted=True).parent)
+            children, parents = _edges(tree.tree_of(layout, mirrored=False, rooted=True).parent)
             yield pairs(parents, children, 1, size)
         case HalvingDoubling():
             yield from _halving_doubling(layout.ring, size)

@@ -8,7 +8,7 @@ from typing import Any
 from testbed.capacity.routing import Routed, Way
 from testbed.capacity.tiers import BORDER_LINKS, BUS, DOWN, NICS, SPINE_LINKS, UP
 from testbed.errors import InputError
-from testbed.plan.jobs import _IDLE_PROBES
+from testbed.plan.jobs import IDLE_PROBES
 from testbed.plan.model import BUS_IN, BUS_OUT
 from testbed.plan.scale import FRAMING_BYTES
 from testbed.records import LOGS
@@ -97,7 +97,7 @@ def _planned(workloads: Mapping[str, Routed]) -> dict[Way, float | None]:
     known: dict[Way, float] = defaultdict(float)
     unknown = set()
     for routed in workloads.values():
-        idle = _IDLE_PROBES * isinstance(routed.scenario.workloads[routed.name], Probe)
+        idle = IDLE_PROBES * isinstance(routed.scenario.workloads[routed.name], Probe)
         for way, line_bytes in routed.line_bytes.items():
             names = way.traffic_class.split("/")
             if routed.demand.rounds is None or names[1:]:

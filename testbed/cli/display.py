@@ -12,6 +12,7 @@ from testbed.scenario.policy import Treatment
 from testbed.scenario.units import roughly
 
 _MOST_QUEUES = 12
+_COUNTS = ("retransmits", "timeouts", "cnps")
 
 
 def _ecn(treatment: Treatment) -> str:
@@ -42,6 +43,7 @@ def _class_rows(stage: Stage) -> Iterator[tuple[object, ...]]:
             notes += ["pinned"] * bool(treatment.pin)
             shown = f"{class_name} ({', '.join(notes)})" if notes else class_name
             sender = f"{workload.transport}/{workload.cc}"
+            sender = "program" if name in stage.scenario.commands else sender
             yield name, sender, known.dscp_of[name], shown, ecn, _lossless(stage, class_name)
 
 
@@ -66,7 +68,7 @@ def result(run: Result) -> None:
                 roughly(workload["time_s"], "s") if workload["completed"] else "FAILED",
                 roughly(workload.get("slowest_iteration_s"), "s"),
                 roughly(None if "ranks" in workload else workload["goodput_bps"], "bps"),
-                *(workload[count] for count in ("retransmits", "timeouts", "cnps")),
+                *("-" if workload[count] is None else workload[count] for count in _COUNTS),
             )
             for name, workload in summary["workloads"].items()
         ),
@@ -83,8 +85,10 @@ def result(run: Result) -> None:
     _queues(run)
     _diagnosis(summary["diagnosis"])
     trust = "Trusted" if summary["trusted"] else "NOT TRUSTED"
+    data = summary["data_packets"]
+    count = f"{data:,} data packets" if data else f"{summary['packets']['sent']:,} packets"
     say(
-        f"{trust}. {summary['data_packets']:,} data packets in {summary['wall_s']['total']:.1f} s "
+        f"{trust}. {count} in {summary['wall_s']['total']:.1f} s "
         + "(seed {seed}, shrink {shrink:g}, dilation {dilation:g}).".format_map(summary),
         "green" if summary["trusted"] else "bold red",
     )

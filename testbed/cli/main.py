@@ -10,7 +10,7 @@ from typing import Annotated
 
 import typer
 
-from testbed.cli import capacity, console, learn, shell, switches
+from testbed.cli import capacity, console, learn, switches
 from testbed.cli import nccl as nccl_table
 from testbed.cli.options import (
     Out,
@@ -61,10 +61,9 @@ def run(
     display.classes(prepared.outline)
     with console.progress() as progress:
         result = prepared.execute(progress)
-        progress("Drawing the report", None)
-        draw(result.directory)
     display.result(result)
     console.warn(result.summary["warnings"][len(prepared.outline.warnings) :])
+    draw(result.directory)
     if result.summary["status"] != "ok":
         raise RunError(result.summary["error"])
 
@@ -201,6 +200,21 @@ def nccl(
 
 
 @app.command()
+def shell(
+    scenario: Scenario,
+    overrides: Overrides = None,
+    policy: Policy = None,
+    seed: Seed = None,
+    out: Out = None,
+) -> None:
+    """Open Mininet's prompt on the scenario's fabric, on the wall clock."""
+    from testbed.cli import prompt
+    from testbed.scenario.load import Draft
+
+    prompt.converse(Draft(scenario, parse_overrides(overrides), policy, seed), out)
+
+
+@app.command()
 def report(
     directory: Annotated[
         Path, typer.Argument(metavar="DIR", help="Of a run, comparison or sweep.")
@@ -239,7 +253,6 @@ def kernel(
 
 app.command()(capacity.plan)
 app.command()(learn.learn)
-app.command()(shell.shell)
 
 
 def main() -> None:

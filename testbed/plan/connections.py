@@ -26,7 +26,7 @@ from topologies import Fabric
 from topologies.site import GPU_NETWORK, SCALE_UP
 
 _EPHEMERAL_PORTS = range(49152, SPRAY_PORTS.start)
-_MOST_STREAMS, _MOST_PER_HOST = 100_000, 10_000
+MOST_STREAMS, _MOST_PER_HOST = 100_000, 10_000
 _HOP_PIECE_BYTES = 128e3
 
 
@@ -136,10 +136,10 @@ class Connector:
 
     def _free_port(self, workload: str, host: str, rng: random.Random) -> int:
         taken = self._ports_taken[host]
-        if self._streams > _MOST_STREAMS or len(taken) >= _MOST_PER_HOST:
+        if self._streams > MOST_STREAMS or len(taken) >= _MOST_PER_HOST:
             raise Problem(
                 ("workloads", workload),
-                f"one machine emulates at most {_MOST_STREAMS} queue pairs and sockets, "
+                f"one machine emulates at most {MOST_STREAMS} queue pairs and sockets, "
                 f"{_MOST_PER_HOST} on a host",
                 "Use fewer ranks, channels or queue pairs.",
             )

@@ -25,8 +25,8 @@ from testbed.traffic.collectives import ALGORITHMS
 from testbed.traffic.collectives.steps import Layout
 from topologies import Fabric
 
-_READ_REQUEST = Amount(64, "B")
-_IDLE_PROBES = 100
+READ_REQUEST = Amount(64, "B")
+IDLE_PROBES = 100
 _BRIEF_PROGRAM_NS = 250 * 10**6
 
 
@@ -131,7 +131,7 @@ def _pairwise(
     common["period"] = max(scale.time(workload.period), 1) if workload.period else None
     if isinstance(workload, Dataset):
         common |= {"connections": back, "returns": there}  # it is the reader that asks
-        return ExchangeJob(**common, request=size(_READ_REQUEST), response=size(workload.size))
+        return ExchangeJob(**common, request=size(READ_REQUEST), response=size(workload.size))
     rtt = max(connector.connections[id].streams[0].transport.longest_rtt for id in there)
-    common |= {"idle_requests": _IDLE_PROBES, "lead_in": _IDLE_PROBES * common["period"] + rtt}
+    common |= {"idle_requests": IDLE_PROBES, "lead_in": IDLE_PROBES * common["period"] + rtt}
     return ExchangeJob(**common, request=size(workload.size), response=size(workload.size))

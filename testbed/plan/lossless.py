@@ -12,7 +12,7 @@ from testbed.scenario.units import Amount, roughly
 
 # Beyond the round trip: the frame that tripped XOFF, one that the peer had just begun, one being
 # stored and forwarded, and a NIC's noise.
-_HEADROOM_FRAMES = 4
+HEADROOM_FRAMES = 4
 _XON_GAP_FRAMES = 2
 _NEARLY = 0.99
 _NONE = Bytes(0)
@@ -76,7 +76,7 @@ class LosslessPlanner:
     def _headroom(self, given: Amount | None) -> Bytes:
         """By default, for all that can arrive after XOFF while nothing drains."""
         kind, scale = self._kind, self._scale
-        frames = _HEADROOM_FRAMES * self._frame_bytes
+        frames = HEADROOM_FRAMES * self._frame_bytes
         if given and given.unit not in ("%", "m"):  # the frames' part of it does not shrink
             return Bytes(self._size(given) + round(frames * (1 - 1 / scale.shrink)))
         round_trip_s = 2 * LINK_DELAY_S

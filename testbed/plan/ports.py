@@ -15,7 +15,7 @@ from testbed.scenario.units import Amount, roughly
 from topologies.site import SCALE_UP
 
 _CNP_BYTES = 74
-_LARGEST_QUEUE_BYTES = 2**31 - 1
+LARGEST_QUEUE_BYTES = 2**31 - 1
 _COARSE_PACKETS = 4
 TOO_COARSE = "too coarse to behave as in production"
 
@@ -90,7 +90,7 @@ class PortPlanner:
         """In a pool a class's `buffer` is only a ceiling, and the ceilings may overlap."""
         total, key, shared = self._buffer
         self._check_room(total, self._scenario.frame_bytes, key, f"the buffer of {self._kind}")
-        if self._scale.size(total) > _LARGEST_QUEUE_BYTES:
+        if self._scale.size(total) > LARGEST_QUEUE_BYTES:
             raise Problem(key, "an emulated buffer holds at most 2 GB", "Raise scale.shrink.")
 
         shares: dict[str, float] = {}
@@ -155,7 +155,7 @@ class PortPlanner:
         if low > high:
             cause = f"min, {roughly(low, 'B')}, is above max, {roughly(high, 'B')}"
             raise Problem((*self._key(name, key), "min"), cause, "Swap them, or lower min.")
-        if self._scale.size(high) > _LARGEST_QUEUE_BYTES:
+        if self._scale.size(high) > LARGEST_QUEUE_BYTES:
             cause = "an emulated threshold is at most 2 GB"
             raise Problem((*self._key(name, key), "max"), cause, "Raise scale.shrink.")
         return low, high

@@ -46,7 +46,7 @@ class Ports:
 def inside_a_server(scenario: Scenario, scale: Scale, site: str, batch: int) -> Transport:
     """Scale-up links run on credits. So these have a window, and queues that never drop."""
     rate = scale.rate(scenario.sites[site].scale_up or 0)
-    mtu, ack_every = _path_mtu(scenario.mtu), 16
+    mtu, ack_every = largest_path_mtu(scenario.mtu), 16
     # Twice what fills the link, so that ACKs may come late and in batches.
     window = 2 * (rate * scale.time(4 * LINK_DELAY_S) // 10**9 + (ack_every + 2 * batch + 8) * mtu)
     longest_rtt = Nanos(scenario.sites[site].gpus * window * 10**9 // rate)
@@ -55,7 +55,7 @@ def inside_a_server(scenario: Scenario, scale: Scale, site: str, batch: int) -> 
     return Transport(0, False, settings, 1, (Lane(0, 0),), longest_rtt, Nanos(timeout << 9))
 
 
-def _path_mtu(mtu: int) -> int:
+def largest_path_mtu(mtu: int) -> int:
     return next(size for size in _PATH_MTUS if size + _ROCE_HEADER_BYTES <= mtu)
 
 
@@ -146,7 +146,7 @@ class TransportPlanner:
         return max(1, min(LARGEST_BATCH, int(packets / _BATCHES_PER_PIPE)))
 
     def _roce(self, roce: Roce, timeout: Nanos) -> RoceSettings:
-        path_mtu, window, ack_every = _path_mtu(self._mtu), None, roce.ack_every
+        path_mtu, window, ack_every = largest_path_mtu(self._mtu), None, roce.ack_every
         if roce.window:
             window = self._scale.size(in_bytes(roce.window, self._scenario) / self._streams)
             if window < path_mtu:

@@ -21,14 +21,14 @@ def page(run: Result) -> Page:
     summary, title = run.summary, f"fabriclab run: {run.directory.resolve().name}"
     if "workloads" not in summary:
         return Page(title, f"The run has no results. {summary['error']}", [])
-    warmup_s = Draft(run.directory / SCENARIO).validate().warmup
+    scenario = Draft(run.directory / SCENARIO).validate()
     sections = [
         Section("Diagnosis", list(_diagnosis(summary["diagnosis"]))),
         Section("Workloads", list(_workloads(summary))),
         Section("Topology", [Figure("topology", topology.chart(run), topology.CAPTION)]),
-        Section("Over time", [Figure("timeline", timeline.chart(run), timeline.CAPTION)]),
+        Section("Over time", [Figure("timeline", timeline.chart(run, scenario), timeline.CAPTION)]),
         Section("Ranks", list(jobs.rank_timelines(run))),
-        Section("Distributions", list(jobs.distributions(run, warmup_s))),
+        Section("Distributions", list(jobs.distributions(run, scenario.warmup))),
         Section("Queues and flows", list(_details(run))),
         Section("How it was run", list(_method(run))),
     ]

@@ -9,6 +9,7 @@ import pandas as pd
 from testbed.report import charts
 from testbed.report.charts import Spec, Unit
 from testbed.results.directory import Result
+from testbed.scenario.model import Scenario
 from testbed.scenario.units import roughly
 
 CAPTION = (
@@ -24,8 +25,8 @@ _MOST_PHASES = 2000
 _PACKETS_PER_POINT = 100  # ACKs come in steps, which would show as spikes in fewer
 
 
-def chart(run: Result) -> Spec:
-    return _Timeline(run).chart()
+def chart(run: Result, scenario: Scenario) -> Spec:
+    return _Timeline(run, scenario).chart()
 
 
 def keeping(how: str, curve: pd.DataFrame, end_s: float) -> pd.DataFrame:
@@ -39,7 +40,8 @@ def keeping(how: str, curve: pd.DataFrame, end_s: float) -> pd.DataFrame:
 
 
 class _Timeline:
-    def __init__(self, run: Result) -> None:
+    def __init__(self, run: Result, scenario: Scenario) -> None:
+        self._scenario = scenario
         self._run, self._end_s = run, run.summary["duration_s"] or 1e-9
         self._time = Unit.fitting("s", [self._end_s])
         self._events = [event for event in run.summary["events"] if event["happened"]]
@@ -79,11 +81,12 @@ class _Timeline:
 
     def _phases(self) -> Spec:
         run, rows = self._run, list[tuple[object, ...]]()
-        for name, flows in run.flows.groupby("workload", sort=False):
+        for name, workload in run.summary["workloads"].items():
             own = run.iterations[run.iterations["workload"] == name]
             if not 0 < len(own) <= _MOST_PHASES:
-                start_s, times = flows["start_s"].min(), flows["time_s"]
-                time_s = self._end_s - start_s if times.isna().any() else times.max()
+                start_s, times = self._scenario.start_s(name), run.flows["time_s"]
+                known = [*times[run.flows["workload"] == name].dropna(), workload["time_s"]]
+                time_s = max(known) if workload["completed"] else self._end_s - start_s
                 own = pd.DataFrame({"start_s": [start_s], "time_s": [time_s]})
             rows += (
                 (name, start_s, start_s + time_s, "iteration or run")
@@ -182,19 +185,20 @@ class _Timeline:
         run = self._run
         samples = dict(list(run.sender_samples.groupby("flow")))
         flows = run.flows[run.flows["flow"].isin(list(samples))]
+        if flows.empty:
+            return
         goodputs = {}
         for name, own in list(flows.groupby("workload", sort=False))[: len(charts.COLOURS)]:
             points = int(np.clip(own["data_packets"].max() // _PACKETS_PER_POINT, 20, _COUNTS))
             totals = [(samples[f]["time_s"], samples[f]["acknowledged_bytes"]) for f in own["flow"]]
             gains = self._gains(totals, points)
             goodputs[str(name)] = gains.assign(value=gains["value"] * 8 * points / self._end_s)
-        if goodputs:
-            yield self._panel(
-                goodputs,
-                "Total goodput",
-                "bps",
-                scale=charts.colours(list(run.summary["workloads"]), goodputs),
-            )
+        yield self._panel(
+            goodputs,
+            "Total goodput",
+            "bps",
+            scale=charts.colours(list(run.summary["workloads"]), goodputs),
+        )
 
         critical = run.critical_path.groupby("flow")["time_s"].sum()
         flows = flows.assign(critical=flows["flow"].map(critical))

@@ -17,6 +17,7 @@ def run(tmp_path):
         result = testbed.run(scenario, out=tmp_path / f"run{next(numbers)}", **options)
         assert result.summary["status"] == status, result.summary.get("error")
         assert result.summary["trusted"] == trusted, result.summary["warnings"]
+        assert not any("is a bug" in text for text in result.summary["warnings"])
         return result
 
     return run

@@ -1,6 +1,7 @@
 """The README's examples work as printed."""
 
 import re
+import runpy
 import shlex
 import subprocess
 import sys
@@ -25,3 +26,12 @@ def test_the_scenario_runs_from_python(tmp_path):
     (tmp_path / "lab.yaml").write_text(block("yaml"))
     printed = subprocess.check_output([sys.executable, "-c", block("python")], cwd=tmp_path)
     assert 0.001 < float(printed.split()[0]) < 0.01
+
+
+def test_the_notebook_runs_and_its_advice_helps(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    cells = runpy.run_path(str(ROOT / "experiments/notebook.py"))
+    assert cells["diagnosis"]["findings"][0]["workload"] == "checkpoint"
+    assert cells["times_ms"][1] < 0.8 * cells["times_ms"][0]
+    assert cells["table"]["gradients.time_s"].is_monotonic_increasing
+    assert all(file.stat().st_size for file in cells["figures"])

@@ -26,7 +26,7 @@ class _Tree(NamedTuple):
 
 
 @functools.lru_cache(maxsize=256)
-def _tree(layout: Layout, *, mirrored: bool, rooted: bool = False) -> _Tree:
+def tree_of(layout: Layout, *, mirrored: bool, rooted: bool = False) -> _Tree:
     """A mirrored tree has its branches where the plain one has leaves. `rooted` means at rank 0."""
     tree = _Tree({}, defaultdict(list))
 
@@ -52,7 +52,7 @@ class TreeAllReduce(Algorithm):
     strands = 2
 
     def steps(self, rank: int, strand: int) -> Iterator[Step]:
-        tree, half = _tree(self.layout, mirrored=bool(strand)), part((0, self.size), strand, 2)
+        tree, half = tree_of(self.layout, mirrored=bool(strand)), part((0, self.size), strand, 2)
         yield from tree.up(rank, *half)
         yield from tree.down(rank, *half)
 
@@ -69,7 +69,7 @@ class TreeBroadcast(Algorithm):
     pipelined = True
 
     def steps(self, rank: int, strand: int) -> Iterator[Step]:
-        return _tree(self.layout, mirrored=False, rooted=True).down(rank, 0, self.size)
+        return tree_of(self.layout, mirrored=False, rooted=True).down(rank, 0, self.size)
 
     @property
     def total_bytes(self) -> int:

@@ -1,4 +1,4 @@
-"""`fabriclab shell`."""
+"""The host's side of `fabriclab shell`."""
 
 import contextlib
 import os
@@ -9,7 +9,6 @@ from pathlib import Path
 
 from testbed import records, runner, terminal
 from testbed.cli import console
-from testbed.cli.options import Out, Overrides, Policy, Scenario, Seed, parse_overrides
 from testbed.engines import module, uml
 from testbed.engines.kernel import Kernel
 from testbed.errors import RunError
@@ -24,15 +23,7 @@ from testbed.scenario.units import roughly
 _MOST_NAMED = 16
 
 
-def shell(
-    scenario: Scenario,
-    overrides: Overrides = None,
-    policy: Policy = None,
-    seed: Seed = None,
-    out: Out = None,
-) -> None:
-    """Open Mininet's prompt on the scenario's fabric, on the wall clock."""
-    draft = Draft(scenario, parse_overrides(overrides), policy, seed)
+def converse(draft: Draft, out: Path | None) -> None:
     written = runner.check(draft)
     if out:
         run_directory.refuse_if_taken(out)
