@@ -18,6 +18,7 @@ from testbed.plan.training import TrainingProgram
 from testbed.scenario.endpoints import Endpoint, Gpu, Zone, select
 from testbed.scenario.model import Scenario
 from testbed.scenario.workloads.collectives import Collective, Graph
+from testbed.scenario.workloads.command import Command
 from testbed.scenario.workloads.pairs import Checkpoint, Dataset, Flow, Probe, Serving
 from testbed.scenario.workloads.training import Training
 from testbed.traffic.collectives.split import split
@@ -58,6 +59,7 @@ def of(scenario: Scenario, name: str) -> Demand:
         return _serving(scenario, name, workload)
     if isinstance(workload, Flow | Checkpoint | Dataset | Probe):
         return _pairwise(scenario, name, workload)
+    assert not isinstance(workload, Command)
     programmer = Programmer(scenario, Scale(1, 1), name, [])
     match workload:
         case Collective():

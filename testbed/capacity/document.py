@@ -41,7 +41,11 @@ def plan_capacity(
         routed = {
             name: Routed(checked, classes, known, name, demand.of(checked, name))
             for name in checked.workloads
+            if name not in checked.commands
         }
+        warnings += (
+            f"{name} is a command, so its traffic is left out." for name in checked.commands
+        )
         cost = emulation.estimate(checked, sum(each.streams for each in routed.values()))
 
     loads = load.of(routed.values())

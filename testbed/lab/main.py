@@ -96,6 +96,8 @@ def built(
 
 def _run(directory: Path, scratch: Path, progress: Progress) -> records.Records:
     with built(directory, scratch, progress) as (plan, network, ovs, controller, backend, warnings):
+        for service in (*ovs.services, controller.service) if plan.changes else ():
+            service.give_way()
         experiment = Experiment(plan, network, ovs, backend, directory, scratch, progress)
         gc.freeze()  # or every collection during the traffic would walk the whole fabric
         result = experiment.run()

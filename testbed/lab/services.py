@@ -36,8 +36,11 @@ class Service:
                 start_new_session=True,
                 **options,
             )
-        # Or rerouting would keep the senders waiting, as if hosts and switches shared a processor.
-        os.sched_setscheduler(self._process.pid, os.SCHED_IDLE, os.sched_param(0))
+
+    def give_way(self) -> None:
+        """Run only when the senders do not, as hosts and switches share no processor in life."""
+        for thread in Path(f"/proc/{self._process.pid}/task").iterdir():
+            os.sched_setscheduler(int(thread.name), os.SCHED_IDLE, os.sched_param(0))
 
     def check(self) -> None:
         if self._process.poll() is not None:

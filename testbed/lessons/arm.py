@@ -14,6 +14,7 @@ from testbed.scenario.model import Scenario
 from testbed.scenario.network import LINK_DELAY_S
 from testbed.scenario.units import Amount, roughly
 from testbed.scenario.workloads.pairs import Flow
+from testbed.scenario.workloads.sending import Traffic
 from testbed.traffic.roce.frames import HEADER_BYTES
 
 _Kind = TypeVar("_Kind")
@@ -41,7 +42,7 @@ class Link:
     def __init__(self, scenario: Scenario, name: str) -> None:
         dci = scenario.dci[name]
         self.name, self.scenario, self.dci = name, scenario, dci
-        self.workload = scenario.workloads[name]
+        self.workload = given(scenario.workloads[name], Traffic)
         self.rate_Bps = dci.rate / 8
         self.distance_m = dci.distance[0]
         self.fibre_s = dci.delays_s[0]

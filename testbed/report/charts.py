@@ -30,6 +30,7 @@ STYLE: Spec = {
         "gridColor": "#ececec",
         "labelLimit": 240,
         "titlePadding": 8,
+        "maxExtent": 300,
     },
     "axisXQuantitative": {"tickCount": 10},
     "legend": {"labelFontSize": 11, "titleFontWeight": "normal", "labelLimit": 250},

@@ -364,3 +364,8 @@ def test_a_run_that_cannot_be_compared_gives_no_figures(tmp_path, status, size, 
     (run,) = plan_capacity(dumbbell({"w": flow(size="1MB")}), tmp_path)["runs"]
     assert warning in run["warnings"][0]
     assert (run["workloads"], run["tiers"]) == ({}, [])
+
+
+def test_a_commands_traffic_is_left_out_with_a_warning():
+    document = testbed.plan_capacity(EXPERIMENTS / "own-program.yaml")
+    assert any("is a command, so its traffic is left out" in text for text in document["warnings"])
