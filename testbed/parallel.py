@@ -6,7 +6,6 @@ from collections.abc import Callable, Hashable, Mapping
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from typing import TypeVar
 
-from testbed.engines import uml
 from testbed.progress import Progress
 
 _Key = TypeVar("_Key", bound=Hashable)
@@ -19,7 +18,6 @@ def run_all(
     tasks: Mapping[_Key, Callable[[Progress], _Outcome]], stage: str, progress: Progress
 ) -> dict[_Key, _Outcome]:
     """An interrupt or an exception stops every task at its next report of progress."""
-    uml.prepare(progress)
     stopping = threading.Event()
 
     def heed(stage: str, fraction: float | None) -> None:

@@ -22,6 +22,7 @@ COMMANDS = "commands"
 STUCK = "stuck"
 """The engine leaves this before it interrupts a program that holds up the clock."""
 
+PATIENCE_VARIABLE, PATIENCE_S = "FABRICLAB_PATIENCE_S", 120
 TERMINAL_VARIABLE = "FABRICLAB_TERMINAL"
 """In the lab's environment: the device that the engine has joined to the user's terminal."""
 
@@ -66,6 +67,8 @@ class Order:
     """Our qdisc, unless stock ones are to be used."""
     needs_module: str | None
     """Why stock qdiscs will not do if it fails to load."""
+    computing_is_free: bool = False
+    """It takes no time on the lab's clock."""
 
 
 class QueueCounters(NamedTuple):

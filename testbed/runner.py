@@ -13,9 +13,10 @@ from typing import Any
 
 from testbed import records
 from testbed.defaults import CONTROLLERS, ENGINES
-from testbed.engines import module, uml
-from testbed.engines.kernel import Kernel
+from testbed.engines import choice
+from testbed.engines.base import Engine, NotStarted, is_full, memory_for
 from testbed.errors import InputError, RunError
+from testbed.plan import pace
 from testbed.plan.build import build
 from testbed.plan.model import Plan
 from testbed.plan.outline import Outline, outline
@@ -25,7 +26,7 @@ from testbed.results.directory import Result
 from testbed.scenario.load import Draft, dump
 from testbed.scenario.problems import suggest
 
-_RESERVED_ENGINES = ("qemu", "native")
+_FULL = "The disk is full."
 _PACKAGES = ("fabriclab", "mininet", "scapy", "pandas")
 
 
@@ -33,6 +34,31 @@ def check(draft: Draft) -> Outline:
     scenario = draft.validate()
     with draft.blame():
         return outline(scenario)
+
+
+def check_engine(name: str) -> None:
+    if name not in ENGINES:
+        raise InputError(f"--engine: there is no engine '{name}'. {suggest(name, ENGINES)}")
+
+
+def order_for(
+    planned: Outline,
+    plan: Plan,
+    engine: Engine,
+    python: str,
+    progress: Progress,
+    warnings: list[str],
+) -> records.Order:
+    """With our qdisc, unless it is not wanted, or does not build and is not needed."""
+    queues, built = planned.scenario.queues, None
+    needs = ", ".join(["queues: switch"] * (queues == "switch") + planned.beyond_stock) or None
+    try:
+        built = None if queues == "stock" else engine.module(progress)
+    except RunError as error:
+        if needs:
+            raise RunError(f"{needs} needs the switch qdisc. {error}") from error
+        warnings.append(f"Stock queues were used, because ours did not build: {error}")
+    return records.Order(plan, python, built, needs, computing_is_free=not engine.pace)
 
 
 class Run:
@@ -43,10 +69,7 @@ class Run:
     ) -> None:
         started = time.monotonic()
         self.outline = check(draft)
-        if engine in _RESERVED_ENGINES:
-            raise InputError(f"--engine: this version has no {engine} engine yet. Use uml.")
-        if engine not in ENGINES:
-            raise InputError(f"--engine: there is no engine '{engine}'. {suggest(engine, ENGINES)}")
+        check_engine(engine)
         if controller not in CONTROLLERS:
             raise InputError(f"--controller: '{controller}'? {suggest(controller, CONTROLLERS)}")
         if out:
@@ -54,20 +77,40 @@ class Run:
         with draft.blame():
             self._plan: Plan = build(self.outline, pcap)
         self._name, self._controller, self._out = draft.name, controller, out
+        self._draft, self._pcap, self._engine = draft, pcap, engine
+        self._directory: Path | None = None
         self._marks: dict[str, float] = {}
         self._late_warnings: list[str] = []
         self._planning_s = time.monotonic() - started
 
     def execute(self, progress: Progress, out: Path | None = None) -> Result:
         """`out` replaces the directory that was named at first."""
-        self._started = time.monotonic() - self._planning_s
-        python, kernel = self._controller_python(), uml.prepare(progress)
-        order = records.Order(
-            self._plan, python, self._module(kernel, progress), self._needs_module
-        )
-        directory = run_directory.claim(out or self._out, self._name)
-        work, summary = directory / records.WORK, self._head()
-        summary["versions"]["kernel_source"] = kernel.source
+        self._started, self._out = time.monotonic() - self._planning_s, out or self._out
+        python, written = self._controller_python(), (self.outline, self._plan)
+
+        def attempt(engine: Engine) -> Result:
+            limit = engine.pace
+            self.outline, self._plan = self._paced(written[0], limit) if limit else written
+            return self._execute(engine, python, progress)
+
+        try:
+            return choice.first_that_starts(self._engine, attempt, progress, self._late_warnings)
+        except RunError as error:
+            if not self._directory:
+                raise
+            raise RunError(f"{error}\nThe logs are in {self._directory / records.LOGS}.") from error
+
+    def _paced(self, written: Outline, limit: pace.Pace) -> tuple[Outline, Plan]:
+        scenario, warnings = pace.slowed(written, limit)
+        with self._draft.blame():
+            slowed = outline(scenario)
+            slowed.warnings.extend(warnings)
+            return slowed, pace.forgiving(build(slowed, self._pcap))
+
+    def _execute(self, engine: Engine, python: str, progress: Progress) -> Result:
+        order = order_for(self.outline, self._plan, engine, python, progress, self._late_warnings)
+        directory = self._directory = self._directory or run_directory.claim(self._out, self._name)
+        work, summary = directory / records.WORK, self._head(engine)
 
         def timed(stage: str, fraction: float | None) -> None:
             if stage == records.TRAFFIC_STAGE:
@@ -81,40 +124,23 @@ class Run:
             work.mkdir()
             records.save(work, order)
             nodes = len(self._plan.fabric.nodes(sort=False))
-            memory = uml.memory_for(nodes, self._plan.most_bytes_in_flight)
-            uml.run(kernel, directory, memory, timed)
+            engine.run(directory, memory_for(nodes, self._plan.most_bytes_in_flight), timed)
             timed("Writing the results", None)
-            self._write_results(directory, summary)
+            self._write_results(engine, directory, summary)
         except BaseException as error:
-            stopped = not isinstance(error, Exception)
-            cause = "The run was interrupted." if stopped else str(error)
+            stopped, full = not isinstance(error, Exception), is_full(directory)
+            cause = "The run was interrupted." if stopped else _FULL if full else str(error)
             summary |= {"status": "interrupted" if stopped else "error", "error": cause}
-            with contextlib.suppress(OSError):
-                run_directory.write(directory, summary | {"trusted": False}, {})
-            if isinstance(error, RunError | OSError):
-                raise RunError(f"{cause}\nThe logs are in {directory / records.LOGS}.") from error
-            raise
-        finally:
             shutil.rmtree(work, ignore_errors=True)
+            with contextlib.suppress(OSError):
+                for table in directory.glob("*.parquet"):
+                    table.unlink()
+                run_directory.write(directory, summary | {"trusted": False}, {})
+            if isinstance(error, NotStarted) or not isinstance(error, RunError | OSError):
+                raise
+            raise RunError(cause) from error
+        shutil.rmtree(work, ignore_errors=True)
         return Result(directory)
-
-    @property
-    def _needs_module(self) -> str | None:
-        forced = ["queues: switch"] if self.outline.scenario.queues == "switch" else []
-        return ", ".join(forced + self.outline.beyond_stock) or None
-
-    def _module(self, kernel: Kernel, progress: Progress) -> Path | None:
-        if self.outline.scenario.queues == "stock":
-            return None
-        try:
-            return module.get(kernel, progress)
-        except RunError as error:
-            if self._needs_module:
-                raise RunError(f"{self._needs_module} needs the switch qdisc. {error}") from error
-            self._late_warnings.append(
-                f"Stock queues were used, because ours did not build: {error}"
-            )
-            return None
 
     def _controller_python(self) -> str:
         if self._controller == "os-ken":
@@ -127,34 +153,35 @@ class Run:
             )
         return str(python.absolute())
 
-    def _head(self) -> dict[str, Any]:
+    def _head(self, engine: Engine) -> dict[str, Any]:
         """What is known before any packet is sent. A run is untrusted until it proves itself."""
         versions = {package: importlib.metadata.version(package) for package in _PACKAGES}
         return {
             "format": run_directory.FORMAT,
             "status": "error",
-            "engine": "uml",
+            "engine": engine.name,
             "trusted": False,
             "warnings": self.outline.warnings,
             "seed": self._plan.seed,
             "shrink": self._plan.scale.shrink,
             "dilation": self._plan.scale.dilation,
             "batch": self._plan.batch,
-            "versions": versions | {"python": platform.python_version()},
+            "versions": versions
+            | {"python": platform.python_version(), "kernel_source": engine.kernel},
         }
 
-    def _write_results(self, directory: Path, summary: dict[str, Any]) -> None:
+    def _write_results(self, engine: Engine, directory: Path, summary: dict[str, Any]) -> None:
         from testbed.diagnosis.summary import Diagnosis  # pandas is slow to import
         from testbed.results.summary import summarise
         from testbed.results.tables import Tabulator
 
         work = directory / records.WORK
         if (work / records.ERROR).exists():
-            raise RunError((work / records.ERROR).read_text() or "The disk is full.")
+            raise RunError((work / records.ERROR).read_text() or _FULL)
         try:
             measured = records.load(work, records.Records)
         except (OSError, EOFError):
-            raise RunError(uml.diagnose(directory)) from None
+            raise RunError(engine.diagnose(directory)) from None
         measured.warnings += self._late_warnings
         tabulator = Tabulator(self.outline, self._plan, measured, work)
         tables = tabulator.tables()

@@ -58,11 +58,11 @@ def run(
 
     draft = Draft(scenario, parse_overrides(overrides), policy, seed)
     prepared = runner.Run(draft, pcap or (), engine.lower(), controller.lower(), out)
-    display.classes(prepared.outline)
+    display.classes(early := prepared.outline)
     with console.progress() as progress:
         result = prepared.execute(progress)
     display.result(result)
-    console.warn(result.summary["warnings"][len(prepared.outline.warnings) :])
+    console.warn(text for text in result.summary["warnings"] if text not in early.warnings)
     draw(result.directory)
     if result.summary["status"] != "ok":
         raise RunError(result.summary["error"])
@@ -205,13 +205,14 @@ def shell(
     overrides: Overrides = None,
     policy: Policy = None,
     seed: Seed = None,
+    engine: Annotated[str, typer.Option(metavar="auto|uml|native")] = "auto",
     out: Out = None,
 ) -> None:
     """Open Mininet's prompt on the scenario's fabric, on the wall clock."""
     from testbed.cli import prompt
     from testbed.scenario.load import Draft
 
-    prompt.converse(Draft(scenario, parse_overrides(overrides), policy, seed), out)
+    prompt.converse(Draft(scenario, parse_overrides(overrides), policy, seed), engine.lower(), out)
 
 
 @app.command()

@@ -9,13 +9,11 @@ from pathlib import Path
 
 from testbed import records, runner, terminal
 from testbed.cli import console
-from testbed.engines import module, uml
-from testbed.engines.kernel import Kernel
-from testbed.errors import RunError
+from testbed.engines import choice
+from testbed.engines.base import Engine, memory_for
 from testbed.plan import wall_clock
 from testbed.plan.model import Plan
 from testbed.plan.outline import Outline
-from testbed.progress import Progress
 from testbed.results import directory as run_directory
 from testbed.scenario.load import Draft
 from testbed.scenario.units import roughly
@@ -23,8 +21,9 @@ from testbed.scenario.units import roughly
 _MOST_NAMED = 16
 
 
-def converse(draft: Draft, out: Path | None) -> None:
+def converse(draft: Draft, engine: str, out: Path | None) -> None:
     written = runner.check(draft)
+    runner.check_engine(engine)
     if out:
         run_directory.refuse_if_taken(out)
     with draft.blame():
@@ -36,32 +35,24 @@ def converse(draft: Draft, out: Path | None) -> None:
     term = os.environ.get("TERM", "dumb")
     seat = records.Seat(terminal.is_interactive(), term, (rows, columns), mtu)
 
+    warnings: list[str] = []
     with contextlib.ExitStack() as cleanup:
-        with console.progress() as progress:
-            kernel = uml.prepare(progress)
-            order = _order(live, plan, kernel, progress)
-            directory = run_directory.claim(out, f"{draft.name}-shell")
-            (work := directory / records.WORK).mkdir()
-            cleanup.callback(shutil.rmtree, work, ignore_errors=True)
+        directory = run_directory.claim(out, f"{draft.name}-shell")
+        (work := directory / records.WORK).mkdir()
+        cleanup.callback(shutil.rmtree, work, ignore_errors=True)
+        records.save(work, seat)
+        memory = memory_for(len(plan.fabric.nodes()), plan.most_bytes_in_flight)
+
+        def start(engine: Engine) -> terminal.Line:
+            order = runner.order_for(live, plan, engine, sys.executable, progress, warnings)
             records.save(work, order)
-            records.save(work, seat)
-            memory = uml.memory_for(len(plan.fabric.nodes()), plan.most_bytes_in_flight)
-            line = cleanup.enter_context(uml.converse(kernel, directory, memory, progress))
+            return cleanup.enter_context(engine.converse(directory, memory, progress))
+
+        with console.progress() as progress:
+            line = choice.first_that_starts(engine, start, progress, warnings)
+        console.warn(warnings)
         console.say(f"Commands start in {directory}. Only there can they save files.")
         terminal.relay(line)
-
-
-def _order(live: Outline, plan: Plan, kernel: Kernel, progress: Progress) -> records.Order:
-    forced = ["queues: switch"] if live.scenario.queues == "switch" else []
-    needs_module = ", ".join(forced + live.beyond_stock) or None
-    built: Path | None = None
-    try:
-        built = None if live.scenario.queues == "stock" else module.get(kernel, progress)
-    except RunError as error:
-        if needs_module:
-            raise RunError(f"{needs_module} needs the switch qdisc. {error}") from error
-        console.warn([f"Stock queues are used, because ours did not build: {error}"])
-    return records.Order(plan, sys.executable, built, needs_module)
 
 
 def _introduction(written: Outline, live: Outline, plan: Plan, mtu: int) -> Iterator[str]:

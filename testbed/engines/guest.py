@@ -1,52 +1,107 @@
-"""The first process of a guest: `python -m testbed.engines.guest HOST_DIRECTORY MODULE:FUNCTION`.
+"""The lab's first process: `python -m testbed.engines.guest ENGINE DIRECTORY MODULE:FUNCTION`.
 
-The guest sees the host's files read-only. Only the run directory is mounted writable.
+It sees the host's files read-only. Only the run directory is mounted writable.
 """
 
+import contextlib
 import os
 import pkgutil
 import resource
+import shutil
 import sys
 import traceback
+from collections.abc import Iterator
 from pathlib import Path
 
 from testbed.linux import libc
 from testbed.linux.namespace import sysctl
 
 _POWER_OFF = 0x4321FEDC
+_MOST_FILES = 2**18
 _STANDARD_FILES = {"fd": "", "stdin": "/0", "stdout": "/1", "stderr": "/2"}
 _MOUNTS = Path("/dev/fabriclab")  # a tmpfs anywhere else could hide a checkout or a run directory
+_RUN, _SCRATCH, _PROGRESS = _MOUNTS / "run", _MOUNTS / "scratch", Path("work/progress")
+_DEVICES = ("null", "zero", "full", "random", "urandom", "tty", "ptmx", "pts", "shm")
 
 
-def _prepare(host_directory: str) -> tuple[Path, Path]:
+def _own_kernel() -> None:
     libc.mount("proc", "/proc")
     libc.mount("sysfs", "/sys")
     Path("/dev/pts").mkdir(exist_ok=True)
     libc.mount("devpts", "/dev/pts")
-    for name, target in _STANDARD_FILES.items():
-        Path("/dev", name).symlink_to(f"/proc/self/fd{target}")
-    directory, scratch = _MOUNTS / "run", _MOUNTS / "scratch"
-    for path in (directory, scratch):
-        path.mkdir(parents=True)
-    libc.mount("hostfs", str(directory), os.fsencode(host_directory))
-    libc.mount("tmpfs", str(scratch))
-    Path("/dev/shm").mkdir(exist_ok=True)
-    os.environ["TMPDIR"] = str(scratch)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (2**18, 2**18))
     sysctl("fs.file-max", 2**20)
     sysctl("net.core.netdev_max_backlog", 10**6)
     sysctl("net.ipv4.tcp_mem", f"{2**28} {2**28} {2**28}")
-    return directory, scratch
+    _RUN.mkdir(parents=True)
+
+
+@contextlib.contextmanager
+def _uml(host_directory: str) -> Iterator[None]:
+    _own_kernel()
+    libc.mount("hostfs", str(_RUN), os.fsencode(host_directory))
+    yield
+
+
+@contextlib.contextmanager
+def _qemu(host_directory: str) -> Iterator[None]:
+    """The clock leaps whenever the guest waits for a host's file, so the lab works on a copy."""
+    _own_kernel()
+    libc.mount("tmpfs", str(_RUN))
+    own = shutil.ignore_patterns("guest.log", _PROGRESS.name)
+    shutil.copytree("/dev/host", _RUN, ignore=own, dirs_exist_ok=True)
+    (_RUN / _PROGRESS).symlink_to("/dev/ttyS1" if os.uname().machine == "x86_64" else "/dev/ttyS0")
+    try:
+        yield
+    finally:
+        (_RUN / _PROGRESS).unlink()
+        shutil.copytree(_RUN, "/dev/host", symlinks=True, dirs_exist_ok=True)
+
+
+@contextlib.contextmanager
+def _native(host_directory: str) -> Iterator[None]:
+    """No setting of the whole machine is changed. This process has namespaces of its own."""
+    libc.own_mounts()
+    kept = {
+        name: os.open(f"/dev/{name}", os.O_PATH) for name in _DEVICES if Path("/dev", name).exists()
+    }
+    kept[str(_RUN)] = os.open(host_directory, os.O_PATH)
+    libc.set_read_only("/", read_only=True)
+    for kind, target in (("proc", "/proc"), ("sysfs", "/sys"), ("tmpfs", "/dev")):
+        libc.mount(kind, target)
+    for name, descriptor in kept.items():
+        source, place = Path(f"/proc/self/fd/{descriptor}"), Path("/dev", name)
+        place.mkdir(parents=True) if source.is_dir() else place.touch()
+        libc.bind(str(source), str(place))
+        os.close(descriptor)
+    libc.set_read_only(str(_RUN), read_only=False)
+    os.nice(-10)
+    yield
+
+
+def _furnish() -> None:
+    for name, target in _STANDARD_FILES.items():
+        Path("/dev", name).symlink_to(f"/proc/self/fd{target}")
+    Path("/dev/shm").mkdir(exist_ok=True)
+    _SCRATCH.mkdir()
+    libc.mount("tmpfs", str(_SCRATCH))
+    os.environ["TMPDIR"] = str(_SCRATCH)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (_MOST_FILES, _MOST_FILES))
+    with (_RUN / _PROGRESS).open("a") as progress:
+        progress.write("Starting the lab\t\n")
 
 
 if __name__ == "__main__":
+    engine, directory, entry = sys.argv[1:]
     try:
-        paths = _prepare(sys.argv[1])
-        pkgutil.resolve_name(sys.argv[2])(*paths)
+        with {"uml": _uml, "qemu": _qemu, "native": _native}[engine](directory):
+            _furnish()
+            pkgutil.resolve_name(entry)(_RUN, _SCRATCH)
     except BaseException:
         traceback.print_exc()
     finally:
         sys.stdout.flush()
         sys.stderr.flush()
+        if engine == "native":
+            os._exit(0)
         os.sync()
         libc.call("reboot", _POWER_OFF)

@@ -10,35 +10,43 @@ from testbed.engines.kernel import Kernel
 from testbed.errors import RunError
 from testbed.progress import Progress, silent
 
-_NAME = "sch_fabric"
+NAME = "sch_fabric"
 _SOURCE = Path(testbed.qdisc.__file__).parent
+_FILES = sorted([*_SOURCE.glob("*.[ch]"), _SOURCE / "Kbuild"])
 
 
 def get(kernel: Kernel, progress: Progress = silent) -> Path:
-    files = sorted([*_SOURCE.glob("*.[ch]"), _SOURCE / "Kbuild"])
-    digest = hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()[:12]
-    module = kernel.path.with_name(f"{_NAME}-{digest}.ko")
+    module = kernel.path.with_name(f"{NAME}-{digest()}.ko")
     if module.exists():
         return module
     try:
         with kernels.locked(progress):
             if not module.exists():
                 progress("Building the switch qdisc (once)", 0)
-                _build(kernel, files, module)
+                _build(kernel, module)
     except OSError as error:
         raise RunError(f"Cannot build the switch qdisc: {error}") from error
     return module
 
 
-def _build(kernel: Kernel, files: list[Path], module: Path) -> None:
-    log = module.with_name(f"{_NAME}.log")
+def digest() -> str:
+    return hashlib.sha256(b"".join(file.read_bytes() for file in _FILES)).hexdigest()[:12]
+
+
+def compile_into(module: Path, tree: Path, work: Path, *options: str) -> None:
+    """Against the kernel's headers in `tree`."""
+    log = module.with_name(f"{NAME}.log")
     log.write_text("")
+    (work / "module").mkdir()
+    for file in _FILES:
+        shutil.copy(file, work / "module")
+    kernels.run(["make", *options, f"M={work / 'module'}", "modules"], tree, log)
+    shutil.copy(work / "module" / f"{NAME}.ko", draft := module.with_suffix(".part"))
+    draft.replace(module)
+
+
+def _build(kernel: Kernel, module: Path) -> None:
     with kernels.workplace() as work:
-        for folder in ("linux", "module"):
-            (work / folder).mkdir()
-        for file in files:
-            shutil.copy(file, work / "module")
-        kernels.run(["tar", "-xf", str(kernel.headers)], work / "linux", log)
-        kernels.run(["make", "ARCH=um", f"M={work / 'module'}", "modules"], work / "linux", log)
-        shutil.copy(work / "module" / f"{_NAME}.ko", draft := module.with_suffix(".part"))
-        draft.replace(module)
+        (tree := work / "linux").mkdir()
+        kernels.run(["tar", "-xf", str(kernel.headers)], tree, module.with_name(f"{NAME}.log"))
+        compile_into(module, tree, work, "ARCH=um")

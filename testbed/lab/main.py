@@ -2,6 +2,7 @@
 
 import contextlib
 import gc
+import itertools
 import os
 import traceback
 from collections.abc import Iterator
@@ -14,12 +15,14 @@ from testbed.lab.backend import Backend
 from testbed.lab.controller import Controller
 from testbed.lab.experiment import Experiment
 from testbed.lab.network import Host, Network, Nodes, Switch
-from testbed.lab.services import OpenVSwitch
+from testbed.lab.services import OpenVSwitch, Service
 from testbed.lab.stock import StockQueues
 from testbed.lab.switch import SwitchQueues
 from testbed.linux import fabric_qdisc
 from testbed.plan.model import Plan
 from testbed.progress import Progress
+
+_REPORTS_PER_CHECK = 20
 
 
 class Lab(NamedTuple):
@@ -31,6 +34,7 @@ class Lab(NamedTuple):
     controller: Controller
     backend: Backend
     warnings: list[str]
+    computing_is_free: bool
 
 
 def main(directory: Path, scratch: Path) -> None:
@@ -89,16 +93,21 @@ def built(
         network.start()
         progress("Installing the rules", None)
         controller.wait_for_rules()
-        yield Lab(order.plan, network, ovs, controller, *_backend(order))
+        yield Lab(order.plan, network, ovs, controller, *_backend(order), order.computing_is_free)
         for service in services:
             service.check()
 
 
 def _run(directory: Path, scratch: Path, progress: Progress) -> records.Records:
-    with built(directory, scratch, progress) as (plan, network, ovs, controller, backend, warnings):
-        for service in (*ovs.services, controller.service) if plan.changes else ():
+    with built(directory, scratch, progress) as lab:
+        plan, network, ovs, controller, backend, warnings, computing_is_free = lab
+        services = [*ovs.services, controller.service]
+        if not computing_is_free:
+            _read_ahead([os.getpid(), *(service.pid for service in services)])
+        for service in services if plan.changes and computing_is_free else ():
             service.give_way()
-        experiment = Experiment(plan, network, ovs, backend, directory, scratch, progress)
+        checked = _checking(services, progress)
+        experiment = Experiment(plan, network, ovs, backend, directory, scratch, checked)
         gc.freeze()  # or every collection during the traffic would walk the whole fabric
         result = experiment.run()
         result.warnings += warnings
@@ -108,3 +117,25 @@ def _run(directory: Path, scratch: Path, progress: Progress) -> records.Records:
             "controller": controller.version(),
         }
         return result
+
+
+def _checking(services: list[Service], progress: Progress) -> Progress:
+    """Cached flows would carry the traffic to its end without the daemons."""
+    reports = itertools.count()
+
+    def report(stage: str, fraction: float | None) -> None:
+        for service in services if next(reports) % _REPORTS_PER_CHECK == 0 else ():
+            service.check()
+        progress(stage, fraction)
+
+    return report
+
+
+def _read_ahead(processes: list[int]) -> None:
+    """Or the first use of a rare function would wait for the disk while the clock runs."""
+    lines = (
+        line for pid in processes for line in Path(f"/proc/{pid}/maps").read_text().splitlines()
+    )
+    for name in {line[line.index("/") :] for line in lines if " r-xp " in line and "/" in line}:
+        with contextlib.suppress(OSError):
+            Path(name).read_bytes()

@@ -5,6 +5,7 @@ their failures. These node and link classes make the same namespaces, veth pairs
 through netlink, so a failure raises and no text ever reaches a shell.
 """
 
+import contextlib
 import itertools
 import socket
 from collections import defaultdict
@@ -35,6 +36,12 @@ interface_indices = itertools.count(100_000)
 """Chosen here, well clear of the kernel's own, so that none has to be looked up."""
 
 
+def _without_ipv6() -> None:
+    """In this namespace, so that an idle fabric is silent."""
+    with contextlib.suppress(FileNotFoundError):
+        sysctl("net.ipv6.conf.default.disable_ipv6", 1)
+
+
 class _Shelless(mininet.node.Node):  # type: ignore[misc]
     isSetup = True
 
@@ -45,6 +52,7 @@ class _Shelless(mininet.node.Node):  # type: ignore[misc]
         if self.inNamespace:
             with self.namespace.entered():
                 self.netlink = Netlink()
+                _without_ipv6()
         else:
             self.netlink = self.params["root"][1]
 
@@ -163,6 +171,7 @@ class Network(mininet.net.Mininet):  # type: ignore[misc]
         self._introduced: set[tuple[Bond, Bond]] = set()
         self._ports = {(port.node, port.number): port for port in plan.ports}
         self.netlink = Netlink()
+        _without_ipv6()
         ip.set_up(self.netlink, LOOPBACK)
         self._root = Namespace()
         addresses: dict[str, dict[int, str]] = defaultdict(dict)

@@ -10,10 +10,11 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from testbed import records
 from testbed.errors import RunError
 from testbed.linux import libc
 
-_PATIENCE_S = 120
+_PATIENCE_S = int(os.environ.get(records.PATIENCE_VARIABLE, records.PATIENCE_S))
 _NEVER_MS = 2_000_000_000
 _FLOW_LIMIT = 10_000_000
 _FIRST_USABLE_UPTIME_S = 11  # before then Open vSwitch 3.1 starts no upcall handlers
@@ -41,6 +42,10 @@ class Service:
         """Run only when the senders do not, as hosts and switches share no processor in life."""
         for thread in Path(f"/proc/{self._process.pid}/task").iterdir():
             os.sched_setscheduler(int(thread.name), os.SCHED_IDLE, os.sched_param(0))
+
+    @property
+    def pid(self) -> int:
+        return self._process.pid
 
     def check(self) -> None:
         if self._process.poll() is not None:

@@ -2,10 +2,12 @@
 
 import ctypes
 import os
+import struct
 from typing import Any
 
 _CLONE_NEWNS = 0x20000
 _BIND, _RECURSIVE, _PRIVATE = 1 << 12, 1 << 14, 1 << 18
+_MOUNT_SETATTR, _HERE, _ALL_BELOW = 442, -100, 0x8000
 _libc = ctypes.CDLL(None, use_errno=True)
 
 
@@ -29,6 +31,12 @@ def own_mounts() -> None:
 
 def bind(source: str, target: str) -> None:
     call("mount", os.fsencode(source), os.fsencode(target), None, ctypes.c_ulong(_BIND), None)
+
+
+def set_read_only(target: str, *, read_only: bool) -> None:
+    """That mount, and all below it."""
+    change = struct.pack("4Q", read_only, not read_only, 0, 0)
+    call("syscall", _MOUNT_SETATTR, _HERE, os.fsencode(target), _ALL_BELOW, change, len(change))
 
 
 def address_of(buffer: bytearray) -> int:

@@ -45,12 +45,21 @@ def _wanted_frame_s(scenario: Scenario) -> float:
     return min(max(least_s, writers * _FRAME_S_PER_WRITER), _LONGEST_TCP_FRAME_S)
 
 
+def edge_frame_s(scenario: Scenario) -> float:
+    """How long a shrunk frame lasts on the fastest NIC or DCI, before dilation."""
+    edges = (kind for kind in port_kinds(scenario) if kind.role in (*HOST_ROLES, "dci"))
+    return _frame_bits(scenario) / max(kind.rate_bps for kind in edges)
+
+
+def _frame_bits(scenario: Scenario) -> float:
+    return (scenario.frame_bytes + FRAMING_BYTES) * 8 * scenario.scale.shrink
+
+
 def choose(scenario: Scenario) -> Scale:
     shrink = scenario.scale.shrink
     kinds = list(port_kinds(scenario))
-    frame_bits = (scenario.frame_bytes + FRAMING_BYTES) * 8 * shrink
-    edge_s = frame_bits / max(kind.rate_bps for kind in kinds if kind.role in (*HOST_ROLES, "dci"))
-    trunk_s = frame_bits / max(kind.rate_bps for kind in kinds)
+    edge_s = edge_frame_s(scenario)
+    trunk_s = _frame_bits(scenario) / max(kind.rate_bps for kind in kinds)
 
     def needed(frame_s: float) -> int:
         return math.ceil(max(frame_s / edge_s, _TRUNK_FRAME_S / trunk_s))

@@ -17,7 +17,7 @@ import testbed
 import topologies
 from testbed import parallel, runner
 from testbed.cache import cache_directory
-from testbed.engines import uml
+from testbed.engines import choice
 from testbed.errors import InputError, RunError
 from testbed.progress import Progress, silent
 from testbed.results.directory import SUMMARY
@@ -26,6 +26,7 @@ from testbed.scenario.load import Draft
 
 _STAGE = "Running"
 _CONNECT_S = 15
+_proven: list[str] = []  # the engine, once one has started
 _SOURCE_SUFFIXES = (".py", ".c", ".h", ".config")
 
 
@@ -108,7 +109,9 @@ def _run_one(text: str, fingerprint: tuple[str, str], progress: Progress = silen
             return "This worker has another version of fabriclab, or another kernel."
         with tempfile.TemporaryDirectory() as scratch:
             (file := Path(scratch, "scenario.yaml")).write_text(text)
-            run = runner.Run(Draft(file), (), "auto", "os-ken", Path(scratch, "run"))
+            run = runner.Run(
+                Draft(file), (), fingerprint[1].split()[0], "os-ken", Path(scratch, "run")
+            )
             packed = io.BytesIO()
             with tarfile.open(fileobj=packed, mode="w") as archive:
                 archive.add(run.execute(progress).directory, "run")
@@ -119,8 +122,10 @@ def _run_one(text: str, fingerprint: tuple[str, str], progress: Progress = silen
 
 def _fingerprint(progress: Progress = silent) -> tuple[str, str]:
     """What a result depends on, beside its scenario: our source, and the engine's kernel."""
-    kernel = uml.prepare(progress)
-    return _source_digest(), "uml/" + "/".join(kernel.path.parts[-3:-1])
+    if not _proven:
+        _proven.append(choice.proven(progress, []).name)
+    engine = choice.KINDS[_proven[0]](progress)
+    return _source_digest(), f"{engine.name} {engine.kernel}"
 
 
 @functools.cache

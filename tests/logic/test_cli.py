@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from testbed.cli.main import main
-from testbed.engines import uml
+from testbed.engines import choice
 from tests.scenarios import EXPERIMENTS
 
 TRANSFER = str(EXPERIMENTS / "long-transfer.yaml")
@@ -14,7 +14,7 @@ TRANSFER = str(EXPERIMENTS / "long-transfer.yaml")
 @pytest.fixture
 def fabriclab(monkeypatch, capsys, tmp_path):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(uml, "prepare", None)
+    monkeypatch.setattr(choice, "first_that_starts", None)
     monkeypatch.setattr("signal.signal", lambda *_: None)
 
     def fabriclab(*arguments):

@@ -121,4 +121,4 @@ def test_unfit_source_is_refused_with_the_reason(source, tmp_path):
 def test_a_guest_that_cannot_run_is_explained(tmp_path, console, cause):
     (tmp_path / "logs").mkdir()
     (tmp_path / "logs/guest.log").write_text(console)
-    assert re.search(cause, uml.diagnose(tmp_path))
+    assert re.search(cause, object.__new__(uml.Uml).diagnose(tmp_path))

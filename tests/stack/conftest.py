@@ -5,7 +5,7 @@ import itertools
 import pytest
 
 import testbed
-from testbed.engines import uml
+from testbed.engines import base
 
 
 @pytest.fixture
@@ -32,4 +32,4 @@ def run_on_both(run, request):
 @pytest.fixture
 def guest(monkeypatch):
     """Boot into a function of `guests`, which tampers with the lab or looks around in it."""
-    return lambda name: monkeypatch.setattr(uml, "LAB", f"tests.stack.guests:{name}")
+    return lambda name: monkeypatch.setattr(base, "LAB", f"tests.stack.guests:{name}")

@@ -21,7 +21,7 @@ def mn(tmp_path, guest):
         for name in ("work", "logs"):
             (tmp_path / name).mkdir()
         guest("plain_mininet")
-        uml.run(uml.prepare(silent), tmp_path, 2**30, silent)
+        uml.Uml(silent).run(tmp_path, 2**30, silent)
         return (tmp_path / "mn.log").read_text()
 
     return mn

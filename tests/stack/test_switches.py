@@ -56,7 +56,7 @@ def test_the_exported_tc_commands_build_the_policys_tree(tmp_path, guest):
     for name in ("work", "logs"):
         (tmp_path / name).mkdir()
     guest("shell_script")
-    uml.run(uml.prepare(silent), tmp_path, 2**29, silent)
+    uml.Uml(silent).run(tmp_path, 2**29, silent)
     shown = (tmp_path / "script.log").read_text()
     assert re.search(r"class htb 1:2 .* prio 1 .*ceil 9500Mbit", shown), shown
     assert re.search(r"qdisc red 11: parent 1:2 .* min 400000b max 4000000b ecn nodrop", shown)

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 import testbed
-from testbed.engines import uml
+from testbed.engines import base
 from tests.scenarios import dumbbell, flow, workload
 
 ROCE = dumbbell({"w": flow(size="2MB", cc="none")}, scale={"batch": 64})
@@ -61,7 +61,7 @@ def test_a_wait_that_cannot_end_meets_a_virtual_deadline(run, guest):
 
 def test_a_guest_that_spins_meets_the_watchdog(run, guest, monkeypatch):
     guest("endless_wait")
-    monkeypatch.setattr(uml, "WATCHDOG_S", 2)
+    monkeypatch.setattr(base, "WATCHDOG_S", 2)
     with pytest.raises(testbed.RunError, match="no progress"):
         run(ROCE)
 

@@ -1,0 +1,234 @@
+"""What all engines share: starting the lab on a kernel, watching it, and saying why it stopped."""
+
+import compileall
+import contextlib
+import functools
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import controllers
+import testbed
+import topologies
+from testbed import records
+from testbed.engines.processors import free_cpu
+from testbed.errors import RunError
+from testbed.lab.services import OVS_PROGRAMS
+from testbed.plan.pace import Pace
+from testbed.processes import supervised
+from testbed.progress import Progress
+from testbed.terminal import Line
+
+LAB = "testbed.lab.main:main"
+WATCHDOG_S = 300.0
+"""A lab that reports no progress for this long, on the wall clock, is stuck."""
+MIB = 2**20
+
+_PROMPT = "testbed.lab.prompt:main"
+_POLL_S = 0.02
+_CONSOLE = Path(records.LOGS, "guest.log")
+_SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+_FULL = "The disk is full."
+
+# What the console shows, and what that means.
+_SYMPTOMS = {
+    "Out of memory": "The guest ran out of memory. Raise scale.shrink, or use smaller buffers.",
+    "No space left on device": _FULL,
+}
+
+Guest = subprocess.Popen[bytes]
+
+
+class NotStarted(RunError):
+    """The engine does not work on this machine. Nothing of the lab has run."""
+
+
+class Launch(NamedTuple):
+    """A process that runs `work/init`, and is started in that directory."""
+
+    command: Sequence[str]
+    variables: Mapping[str, str] = {}
+    descriptors: Sequence[int] = ()
+    terminal: str = ""
+    """Where the lab finds the user's, if it has one."""
+
+
+class Engine(ABC):
+    name: str
+    symptoms: Mapping[str, str] = {}
+    patience_s = records.PATIENCE_S
+    """How long a daemon may take to answer, on the lab's clock."""
+
+    def __init__(self, progress: Progress) -> None:
+        """Checks this machine and gets a kernel, or raises RunError with the fix."""
+        if missing := [name for name in OVS_PROGRAMS if not which(name)]:
+            raise RunError(
+                f"Open vSwitch's {missing[0]} is not installed. Run scripts/setup, or have root "
+                "run `apt-get install openvswitch-switch`."
+            )
+        _compile_ahead()
+        self.kernel = ""
+        """Names the kernel, so that results may be kept by it."""
+
+    @property
+    def pace(self) -> Pace | None:
+        """None where computing takes no time."""
+        return None
+
+    @abstractmethod
+    def module(self, progress: Progress) -> Path:
+        """Our qdisc for this kernel."""
+
+    @abstractmethod
+    def _launch(
+        self, directory: Path, memory: int, progress: Progress
+    ) -> contextlib.AbstractContextManager[Launch]: ...
+
+    def _launch_with_terminal(
+        self, directory: Path, memory: int, progress: Progress
+    ) -> contextlib.AbstractContextManager[tuple[Launch, int, int]]:
+        """Also the host's ends of it: to read from, and to write to."""
+        raise NotStarted(f"The {self.name} engine is too slow for the wall clock.")
+
+    def _attendant(self, guest: Guest, directory: Path) -> Callable[[], None]:
+        """It is called each second while the lab is silent."""
+        return lambda: None
+
+    def run(self, directory: Path, memory: int, progress: Progress, entry: str = "") -> None:
+        """Run the lab, or another function of two directories, and return when it has stopped."""
+        directory = directory.resolve()
+        with (
+            self._launch(directory, memory, progress) as launch,
+            self._started(launch, directory, entry or LAB, progress) as guest,
+        ):
+            self._follow(guest, directory, progress)
+        if guest.returncode:
+            raise RunError(self.diagnose(directory))
+
+    @contextlib.contextmanager
+    def converse(self, directory: Path, memory: int, progress: Progress) -> Iterator[Line]:
+        """Start a lab on the wall clock, and give the line to its prompt once that is open."""
+        directory = directory.resolve()
+        with (
+            self._launch_with_terminal(directory, memory, progress) as (launch, *ends),
+            self._started(launch, directory, _PROMPT, progress) as guest,
+        ):
+            self._follow(guest, directory, progress, until=records.PROMPT_STAGE)
+            if guest.poll() is not None:
+                raise RunError(self._last_error(directory))
+            yield Line(ends[0], ends[1], lambda: guest.poll() is None)
+            if guest.poll() or (directory / records.WORK / records.ERROR).exists():
+                raise RunError(self._last_error(directory))
+
+    def _last_error(self, directory: Path) -> str:
+        told = directory / records.WORK / records.ERROR
+        cause = told.read_text() if told.exists() else self.diagnose(directory)
+        return f"{cause}\nThe logs are in {directory / records.LOGS}."
+
+    def diagnose(self, directory: Path) -> str:
+        """Why the lab of this run stopped early, judged from its console."""
+        lines = (directory / _CONSOLE).read_text(errors="replace").strip().splitlines()
+        telling = [line for line in lines if not line.rstrip().endswith("OK")]
+        for symptom, meaning in {**_SYMPTOMS, **self.symptoms}.items():
+            if any(symptom in line for line in telling):
+                return meaning
+        if is_full(directory):
+            return _FULL
+        return "The guest stopped early. Its last words:\n" + "\n".join(lines[-6:])
+
+    @contextlib.contextmanager
+    def _started(
+        self, launch: Launch, directory: Path, entry: str, progress: Progress
+    ) -> Iterator[Guest]:
+        work = directory / records.WORK
+        script = self._init_script(directory, entry, launch.terminal)
+        (work / "init").write_text(script, errors="surrogateescape")
+        (work / records.PROGRESS).write_text("")
+        progress("Starting the lab", None)
+        options: dict[str, Any] = {"env": launch.variables, "pass_fds": launch.descriptors}
+        with (
+            (directory / _CONSOLE).open("ab") as log,
+            free_cpu() as cpu,
+            supervised(
+                launch.command, cpu=cpu, cwd=work, stdout=log, stderr=log, **options
+            ) as guest,
+        ):
+            yield guest
+
+    def _init_script(self, directory: Path, entry: str, terminal: str) -> str:
+        environment = {
+            "PATH": _path(),
+            "PYTHONPATH": str(Path(testbed.__file__).resolve().parent.parent),
+            "PYTHONHASHSEED": "0",
+            "PYTHONUTF8": "1",
+            records.TERMINAL_VARIABLE: terminal,
+            records.PATIENCE_VARIABLE: str(self.patience_s),
+        }
+        exports = " ".join(f"{name}={shlex.quote(value)}" for name, value in environment.items())
+        command = [sys.executable, "-m", "testbed.engines.guest", self.name, str(directory), entry]
+        return f"export {exports}\nexec {shlex.join(command)}\n"
+
+    def _follow(
+        self, guest: Guest, directory: Path, progress: Progress, until: str | None = None
+    ) -> None:
+        attend, looked = self._attendant(guest, directory), 0.0
+        heard, pending, running, alive = time.monotonic(), "", True, False
+        with (directory / records.WORK / records.PROGRESS).open(errors="replace") as file:
+            while running:
+                with contextlib.suppress(subprocess.TimeoutExpired):
+                    guest.wait(_POLL_S)
+                    running = False
+                *lines, pending = (pending + file.read()).split("\n")
+                for stage, fraction in dict(line.split("\t") for line in lines if line).items():
+                    progress(stage, float(fraction) if fraction else None)
+                    heard, alive = time.monotonic(), True
+                    if stage == until:
+                        return
+                if running and time.monotonic() > max(heard, looked) + 1:
+                    looked = time.monotonic()
+                    attend()
+                    if is_full(directory):
+                        raise RunError(_FULL)
+                if running and time.monotonic() - heard > WATCHDOG_S:
+                    raise (RunError if alive else NotStarted)(
+                        f"The guest made no progress for {WATCHDOG_S:.0f} s and was stopped."
+                        + " A command may be computing without end."
+                        * (directory / records.COMMANDS).exists()
+                    )
+        if not alive:
+            raise (RunError if is_full(directory) else NotStarted)(self.diagnose(directory))
+
+
+def memory_for(nodes: int, bytes_in_flight: int) -> int:
+    """Generous, since a guest takes only the pages that it touches."""
+    wanted = 1024 * MIB + nodes * 4 * MIB + 3 * bytes_in_flight
+    available = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGESIZE")
+    return min(wanted, available * 3 // 4, (4096 + nodes * 8) * MIB)
+
+
+def which(program: str) -> str | None:
+    return shutil.which(program, path=_path())
+
+
+def is_full(directory: Path) -> bool:
+    disk = os.statvfs(directory)
+    free = disk.f_bfree if os.geteuid() == 0 else disk.f_bavail
+    return disk.f_blocks > 0 and free == 0
+
+
+@functools.cache
+def _compile_ahead() -> None:
+    """The lab cannot write its own bytecode, and would compile our source in every run."""
+    for package in (controllers, testbed, topologies):
+        compileall.compile_dir(package.__path__[0], quiet=2)
+
+
+def _path() -> str:
+    return f"{os.environ.get('PATH', '')}:{_SYSTEM_PATH}"

@@ -1,0 +1,54 @@
+"""Choosing an engine. Virtual time comes first, as a busy machine cannot change its answer."""
+
+import contextlib
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeVar
+
+from testbed import records
+from testbed.engines import base
+from testbed.engines.base import Engine, NotStarted
+from testbed.engines.native import Native
+from testbed.engines.qemu import Qemu
+from testbed.engines.uml import Uml
+from testbed.errors import RunError
+from testbed.progress import Progress
+
+KINDS: dict[str, type[Engine]] = {kind.name: kind for kind in (Uml, Qemu, Native)}
+
+_Outcome = TypeVar("_Outcome")
+
+
+def first_that_starts(
+    name: str, work: Callable[[Engine], _Outcome], progress: Progress, passed_over: list[str]
+) -> _Outcome:
+    """Does the work on that engine, or for `auto` on each in turn until one has started."""
+    reasons = {}
+    for each in KINDS if name == "auto" else [name]:
+        try:
+            engine = KINDS[each](progress)
+        except RunError as error:
+            reasons[each] = str(error)
+        else:
+            try:
+                return work(engine)
+            except NotStarted as error:
+                reasons[each] = str(error)
+        passed_over.append(f"The {each} engine was passed over. {reasons[each]}")
+    listed = "".join(f"\n  {each}: {reason}" for each, reason in reasons.items())
+    raise RunError(f"No engine starts here.{listed}")
+
+
+def proven(progress: Progress, passed_over: list[str]) -> Engine:
+    """The best one that boots, for work that must know its engine beforehand."""
+
+    def boot(engine: Engine) -> Engine:
+        with contextlib.ExitStack() as cleanup:
+            directory = Path(cleanup.enter_context(tempfile.TemporaryDirectory()))
+            for name in (records.WORK, records.LOGS):
+                (directory / name).mkdir()
+            engine.run(directory, base.memory_for(0, 0), lambda *_: None, "builtins:slice")
+        return engine
+
+    return first_that_starts("auto", boot, progress, passed_over)

@@ -1,0 +1,122 @@
+"""The distribution's own kernel: one that is installed, or else Debian's, unpacked without root."""
+
+import os
+import re
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+from typing import NamedTuple
+
+from testbed.cache import cache_directory
+from testbed.engines import kernel as kernels
+from testbed.engines import module
+from testbed.engines.base import which
+from testbed.errors import RunError
+from testbed.progress import Progress
+
+FOR_THE_LAB = (
+    *("veth", "ifb", "openvswitch", "sch_netem", "sch_htb", "sch_red", "sch_fq", "sch_ingress"),
+    *("cls_u32", "act_mirred", "act_police", "tcp_bbr", "tcp_dctcp"),
+)
+"""Kernel modules."""
+
+
+class Stock(NamedTuple):
+    release: str
+    root: Path
+    """Under which its `boot`, `lib/modules` and perhaps `usr/src` are."""
+
+    @property
+    def image(self) -> Path:
+        return self.root / "boot" / f"vmlinuz-{self.release}"
+
+    @property
+    def modules(self) -> Path:
+        own = self.root / "lib/modules" / self.release
+        return own if own.exists() else self.root / "usr/lib/modules" / self.release
+
+
+def shelf() -> Path:
+    return cache_directory() / "kernels/stock"
+
+
+def get(progress: Progress) -> Stock:
+    if found := _newest(Path("/")) or _newest(shelf() / "image"):
+        return found
+    shelf().mkdir(parents=True, exist_ok=True)
+    with kernels.locked(progress):
+        if not (shelf() / "image").exists():
+            progress("Downloading Debian's kernel (once)", 0)
+            meta = f"linux-image-{_apt(['dpkg', '--print-architecture']).strip()}"
+            unpack(_needed_by(meta, "linux-(image|modules|binary|base)-[0-9]"), shelf() / "image")
+    if not (found := _newest(shelf() / "image")):
+        raise RunError(f"Debian's package holds no kernel. Delete {shelf()}, and install one.")
+    return found
+
+
+def qdisc(kernel: Stock, progress: Progress) -> Path:
+    """Ours, built against that kernel's headers once for each version of its source."""
+    built = shelf() / f"{module.NAME}-{kernel.release}-{module.digest()}.ko"
+    if built.exists():
+        return built
+    try:
+        shelf().mkdir(parents=True, exist_ok=True)
+        with kernels.locked(progress), kernels.workplace() as work:
+            if not built.exists():
+                progress("Building the switch qdisc (once)", 0)
+                module.compile_into(built, _headers(kernel, work), work)
+    except OSError as error:
+        raise RunError(f"Cannot build the switch qdisc: {error}") from error
+    return built
+
+
+def unpack(packages: list[str], root: Path) -> None:
+    """`root` appears by one rename, so it is either whole or absent."""
+    with tempfile.TemporaryDirectory(dir=root.parent) as name:
+        _apt(["apt-get", "download", *packages], work := Path(name))
+        for archive in work.glob("*.deb"):
+            _apt(["dpkg-deb", "--extract", archive.name, "root"], work)
+        (work / "root").rename(root)
+
+
+def _newest(root: Path) -> Stock | None:
+    images = (image for image in root.glob("boot/vmlinuz-*") if os.access(image, os.R_OK))
+    found = (Stock(image.name.removeprefix("vmlinuz-"), root) for image in images)
+    whole = [each for each in found if next(each.modules.rglob("9p.ko*"), None)]
+    return max(
+        whole, key=lambda each: list(map(int, re.findall(r"\d+", each.release))), default=None
+    )
+
+
+def _headers(kernel: Stock, work: Path) -> Path:
+    if (installed := Path("/lib/modules", kernel.release, "build")).is_dir():
+        return installed
+    package = f"linux-headers-{kernel.release}"
+    try:
+        unpack([package, *_needed_by(package, "linux-(headers|kbuild)-")], work / "headers")
+    except RunError as error:
+        raise RunError(f"Linux {kernel.release} has no headers here. Install {package}.") from error
+    tree = work / "headers/usr/src" / package
+    makefile = (tree / "Makefile").read_text()
+    (tree / "Makefile").write_text(makefile.replace("/usr/src", str(tree.parent)))
+    if not (work / "headers/lib").exists():
+        (work / "headers/lib").symlink_to("usr/lib")
+    return tree
+
+
+def _needed_by(package: str, pattern: str, depth: int = 2) -> list[str]:
+    text = _apt(["apt-cache", "depends", "--important", package])
+    names = [name for name in re.findall(r"Depends: (\S+)", text) if re.match(pattern, name)]
+    deeper = (_needed_by(name, pattern, depth - 1) for name in names if depth > 1)
+    return list(dict.fromkeys(sum(deeper, names)))
+
+
+def _apt(command: list[str], directory: Path | None = None) -> str:
+    advice = "Have root install the distribution's kernel, readable by all, and a static busybox."
+    if not (which("apt-get") and shutil.which(command[0])):
+        raise RunError(f"There is no apt here to fetch a kernel with. {advice}")
+    done = subprocess.run(command, cwd=directory, capture_output=True, text=True)
+    if done.returncode:
+        raise RunError(f"{' '.join(command)} failed: {done.stderr.strip()}\n{advice}")
+    return done.stdout
