@@ -177,7 +177,9 @@ class Run:
 
         work = directory / records.WORK
         if (work / records.ERROR).exists():
-            raise RunError((work / records.ERROR).read_text() or _FULL)
+            raise RunError(
+                engine.known_cause(directory) or (work / records.ERROR).read_text() or _FULL
+            )
         try:
             measured = records.load(work, records.Records)
         except (OSError, EOFError):

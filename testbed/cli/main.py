@@ -10,7 +10,7 @@ from typing import Annotated
 
 import typer
 
-from testbed.cli import capacity, console, learn, switches
+from testbed.cli import capacity, console, doctor, learn, switches
 from testbed.cli import nccl as nccl_table
 from testbed.cli.options import (
     Out,
@@ -254,6 +254,7 @@ def kernel(
 
 app.command()(capacity.plan)
 app.command()(learn.learn)
+app.command()(doctor.doctor)
 
 
 def main() -> None:

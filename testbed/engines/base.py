@@ -36,10 +36,12 @@ _POLL_S = 0.02
 _CONSOLE = Path(records.LOGS, "guest.log")
 _SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 _FULL = "The disk is full."
+_NO_MEMORY = "The guest ran out of memory. Raise scale.shrink, or use smaller buffers."
 
 # What the console shows, and what that means.
 _SYMPTOMS = {
-    "Out of memory": "The guest ran out of memory. Raise scale.shrink, or use smaller buffers.",
+    "Out of memory": _NO_MEMORY,
+    "MemoryError": _NO_MEMORY,
     "No space left on device": _FULL,
 }
 
@@ -132,16 +134,19 @@ class Engine(ABC):
         cause = told.read_text() if told.exists() else self.diagnose(directory)
         return f"{cause}\nThe logs are in {directory / records.LOGS}."
 
+    def known_cause(self, directory: Path) -> str | None:
+        """What the console shows to have gone wrong, if anything."""
+        lines = (directory / _CONSOLE).read_text(errors="replace").splitlines()
+        telling = "\n".join(line for line in lines if not line.rstrip().endswith("OK"))
+        symptoms = {**_SYMPTOMS, **self.symptoms}
+        found = (meaning for symptom, meaning in symptoms.items() if symptom in telling)
+        return next(found, _FULL if is_full(directory) else None)
+
     def diagnose(self, directory: Path) -> str:
-        """Why the lab of this run stopped early, judged from its console."""
+        """Why the lab of this run stopped early."""
         lines = (directory / _CONSOLE).read_text(errors="replace").strip().splitlines()
-        telling = [line for line in lines if not line.rstrip().endswith("OK")]
-        for symptom, meaning in {**_SYMPTOMS, **self.symptoms}.items():
-            if any(symptom in line for line in telling):
-                return meaning
-        if is_full(directory):
-            return _FULL
-        return "The guest stopped early. Its last words:\n" + "\n".join(lines[-6:])
+        last_words = "The guest stopped early. Its last words:\n" + "\n".join(lines[-6:])
+        return self.known_cause(directory) or last_words
 
     @contextlib.contextmanager
     def _started(

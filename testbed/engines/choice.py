@@ -1,6 +1,5 @@
 """Choosing an engine. Virtual time comes first, as a busy machine cannot change its answer."""
 
-import contextlib
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
@@ -13,7 +12,7 @@ from testbed.engines.native import Native
 from testbed.engines.qemu import Qemu
 from testbed.engines.uml import Uml
 from testbed.errors import RunError
-from testbed.progress import Progress
+from testbed.progress import Progress, silent
 
 KINDS: dict[str, type[Engine]] = {kind.name: kind for kind in (Uml, Qemu, Native)}
 
@@ -42,13 +41,13 @@ def first_that_starts(
 
 def proven(progress: Progress, passed_over: list[str]) -> Engine:
     """The best one that boots, for work that must know its engine beforehand."""
+    return first_that_starts("auto", booted, progress, passed_over)
 
-    def boot(engine: Engine) -> Engine:
-        with contextlib.ExitStack() as cleanup:
-            directory = Path(cleanup.enter_context(tempfile.TemporaryDirectory()))
-            for name in (records.WORK, records.LOGS):
-                (directory / name).mkdir()
-            engine.run(directory, base.memory_for(0, 0), lambda *_: None, "builtins:slice")
-        return engine
 
-    return first_that_starts("auto", boot, progress, passed_over)
+def booted(engine: Engine) -> Engine:
+    """Start it with nothing to do."""
+    with tempfile.TemporaryDirectory() as name:
+        for folder in (records.WORK, records.LOGS):
+            Path(name, folder).mkdir()
+        engine.run(Path(name), base.memory_for(0, 0), silent, "testbed.engines.guest:idle")
+    return engine

@@ -90,6 +90,10 @@ def _furnish() -> None:
         progress.write("Starting the lab\t\n")
 
 
+def idle(directory: Path, scratch: Path) -> None:
+    """An entry point that only shows that the engine starts."""
+
+
 if __name__ == "__main__":
     engine, directory, entry = sys.argv[1:]
     try:

@@ -14,7 +14,8 @@ from testbed.scenario.units import roughly
 
 CAPTION = (
     "Zoom with Ctrl and the wheel or by pinching, drag to move, and double-click to reset. "
-    "It shows up to six queues and six senders: those that the diagnosis names, and the worst."
+    "It shows up to six queues and six senders: those that the diagnosis names, and the worst. "
+    "A workload's acknowledged rate leaps when TCP fills a gap."
 )
 
 _MOST_SERIES = 6
@@ -195,7 +196,7 @@ class _Timeline:
             goodputs[str(name)] = gains.assign(value=gains["value"] * 8 * points / self._end_s)
         yield self._panel(
             goodputs,
-            "Total goodput",
+            "Acknowledged",
             "bps",
             scale=charts.colours(list(run.summary["workloads"]), goodputs),
         )

@@ -117,6 +117,26 @@ def dying_controller(*paths):
     main(*paths)
 
 
+def _in_the_traffic(action, paths):
+    def soon(loop, experiment):
+        loop.at(experiment._plan.shortest_frame_time * 1000, lambda: action(experiment))
+
+    _around(Experiment, "_loop", after=soon)
+    main(*paths)
+
+
+def controller_dies_in_the_traffic(*paths):
+    _in_the_traffic(lambda lab: os.kill(lab._network.controllers[0].service.pid, 9), paths)
+
+
+def switches_die_in_the_traffic(*paths):
+    _in_the_traffic(lambda lab: os.kill(lab._ovs.services[1].pid, 9), paths)
+
+
+def memory_runs_out(*paths):
+    _in_the_traffic(lambda _: [b"x" * 2**26 for _ in range(1000)], paths)
+
+
 def refused_rule(*paths):
     def break_a_route(wiring, _):
         switch = wiring["switches"]["s1"]

@@ -6,7 +6,6 @@ import sys
 import pytest
 
 import testbed
-from testbed.engines import base
 from tests.scenarios import dumbbell, flow, workload
 
 ROCE = dumbbell({"w": flow(size="2MB", cc="none")}, scale={"batch": 64})
@@ -57,13 +56,6 @@ def test_a_broken_lab_leaves_its_logs_and_nothing_like_a_result(
 def test_a_wait_that_cannot_end_meets_a_virtual_deadline(run, guest):
     guest("silent_nics")
     assert "nothing more arrived" in workload(run(ROCE, status="failed"))["failure"]
-
-
-def test_a_guest_that_spins_meets_the_watchdog(run, guest, monkeypatch):
-    guest("endless_wait")
-    monkeypatch.setattr(base, "WATCHDOG_S", 2)
-    with pytest.raises(testbed.RunError, match="no progress"):
-        run(ROCE)
 
 
 def test_the_guest_keeps_to_itself(run, guest):

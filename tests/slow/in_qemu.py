@@ -1,0 +1,90 @@
+"""What runs as root on the stock kernel that QEMU has booted."""
+
+import json
+import os
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+from tests.scenarios import EXPERIMENTS, FABRICLAB, dumbbell, flow
+
+MAIN_JOB, SHRUNK = EXPERIMENTS / "checkpoint-storm.yaml", {"scale.shrink": 32}
+SMALL = dumbbell(
+    {"transfer": flow(size="32MB"), "ring": {"kind": "all_reduce", "size": "16MB", "start": "1ms"}},
+    senders=2,
+    receivers=2,
+    scale={"shrink": 16},
+)
+_SETTINGS = ("net/core/netdev_max_backlog", "net/ipv4/tcp_ecn", "net/ipv4/tcp_mem", "fs/file-max")
+
+
+def _start(directory, scratch, scenario, name, *options):
+    command = [
+        FABRICLAB,
+        "run",
+        scenario,
+        "--engine",
+        "native",
+        "--out",
+        directory / name,
+        *options,
+    ]
+    return subprocess.Popen(command, env=os.environ | {"XDG_CACHE_HOME": str(_cache(scratch))})
+
+
+def _cache(scratch):
+    """The host's is read-only here. Ours links to all that it holds, so that nothing is built."""
+    from testbed.cache import cache_directory
+
+    if not (own := scratch / "cache").exists():
+        own.mkdir()
+        subprocess.run(["cp", "-rs", cache_directory(), own], check=True)
+    return own
+
+
+def _machine():
+    names = []
+    for process in Path("/proc").glob("[0-9]*"):
+        if (process / "exe").exists():
+            names.append((process / "comm").read_text().strip())
+    return {
+        "processes": sorted(names),
+        "interfaces": sorted(path.name for path in Path("/sys/class/net").iterdir()),
+        "settings": [Path("/proc/sys", name).read_text() for name in _SETTINGS],
+        "mounts": Path("/proc/mounts").read_text(),
+    }
+
+
+def _report(directory, name, **seen):
+    summary = json.loads((directory / name / "summary.json").read_text())
+    (directory / "seen.json").write_text(json.dumps(seen | {"summary": summary}))
+
+
+def killed_and_run_again(directory, scratch):
+    from testbed.lab.services import OpenVSwitch
+
+    (file := scratch / "small.json").write_text(json.dumps(SMALL))
+    (other := scratch / "other").mkdir()
+    OpenVSwitch(other, other).vsctl(["add-br", "bystander"])
+    subprocess.Popen(["sleep", "1e9"])
+    seen = {"before": _machine()}
+
+    run = _start(directory, scratch, file, "killed")
+    progress = directory / "killed/work/progress"
+    while run.poll() is None and not (progress.exists() and "traffic\t0.1" in progress.read_text()):
+        time.sleep(0.5)
+    seen["during"] = _machine()
+    run.send_signal(signal.SIGKILL)
+    assert run.wait() == -signal.SIGKILL
+    time.sleep(5)
+    seen["after_the_kill"] = _machine()
+
+    _start(directory, scratch, file, "again").wait()
+    _report(directory, "again", **seen, at_the_end=_machine())
+
+
+def main_job(directory, scratch):
+    options = [f"--set={key}={value}" for key, value in SHRUNK.items()]
+    _start(directory, scratch, MAIN_JOB, "run", *options).wait()
+    _report(directory, "run")

@@ -1,0 +1,63 @@
+"""The qemu engine, and inside its stock kernel the native one, against uml."""
+
+import json
+
+import pytest
+
+import testbed
+from testbed.engines import base, qemu
+from testbed.progress import silent
+from tests.slow import in_qemu
+
+pytestmark = pytest.mark.slow
+
+
+def times(summary):
+    assert (summary["status"], summary["trusted"]) == ("ok", True), summary["warnings"]
+    return {name: entry["time_s"] for name, entry in summary["workloads"].items()}
+
+
+@pytest.fixture(scope="module")
+def expected(tmp_path_factory):
+    result = testbed.run(in_qemu.SMALL, engine="uml", out=tmp_path_factory.mktemp("uml"))
+    return times(result.summary)
+
+
+def natively(tmp_path, monkeypatch, entry):
+    for name in ("work", "logs"):
+        (tmp_path / name).mkdir()
+    monkeypatch.setattr(base, "WATCHDOG_S", 3600)
+    qemu.Qemu(silent).run(tmp_path, 4 * 2**30, silent, f"tests.slow.in_qemu:{entry}")
+    assert (tmp_path / "seen.json").exists(), (tmp_path / "logs/guest.log").read_text()
+    return json.loads((tmp_path / "seen.json").read_text())
+
+
+def test_qemu_agrees_with_uml(tmp_path, expected):
+    summary = testbed.run(in_qemu.SMALL, engine="qemu", out=tmp_path).summary
+    assert (summary["engine"], summary["queues"]) == ("qemu", "switch")
+    assert times(summary) == pytest.approx(expected, rel=0.03)
+
+
+def test_native_agrees_with_uml_after_a_killed_run_that_left_nothing(
+    tmp_path, monkeypatch, expected
+):
+    seen = natively(tmp_path, monkeypatch, "killed_and_run_again")
+    assert "ovs-vswitchd" in seen["during"]["processes"]
+    assert seen["during"]["interfaces"] == seen["before"]["interfaces"]
+    assert seen["before"] == seen["after_the_kill"] == seen["at_the_end"]
+    assert {"bystander"} <= set(seen["before"]["interfaces"])
+    assert "sleep" in seen["before"]["processes"]
+    assert seen["summary"]["engine"] == "native"
+    assert times(seen["summary"]) == pytest.approx(expected, rel=0.03)
+
+
+def test_qemu_runs_the_main_job(tmp_path):
+    summary = testbed.run(in_qemu.MAIN_JOB, set=in_qemu.SHRUNK, engine="qemu", out=tmp_path).summary
+    assert times(summary)
+    assert summary["workloads"]["gradients"]["retransmits"] == 0
+
+
+def test_native_runs_the_main_job(tmp_path, monkeypatch):
+    summary = natively(tmp_path, monkeypatch, "main_job")["summary"]
+    assert times(summary)
+    assert summary["workloads"]["gradients"]["retransmits"] == 0
