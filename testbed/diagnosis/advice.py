@@ -24,16 +24,17 @@ class Advice(NamedTuple):
 
 
 def best(scenario: Scenario, history: History, name: str, finding: Finding) -> Advice | None:
-    """The first that makes a valid scenario."""
+    """The first that makes another valid scenario."""
     document = scenario.model_dump(mode="json", by_alias=True, exclude_none=True)
     for advice in getattr(_Adviser(scenario, document, history, name, finding), finding.cause)():
         try:
             draft = Draft(document, advice.settings)
             with draft.blame():
-                outline(draft.validate())
+                changed = outline(draft.validate()).scenario
         except InputError:
             continue
-        return Advice(*advice)
+        if changed.model_dump(mode="json", by_alias=True, exclude_none=True) != document:
+            return Advice(*advice)
     return None
 
 
@@ -80,9 +81,18 @@ class _Adviser:
         change = self._history.plan.changes[found.change]
         cut = [self._history.plan.ports[i] for i, now in change.conditions.items() if not now.up]
         if cut and found.parts["loss_recovery"] > found.time / 2 and scenario.detection:
-            yield Advice(
-                "Detect failures sooner", {"detection": _round(scenario.detection / 10, "s")}
-            )
+            sooner, settings = scenario.detection / 10, self._stream.transport.settings
+            faster = {"detection": _round(sooner, "s")}
+            timeout_s = max(2 * sooner, 20 * self._round_trip_s)
+            waited = self._connection.id in self._history.timed_out
+            if not waited:
+                yield Advice("Detect failures sooner", faster)
+            elif (
+                isinstance(settings, RoceSettings)
+                and self._scale.time(timeout_s) < settings.timeout
+            ):
+                faster[f"{self._sender}.roce.timeout"] = _round(timeout_s, "s")
+                yield Advice("Detect failures and time out sooner", faster)
         if cut and all(port.dci == cut[0].dci for port in cut) and (dci := cut[0].dci):
             more = {f"dci.{dci}.circuits": str(2 * scenario.dci[dci].circuits)}
             yield Advice("Have more circuits, so that one matters less", more)
@@ -159,9 +169,17 @@ class _Adviser:
         ]
         if given:
             yield Advice("Size it for each link", {f"{k}.headroom": "auto" for k in given})
+        assert self._found.stream is not None
+        route = self._history.route(self._found.stream, 0)
+        for port in (self._history.plan.ports[index] for index in route.shares):
+            if port.dci and self._scenario.dci[port.dci].buffer:
+                size = 3 * self._scale.to_bps(port.rate) / 8 * self._round_trip_s * len(port.queues)
+                yield Advice("Make room for it", {f"dci.{port.dci}.buffer": _round(size, "B")})
         yield from self.overflow()
 
     def overflow(self) -> Iterator[Advice]:
+        if not self._roce:
+            yield Advice("Use a TCP that paces itself", {f"{self._sender}.cc": "bbr"})
         window = (
             self._bdp_bytes + self._scale.to_bytes(self._queue.limit or 0) / 2
         ) / self._found.flows

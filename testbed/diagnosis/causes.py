@@ -3,9 +3,10 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from testbed.diagnosis.critical_path import Computation
-from testbed.diagnosis.evidence import Evidence, Span
+from testbed.diagnosis.evidence import Evidence, Span, length
 from testbed.diagnosis.history import History, own_queue
 from testbed.diagnosis.parts import Delay
 from testbed.plan.model import BUS_IN, BUS_OUT, HOST_ROLES, GraphJob, Job, Port, RoceSettings
@@ -15,6 +16,7 @@ _RIVAL = 0.15
 _UNEVEN = 1.2
 """How far above its equals' mean a link's bytes must be to call it a collision."""
 _UNDERUSED = 0.7
+_SHALLOW = 0.9  # of a BDP, so that a buffer of about that size is not
 
 
 @dataclass
@@ -32,6 +34,8 @@ class Finding:
     """A stream of the workload that was in the way."""
     change: int | None = None
     flows: int = 0
+    by_design: float = 0
+    """The part of its time that a link slower than the NIC takes of any traffic."""
     figure: float = 0
     """The one number that shows it: see `wording`."""
 
@@ -67,12 +71,20 @@ def in_the_network(
 
 
 def merged(findings: Iterable[Finding]) -> list[Finding]:
-    """The largest first. Each is described by its largest piece."""
+    """The largest first, but a fault before a link that is merely slow.
+
+    Each is described by its largest piece.
+    """
     found: dict[tuple[str, object], Finding] = {}
     for finding in sorted(findings, key=lambda each: -each.time):
         if (whole := found.setdefault((finding.cause, finding.subject), finding)) is not finding:
             whole.parts.update(finding.parts)
-    return sorted(found.values(), key=lambda each: -each.time)
+            whole.by_design += finding.by_design
+
+    def is_expected(finding: Finding) -> bool:
+        return finding.cause in ("slow_dci", "incast") and finding.by_design > finding.time / 2
+
+    return sorted(found.values(), key=lambda each: (is_expected(each), -each.time))
 
 
 class _Inquiry:
@@ -96,11 +108,12 @@ class _Inquiry:
         port = self._history.port(index, self._found.moment)
         self._users = self._evidence.users(index, self._spans)
         self._found.flows = len(self._users.keys() | {self._stream.number})
-        if failure := self._failure(index):
-            return [failure]
+        failure = self._failure(index, port)
         if self._worst.narrow:
-            return [self._too_slow(index, port)]
+            self._found.by_design = self._found.time
+            return [failure, self._too_slow(index, port)]
         return [
+            failure,
             self._rivalry(port),
             self._wire_loss(index, port)
             or self._collision(index, port)
@@ -125,12 +138,26 @@ class _Inquiry:
             return self._is("window", None) if settings.window else None
         return self._is("slow_start", None)
 
-    def _failure(self, index: int) -> Finding | None:
-        history, burst = self._history, self._worst.burst
-        impaired = history.impairment(index, burst.start, burst.end)
-        change = impaired[0] if impaired else history.displacing_change(index, burst.end)
-        self._found.change = change
-        return None if change is None else self._is("failure", change)
+    def _failure(self, index: int, port: Port) -> Finding | None:
+        """Takes as much of the delay as the lost capacity accounts for."""
+        history, burst, time = self._history, self._worst.burst, self._found.time
+        if impaired := history.impairment(index, burst.start, burst.end):
+            change, now = impaired
+            losing = now.loss > (port.wire.loss if port.wire else 0) and not self._worst.narrow
+            whole = length(self._spans) if self._worst.narrow else time
+            cost = time if losing or not now.up else whole * (1 - now.rate / port.rate)
+        elif displacing := history.displacing_change(index, burst.end):
+            change, cost = displacing[0], displacing[1] * length(self._spans)
+        else:
+            return None
+        return self._taking(cost / max(time, 1), "failure", change, change=change)
+
+    def _taking(self, share: float, cause: str, subject: object, **about: Any) -> Finding:
+        """A finding for that share of the delay. The rest is left for others."""
+        parts = self._found.parts
+        taken = Counter({part: round(time * min(share, 1)) for part, time in parts.items()})
+        self._found.parts = parts - taken
+        return replace(self._found, cause=cause, subject=subject, parts=taken, **about)
 
     def _rivalry(self, port: Port) -> Finding | None:
         """Takes its share of the delay, and leaves that of the job's own other flows.
@@ -152,11 +179,10 @@ class _Inquiry:
         if not rivals or rivals.total() < _RIVAL * total:
             return None
         ((name, size),) = rivals.most_common(1)
-        share, parts = rivals.total() / (rivals.total() + siblings), self._found.parts
-        taken = Counter({part: round(time * share) for part, time in parts.items()})
-        self._found.parts = parts - taken
-        about = self._is("competing_workload", name, size / total)
-        return replace(about, parts=taken, rival=example[name])
+        share = rivals.total() / (rivals.total() + siblings)
+        return self._taking(
+            share, "competing_workload", name, rival=example[name], figure=size / total
+        )
 
     def _wire_loss(self, index: int, port: Port) -> Finding | None:
         lost = self._worst.part in ("loss_recovery", "rate_cuts")
@@ -200,11 +226,12 @@ class _Inquiry:
         room = queue.limit or 0
         if port.pool and queue.pooled:
             room = min(room, round(port.pool.size * queue.alpha / (1 + queue.alpha)))
-        if room < bdp and not queue.wred:
+        if room < _SHALLOW * bdp and not queue.wred:
             return self._is("shallow_buffer", port.dci or port.role, room / bdp)
         recovering = self._found.parts["loss_recovery"] > self._found.time / 2
         roce = isinstance(self._stream.transport.settings, RoceSettings)
-        if roce and recovering and not self._is_thinned(index):
+        idle = self._evidence.load(index, self._spans) < _UNDERUSED
+        if (recovering if roce else idle) and not self._is_thinned(index):
             return self._is("overflow", port.dci or port.role)
         return None
 
@@ -235,9 +262,10 @@ class _Inquiry:
     def _too_slow(self, index: int, port: Port) -> Finding | None:
         """A NIC that is busy with the job's own messages is how it should be."""
         history, load = self._history, self._evidence.load(index, self._spans)
-        if history.rate(index, self._found.queue, self._found.moment) < port.rate:
+        own = port.queues[own_queue(port, self._found.queue)]
+        if own.cap or port.shaper or (port.wire and port.wire.policer):
             return self._is("rate_limit", port.dci or port.role, load)
-        if port.role in HOST_ROLES:
+        if port.role in HOST_ROLES or (load < _UNDERUSED and not self._is_thinned(index)):
             return None
         if port.role in (BUS_IN, BUS_OUT):
             return self._is("host_bus", None, load)

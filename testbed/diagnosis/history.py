@@ -11,6 +11,7 @@ from testbed.records import Records, Route
 class History:
     def __init__(self, plan: Plan, records: Records) -> None:
         self.plan, self._routes = plan, records.routes
+        self.timed_out = {id for id, flow in records.flows.items() if flow.timeouts}
         self.streams = {s.number: (c, s) for c in plan.connections for s in c.all_streams}
         changes = list(enumerate(zip(plan.changes, records.changes, strict=True)))
         self._changes = [(n, change) for n, (change, record) in changes if record.happened]
@@ -62,13 +63,15 @@ class History:
                 return number, now
         return None
 
-    def displacing_change(self, index: int, time: int) -> int | None:
-        """The failure that has moved more traffic on to a port, if one has."""
+    def displacing_change(self, index: int, time: int) -> tuple[int, float] | None:
+        """The failure that has moved more traffic on to a port, and that traffic's share of it."""
         before, now = (dict(self.streams_on(r)[index]) for r in (0, self.routing(time)))
-        for stream in (stream for stream, share in now.items() if share > before.get(stream, 0)):
-            for port in self.route(stream, 0).shares:
-                if (found := self.impairment(port, time, time)) and not found[1].up:
-                    return found[0]
+        gains = {
+            s: share - before.get(s, 0) for s, share in now.items() if share > before.get(s, 0)
+        }
+        for port in (port for stream in gains for port in self.route(stream, 0).shares):
+            if (found := self.impairment(port, time, time)) and not found[1].up:
+                return found[0], sum(gains.values()) / sum(now.values())
         return None
 
     def _streams_on(self, routing: int) -> dict[int, list[tuple[int, float]]]:

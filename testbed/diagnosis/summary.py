@@ -86,7 +86,8 @@ class Diagnosis:
             choices = [_Slowest("the slowest request", *row) for row in rows]
         elif isinstance(job, FlowJob):
             events = record.last_events or self._least_delivered(job)
-            choices = [_Slowest("the slowest flow", job.start, record.end, row) for row in events]
+            what = "the slowest flow" if job.size else "the time of the slowest flow"
+            choices = [_Slowest(what, job.start, record.end, row) for row in events]
         else:
             choices = []
         return max(choices, key=lambda each: each.end - each.start, default=None)

@@ -12,7 +12,7 @@ _TEXTS = {
     "lossy_link": "the loss of {percent} of the packets on {port}",
     "ecmp_collision": "an ECMP collision: {flows} were hashed to {port}, which carried "
     "{figure:.1f} times its share",
-    "shallow_buffer": "a shallow buffer: class '{queue}' on {port} holds {figure:.2g} of a "
+    "shallow_buffer": "a shallow buffer: class '{queue}' on {port} holds {figure:.0%} of a "
     "round trip's bytes, and it overflowed",
     "headroom": "too little PFC headroom: the lossless class '{queue}' dropped packets bound for "
     "{port}",

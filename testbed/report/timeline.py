@@ -15,7 +15,7 @@ from testbed.scenario.units import roughly
 CAPTION = (
     "Zoom with Ctrl and the wheel or by pinching, drag to move, and double-click to reset. "
     "It shows up to six queues and six senders: those that the diagnosis names, and the worst. "
-    "A workload's acknowledged rate leaps when TCP fills a gap."
+    "A workload's acknowledged rate can pass the line rate when a sender catches up."
 )
 
 _MOST_SERIES = 6
@@ -122,9 +122,11 @@ class _Timeline:
             fitting = Unit.fitting(unit, rows["value"])
             rows, title = rows.assign(value=rows["value"] / fitting.size), fitting.title(title)
         rows["time"] /= self._time.size
+        shape = {"interpolate": "step"} if len(rows) <= _COUNTS * len(curves) else {}
         lines = {
             "data": charts.data(rows),
-            "mark": {"type": "line", "clip": True, "strokeWidth": 1.3, "strokeJoin": "round"},
+            "mark": {"type": "line", "clip": True, "strokeWidth": 1.3, "strokeJoin": "round"}
+            | shape,
             "encoding": {
                 "y": charts.number("value", title, axis={"minExtent": 45}),
                 "color": charts.name("series", **more),

@@ -14,10 +14,11 @@ from testbed.results.directory import Result
 
 CAPTION = (
     "Each half of a link shows what its nearer end sent: the mean load over the run, and in red "
-    "the packets that its queue, policer or wire lost. Point at anything for its name."
+    "the packets that its queue, policer or wire lost. A dashed link failed at some time. "
+    "Point at anything for its name."
 )
 
-_WIDTH, _ROW, _LANE, _GAP = 900, 70, 14, 30
+_WIDTH, _ROW, _LANE, _GAP = 900, 70, 18, 30
 _TIERS = {"border": 0, "switch": 0, "spine": 1, "leaf": 2, "host": 3, "scale_up": 4}
 _LETTER = 6.5  # pixels
 _MOST_LANES = 8
@@ -35,15 +36,18 @@ def chart(run: Result) -> Spec:
     at = dict(zip(nodes["node"], zip(nodes["x"], nodes["y"], strict=True), strict=True))
 
     pieces: list[dict[str, Any]] = []
-    spots = []
+    spots, names = [], {}
     for link in links.to_dict("records"):
         points = _half(at[link["from"]], at[link["to"]], link, circuits, top)
         dropped = link["queue_drops"] + link["policer_drops"] + link["wire_losses"]
         about = {"port": link["port"], "load": 100 * totals[link["port"]], "dropped": dropped}
+        about["failed"] = link["loss"] >= 1
         pieces += (
             about | dict(zip(("x", "y", "x2", "y2"), (*a, *b), strict=True))
             for a, b in itertools.pairwise(points)
         )
+        if link["role"] == "dci" and len(circuits) <= _MOST_LANES:
+            names[f"{link['dci']}/{link['circuit']}"] = points[-1]
         if dropped:
             (x, y), (x2, y2) = points[-2:]
             spots.append(about | {"x": (x + x2) / 2, "y": (y + y2) / 2})
@@ -63,6 +67,7 @@ def chart(run: Result) -> Spec:
             "mark": {"type": "rule", "strokeWidth": 3 if len(links) < 300 else 1},
             "encoding": place
             | {"x2": {"field": "x2"}, "y2": {"field": "y2"}, "tooltip": tooltip}
+            | {"strokeDash": {"condition": {"test": "datum.failed", "value": [5, 4]}, "value": []}}
             | {"color": charts.number("load", "Load (%)", scale=load)},
         },
         {
@@ -96,9 +101,20 @@ def chart(run: Result) -> Spec:
             "encoding": place | {"text": {"field": "site"}},
         },
     ]
+    if names:
+        rows = pd.DataFrame(
+            [(name, x, y - 7) for name, (x, y) in names.items()], columns=["name", "x", "y"]
+        )
+        text = place | {"text": {"field": "name"}}
+        layers.append(
+            {"data": charts.data(rows), "mark": {"type": "text", "fontSize": 10}, "encoding": text}
+        )
     if spots:
         size = charts.number("dropped", "Packets lost", scale={"range": [40, 300], "zero": False})
-        size["legend"] = {"tickCount": 3, "format": ",d"}
+        size["legend"] = {
+            "values": sorted({min(lost := [s["dropped"] for s in spots]), max(lost)}),
+            "format": ",d",
+        }
         layers.append(
             {
                 "data": charts.data(pd.DataFrame(spots)),

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.faults import ECN, HEALTHY, PLANTED, SHRUNK
+from tests.faults import ECN, HEALTHY, PLANTED, RING, SHRUNK
 from tests.scenarios import NIC_BPS, ROCE_EFFICIENCY, dumbbell, flow, one_site, workload
 
 DCI = "east/switch0>west/switch0 (link/0)"
@@ -89,6 +89,26 @@ def test_each_part_is_what_it_must_be(run):
         "queued": ["competing_workload"],
         "lost": ["failure"],
     }
+
+
+def test_a_slight_degradation_is_not_blamed_for_the_congestion_on_its_port(run):
+    incast = one_site(
+        {"w": flow("east/1-3/0", "east/0", size="64MB", roce={"window": "2MB"})}, servers=4
+    )
+    events = [{"at": "0s", "degrade": "east/0/0", "rate": "90%"}]
+    findings = diagnosis(run(incast | SHRUNK | {"events": events}))["findings"]
+    assert [finding["cause"] for finding in findings] == ["incast", "failure"]
+    assert findings[1]["share"] == pytest.approx(0.1, abs=0.02)
+
+
+def test_a_stall_after_a_failure_that_is_a_timeout_gets_advice_that_helps(run):
+    events = [{"at": "300us", "fail": "east/plane0"}]
+    scenario = (
+        one_site({"w": RING}, fabric="flat", servers=3, planes=2) | SHRUNK | {"events": events}
+    )
+    entry = diagnosis(run(scenario))
+    assert causes(entry)[0] == "failure"
+    assert helps(run, scenario, entry)
 
 
 OTHERS = {
