@@ -36,12 +36,12 @@ _POLL_S = 0.02
 _CONSOLE = Path(records.LOGS, "guest.log")
 _SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 _FULL = "The disk is full."
-_NO_MEMORY = "The guest ran out of memory. Raise scale.shrink, or use smaller buffers."
+NO_MEMORY = "The guest ran out of memory. Raise scale.shrink, or use smaller buffers."
 
 # What the console shows, and what that means.
 _SYMPTOMS = {
-    "Out of memory": _NO_MEMORY,
-    "MemoryError": _NO_MEMORY,
+    "Out of memory": NO_MEMORY,
+    "MemoryError": NO_MEMORY,
     "No space left on device": _FULL,
 }
 
@@ -65,6 +65,8 @@ class Launch(NamedTuple):
 class Engine(ABC):
     name: str
     symptoms: Mapping[str, str] = {}
+    sluggishness = 1
+    """How many times longer than usual the watchdog waits."""
     patience_s = records.PATIENCE_S
     """How long a daemon may take to answer, on the lab's clock."""
 
@@ -99,8 +101,8 @@ class Engine(ABC):
         """Also the host's ends of it: to read from, and to write to."""
         raise NotStarted(f"The {self.name} engine is too slow for the wall clock.")
 
-    def _attendant(self, guest: Guest, directory: Path) -> Callable[[], None]:
-        """It is called each second while the lab is silent."""
+    def _attendant(self, guest: Guest, directory: Path, memory: int) -> Callable[[], None]:
+        """It is called each second for as long as one silence of the lab lasts."""
         return lambda: None
 
     def run(self, directory: Path, memory: int, progress: Progress, entry: str = "") -> None:
@@ -110,7 +112,7 @@ class Engine(ABC):
             self._launch(directory, memory, progress) as launch,
             self._started(launch, directory, entry or LAB, progress) as guest,
         ):
-            self._follow(guest, directory, progress)
+            self._follow(guest, directory, memory, progress)
         if guest.returncode:
             raise RunError(self.diagnose(directory))
 
@@ -122,7 +124,7 @@ class Engine(ABC):
             self._launch_with_terminal(directory, memory, progress) as (launch, *ends),
             self._started(launch, directory, _PROMPT, progress) as guest,
         ):
-            self._follow(guest, directory, progress, until=records.PROMPT_STAGE)
+            self._follow(guest, directory, memory, progress, until=records.PROMPT_STAGE)
             if guest.poll() is not None:
                 raise RunError(self._last_error(directory))
             yield Line(ends[0], ends[1], lambda: guest.poll() is None)
@@ -181,9 +183,14 @@ class Engine(ABC):
         return f"export {exports}\nexec {shlex.join(command)}\n"
 
     def _follow(
-        self, guest: Guest, directory: Path, progress: Progress, until: str | None = None
+        self,
+        guest: Guest,
+        directory: Path,
+        memory: int,
+        progress: Progress,
+        until: str | None = None,
     ) -> None:
-        attend, looked = self._attendant(guest, directory), 0.0
+        attend, looked = self._attendant(guest, directory, memory), 0.0
         heard, pending, running, alive = time.monotonic(), "", True, False
         with (directory / records.WORK / records.PROGRESS).open(errors="replace") as file:
             while running:
@@ -197,13 +204,17 @@ class Engine(ABC):
                     if stage == until:
                         return
                 if running and time.monotonic() > max(heard, looked) + 1:
+                    if heard > looked:
+                        attend = self._attendant(guest, directory, memory)
                     looked = time.monotonic()
                     attend()
                     if is_full(directory):
                         raise RunError(_FULL)
-                if running and time.monotonic() - heard > WATCHDOG_S:
+                if running and time.monotonic() - heard > (
+                    most_s := WATCHDOG_S * self.sluggishness
+                ):
                     raise (RunError if alive else NotStarted)(
-                        f"The guest made no progress for {WATCHDOG_S:.0f} s and was stopped."
+                        f"The guest made no progress for {most_s:.0f} s and was stopped."
                         + " A command may be computing without end."
                         * (directory / records.COMMANDS).exists()
                     )

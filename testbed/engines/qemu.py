@@ -35,6 +35,7 @@ _PACE = Pace(packet_s=150e-6, least_frame_s=500e-6)
 
 class Qemu(Engine):
     name = "qemu"
+    sluggishness = 4
     patience_s = 10**6  # each wait for a file may skip to the next timer
 
     def __init__(self, progress: Progress) -> None:

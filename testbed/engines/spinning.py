@@ -39,5 +39,15 @@ class Spinning:
             with contextlib.suppress(OSError, IndexError):
                 pid, fields = int(file.parent.name), file.read_bytes().rpartition(b") ")[2].split()
                 if self._kernel in (pid, int(fields[1])):
-                    used[pid] = (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+                    used[pid] = _seconds(fields)
         return used
+
+
+def usage(pid: int) -> tuple[float, int]:
+    """A process's seconds on a processor, and its bytes in memory."""
+    fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b") ")[2].split()
+    return _seconds(fields), int(fields[21]) * os.sysconf("SC_PAGESIZE")
+
+
+def _seconds(fields: list[bytes]) -> float:
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")

@@ -9,13 +9,15 @@ from pathlib import Path
 from testbed import records
 from testbed.engines import kernel as kernels
 from testbed.engines import module
-from testbed.engines.base import MIB, Engine, Guest, Launch
-from testbed.engines.spinning import Spinning
+from testbed.engines.base import MIB, NO_MEMORY, Engine, Guest, Launch
+from testbed.engines.spinning import Spinning, usage
 from testbed.errors import RunError
 from testbed.progress import Progress
 
 BOOT_OPTIONS: list[str] = []
 
+_FULL, _THRASHING_S = 0.95, 5.0
+"""Of its memory, and of the processor's time without any progress."""
 _SYMPTOMS = {
     "Bus error": "The guest's memory file ran out of room. Free some space in /dev/shm.",
     "fp regs failed": "This kernel cannot run on this processor. Build Linux 6.13 or later.",
@@ -64,9 +66,21 @@ class Uml(Engine):
         ]
         return Launch(command, {"TMPDIR": str(_memory_directory(memory, directory / records.WORK))})
 
-    def _attendant(self, guest: Guest, directory: Path) -> Callable[[], None]:
+    def _attendant(self, guest: Guest, directory: Path, memory: int) -> Callable[[], None]:
         spinning = Spinning(guest.pid, directory / records.WORK / records.STUCK)
-        return lambda: spinning.look() if (directory / records.COMMANDS).exists() else None
+        full_since: list[float] = []
+
+        def attend() -> None:
+            """In virtual time a kernel without memory may look for some for ever."""
+            used_s, resident = usage(guest.pid)
+            if resident >= _FULL * memory:
+                full_since.append(used_s)
+                if used_s - full_since[0] > _THRASHING_S:
+                    raise RunError(NO_MEMORY)
+            if (directory / records.COMMANDS).exists():
+                spinning.look()
+
+        return attend
 
 
 def _memory_directory(memory: int, fallback: Path) -> Path:

@@ -41,7 +41,12 @@ class Controller:
         )
 
     def start(self) -> None:
-        self.service.wait_until(lambda: bool(self.version()), "start")
+        self.service.wait_until(self._is_listening, "start")
+
+    def _is_listening(self) -> bool:
+        """Or the switches' first try would fail, and they would wait before the next."""
+        rows = (line.split() for line in Path("/proc/net/tcp").read_text().splitlines()[1:])
+        return any(row[1].endswith(f":{_OPENFLOW_PORT:04X}") for row in rows)
 
     def wait_for_rules(self) -> None:
         """Open vSwitch's own `is_connected` is refreshed too rarely to go by."""
