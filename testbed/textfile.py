@@ -1,11 +1,18 @@
 """Reading a text file however it was saved."""
 
 import codecs
+import json
 import re
+from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import Any
 
 from testbed.errors import InputError
 
+DEEPEST = 20
+"""Levels of nesting, in YAML and JSON alike."""
+
+_MOST_JSON_BYTES = 100_000_000
 _MARKS = {
     codecs.BOM_UTF32_LE: "utf-32",
     codecs.BOM_UTF32_BE: "utf-32",
@@ -20,9 +27,12 @@ def read(file: Path, most_bytes: int) -> str:
             data = stream.read(most_bytes + 1)
     except OSError as error:
         raise InputError(f"{file}: cannot read it: {error.strerror}. Check the path.") from error
+    except ValueError:
+        raise InputError(f"{str(file)!r} cannot be a file's name. Check the path.") from None
     if len(data) > most_bytes:
         raise InputError(
-            f"{file}: it is larger than {most_bytes // 10**6} MB. Is this the right file?"
+            f"{file}: it is larger than {most_bytes // 10**6} MB. "
+            "Check that it is the right file, and remove what is not needed."
         )
     encoding = next((name for mark, name in _MARKS.items() if data.startswith(mark)), "utf-8-sig")
     if encoding == "utf-8-sig" and b"\0" in data[:2]:
@@ -33,3 +43,40 @@ def read(file: Path, most_bytes: int) -> str:
         text = data.decode("cp1252", errors="replace")
     # Text pasted from a page brings no-break spaces, and DOS editors end a file with Ctrl-Z.
     return re.sub(r"\r\n?", "\n", text).replace("\u00a0", " ").rstrip("\x1a")
+
+
+def read_json(file: Path, advice: str) -> Any:
+    """`advice` is for a file that is not JSON."""
+    try:
+        document = json.loads(
+            read(file, _MOST_JSON_BYTES), object_pairs_hook=lambda pairs: each_once(pairs, file)
+        )
+    except json.JSONDecodeError as error:
+        cause = f"this is not JSON: {error.msg}"
+        raise InputError(f"{file}:{error.lineno}: {cause}. {advice}") from None
+    except ValueError:
+        raise InputError(f"{file}: it holds a number of thousands of digits. {advice}") from None
+    except RecursionError:
+        pass
+    else:
+        if not _deeper_than(DEEPEST, document):
+            return document
+    raise InputError(f"{file}: it nests deeper than {DEEPEST} levels. {advice}")
+
+
+def each_once(
+    pairs: Iterable[tuple[str, Any]], file: Path, fold: Callable[[str], str] = str
+) -> dict[str, Any]:
+    """A key may only be repeated with the same value."""
+    found: dict[str, Any] = {}
+    for key, value in pairs:
+        if (first := found.setdefault(fold(key), value)) is not value and first != value:
+            raise InputError(f"{file}: '{key}' is given twice, with different values. Remove one.")
+    return found
+
+
+def _deeper_than(levels: int, value: Any) -> bool:
+    if not isinstance(value, dict | list):
+        return False
+    inside = value.values() if isinstance(value, dict) else value
+    return not levels or any(_deeper_than(levels - 1, each) for each in inside)

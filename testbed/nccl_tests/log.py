@@ -15,21 +15,24 @@ from testbed.traffic.collectives import bus_factor, kind_named
 
 _MOST_BYTES = 500_000_000
 _TYPES = r"u?int(?:8|32|64)|half|float|double|bfloat16|f8e\dm\d"
-_NUMBER = r"\d+(?:\.\d+)?(?:e[+-]?\d+)?"
+_LONGEST_LINE = 2000  # past this it is some other program's
+_NUMBER = r"\d{1,18}(?:\.\d+)?(?:e[+-]?\d\d?)?"
+_SPEED = r"\d{1,18}\.\d+"
 _CHECK = rf"(?:{_NUMBER}|N/A|nan|inf)"
-_SIZE_AND_TYPE = rf"(?<![\w.])(?P<size>\d+) +\d+ +(?:{_TYPES})\b"
+_SIZE_AND_TYPE = rf"(?<![\w.])(?<!\d[,'])(?P<size>\d{{1,18}}) +\d+ +(?:{_TYPES})\b"
 _ROW = re.compile(
     rf"{_SIZE_AND_TYPE} +(?:[a-z]+ +)?(?:-?\d+ +)?"  # perhaps an operator, and a root
-    rf"(?P<time>{_NUMBER}) +(?P<algbw>\d+\.\d+) +(?P<busbw>\d+\.\d+) +{_CHECK}(?![\d.])",
+    rf"(?P<time>{_NUMBER}) +(?P<algbw>{_SPEED}) +(?P<busbw>{_SPEED}) +{_CHECK}(?![\d.])",
     re.ASCII | re.IGNORECASE,
 )
-_LIKE_A_ROW = re.compile(_SIZE_AND_TYPE, re.ASCII | re.IGNORECASE)
+_LIKE_A_ROW = re.compile(rf"\d +\d[\d,.']* +(?:{_TYPES})\b", re.ASCII | re.IGNORECASE)
 _COLOUR = re.compile(r"\x1b\[[\d;]*[A-Za-z]")
 _INFO = re.compile(
-    r"(?:\[[\d :.-]+\] *)?[A-Za-z][\w.-]*:\d+:\d+ \[\d+\] .*?NCCL (?:INFO|WARN|TRACE).*"
+    r"(?:\[[\d :.-]+\] *)?[A-Za-z][\w.-]*:\d+:\d+ \[\d+\] .*?NCCL (?:INFO|WARN|TRACE).*",
+    re.IGNORECASE,
 )
-_NAME = re.compile(r"\b([a-z_]+?)_perf(?:_mpi)?\b")
-_RANK = re.compile(r"# +Rank +(\d+) ")
+_NAME = re.compile(r"\b([a-z_]+?)_perf(?:_mpi)?\b", re.ASCII | re.IGNORECASE)
+_RANK = re.compile(r"# +Rank +(\d{1,9}) ", re.IGNORECASE)
 _FAILURE = re.compile(
     r"Test (?:NCCL |CUDA |MPI )?failure.*|Test timeout.*|Out of bounds values.*FAILED",
     re.IGNORECASE,
@@ -59,6 +62,8 @@ class Test:
         """Which of our collectives it is, if the log shows that."""
         if self.name:
             return kind_named(self.name)
+        if not self.rows:
+            return None
         best = max(self.rows, key=lambda row: row.algbw_Bps)
         # Only an all-reduce has more bus bandwidth than algorithm bandwidth.
         expected = bus_factor("all_reduce", self.ranks) * best.algbw_Bps if self.ranks > 2 else 0
@@ -69,17 +74,17 @@ def read(file: Path) -> list[Test]:
     """Every test in the log that has results or failed."""
     tests, held = [Test()], ""
     announced = False
-    for number, raw in enumerate(textfile.read(file, _MOST_BYTES).splitlines(), 1):
+    for number, raw in enumerate(textfile.read(file, _MOST_BYTES).split("\n"), 1):
         # NCCL's own messages may land in the middle of a row, which then goes on in the next line.
-        plain = _COLOUR.sub("", raw).replace("\t", " ")
-        line = _INFO.sub("", plain) if "NCCL " in plain else plain
+        plain = _COLOUR.sub("", raw[:_LONGEST_LINE]).replace("\t", " ")
+        line = _INFO.sub("", plain) if "nccl " in plain.lower() else plain
         interrupted = line != plain
-        name = None if "concluded" in line else _NAME.search(line)
-        settings = "nThread" in line
+        name = None if "concluded" in line.lower() else _NAME.search(line)
+        settings = "nthread" in line.lower()
         if name or settings:
             if tests[-1].rows or tests[-1].failure or (settings and not announced):
                 tests.append(Test())
-            tests[-1].name = name[1] if name else tests[-1].name
+            tests[-1].name = name[1].lower() if name else tests[-1].name
             announced = not settings
         test = tests[-1]
         if rank := _RANK.search(line):

@@ -26,6 +26,7 @@ def build(outline: Outline, capture: Sequence[str] = ()) -> Plan:
     for name in capture:
         if name not in scenario.dci:
             raise InputError(f"--pcap: there is no DCI '{name}'. {suggest(name, scenario.dci)}")
+    layout.check_cost(scenario, outline.packets)
     fabric = layout.lay_out(scenario)
     regimes = tuple(_regime(outline, stage, fabric) for stage in outline.stages)
     connector = Connector(outline, fabric)

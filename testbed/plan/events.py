@@ -17,6 +17,7 @@ from topologies import Fabric
 from topologies.site import GPU_NETWORK, SCALE_UP
 
 _MOST_FORMS = 16
+_KEYWORD = re.compile(r"(?i)^dci/|/((leaf|spine|border|switch|plane|rail)\d+|scale_up)(?=[/>]|$)")
 
 
 class _State(NamedTuple):
@@ -99,6 +100,8 @@ class Timeline:
             self._policy += 1
             return f"change to policy {self._policy}"
         name = re.sub(r"\s*(<-?>|-?>)\s*", ">", event.target)
+        if name not in self._parts:
+            name = _KEYWORD.sub(lambda found: found[0].lower(), name)
         if name not in self._parts:
             raise Problem((*path, event.verb), f"there is no '{name}'", self._hint(name))
         links = self._parts[name]

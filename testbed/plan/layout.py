@@ -5,6 +5,7 @@ from testbed.scenario.problems import Problem
 from topologies import Fabric
 from topologies.fabric import MOST_SWITCHES
 
+MOST_PACKETS = 10**9
 _MOST_HOST_PORTS = 4000
 _MOST_SWITCH_LINKS = 20_000
 
@@ -24,6 +25,16 @@ def too_large(scenario: Scenario) -> Problem | None:
         cause = f"there are {links} links between switches, and the limit is {_MOST_SWITCH_LINKS}"
         return Problem(("sites",), cause, "Use fewer spines, borders or circuits.")
     return None
+
+
+def check_cost(scenario: Scenario, packets: int) -> None:
+    """Refuses a run that one machine could not hold, or not finish within a day."""
+    if problem := too_large(scenario):
+        raise problem
+    if packets > MOST_PACKETS:
+        cause = f"they send {packets:,} packets or more, and a run takes at most {MOST_PACKETS:,}"
+        advice = "Raise scale.shrink to what `fabriclab plan` suggests, or send less."
+        raise Problem(("workloads",), cause, advice)
 
 
 def lay_out(scenario: Scenario) -> Fabric:

@@ -87,6 +87,8 @@ def outline(scenario: Scenario) -> Outline:
         warnings.append(
             f"The run sends {packets / 1e6:,.0f} million packets or more, at about a million a "
             "minute. Raise scale.shrink to make it shorter."
+            + f" Above {layout.MOST_PACKETS:,} it is refused."
+            * (packets > layout.MOST_PACKETS)
         )
     return Outline(
         scenario=scenario,

@@ -3,12 +3,15 @@
 import itertools
 import json
 import os
+import re
 import time
+import unicodedata
 from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from testbed import textfile
 from testbed.defaults import LOGS
 from testbed.errors import InputError
 
@@ -18,6 +21,7 @@ if TYPE_CHECKING:
 SUMMARY = "summary.json"
 SCENARIO = "scenario.yaml"
 FORMAT = 1
+_LONGEST_STEM = 50  # in characters, of up to four of a file name's 255 bytes each
 
 
 def refuse_if_taken(directory: Path) -> None:
@@ -27,7 +31,7 @@ def refuse_if_taken(directory: Path) -> None:
 
 def claim(directory: Path | None, name: str) -> Path:
     """Make a run directory that no other run has. By default it is runs/NAME-TIME."""
-    stem = f"{name}-{time.strftime('%Y%m%d-%H%M%S')}"
+    stem = f"{_plain(name)}-{time.strftime('%Y%m%d-%H%M%S')}"
     for attempt in itertools.count(1):
         path = directory or Path("runs", stem + (f"-{attempt}" if attempt > 1 else ""))
         try:
@@ -47,6 +51,11 @@ def claim(directory: Path | None, name: str) -> Path:
     return path
 
 
+def _plain(name: str) -> str:
+    """The path is printed, and should need no quotes when it is pasted into a shell."""
+    return re.sub(r"[^\w.-]+", "_", unicodedata.normalize("NFC", name))[-_LONGEST_STEM:]
+
+
 def _taken(directory: Path) -> InputError:
     return InputError(
         f"{directory}: it already exists, and fabriclab never overwrites. Choose a new --out."
@@ -64,21 +73,25 @@ def write(
     draft.replace(directory / SUMMARY)
 
 
+def read(file: Path, what: str, version: int) -> dict[str, Any]:
+    """One of our own JSON files, which an editor may have saved since."""
+    document = textfile.read_json(file, "Use the file as fabriclab wrote it.")
+    if not isinstance(document, dict) or not isinstance(document.get("format"), int):
+        raise InputError(f"{file}: this is not {what}: it has no format number.")
+    if document["format"] != version:
+        raise InputError(f"{file}: format {document['format']} needs a newer fabriclab.")
+    return document
+
+
 class Result:
     """A run directory. Each table is read when it is first used."""
 
     def __init__(self, directory: str | os.PathLike[str]) -> None:
         self.directory = Path(directory)
         file = self.directory / SUMMARY
-        try:
-            self.summary: dict[str, Any] = json.loads(file.read_bytes())
-            version = self.summary["format"]
-        except OSError as error:
-            raise InputError(f"{file}: {error.strerror}. Is this a finished run?") from error
-        except (ValueError, KeyError, TypeError) as error:
-            raise InputError(f"{file}: this is not the summary of a run.") from error
-        if version != FORMAT:
-            raise InputError(f"{file}: format {version} needs a newer fabriclab.")
+        if not os.path.lexists(file):
+            raise InputError(f"{file}: there is no such file. Is this a finished run?")
+        self.summary = read(file, "the summary of a run", FORMAT)
 
     def __repr__(self) -> str:
         return f"Result({str(self.directory)!r})"

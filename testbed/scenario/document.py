@@ -4,18 +4,22 @@ Scalars stay text, for the models to interpret, so `no`, `1e-3` and `010` are ne
 Aliases are expanded into copies. Keys are folded to lower case, except the names users choose.
 """
 
+import itertools
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from ruamel.yaml import YAML
+from ruamel.yaml.composer import Composer
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
 
 from testbed import textfile
 from testbed.errors import InputError
 from testbed.scenario.problems import KeyPath, Place
+from testbed.scenario.units import comma_in
+from testbed.textfile import DEEPEST
 
 _NAMED = re.compile(
     r"sites|dci|workloads|(events/\d+/)?policy/(classes|domains)|sites/[^/]+/(nodes|networks)"
@@ -24,7 +28,7 @@ _NAMED = re.compile(
 
 _MOST_BYTES = 4_000_000
 _MOST_NODES = 200_000
-_DEEPEST = 20
+_COLON = re.compile(r"\s*:")
 
 
 class Table(dict[str, Any]):
@@ -56,6 +60,14 @@ def fold(key: str, parent: KeyPath) -> str:
     return key if holds_names(parent) else key.lower()
 
 
+def folded(key: str) -> str:
+    """A dotted key, in the one spelling that all of its spellings have."""
+    path: tuple[str, ...] = ()
+    for part in key.split("."):
+        path = (*path, fold(part.strip(), path))
+    return ".".join(path)
+
+
 def locate(tree: Any, path: KeyPath, fallback: Place) -> tuple[Place, KeyPath]:
     """The place of the deepest part of `path` that was written down, and the path to that part."""
     place = fallback
@@ -83,11 +95,16 @@ def parse(text: str, origin: str, at: KeyPath, *, numbered: bool = False) -> Any
 
     if text.lstrip().startswith("{"):
         text = text.replace("\t", " ")  # JSON may be indented with tabs
+    yaml = YAML(typ="safe", pure=True)
+    yaml.Composer = _BoundedComposer
     try:
-        node = YAML(typ="safe", pure=True).compose(text)
+        node = yaml.compose(text)
+        return None if node is None else _Expander(text, place).expand(node, at)
+    except _TooMuch as excess:
+        raise InputError(f"{place(excess.args[0])}: {excess.args[1]}") from None
     except MarkedYAMLError as error:
         line = error.problem_mark.line if error.problem_mark else 0
-        if "\t" in "".join(text.splitlines()[line : line + 1]):
+        if "\t" in "".join(text.split("\n")[line : line + 1]):
             raise InputError(
                 f"{place(line)}: YAML does not allow a tab here. Use spaces."
             ) from None
@@ -95,14 +112,15 @@ def parse(text: str, origin: str, at: KeyPath, *, numbered: bool = False) -> Any
             f"{place(line)}: this is not valid YAML: {error.problem}. "
             "Check the indentation, brackets and quotes on this line and the one before."
         ) from None
-    except (YAMLError, RecursionError, AssertionError) as error:
-        cause = str(error).splitlines()[0]
+    except (YAMLError, AssertionError, ValueError, OverflowError) as error:
+        cause = str(error).partition("\n")[0]
         raise InputError(f"{origin}: this is not YAML text ({cause}). Check the file.") from None
-    return None if node is None else _Expander(origin, numbered).expand(node, at)
 
 
 def adopt(value: Any, place: Place, at: KeyPath) -> Any:
     """Python data, in the form that `parse` returns."""
+    if len(at) > DEEPEST:
+        raise InputError(f"{place}: it nests deeper than {DEEPEST} levels. Does it hold itself?")
     if isinstance(value, Mapping):
         table = Table()
         for key, entry in value.items():
@@ -117,25 +135,55 @@ def adopt(value: Any, place: Place, at: KeyPath) -> Any:
     return None if value is None else str(value)
 
 
+class _TooMuch(Exception):
+    """Holds the line, counted from 0, and the message."""
+
+
+class _BoundedComposer(Composer):
+    """Stops at a limit, so that the rest of the file is not parsed first."""
+
+    _nodes = _levels = 0
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        line = self.parser.peek_event().start_mark.line
+        self._nodes += 1
+        if self._levels > DEEPEST:
+            raise _TooMuch(line, f"it nests deeper than {DEEPEST} levels. Check the brackets.")
+        if self._nodes > _MOST_NODES:
+            cause = f"it has more than {_MOST_NODES:,} keys and values"
+            raise _TooMuch(line, f"{cause}. Write ranges and wildcards, as in east/0-63.")
+        self._levels += 1
+        node = super().compose_node(parent, index)
+        self._levels -= 1
+        return node
+
+
 class _Expander:
-    def __init__(self, origin: str, numbered: bool) -> None:
-        self._origin = origin
-        self._numbered = numbered
-        self._nodes = 0
+    def __init__(self, text: str, place_of_line: Callable[[int], Place]) -> None:
+        self._text, self._place_of_line = text, place_of_line
+        self._nodes = self._characters = 0
 
     def _place(self, node: Node) -> Place:
-        return Place(self._origin, node.start_mark.line + 1 if self._numbered else None)
+        return self._place_of_line(node.start_mark.line)
+
+    def _count(self, node: Node, depth: int) -> None:
+        self._nodes += 1
+        self._characters += len(node.value) if isinstance(node.value, str) else 0
+        if self._nodes > _MOST_NODES or self._characters > _MOST_BYTES or depth > DEEPEST:
+            raise _TooMuch(
+                node.start_mark.line,
+                f"its aliases expand to more than {_MOST_NODES:,} keys and values, "
+                f"{_MOST_BYTES // 10**6} MB or {DEEPEST} levels. Look for one that repeats itself.",
+            )
 
     def expand(self, node: Node, at: KeyPath, depth: int = 0) -> Any:
-        self._nodes += 1
-        if self._nodes > _MOST_NODES or depth > _DEEPEST:
-            raise InputError(
-                f"{self._place(node)}: the file nests deeper than {_DEEPEST} levels or expands "
-                f"to more than {_MOST_NODES} values. Look for an alias that repeats itself."
-            )
+        self._count(node, depth)
+        is_argument = at[:1] == ("workloads",) and at[2:3] == ("run",)
         if isinstance(node, MappingNode):
             return self._table(node, at, depth + 1)
         if isinstance(node, SequenceNode):
+            for one, other in () if is_argument else itertools.pairwise(node.value):
+                self._refuse_cut_number(one, other, r"\d+ ?[^\W\d]+")
             items = Items()
             for index, child in enumerate(node.value):
                 items.append(self.expand(child, (*at, index), depth + 1))
@@ -143,16 +191,45 @@ class _Expander:
             return items
         if str(node.tag).endswith(":null"):
             return None
-        is_argument = at[:1] == ("workloads",) and at[2:3] == ("run",)
-        return node.value if is_argument else node.value.strip()
+        # JSON escapes a rare character as two halves.
+        text = node.value.encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
+        return text if is_argument else text.strip()
+
+    def _refuse_cut_number(self, one: Node, other: Node, rest: str) -> None:
+        """Inside brackets, YAML takes the comma of `1,5 ms` for the end of a value."""
+        start, end = one.start_mark.index, other.end_mark.index
+        written = self._text[start:end] if other.start_mark.index == one.end_mark.index + 1 else ""
+        if re.fullmatch(rf"\d+,{rest}", written):
+            raise InputError(f"{self._place(one)}: {comma_in(written)}")
+
+    def _refuse_bare_keys(self, node: MappingNode) -> None:
+        """YAML takes the `buffer:2MB` of `{buffer:2MB}` for a key with no value."""
+        before = node
+        for key, value in node.value if node.flow_style else ():
+            if value.value == "" and not _COLON.match(self._text, key.end_mark.index):
+                self._refuse_cut_number(before, key, r"\d.*")
+                word = self._text[key.start_mark.index : key.end_mark.index]
+                raise InputError(
+                    f"{self._place(key)}: '{word}' is not a key with a value. Write key: value, "
+                    "with a space after the colon, and a list as [one, two]."
+                )
+            before = value
 
     def _table(self, node: MappingNode, at: KeyPath, depth: int) -> Table:
         table = Table()
         written: dict[str, Place] = {}
+        self._refuse_bare_keys(node)
         for key_node, value_node in node.value:
+            self._count(key_node, depth)
             place = self._place(key_node)
             if not isinstance(key_node.value, str):
                 raise InputError(f"{place}: a key must be a word. Check the brackets.")
+            key = fold(key_node.value.strip(), at)
+            if key in written:
+                raise InputError(
+                    f"{place}: '{key}' is given twice, first at {written[key]}. Remove one."
+                )
+            written[key] = place
             if str(key_node.tag).endswith(":merge"):
                 many = isinstance(value_node, SequenceNode)
                 for source in reversed(value_node.value if many else [value_node]):
@@ -161,12 +238,6 @@ class _Expander:
                         raise InputError(f"{place}: << merges only keys. Point it at a mapping.")
                     for key in (key for key in merged if key not in written):
                         table.put(key, merged[key], merged.places[key])
-                continue
-            key = fold(key_node.value.strip(), at)
-            if key in written:
-                raise InputError(
-                    f"{place}: '{key}' is given twice, first at {written[key]}. Remove one."
-                )
-            written[key] = place
-            table.put(key, self.expand(value_node, (*at, key), depth), place)
+            else:
+                table.put(key, self.expand(value_node, (*at, key), depth), place)
         return table

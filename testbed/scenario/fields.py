@@ -1,6 +1,5 @@
 """The base model and the field types that scenarios and policies are built from."""
 
-import fractions
 import re
 from decimal import Decimal
 from typing import Annotated, Any, TypeVar
@@ -19,8 +18,10 @@ from pydantic import (
 from testbed.scenario import units
 from testbed.scenario.problems import Problem, suggest
 from testbed.scenario.units import Amount
+from topologies.site import GPU_NETWORK
 
 _Quantity = TypeVar("_Quantity", float, Amount)
+_LONGEST_NAME = 100  # some become the names of files
 
 
 class Model(BaseModel):
@@ -41,7 +42,13 @@ def _name(text: str) -> str:
         raise ValueError(
             f"'{text}' is not a valid name. Start with a letter, then use letters, digits, _ and -."
         )
+    if len(text) > _LONGEST_NAME:
+        raise ValueError(f"a name has at most {_LONGEST_NAME} characters. Shorten it.")
     return text
+
+
+def _network(name: str) -> str:
+    return GPU_NETWORK if name.lower() == GPU_NETWORK else name
 
 
 def keyword(text: Any) -> Any:
@@ -56,9 +63,12 @@ def whole_number(text: Any) -> Any:
 
 
 def _ratio(value: Any) -> float:
+    if complaint := units.comma_in(value):
+        raise ValueError(complaint)
+    above, slash, below = str(value).partition("/")
     try:
-        return float(fractions.Fraction(str(value).replace(" ", "")))
-    except (ValueError, ZeroDivisionError, OverflowError):
+        return units.bare(above, "") / (units.bare(below, "") if slash else 1)
+    except (ValueError, ZeroDivisionError):
         raise ValueError(f"'{value}' is not a number. Write it as 0.25 or 1/4.") from None
 
 
@@ -89,7 +99,8 @@ _AS_TEXT = PlainSerializer(lambda amount: str(amount))
 
 Name = Annotated[str, AfterValidator(_name)]
 Version = Annotated[int, AfterValidator(_version)]
-Count = Annotated[int, Field(ge=1)]
+NetworkName = Annotated[Name, AfterValidator(_network)]
+Count = Annotated[int, Field(ge=1, le=10**9)]
 Keyword = Annotated[str, BeforeValidator(keyword)]
 Mtu = Annotated[int, Field(ge=576, le=9216)]
 Dscp = Annotated[int, Field(ge=0, le=63)]

@@ -5,7 +5,8 @@ import copy
 import io
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,7 @@ from testbed.scenario.fields import Model
 from testbed.scenario.model import Scenario
 from testbed.scenario.policy import Policy
 from testbed.scenario.problems import KeyPath, Place, Problem, suggest
+from testbed.scenario.units import comma_in
 
 File = str | os.PathLike[str]
 Source = File | Mapping[str, Any]
@@ -118,7 +120,8 @@ class Draft:
             written = keys.get("directory", default)
             if kind.lower() == "command" and isinstance(written, str | Path):
                 place = keys.places.get("directory", self._start)
-                keys.put("directory", os.path.realpath(folder / written), place)
+                with contextlib.suppress(ValueError):  # the model refuses what no path can hold
+                    keys.put("directory", os.path.realpath(folder / written), place)
 
     def _load_later_policies(self, folder: Path) -> None:
         events = self._tree.get("events")
@@ -131,10 +134,11 @@ class Draft:
         if not isinstance(written := holder.get("policy"), str):
             return
         file = folder / written
-        if not file.exists():
+        if not os.path.lexists(file):
             file = folder / written.replace("\\", "/")
-        if not file.exists():
-            hint = suggest(file.name, sorted(near.name for near in file.parent.glob("*.y*ml")))
+        if not os.path.lexists(file):
+            nearby = file.parent.glob("*.y*ml") if os.path.lexists(file.parent) else ()
+            hint = suggest(file.name, sorted(near.name for near in nearby))
             hint = hint if hint.startswith("Did") else "Check the path."
             raise InputError(self._message(at, f"there is no file {file}. {hint}"))
         holder.put("policy", document.read(file, at), Place(str(file), 1))
@@ -192,6 +196,20 @@ class Draft:
         return self._message(path, _reworded(error))
 
 
+def in_turn(*overrides: Mapping[str, object] | None) -> dict[str, object]:
+    """All of them, in an order that lets the later ones win."""
+    joined: dict[str, object] = {}
+    for key, value in (entry for each in overrides for entry in (each or {}).items()):
+        joined.pop(key, None)
+        joined[key] = value
+    return joined
+
+
+def repeated(keys: Iterable[str]) -> str | None:
+    """A dotted key that is there twice, however it is spelled."""
+    return next((key for key, n in Counter(map(document.folded, keys)).items() if n > 1), None)
+
+
 def read_policy(source: Source) -> Policy:
     return around_policy(source).validate().policy
 
@@ -238,6 +256,8 @@ def _reworded(error: ErrorDetails) -> str:
         return f"{shown} should be a list. Write it as [one, two]."
     if kind == "string_type":
         return "this should be a single value. Remove the brackets."
+    if kind in ("int_parsing", "float_parsing") and (complaint := comma_in(error["input"])):
+        return complaint
     if kind.startswith("int_"):
         return f"{shown} is not a whole number. Write digits only, without a unit."
     if kind.startswith(("float_", "finite_")):

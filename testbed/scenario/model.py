@@ -22,6 +22,7 @@ from testbed.scenario.workloads.sending import Sending
 from topologies.site import GPU_NETWORK
 
 ETHERNET_HEADER_BYTES = 14
+_MOST_HOSTS = 10_000_000  # even a check lists a job's ranks
 Factor = Annotated[float, Field(ge=1, le=1e6)]
 
 
@@ -138,6 +139,7 @@ class Scenario(Model):
 
     @model_validator(mode="after")
     def _references_hold(self) -> Self:
+        self._check_size()
         self._check_dcis()
         for name in self.workloads:
             for one, other in self.zones(name):
@@ -150,6 +152,15 @@ class Scenario(Model):
                     )
             self._check_until(name)
         return self
+
+    def _check_size(self) -> None:
+        hosts = sum(
+            site.servers * site.gpus + sum(group.count for group in (site.nodes or {}).values())
+            for site in self.sites.values()
+        )
+        if hosts > _MOST_HOSTS:
+            cause = f"there are {hosts:,} GPUs and nodes, and the limit is {_MOST_HOSTS:,}"
+            raise Problem(("sites",), cause, "Use fewer, or lump them with gpus_per_rank.")
 
     def _check_dcis(self) -> None:
         for name, dci in self.dci.items():

@@ -17,6 +17,7 @@ from testbed.scenario.fields import (
     Model,
     Mtu,
     Name,
+    NetworkName,
     Rate,
     Size,
     Time,
@@ -32,7 +33,7 @@ DEFAULT_BUFFER = Amount(16e6, "B")
 
 SPEED_M_PER_S = {"smf": 2e8, "hcf": 3e8}
 _MACSEC = "32B"  # a SecTAG with its channel identifier, and the integrity check value
-_TAKEN = re.compile(rf"(leaf|spine|border|switch|plane|rail)\d+|{GPU_NETWORK}|{SCALE_UP}|bus")
+_TAKEN = re.compile(rf"(leaf|spine|border|switch|plane|rail)\d+|(?i:{GPU_NETWORK})|{SCALE_UP}|bus")
 
 # Keys that only some fabrics have, and the field of the topology that each one needs.
 _FABRIC_KEYS = {
@@ -76,7 +77,7 @@ class Border(Model):
 class Nodes(Model):
     count: Count = 1
     nic: Rate | None = None
-    network: Name = GPU_NETWORK
+    network: NetworkName = GPU_NETWORK
 
 
 class SideNetwork(Model):
@@ -205,7 +206,7 @@ class Dci(Model):
     between: Annotated[list[Name], Field(min_length=2, max_length=2)] = Field(
         examples=["[east, west]"]
     )
-    network: Name = GPU_NETWORK
+    network: NetworkName = GPU_NETWORK
     circuits: Count = 1
     rate: Rate = Field(examples=["400Gbps"])
     distance: Annotated[list[Distance], ONE_OR_MANY, Field(min_length=1)] = Field(examples=["80km"])

@@ -160,6 +160,14 @@ class Policy(Model):
         return self
 
     @model_validator(mode="after")
+    def _default_is_spelled_so(self) -> Self:
+        for name in self.classes:
+            if name.lower() == DEFAULT_CLASS != name:
+                cause = "names are case-sensitive, so it would not get the unlisted DSCPs"
+                raise Problem(("classes", name), cause, "Write default, or choose another name.")
+        return self
+
+    @model_validator(mode="after")
     def _rules_name_classes(self) -> Self:
         for index, rule in enumerate(self.edge or ()):
             if isinstance(rule.remark, str) and rule.remark not in self.classes:

@@ -15,7 +15,7 @@ Hosts = Annotated[list[str], ONE_OR_MANY, _SOME]
 
 
 def _circuit(text: Any) -> str:
-    if not (found := re.fullmatch(r"\d{1,4}|(?:dci/)?([A-Za-z][\w-]*(?:/\d{1,4})?)", str(text))):
+    if not (found := re.fullmatch(r"\d{1,4}|(?i:dci/)?([A-Za-z][\w-]*(?:/\d{1,4})?)", str(text))):
         raise ValueError(f"'{text}' is not a circuit. Write metro/0, metro, or 0 for every DCI's.")
     return found[1] or found[0]
 

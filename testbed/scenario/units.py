@@ -7,12 +7,13 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Literal
 
-_QUANTITY = re.compile(r"([+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d{1,3})?)\s*(\S*)", re.ASCII)
+_NUMBER = r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]{1,3})?"
+_QUANTITY = re.compile(rf"((?>{_NUMBER}))\s*(\S*)")
 _PREFIXES = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12}
 _PREFIXES |= {"ki": 2**10, "mi": 2**20, "gi": 2**30, "ti": 2**40}
-_PREFIXED = re.compile(r"([kmgt]i?|)(.*)", re.IGNORECASE)
+_PREFIXED = re.compile(r"([kmgt]i?|)(.*)", re.IGNORECASE | re.ASCII)
 _SECONDS = {"ns": "1e-9", "us": "1e-6", "μs": "1e-6", "ms": "1e-3", "s": "1", "sec": "1"}
-_SECONDS |= {"min": "60"}
+_SECONDS |= {f"{unit}ec": _SECONDS[unit] for unit in ("ns", "us", "μs", "ms")} | {"min": "60"}
 _METRES = {"m": "1", "km": "1000"}
 
 _RATE_HINT = "Write a rate such as 400Gbps or 50GB/s."
@@ -34,7 +35,7 @@ class Amount:
 
 def rate_bps(text: object) -> float:
     number, unit = _split(text, _RATE_HINT)
-    prefix, rest = _prefixed(unit)
+    prefix, rest = _prefixed(re.sub(r"(?i)/sec$", "/s", unit))
     if rest == "BPS":
         raise ValueError(f"'{text}' could be bits or bytes. {_RATE_HINT}")
     if rest in ("Bps", "B/s", "B/S") or rest.lower() in ("byte/s", "bytes/s"):
@@ -48,7 +49,7 @@ def size(text: object, *relative: str) -> Amount:
     """A size in bytes, or in one of the `relative` units that this key allows."""
     hint = _SIZE_HINT + (f" It may also be in {' or '.join(relative)}." if relative else "")
     number, unit = _split(text, hint)
-    if "m" in relative and unit in _METRES:
+    if "m" in relative and (unit == "m" or unit.lower() == "km"):
         return Amount(distance_m(text), "m")
     for name in ("pkt", "bdp", "%"):
         if unit.lower() in (name, f"{name}s"):
@@ -84,13 +85,31 @@ def fraction(text: object) -> float:
     """A percentage. A bare number is ambiguous, except in exponent form: 1e-3 is 0.1%."""
     hint = "Write a percentage such as 0.1% or 20%."
     written = str(text).strip()
-    if re.fullmatch(r"\d+\.?\d*[eE]-\d{1,3}", written):
-        value = float(written)
+    if re.fullmatch(r"[0-9.]+[eE]-[0-9]+", written):
+        value = float(_number_and_unit(written, hint)[0])
     else:
         value = _plain(text, {"%": "0.01"}, "probability", hint)
     if value > 1:
         raise ValueError(f"'{text}' is more than 100%. {hint}")
     return value
+
+
+def bare(text: object, hint: str) -> float:
+    """A number that takes no unit."""
+    number, unit = _number_and_unit(text, hint)
+    if unit:
+        raise ValueError(f"'{text}' is not a number. {hint}")
+    return float(number)
+
+
+def comma_in(text: object) -> str | None:
+    """The complaint, if there is a comma between digits."""
+    if not re.search(r"\d,\d", str(text)):
+        return None
+    return (
+        f"the comma in '{text}' could mark decimals or thousands. "
+        "Use a point for decimals and nothing for thousands, or write a list as [one, two]."
+    )
 
 
 def _plain(text: object, units: dict[str, str], what: str, hint: str) -> float:
@@ -102,25 +121,28 @@ def _plain(text: object, units: dict[str, str], what: str, hint: str) -> float:
 
 def _split(text: object, hint: str) -> tuple[Decimal, str]:
     """The number and the unit. Only zero may go without a unit."""
+    number, unit = _number_and_unit(text, hint)
+    if number and not unit:
+        raise ValueError(f"'{text}' has no unit. {hint}")
+    return number, unit
+
+
+def _number_and_unit(text: object, hint: str) -> tuple[Decimal, str]:
     if not isinstance(text, str | int | float):
         raise ValueError(f"this needs a single value. {hint}")
-    written = unicodedata.normalize("NFKC", str(text)).strip()
-    if re.search(r"\d,\d", written):
-        raise ValueError(
-            f"the comma in '{text}' could mark decimals or thousands. "
-            "Use a point for decimals and nothing for thousands."
-        )
-    match = _QUANTITY.fullmatch(written)
-    if not match:
+    if complaint := comma_in(text):
+        raise ValueError(complaint)
+    if not (match := _QUANTITY.fullmatch(str(text).strip())):
         raise ValueError(f"'{text}' is not a number with a unit. {hint}")
-    number, unit = Decimal(match[1]), match[2]
+    # The unit alone is normalised, or 10³ would become 103.
+    number, unit = Decimal(match[1]), unicodedata.normalize("NFKC", match[2])
     if number < 0:
         raise ValueError(f"'{text}' is negative. {hint}")
     if number > 10**18:
         raise ValueError(f"'{text}' is too large. {hint}")
-    if number and not unit:
-        raise ValueError(f"'{text}' has no unit. {hint}")
-    return number, unit
+    if 0 < number < Decimal("1e-18"):
+        raise ValueError(f"'{text}' is too small. {hint}")
+    return abs(number), unit
 
 
 def _prefixed(unit: str) -> tuple[int, str]:

@@ -15,7 +15,7 @@ from testbed.plan.build import build
 from testbed.progress import Progress
 from testbed.results.directory import Result
 from testbed.scenario import units
-from testbed.scenario.load import Draft, File, Source, dump
+from testbed.scenario.load import Draft, File, Source, dump, in_turn, repeated
 from testbed.scenario.model import Scenario
 from testbed.studies import batch, directory, metrics, untouched
 from testbed.studies.gates import Gate
@@ -46,8 +46,10 @@ class Arm:
             return cls(text, text, {})
         parts = _NEXT_PART.split(text)
         policy = None if _SETTING.fullmatch(parts[0]) else parts.pop(0)
-        settings = {found[1]: found[2] for found in map(_SETTING.fullmatch, parts) if found}
-        return cls(text, None if policy == UNCHANGED else policy, dict(settings))
+        settings = [(found[1], found[2]) for found in map(_SETTING.fullmatch, parts) if found]
+        if twice := repeated(key for key, _ in settings):
+            raise InputError(f"The arm {text}: {twice} is given twice. Remove one.")
+        return cls(text, None if str(policy).lower() == UNCHANGED else policy, dict(settings))
 
 
 class Comparison:
@@ -69,6 +71,8 @@ class Comparison:
             raise InputError("compare needs two arms or more: policies, or KEY=VALUE settings.")
         if seeds < 1:
             raise InputError("--seeds: it must be 1 or more.")
+        if seeds * len(arms) * (1 + confirm) > directory.MOST_RUNS:
+            raise InputError(f"--seeds: a study has at most {directory.MOST_RUNS} runs. Use fewer.")
         try:
             self._margin = units.fraction(margin)
         except ValueError as error:
@@ -79,7 +83,7 @@ class Comparison:
         self._source, self._overrides, self._out = source, dict(overrides or {}), out
         self._arms = list(map(Arm.parse, arms))
         for arm in self._arms:
-            if arm.policy and not os.path.isfile(arm.policy):  # noqa: PTH113
+            if arm.policy is not None and not os.path.isfile(arm.policy):  # noqa: PTH113
                 raise InputError(
                     f"The arm {arm.name}: there is no file {arm.policy}. An arm is a policy file, "
                     f"KEY=VALUE, several of those joined by +, or {UNCHANGED}."
@@ -110,7 +114,7 @@ class Comparison:
         self._gates = [Gate.parse(text, [m.name for m in self._metrics]) for text in require]
 
     def _draft(self, arm: Arm, more: Mapping[str, object], seed: int | None = None) -> Draft:
-        return Draft(self._source, {**self._overrides, **arm.settings, **more}, arm.policy, seed)
+        return Draft(self._source, in_turn(self._overrides, arm.settings, more), arm.policy, seed)
 
     def _resolve(self, arm: Arm, seed: int, *, halved: bool) -> Scenario:
         more: dict[str, object] = {"stagger": self._stagger}

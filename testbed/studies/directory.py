@@ -1,6 +1,7 @@
 """A study's directory. One that was interrupted may be named again; a finished one may not."""
 
 import json
+import os
 from pathlib import Path
 from typing import Any
 
@@ -9,11 +10,12 @@ from testbed.results import directory as run_directory
 
 RUNS, COMPARISON, SWEEP = "runs", "compare.json", "sweep.json"
 FORMAT = 1
+MOST_RUNS = 10_000
 _UNFINISHED = "unfinished"
 
 
 def refuse_if_taken(out: Path | None) -> None:
-    if out and not (out / _UNFINISHED).is_file():
+    if out and not os.path.lexists(out / _UNFINISHED):
         run_directory.refuse_if_taken(out)
 
 

@@ -17,8 +17,13 @@ _READERS: dict[str | None, Callable[[str], float]] = {
     "bps": units.rate_bps,
     "B": lambda text: units.size(text).value,
     "%": units.fraction,
-    None: float,
+    None: lambda text: units.bare(text, "Write a count such as 0 or 100."),
 }
+
+
+def _change(text: str) -> float:
+    share = units.bare(text[1:-1], "Write a change such as +2% or -0.5%.") / 100
+    return -share if text[0] == "-" else share
 
 
 @dataclass(frozen=True)
@@ -34,13 +39,15 @@ class Gate:
         if not (found := _FORM.fullmatch(text)):
             raise InputError(f"--require {text}: write METRIC<=+2%, METRIC>=-5% or METRIC<=8ms.")
         metric, sign, value = found.groups()
+        if len(alike := [name for name in known if name.lower() == metric.lower()]) == 1:
+            metric = alike[0]
         if metric not in known:
             raise InputError(f"--require: there is no metric '{metric}'. {suggest(metric, known)}")
         relative = value[0] in "+-" and value.endswith("%")
         if value.endswith("%") and not relative and metrics.unit(metric) != "%":
             raise InputError(f"--require {text}: give a change its sign, as in +2% or -10%.")
         try:
-            bound = float(value[:-1]) / 100 if relative else _READERS[metrics.unit(metric)](value)
+            bound = _change(value) if relative else _READERS[metrics.unit(metric)](value)
         except ValueError as error:
             raise InputError(f"--require {text}: {error}") from None
         return cls(text, metric, sign == "<=", bound, relative)

@@ -14,16 +14,17 @@ from testbed.plan.kinds import in_bytes
 from testbed.plan.outline import Outline
 from testbed.progress import Progress
 from testbed.results.directory import Result
+from testbed.scenario.document import folded
 from testbed.scenario.fields import Model
-from testbed.scenario.load import Draft, Source, dump
+from testbed.scenario.load import Draft, Source, dump, in_turn, repeated
 from testbed.scenario.units import Amount
 from testbed.studies import batch, directory, metrics
+from testbed.studies.directory import MOST_RUNS
 
 if TYPE_CHECKING:
     import pandas as pd
 
 TABLE = "sweep"
-_MOST_RUNS = 10_000
 
 
 def parse_axis(option: str) -> tuple[str, list[str]]:
@@ -38,7 +39,7 @@ def parse_axis(option: str) -> tuple[str, list[str]]:
             values[-1] += character
     if not (key and equals):
         raise InputError(f"--vary {option}: write KEY=V1,V2, as in dci.metro.distance=10km,80km.")
-    return key.strip(), [value.strip() for value in values]
+    return folded(key), [value.strip() for value in values]
 
 
 class Sweep:
@@ -55,8 +56,11 @@ class Sweep:
         out: Path | None,
     ) -> None:
         count = seeds * math.prod(map(len, axes.values()))
-        if not 0 < count <= _MOST_RUNS or any(isinstance(each, str) for each in axes.values()):
-            raise InputError(f"A sweep takes lists of values and seeds for 1 to {_MOST_RUNS} runs.")
+        if not 0 < count <= MOST_RUNS or any(isinstance(each, str) for each in axes.values()):
+            raise InputError(f"A sweep takes lists of values and seeds for 1 to {MOST_RUNS} runs.")
+        if twice := repeated(axes):
+            raise InputError(f"--vary: {twice} is given twice. List all its values in one.")
+        axes = {folded(key): values for key, values in axes.items()}
         if policy is not None and "policy" in axes:
             raise InputError("--policy would override every value of --vary policy. Remove one.")
         directory.refuse_if_taken(out)
@@ -67,11 +71,10 @@ class Sweep:
         self.warnings: list[str] = []
         for number, values in enumerate(itertools.product(*axes.values())):
             point = dict(zip(axes, values, strict=True))
-            draft = Draft(source, {**(overrides or {}), **point}, policy)
+            draft = Draft(source, in_turn(overrides, point), policy)
             outline, self._name = runner.check(draft), draft.name
             with draft.blame():
-                if problem := layout.too_large(outline.scenario):
-                    raise problem
+                layout.check_cost(outline.scenario, outline.packets)
             self.headlines |= {
                 m.name: None for m in metrics.of_scenario(outline.scenario) if m.workload
             }
@@ -79,7 +82,7 @@ class Sweep:
             for seed in range(outline.scenario.seed, outline.scenario.seed + seeds):
                 name = f"point{number}-seed{seed}"
                 self._rows[name] = {"point": number, "seed": seed, **known}
-                seeded = Draft(source, {**(overrides or {}), **point}, policy, seed)
+                seeded = Draft(source, in_turn(overrides, point), policy, seed)
                 self._texts[name] = dump(seeded.validate())
         self._note_side_effects(axes)
 

@@ -3,12 +3,13 @@
 import json
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from testbed import textfile
 from testbed.errors import InputError
+from testbed.scenario.problems import suggest
 
 Cell = tuple[str, int | None]
 """A port, and in the tables that have them, a queue or priority group."""
@@ -16,8 +17,9 @@ Changes = Mapping[str, str | None]
 """New values of fields. None removes one."""
 
 GLOBAL = "global"
-_MOST_BYTES = 100_000_000
 _BY_PORT = ("PORT_QOS_MAP", "QUEUE", "BUFFER_QUEUE", "BUFFER_PG")
+_WITH_FIELDS = (*_BY_PORT, "SCHEDULER", "WRED_PROFILE", "BUFFER_POOL", "BUFFER_PROFILE")
+_MAPS = ("DSCP_TO_TC_MAP", "TC_TO_QUEUE_MAP", "TC_TO_PRIORITY_GROUP_MAP", "CABLE_LENGTH")
 _BRACKETS = re.compile(r"\[\w+\|(.*)\]")
 
 
@@ -25,30 +27,21 @@ class ConfigDb:
     def __init__(self, tables: dict[str, Any], origin: str) -> None:
         self.tables, self.origin = tables, origin
         self._index()
+        self._check_spellings()
 
     @classmethod
     def read(cls, files: Sequence[Path]) -> "ConfigDb":
-        """Later files add to earlier ones."""
+        """Later files add to earlier ones, field by field."""
         tables: dict[str, Any] = {}
         for file in files:
-            try:
-                document = json.loads(textfile.read(file, _MOST_BYTES))
-            except json.JSONDecodeError as error:
-                raise InputError(
-                    f"{file}:{error.lineno}: this is not JSON: {error.msg}. "
-                    "Use config_db.json, or a template after it is rendered."
-                ) from None
-            if not isinstance(document, dict):
-                raise InputError(f"{file}: it holds no tables. Is this SONiC's config_db.json?")
-            for name, table in document.items():
-                if isinstance(table, dict):
-                    tables.setdefault(name, {}).update(table)
+            for name, table in _tables(file):
+                own = tables.setdefault(name, {})
+                for key, entry in table.items():
+                    own[key] = own.get(key, {}) | entry
         return cls(tables, ", ".join(map(str, files)))
 
     def table(self, name: str) -> dict[str, dict[str, Any]]:
-        return {
-            k: entry for k, entry in self.tables.get(name, {}).items() if isinstance(entry, dict)
-        }
+        return dict(self.tables.get(name, {}))
 
     def ports(self, table: str) -> list[str]:
         return list(dict.fromkeys(port for port, _ in self._keys[table] if port != GLOBAL))
@@ -63,9 +56,10 @@ class ConfigDb:
         if not (name := name_in(entry.get(field))):
             return {}
         if not isinstance(found := self.tables.get(table, {}).get(name), dict):
+            hint = suggest(name, (key for key in self.table(table) if key.lower() == name.lower()))
             raise InputError(
                 f"{self.origin}: a {field} is '{name}', but {table} has no such entry. "
-                "Name the file that has it too."
+                + (hint if hint.startswith("Did") else "Name the file that has it too.")
             )
         return found
 
@@ -119,10 +113,26 @@ class ConfigDb:
             self.change(table, dict.fromkeys(cells, {field: self.reference(target, copy)}))  # noqa: RUF024
 
     def _index(self) -> None:
-        self._keys = {
-            name: {cell: key for key in self.table(name) for cell in self._cells(name, key)}
-            for name in _BY_PORT
-        }
+        self._keys: dict[str, dict[Cell, str]] = {name: {} for name in _BY_PORT}
+        for name, keys in self._keys.items():
+            for key in (table := self.table(name)):
+                for cell in self._cells(name, key):
+                    if table[first := keys.setdefault(cell, key)] != table[key]:
+                        raise InputError(
+                            f"{self.origin}: in {name}, '{first}' and '{key}' both set "
+                            f"{_key([], cell)}, and differ. Keep one of the two."
+                        )
+
+    def _check_spellings(self) -> None:
+        """Or one port would pass for two, each with a part of the settings."""
+        cables = (port for entry in self.table("CABLE_LENGTH").values() for port in entry)
+        spelled: dict[str, str] = {}
+        for port in (*(port for table in _BY_PORT for port in self.ports(table)), *cables):
+            if (first := spelled.setdefault(port.lower(), port)) != port:
+                raise InputError(
+                    f"{self.origin}: the ports '{first}' and '{port}' differ only in letter case. "
+                    "Spell them alike."
+                )
 
     def _cells(self, table: str, key: str) -> Iterator[Cell]:
         """On a chassis, a key has two more parts in front."""
@@ -130,11 +140,36 @@ class ConfigDb:
         if table == "PORT_QOS_MAP":
             yield from ((port.strip(), None) for port in parts[-1].split(","))
             return
-        if len(parts) < 2 or not (span := re.fullmatch(r"(\d{1,2})(?:-(\d{1,2}))?", parts[-1])):
+        span = re.fullmatch(r"(\d{1,2})(?: *- *(\d{1,2}))?", parts[-1].strip())
+        if len(parts) < 2 or not span or int(span[1]) > int(span[2] or span[1]):
             raise InputError(f"{self.origin}: the {table} key '{key}' is not PORT|3 or PORT|3-4.")
         for port in parts[-2].split(","):
             for index in range(int(span[1]), int(span[2] or span[1]) + 1):
                 yield port.strip(), index
+
+
+def _tables(file: Path) -> Iterator[tuple[str, dict[str, dict[str, Any]]]]:
+    """With tables and fields in the letter case that the switch has them in."""
+    document = textfile.read_json(file, "Use config_db.json, or a template after it is rendered.")
+    if not isinstance(document, dict):
+        raise InputError(f"{file}: it holds no tables. Is this SONiC's config_db.json?")
+
+    def keyed(value: Any, what: str, fold: Callable[[str], str]) -> dict[str, Any]:
+        if not isinstance(value, dict):
+            raise InputError(f"{file}: {what} should be a block of keys, in braces.")
+        return textfile.each_once(value.items(), file, lambda key: fold(key.strip()))
+
+    for name, table in keyed(document, "it", str.upper).items():
+        if name in (*_WITH_FIELDS, *_MAPS):
+            entries = keyed(table, name, _global if name == "PORT_QOS_MAP" else str)
+            fold = str if name in _MAPS else str.lower
+            yield name, {key: keyed(e, f"{name}|{key}", fold) for key, e in entries.items()}
+        elif isinstance(table, dict):
+            yield name, {key: entry for key, entry in table.items() if isinstance(entry, dict)}
+
+
+def _global(key: str) -> str:
+    return GLOBAL if key.lower() == GLOBAL else key
 
 
 def name_in(reference: object) -> str:

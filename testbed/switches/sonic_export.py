@@ -2,6 +2,7 @@
 
 import copy
 import math
+import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -12,7 +13,7 @@ from testbed.scenario.policy import DEFAULT_CLASS, MOST_CLASSES, Ecn, Policy, Tr
 from testbed.scenario.units import Amount
 from testbed.switches import sonic_effects, sonic_port
 from testbed.switches.config_db import Cell, Changes, ConfigDb, json_patch
-from testbed.switches.sonic_port import LARGEST_ALPHA, Port, QueueSettings, Ramp
+from testbed.switches.sonic_port import LARGEST_ALPHA, Port, QueueSettings, Ramp, side_of
 
 _OWN = "fabriclab"
 _HEAVIEST = 100
@@ -25,6 +26,9 @@ def tables(
     policy: Policy, ports: Sequence[str], dci_ports: Sequence[str]
 ) -> tuple[dict[str, Any], list[str]]:
     """A configuration of its own, and notes."""
+    for port in (*ports, *dci_ports):
+        if not re.fullmatch(r"[A-Za-z][\w./:-]*", port, re.ASCII):
+            raise InputError(f"'{port}' is not the name of a port. Write one such as Ethernet0.")
     same = {str(number): str(number) for number in range(MOST_CLASSES)}
     maps = dict.fromkeys(("dscp_to_tc_map", "tc_to_queue_map", "tc_to_pg_map"), _OWN)
     base: dict[str, Any] = {
@@ -212,7 +216,7 @@ def _set_maps(config: ConfigDb, wanted: Mapping[str, Wanted]) -> None:
 def _set_queues(config: ConfigDb, wanted: Mapping[str, Wanted], *, pooled: bool) -> None:
     edits: dict[str, dict[Cell, Changes]] = defaultdict(dict)
     pools = config.table("BUFFER_POOL")
-    egress_pool = next((name for name, pool in pools.items() if pool.get("type") == "egress"), "")
+    egress_pool = next((name for name, pool in pools.items() if side_of(pool) == "egress"), "")
     for name, queues in wanted.items():
         port = Port(config, name)
         for number, new in queues.items():

@@ -1,10 +1,12 @@
 """What SONiC's tables come to on one port, in the terms that a policy has."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from testbed.errors import InputError
+from testbed.scenario import units
 from testbed.scenario.problems import suggest
 from testbed.switches.config_db import GLOBAL, ConfigDb, name_in
 
@@ -58,6 +60,8 @@ class Port:
                 + (", only DOT1P_TO_TC_MAP" if config.table("DOT1P_TO_TC_MAP") else "")
                 + ", and a policy classifies by DSCP. Name the QoS file that has one too."
             )
+        if (highest := max(self.traffic_classes)) > 63:
+            raise InputError(f"{config.origin}: DSCP_TO_TC_MAP has {highest}. A DSCP is 0 to 63.")
         self._queue_of = self._map("tc_to_queue_map", "TC_TO_QUEUE_MAP")
         self._group_of = self._map("tc_to_pg_map", "TC_TO_PRIORITY_GROUP_MAP")
         listed = str(self._qos.get("pfc_enable", "")).split(",")
@@ -102,7 +106,7 @@ class Port:
         peak, floor = (self._number(scheduler.get(key, 0), key) for key in ("pir", "cir"))
         if floor:
             self.notes.append(f"Left out: the guaranteed rate (cir) of queue {number}.")
-        if peak and str(scheduler.get("meter_type")).lower() == "packets":
+        if peak and self._choice(scheduler, "meter_type", ("bytes", "packets")) == "packets":
             self.notes.append(f"Left out: the limit of queue {number}, which counts packets.")
             return found
         return found | {"cap": peak or None}
@@ -110,7 +114,7 @@ class Port:
     def _marking(self, number: int, profile: dict[str, Any], lossless: bool) -> dict[str, Any]:
         """Traffic is green unless a policer says otherwise."""
         marks = any(word in self._choice(profile, "ecn", _ECN_MODES) for word in ("all", "green"))
-        drops = str(profile.get("wred_green_enable")).lower() == "true"
+        drops = self._choice(profile, "wred_green_enable", ("false", "true")) == "true"
         if not (marks or drops):
             return {}
         fields = ("green_min_threshold", "green_max_threshold")
@@ -142,7 +146,9 @@ class Port:
         if not self._pool_bytes:
             return found
         if "dynamic_th" in profile:
-            alpha = 2.0 ** max(min(self._number(profile["dynamic_th"], "dynamic_th"), 10), -10)
+            alpha = 2.0 ** max(
+                min(self._number(profile["dynamic_th"], "dynamic_th", signed=True), 10), -10
+            )
             return found | {"reserve": size, "alpha": alpha}
         if "static_th" in profile:
             ceiling = size + self._number(profile["static_th"], "static_th")
@@ -152,9 +158,11 @@ class Port:
     def _cable_m(self) -> Any:
         lengths = (each.get(self.name) for each in self._config.table("CABLE_LENGTH").values())
         length = next(filter(None, lengths), None)
-        metres = (
-            self._number(str(length).rstrip("m"), "a cable length") if length else USUAL_CABLE_M
-        )
+        try:
+            metres = units.distance_m(length) if length else USUAL_CABLE_M
+        except ValueError as error:
+            place = f"{self._config.origin}: the CABLE_LENGTH of {self.name}"
+            raise InputError(f"{place}: {error}") from None
         source = "its CABLE_LENGTH" if length else "assumed"
         self.notes.append(
             f"No headroom (xoff) is given, so it is sized for {metres:g} m ({source})."
@@ -165,7 +173,7 @@ class Port:
         """The largest ingress pool stands for the switch's memory."""
         pools = self._config.table("BUFFER_POOL")
         sized = {
-            name: (pool.get("type") == "ingress", size)
+            name: (side_of(pool) == "ingress", size)
             for name, pool in pools.items()
             if (size := self._number(pool.get("size") or 0, "a pool's size"))
         }
@@ -183,6 +191,8 @@ class Port:
             (found,) = maps.values()
         else:
             found = self._config.follow(self._qos, field, table) if maps else {}
+            if not maps and name_in(self._qos.get(field)):
+                self.notes.append(f"There is no {table}, so it is taken to be one to one.")
         return {
             self._number(key, table): self._number(value, table) for key, value in found.items()
         }
@@ -196,13 +206,19 @@ class Port:
             )
         return word
 
-    def _number(self, text: object, what: str) -> int:
-        try:
-            return int(str(text).strip())
-        except ValueError:
-            raise InputError(
-                f"{self._config.origin}: for {self.name}, {what} is '{text}', not a whole number."
-            ) from None
+    def _number(self, text: object, what: str, *, signed: bool = False) -> int:
+        found = re.fullmatch(r"([+-]?[0-9]{1,18})(?:\.0)?", str(text).strip())
+        if found and (signed or int(found[1]) >= 0):
+            return int(found[1])
+        cause = f"'{text}', " + ("below zero" if found else "not a whole number")
+        raise InputError(
+            f"{self._config.origin}: for {self.name}, {what} is "
+            f"{'missing' if text is None else cause}. Write digits only, without a unit."
+        )
+
+
+def side_of(pool: dict[str, Any]) -> str:
+    return str(pool.get("type")).strip().lower()
 
 
 def choose(config: ConfigDb, name: str | None) -> tuple[Port, list[str]]:

@@ -25,6 +25,8 @@ _OWN_SETTING = re.compile(rf"--set ({'|'.join(_FLAGS)})=.*?: \1")
 def script(
     policy: Source, device: str, rate: str, buffer: str, mtu: int, warnings: list[str]
 ) -> str:
+    if not (device.isprintable() and re.fullmatch(r"(?!\.\.?$)[^\s/:]{1,127}", device)):
+        raise InputError(f"--dev: {device!r} cannot name an interface. Write one such as eth0.")
     draft = around_policy(policy, {"sites.site.nic": rate, "sites.site.buffer": buffer, "mtu": mtu})
     try:
         scenario, scale = draft.validate(), Scale(1, 1)

@@ -1,6 +1,7 @@
 """Importing and exporting, from file to file. Nothing is ever overwritten."""
 
 import json
+import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -47,7 +48,7 @@ def export_sonic(
         patch, rollback, effects, notes = sonic_export.patch(
             loaded, list(map(Path, files)), ports, dci_ports
         )
-        documents = {out: patch, out.with_suffix(".rollback.json"): rollback}
+        documents = {out: patch, out.parent / f"{out.stem}.rollback.json": rollback}
         affected = list(dict.fromkeys(port for own in effects.values() for port in own))
         about = {"changes": len(patch), "effects": effects, "ports": affected}
     else:
@@ -74,7 +75,7 @@ def export_tc(
 
 def _write(files: Mapping[Path, str]) -> None:
     for file in files:
-        if file.exists():
+        if os.path.lexists(file):
             raise InputError(
                 f"{file}: it already exists, and is never overwritten. Choose another."
             )

@@ -7,11 +7,17 @@ from typing import Any, ClassVar, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from testbed.scenario.endpoints import Endpoint, Sites, network_of, select
-from testbed.scenario.fields import Dscp, Model, Name, Period, Time
+from testbed.scenario.fields import Dscp, Model, Name, NetworkName, Period, Time
 from testbed.scenario.problems import KeyPath, Problem
 from testbed.scenario.workloads.sending import Sending
 
 _MENTION = re.compile(r"(?<!\$)\{(([A-Za-z][\w-]*)/[\w*/-]+)\}", re.ASCII)
+
+
+def _check_characters(text: str) -> None:
+    if found := re.search("[\0\ud800-\udc7f\udd00-\udfff]", text):
+        what = "a null character" if found[0] == "\0" else f"half a character, {found[0]!r}"
+        raise ValueError(f"a program cannot be given {what}. Remove it.")
 
 
 class Command(Model):
@@ -23,7 +29,7 @@ class Command(Model):
     run: str | list[str] = Field(examples=["ping -c 3 {west/0}"])
     directory: str
     """The loader makes it absolute, so that a saved scenario means the same anywhere."""
-    network: Name | None = None
+    network: NetworkName | None = None
     start: Time = 0.0
     timeout: Period | None = None
     duration: Period | None = None
@@ -39,8 +45,14 @@ class Command(Model):
             raise ValueError('this takes text, or a list of words. Quote such as "{west/0}".')
         if not (words and words[0]):
             raise ValueError("it is empty. Name a program.")
-        if any("\0" in word for word in words):
-            raise ValueError("a program cannot be given a null character. Remove it.")
+        for word in words:
+            _check_characters(word)
+        return given
+
+    @field_validator("directory")
+    @classmethod
+    def _a_path(cls, given: str) -> str:
+        _check_characters(given)
         return given
 
     @model_validator(mode="after")

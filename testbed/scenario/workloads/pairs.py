@@ -7,7 +7,7 @@ from typing import Annotated, ClassVar, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from testbed.scenario.endpoints import Endpoint, Selection, Sites, Zone, network_of, select
-from testbed.scenario.fields import Count, Message, Name, Period, Time
+from testbed.scenario.fields import Count, Message, Name, NetworkName, Period, Time
 from testbed.scenario.problems import KeyPath, Problem
 from testbed.scenario.units import Amount
 from testbed.scenario.workloads.sending import Traffic
@@ -21,7 +21,7 @@ class Pairwise(Traffic):
 
     source: str = Field(alias="from", examples=["east/0"])
     destination: str = Field(alias="to", examples=["west/0"])
-    network: Name | None = None
+    network: NetworkName | None = None
     duration: Period | None = None
     until: Name | None = None
 
