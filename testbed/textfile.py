@@ -2,10 +2,11 @@
 
 import codecs
 import json
+import os
 import re
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 from testbed.errors import InputError
 
@@ -24,12 +25,13 @@ _MARKS = {
 def read(file: Path, most_bytes: int) -> str:
     try:
         with file.open("rb") as stream:
-            data = stream.read(most_bytes + 1)
+            size = os.fstat(stream.fileno()).st_size  # a pipe's is 0
+            data = stream.read(most_bytes + 1) if size <= most_bytes else b""
     except OSError as error:
         raise InputError(f"{file}: cannot read it: {error.strerror}. Check the path.") from error
     except ValueError:
         raise InputError(f"{str(file)!r} cannot be a file's name. Check the path.") from None
-    if len(data) > most_bytes:
+    if max(size, len(data)) > most_bytes:
         raise InputError(
             f"{file}: it is larger than {most_bytes // 10**6} MB. "
             "Check that it is the right file, and remove what is not needed."
@@ -47,9 +49,14 @@ def read(file: Path, most_bytes: int) -> str:
 
 def read_json(file: Path, advice: str) -> Any:
     """`advice` is for a file that is not JSON."""
+
+    def refuse(word: str) -> NoReturn:
+        raise InputError(f"{file}: this is not JSON, which has no {word}. {advice}")
+
+    text = read(file, _MOST_JSON_BYTES)
     try:
         document = json.loads(
-            read(file, _MOST_JSON_BYTES), object_pairs_hook=lambda pairs: each_once(pairs, file)
+            text, object_pairs_hook=lambda pairs: each_once(pairs, file), parse_constant=refuse
         )
     except json.JSONDecodeError as error:
         cause = f"this is not JSON: {error.msg}"

@@ -8,7 +8,7 @@ import pandas as pd
 from testbed.errors import InputError
 from testbed.report import comparison, run, sweep
 from testbed.report.page import FILE, FORMATS, Page
-from testbed.results.directory import SUMMARY, Result, read
+from testbed.results.directory import SUMMARY, Result, expect, read
 from testbed.scenario.problems import suggest
 from testbed.studies import directory as study
 
@@ -22,7 +22,7 @@ def draw(directory: str | os.PathLike[str], figures: str | None = None) -> list[
     place = Path(directory)
     try:
         (page := _page(place)).write(place / FILE)
-    except (OSError, ValueError, LookupError, TypeError, AttributeError, StopIteration) as error:
+    except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
         cause = f"{error} is missing" if isinstance(error, KeyError) else repr(error)
         raise InputError(f"{place}: its files are damaged or incomplete: {cause}.") from error
     return [
@@ -36,7 +36,11 @@ def _page(place: Path) -> Page:
     if (place / SUMMARY).exists():
         return run.page(Result(place))
     if (file := place / study.COMPARISON).exists():
-        return comparison.page(name, read(file, "a comparison", study.FORMAT))
+        document = read(file, "a comparison", study.FORMAT)
+        names = {candidate["name"] for candidate in document["candidates"]}
+        expect(names == set(document["ranking"]), file, "its ranking and its candidates differ")
+        expect(isinstance(document["margin"], int | float), file, "its margin is not a number")
+        return comparison.page(name, document)
     if (file := place / study.SWEEP).exists():
         about = read(file, "a sweep", study.FORMAT)
         return sweep.page(name, about, pd.read_parquet(file.with_suffix(".parquet")))

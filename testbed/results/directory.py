@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 SUMMARY = "summary.json"
 SCENARIO = "scenario.yaml"
 FORMAT = 1
+_STATUSES = ("ok", "failed", "error", "interrupted")
+_AS_WRITTEN = "Use the file as fabriclab wrote it."
 _LONGEST_STEM = 50  # in characters, of up to four of a file name's 255 bytes each
 
 
@@ -75,12 +77,17 @@ def write(
 
 def read(file: Path, what: str, version: int) -> dict[str, Any]:
     """One of our own JSON files, which an editor may have saved since."""
-    document = textfile.read_json(file, "Use the file as fabriclab wrote it.")
-    if not isinstance(document, dict) or not isinstance(document.get("format"), int):
-        raise InputError(f"{file}: this is not {what}: it has no format number.")
+    document = textfile.read_json(file, _AS_WRITTEN)
+    if not isinstance(document, dict) or not isinstance(document.get("format"), int | float):
+        raise InputError(f"{file}: this is not {what}: it has no format number. {_AS_WRITTEN}")
     if document["format"] != version:
         raise InputError(f"{file}: format {document['format']} needs a newer fabriclab.")
     return document
+
+
+def expect(holds: bool, file: Path, what: str) -> None:
+    if not holds:
+        raise InputError(f"{file}: {what}. {_AS_WRITTEN}")
 
 
 class Result:
@@ -92,6 +99,14 @@ class Result:
         if not os.path.lexists(file):
             raise InputError(f"{file}: there is no such file. Is this a finished run?")
         self.summary = read(file, "the summary of a run", FORMAT)
+        status, workloads = self.summary.get("status"), self.summary.get("workloads", {})
+        expect(status in _STATUSES, file, f"status is {status!r}, not {' or '.join(_STATUSES)}")
+        # The text "false" would pass for true.
+        flags = [self.summary.get("trusted")]
+        for entry in workloads.values() if isinstance(workloads, dict) else [None]:
+            flags.append(entry.get("completed") if isinstance(entry, dict) else None)
+        cause = "trusted, or a workload's completed, is neither true nor false"
+        expect(all(isinstance(flag, bool) for flag in flags), file, cause)
 
     def __repr__(self) -> str:
         return f"Result({str(self.directory)!r})"

@@ -13,6 +13,7 @@ from typing import Any
 from ruamel.yaml import YAML
 from ruamel.yaml.composer import Composer
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from ruamel.yaml.events import AliasEvent
 from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
 
 from testbed import textfile
@@ -28,6 +29,10 @@ _NAMED = re.compile(
 
 _MOST_BYTES = 4_000_000
 _MOST_NODES = 200_000
+_TOO_FAR = (
+    f"its aliases expand to more than {_MOST_NODES:,} keys and values, {_MOST_BYTES // 10**6} MB "
+    f"or {DEEPEST} levels. Look for an alias that repeats itself."
+)
 _COLON = re.compile(r"\s*:")
 
 
@@ -140,44 +145,44 @@ class _TooMuch(Exception):
 
 
 class _BoundedComposer(Composer):
-    """Stops at a limit, so that the rest of the file is not parsed first."""
+    """Stops at a limit, before the rest of the file is parsed or any alias is expanded."""
 
-    _nodes = _levels = 0
+    def __init__(self, loader: Any) -> None:
+        super().__init__(loader)
+        self._nodes = self._characters = self._levels = 0
+        self._anchored: dict[Node, tuple[int, int]] = {}
+        """How many nodes and characters each stands for."""
 
     def compose_node(self, parent: Any, index: Any) -> Any:
-        line = self.parser.peek_event().start_mark.line
-        self._nodes += 1
+        event, nodes, characters = self.parser.peek_event(), self._nodes, self._characters
+        line, is_alias = event.start_mark.line, isinstance(event, AliasEvent)
         if self._levels > DEEPEST:
             raise _TooMuch(line, f"it nests deeper than {DEEPEST} levels. Check the brackets.")
-        if self._nodes > _MOST_NODES:
-            cause = f"it has more than {_MOST_NODES:,} keys and values"
-            raise _TooMuch(line, f"{cause}. Write ranges and wildcards, as in east/0-63.")
         self._levels += 1
         node = super().compose_node(parent, index)
         self._levels -= 1
+        own, inside_itself = (1, len(getattr(event, "value", ""))), (_MOST_NODES + 1, 0)
+        more = self._anchored.get(node, inside_itself) if is_alias else own
+        self._nodes, self._characters = self._nodes + more[0], self._characters + more[1]
+        if self._nodes > _MOST_NODES or self._characters > _MOST_BYTES:
+            cause = f"it has more than {_MOST_NODES:,} keys and values"
+            advice = "Write ranges and wildcards, as in east/0-63."
+            raise _TooMuch(line, _TOO_FAR if is_alias else f"{cause}. {advice}")
+        if event.anchor and not is_alias:
+            self._anchored[node] = self._nodes - nodes, self._characters - characters
         return node
 
 
 class _Expander:
     def __init__(self, text: str, place_of_line: Callable[[int], Place]) -> None:
         self._text, self._place_of_line = text, place_of_line
-        self._nodes = self._characters = 0
 
     def _place(self, node: Node) -> Place:
         return self._place_of_line(node.start_mark.line)
 
-    def _count(self, node: Node, depth: int) -> None:
-        self._nodes += 1
-        self._characters += len(node.value) if isinstance(node.value, str) else 0
-        if self._nodes > _MOST_NODES or self._characters > _MOST_BYTES or depth > DEEPEST:
-            raise _TooMuch(
-                node.start_mark.line,
-                f"its aliases expand to more than {_MOST_NODES:,} keys and values, "
-                f"{_MOST_BYTES // 10**6} MB or {DEEPEST} levels. Look for one that repeats itself.",
-            )
-
     def expand(self, node: Node, at: KeyPath, depth: int = 0) -> Any:
-        self._count(node, depth)
+        if depth > DEEPEST:
+            raise _TooMuch(node.start_mark.line, _TOO_FAR)
         is_argument = at[:1] == ("workloads",) and at[2:3] == ("run",)
         if isinstance(node, MappingNode):
             return self._table(node, at, depth + 1)
@@ -220,7 +225,6 @@ class _Expander:
         written: dict[str, Place] = {}
         self._refuse_bare_keys(node)
         for key_node, value_node in node.value:
-            self._count(key_node, depth)
             place = self._place(key_node)
             if not isinstance(key_node.value, str):
                 raise InputError(f"{place}: a key must be a word. Check the brackets.")

@@ -51,6 +51,8 @@ def prefixed(prefix):
         LOG.replace("\n", "\n" + INFO),
         LOG.replace("-1    100", f"-1{INFO}{INFO}    100"),
         LOG.replace("float", "bfloat16"),
+        LOG.replace("-1    100", f"-1{INFO}    100").upper(),
+        LOG.replace("\n", "\n" + INFO).lower(),
     ],
 )
 def test_every_form_gives_the_same_rows(read, content):
@@ -71,6 +73,11 @@ def test_one_file_may_hold_several_tests_and_some_may_have_failed(read):
 
 def test_a_row_that_was_cut_short_is_reported_and_not_guessed_at(read):
     (test,) = read(HEAD + ROWS[:-50])
+    assert (len(test.rows), test.unread_lines) == (1, [7])
+
+
+def test_a_size_with_separators_is_not_read_from_its_last_digits(read):
+    (test,) = read(LOG.replace("   2000000 500000", " 2,000,000 500000"))
     assert (len(test.rows), test.unread_lines) == (1, [7])
 
 

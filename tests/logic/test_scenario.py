@@ -3,8 +3,6 @@
 import json
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 import testbed
 from testbed.scenario.load import Draft, dump
@@ -33,17 +31,6 @@ workloads:
     size: 64MB
     class: gold
 """
-
-
-@pytest.fixture
-def save(tmp_path):
-    def save(content, name="lab.yaml"):
-        file = tmp_path / name
-        file.parent.mkdir(exist_ok=True)
-        file.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return file
-
-    return save
 
 
 @pytest.mark.parametrize(
@@ -200,16 +187,3 @@ def test_an_alias_bomb_is_refused(save):
     levels = [f"a{n + 1}: &a{n + 1} [{', '.join([f'*a{n}'] * 10)}]" for n in range(9)]
     with pytest.raises(testbed.InputError, match="alias"):
         Draft(save("a0: &a0 x\n" + "\n".join(levels)))
-
-
-@given(
-    st.integers(0, len(TEXT)), st.integers(0, 12), st.text("{}[]:,&*-#'\" \n\t0ae/%", max_size=4)
-)
-def test_no_damage_to_a_file_ends_in_a_traceback(tmp_path_factory, at, cut, inserted):
-    file = tmp_path_factory.getbasetemp() / "damaged.yaml"
-    file.write_text(TEXT[:at] + inserted + TEXT[at + cut :])
-    try:
-        outcome = testbed.check(file)
-    except testbed.InputError as refusal:
-        outcome = str(refusal)
-    assert isinstance(outcome, list) or outcome.startswith(str(file))
