@@ -14,7 +14,9 @@ _MARKS += [b"<<: ", b"\xef\xbb\xbf", b"\xff\xfe", b"\n---\n", b"? ", b"\\U", b"9
 
 QUANTITIES = st.builds(str.__add__, st.sampled_from(_NUMBERS), st.sampled_from(_UNITS))
 SCALARS = QUANTITIES | st.sampled_from(_WORDS)
-_VALUES = SCALARS | st.sampled_from([None, True, 0, 1.5, [], {}, [[]], [None], {"a": {}}, ["0", "1"]])
+_VALUES = SCALARS | st.sampled_from(
+    [None, True, 0, 1.5, [], {}, [[]], [None], {"a": {}}, ["0", "1"]]
+)
 
 
 def entries(tree, path=()):

@@ -50,8 +50,8 @@ pause_watchdog: 10ms
 scale: {shrink: 2, batch: 2}
 sites:
   east: &site
-    {fabric: flat, servers: 2, gpus: 2, nic: 400G, planes: 2, leaves: 2, spines: 2, scale_up: 450GB/s,
-     oversubscription: 2, gpus_per_rank: 2, shared_buffer: 64MB,
+    {fabric: flat, servers: 2, gpus: 2, nic: 400G, planes: 2, leaves: 2, spines: 2,
+     scale_up: 450GB/s, oversubscription: 2, gpus_per_rank: 2, shared_buffer: 64MB,
      border: {count: 2, uplink: 400G}, nodes: {storage: {count: 2}}, networks: {front: {nic: 100G}}}
   west: *site
 dci:
@@ -92,7 +92,9 @@ FILES = sorted(file for file in EXPERIMENTS.glob("*.yaml") if file.stem != "prod
 SCENARIOS = [*map(resolved, FILES), *[plain(RARE_KEYS)] * 10]
 POLICY_TEXTS = [file.read_text() for file in sorted(EXPERIMENTS.glob("policies/*"))]
 POLICIES = [*map(plain, POLICY_TEXTS), plain(RARE_KEYS)["policy"]]
-IMPORTED = plain(sonic_import.convert([EXPERIMENTS / "sonic/config_db.json"], None, {}, None, ())[0])
+IMPORTED = plain(
+    sonic_import.convert([EXPERIMENTS / "sonic/config_db.json"], None, {}, None, ())[0]
+)
 SMALL = plain(TEXT)
 LETTERS = st.text("019.,+-eE kMGibBps/%µ³½\u0130\u212a\u0663\u202f\n", max_size=6)
 
@@ -201,7 +203,11 @@ def test_any_text_as_a_quantity(text):
             value = read(text)
         except ValueError as refusal:
             value = str(refusal)
-        assert " such as " in value or "comma" in value if isinstance(value, str) else 0 <= value < math.inf
+        assert (
+            " such as " in value or "comma" in value
+            if isinstance(value, str)
+            else 0 <= value < math.inf
+        )
 
 
 def joined(*parts):

@@ -76,7 +76,9 @@ def test_the_keywords_in_an_events_part_take_any_case(save, part):
 def test_paths_may_have_spaces_accents_and_backslashes(save):
     save("classes: {or: {dscp: 7}}".encode("utf-16"), "mes règles/été 🌞.yaml")
     scenario = {"policy": "mes règles\\été 🌞.yaml"}
-    text = json.dumps(Draft(save(TEXT)).validate().model_dump(mode="json", by_alias=True) | scenario)
+    text = json.dumps(
+        Draft(save(TEXT)).validate().model_dump(mode="json", by_alias=True) | scenario
+    )
     assert list(Draft(save(text, "un scénario.json")).validate().policy.classes) == ["or"]
 
 
