@@ -18,9 +18,11 @@ from testbed.scenario.fields import (
     Mtu,
     Name,
     NetworkName,
+    Proportion,
     Rate,
     Size,
     Time,
+    Width,
 )
 from testbed.scenario.problems import Problem, suggest
 from testbed.scenario.units import Amount, roughly
@@ -62,7 +64,7 @@ class Pools(Model):
 
 
 class Border(Model):
-    count: Count = 1
+    count: Width = 1
     uplink: Rate | None = None
     buffer: Size | None = None
     shared_buffer: Size | None = None
@@ -91,8 +93,8 @@ class Site(Model):
     nic: Rate = Field(examples=["400Gbps"])
     planes: Annotated[Count, Field(le=16)] = 1
     leaves: Count | None = None
-    spines: Count | None = None
-    oversubscription: Annotated[float, Field(gt=0)] | None = None
+    spines: Width | None = None
+    oversubscription: Proportion | None = None
     buffer: Size | None = None
     shared_buffer: Pools | None = None
     flow_control: FlowControl | None = None
@@ -207,7 +209,7 @@ class Dci(Model):
         examples=["[east, west]"]
     )
     network: NetworkName = GPU_NETWORK
-    circuits: Count = 1
+    circuits: Width = 1
     rate: Rate = Field(examples=["400Gbps"])
     distance: Annotated[list[Distance], ONE_OR_MANY, Field(min_length=1)] = Field(examples=["80km"])
     fiber: Annotated[Literal["smf", "hcf"], ANY_CASE] = "smf"

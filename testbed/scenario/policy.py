@@ -16,6 +16,7 @@ from testbed.scenario.fields import (
     Headroom,
     Model,
     Name,
+    Proportion,
     RateOrShare,
     Ratio,
     Share,
@@ -78,7 +79,7 @@ class Treatment(Model):
     """How a port treats one class."""
 
     strict: bool | None = None
-    weight: Annotated[float, Field(gt=0)] | None = None
+    weight: Proportion | None = None
     cap: RateOrShare | None = None
     buffer: Annotated[Share, POSITIVE] | None = None
     ecn: Annotated[Ecn | None, BeforeValidator(_switched_off)] = None

@@ -94,6 +94,21 @@ def test_the_shrink_that_plan_suggests_brings_a_run_under_the_limit():
     assert run.outline.packets < 10**7
 
 
+@pytest.mark.parametrize(
+    ("key", "value"),
+    [
+        ("dci.link.circuits", 10**9),
+        ("sites.east.border.count", 10**9),
+        ("sites.east.oversubscription", 1e-320),
+        ("policy.classes.default.weight", 1e308),
+    ],
+)
+def test_a_number_that_would_overflow_the_planner(key, value):
+    scenario = dumbbell({"w": flow(size="1MB")})
+    with pytest.raises(testbed.InputError, match=f"{key}: .* out of range. Make it"):
+        testbed.plan_capacity(scenario, set={"sites.east.fabric": "rail", key: value})
+
+
 def test_a_comparison_of_too_many_runs():
     with pytest.raises(testbed.InputError, match=r"at most 10000 runs\. Use fewer"):
         testbed.compare(dumbbell({"w": flow(size="1MB")}), "as-is", "mtu=9000", seeds=5001)
