@@ -101,7 +101,7 @@ def parse(text: str, origin: str, at: KeyPath, *, numbered: bool = False) -> Any
     if text.lstrip().startswith("{"):
         text = text.replace("\t", " ")  # JSON may be indented with tabs
     yaml = YAML(typ="safe", pure=True)
-    yaml.Composer = _BoundedComposer
+    yaml.Composer = _BoundedComposer  # type: ignore[assignment]
     try:
         node = yaml.compose(text)
         return None if node is None else _Expander(text, place).expand(node, at)
