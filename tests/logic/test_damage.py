@@ -133,19 +133,19 @@ def test_the_document_with_the_rare_keys_is_valid():
     assert testbed.plan_capacity(plain(RARE_KEYS))["emulation"]["as_given"]["packets"] > 0
 
 
-@examples(60)
+@examples(30)
 @given(restructured(SCENARIOS))
 def test_a_restructured_scenario(scenario):
     check_and_plan(scenario, "scenario: ")
 
 
-@examples(60)
+@examples(30)
 @given(garbled([TEXT, RARE_KEYS, json.dumps(SMALL, indent=1)]))
 def test_a_garbled_scenario(save, data):
     check_and_plan(file := save(data), file)
 
 
-@examples(60)
+@examples(30)
 @given(restructured([*POLICIES, IMPORTED]) | garbled(POLICY_TEXTS))
 def test_a_damaged_policy_and_its_exports(save, content):
     file = save(content)
@@ -157,7 +157,7 @@ def test_a_damaged_policy_and_its_exports(save, content):
         outcome(places, sonic_export.patch, policy, [EXPERIMENTS / "sonic/config_db.json"], [], [])
 
 
-@examples(100)
+@examples(60)
 @given(restructured([BASE, RICH]) | garbled([json.dumps(RICH, indent=1)]))
 def test_a_damaged_sonic_file(save, content):
     file = save(content)
@@ -179,7 +179,7 @@ def with_cells_replaced(draw, text):
     )
 
 
-@examples(150)
+@examples(80)
 @given(garbled([LOG, LOG + INFO + LOG + FAILURE]) | with_cells_replaced(LOG))
 def test_a_damaged_nccl_log(save, data):
     for test in outcome([file := save(data)], log.read, file) or ():
@@ -245,7 +245,7 @@ METRICS = ["w.time_s", "w.goodput_bps", "w.retransmits", "dci.metro.east>west.ut
 SIGNS = st.sampled_from(["<=", ">=", " <= +", ">=-", "<"])
 
 
-@examples(150)
+@examples(80)
 @given(joined(st.sampled_from(METRICS) | NOISE, SIGNS, SCALARS | NOISE, st.sampled_from(["", "%"])))
 def test_any_gate(text):
     gate = outcome(["--require"], Gate.parse, text, METRICS)

@@ -46,7 +46,7 @@ def test_what_could_be_misread_is_refused(save, old, new, cause):
     ("old", "clean", "typed"),
     [
         ("weight: 3", "pfc: true, headroom: 2km", "PFC: True, Headroom: 2 KM"),
-        ("weight: 3", "weight: 3", "weight: 3, cap: ~, buffer: null,"),
+        ("weight: 3", "weight: 3", "weight: 3, cap: ~, buffer: null"),
         ("dscp: 26", "dscp: [26, 3]", "dscp: [26,3]"),
         ("80km", "[10km, 80km]", "[10km,80km]"),
         ("    rate: 400Gbps", "    rate: 400Gbps", "    rate: 400 Gbits/sec\n    network: GPU"),
