@@ -120,7 +120,7 @@ class Run:
             progress(stage, fraction)
 
         try:
-            (directory / run_directory.SCENARIO).write_text(dump(self.outline.scenario))
+            (directory / run_directory.SCENARIO).write_text(dump(self.outline.scenario), "utf-8")
             work.mkdir()
             records.save(work, order)
             nodes = len(self._plan.fabric.nodes(sort=False))

@@ -64,9 +64,8 @@ class LosslessPlanner:
         xoff = xoff or Bytes(max(limit - headroom, limit - round(MOST_HEADROOM * limit), 1))
         if (room := Bytes(limit - xoff)) < min(headroom, enough):
             who, needed = f"Class '{name}' on {kind} needs", self._scale.to_bytes(headroom)
-            advice = (
-                " Lower its xoff, or enlarge that." if treatment.pfc and treatment.pfc.xoff else ""
-            )
+            would_fit = treatment.pfc and treatment.pfc.xoff and headroom < limit
+            advice = " Lower its xoff, or enlarge that." if would_fit else ""
             warnings.append(short_of_headroom(who, needed, self._buffer, room / headroom) + advice)
         return Lossless(False, xoff, gap, min(room, headroom))
 

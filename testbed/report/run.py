@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from testbed import textfile
 from testbed.diagnosis.explanation import explanation
 from testbed.report import jobs, timeline, topology
 from testbed.report.page import Block, Code, Figure, Page, Section, Table
@@ -85,4 +86,4 @@ def _method(run: Result) -> Iterator[Block]:
         "{data_packets:,} data packets. Bytes, rates and times are in production units. Packet "
         "counts are as emulated."
     ).format_map(run.summary)
-    yield Code((run.directory / SCENARIO).read_text(encoding="utf-8")[:200_000])
+    yield Code(textfile.read(run.directory / SCENARIO, 10**8)[:200_000])

@@ -108,7 +108,7 @@ def _run_one(text: str, fingerprint: tuple[str, str], progress: Progress = silen
         if _fingerprint() != fingerprint:
             return "This worker has another version of fabriclab, or another kernel."
         with tempfile.TemporaryDirectory() as scratch:
-            (file := Path(scratch, "scenario.yaml")).write_text(text)
+            (file := Path(scratch, "scenario.yaml")).write_text(text, "utf-8")
             run = runner.Run(
                 Draft(file), (), fingerprint[1].split()[0], "os-ken", Path(scratch, "run")
             )
