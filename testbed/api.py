@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from testbed import runner
-from testbed.capacity.document import plan_capacity
+from testbed import bundled, runner
+from testbed.capacity import document as capacity
 from testbed.defaults import DEFAULT_MARGIN, DEFAULT_PACKETS, DEFAULT_SEEDS
 from testbed.nccl_tests import sweep as size_sweep
 from testbed.progress import silent
@@ -33,6 +33,15 @@ __all__ = [
 ]
 
 
+def _draft(
+    scenario: Source,
+    overrides: Mapping[str, object] | None,
+    policy: Source | None,
+    seed: int | None = None,
+) -> Draft:
+    return Draft(bundled.scenario(scenario), overrides, bundled.policy(policy), seed)
+
+
 def run(
     scenario: Source,
     *,
@@ -44,12 +53,12 @@ def run(
     controller: str = "os-ken",
     out: File | None = None,
 ) -> Result:
-    """Run a scenario, given as a path or a dict, and return its run directory.
+    """Run a scenario, given as a path, a bundled name or a dict, and return its run directory.
 
     Raises InputError for bad input and RunError if the emulation fails. A workload that does not
     finish is a result, not an exception: see `summary["status"]`.
     """
-    draft = Draft(scenario, set, policy, seed)
+    draft = _draft(scenario, set, policy, seed)
     captures = [pcap] if isinstance(pcap, str) else pcap
     directory = None if out is None else Path(out)
     result = runner.Run(draft, captures, engine, controller, directory).execute(silent)
@@ -68,7 +77,23 @@ def check(
     scenario: Source, *, set: Mapping[str, object] | None = None, policy: Source | None = None
 ) -> list[str]:
     """Validate a scenario without running it. Returns its warnings, or raises InputError."""
-    return runner.check(Draft(scenario, set, policy)).warnings
+    return runner.check(_draft(scenario, set, policy)).warnings
+
+
+def plan_capacity(
+    scenario: Source,
+    runs: File | Sequence[File] = (),
+    *,
+    set: Mapping[str, object] | None = None,
+    policy: Source | None = None,
+    window: str | None = None,
+) -> dict[str, Any]:
+    """Work out what a scenario of any size needs and has, and set run directories beside that.
+
+    `window` is the time that one round of every workload must fit in, as in "250ms".
+    """
+    scenario, policy = bundled.scenario(scenario), bundled.policy(policy)
+    return capacity.plan_capacity(scenario, runs, set=set, policy=policy, window=window)
 
 
 def compare(
@@ -84,8 +109,8 @@ def compare(
 ) -> dict[str, Any]:
     """Test each arm against the first. Returns what compare.json holds, and its `directory`."""
     return Comparison(
-        scenario,
-        arms,
+        bundled.scenario(scenario),
+        list(map(bundled.arm, arms)),
         overrides=set,
         seeds=seeds,
         margin=margin,
@@ -107,6 +132,7 @@ def sweep(
 ) -> "pd.DataFrame":
     """Run a grid of settings. The table's `attrs` hold its `warnings` and its `directory`."""
     place = None if out is None else Path(out)
+    scenario, policy = bundled.scenario(scenario), bundled.policy(policy)
     prepared = Sweep(scenario, vary, overrides=set, policy=policy, seeds=seeds, out=place)
     table, directory = prepared.execute(scheduler, silent)
     table.attrs = {"warnings": prepared.warnings, "directory": str(directory)}
@@ -129,7 +155,7 @@ def nccl(
 ) -> "pd.DataFrame":
     """Sweep a collective's size. The table's `attrs` hold its `warnings` and its `directory`."""
     prepared = size_sweep.Sweep(
-        Draft(scenario, set, policy, seed),
+        _draft(scenario, set, policy, seed),
         kind=kind,
         min_size=min_size,
         max_size=max_size,

@@ -1,13 +1,13 @@
 """The verb `plan`, and what it prints."""
 
-import json
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+from testbed.cli import console
 from testbed.cli.console import say, table, warn
-from testbed.cli.options import Overrides, Policy, Scenario, parse_overrides
+from testbed.cli.options import Json, Overrides, Policy, Scenario, parse_overrides
 from testbed.scenario.units import roughly
 
 
@@ -22,7 +22,7 @@ def plan(
         str | None,
         typer.Option(metavar="TIME", help="One round must fit in this. Default: the least time."),
     ] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON instead of tables.")] = False,
+    as_json: Json = False,
 ) -> None:
     """Work out the capacity that a scenario needs and has, without running it."""
     from testbed.capacity.document import plan_capacity  # the other verbs start without numpy
@@ -30,7 +30,7 @@ def plan(
     changes = parse_overrides(overrides)
     document = plan_capacity(scenario, runs or (), set=changes, policy=policy, window=window)
     if as_json:
-        typer.echo(json.dumps(document, indent=2, allow_nan=False))
+        console.json(document)
     else:
         _demand(document)
         _traffic(document["tiers"])

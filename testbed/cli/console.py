@@ -1,6 +1,7 @@
 """Text, tables and the progress bar. Markup is off, so users' text is never read as styling."""
 
 import contextlib
+import json as json_text
 from collections.abc import Iterable, Iterator, Sequence
 
 from rich import box
@@ -22,6 +23,10 @@ def _console(*, stderr: bool = False) -> Console:
 
 def say(text: str, style: str | None = None, *, stderr: bool = False) -> None:
     _console(stderr=stderr).print(text, style=style, soft_wrap=True)
+
+
+def json(document: object) -> None:
+    print(json_text.dumps(document, indent=2, allow_nan=False), flush=True)
 
 
 def results(directory: object) -> None:

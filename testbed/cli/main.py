@@ -10,9 +10,11 @@ from typing import Annotated
 
 import typer
 
-from testbed.cli import capacity, console, doctor, learn, switches
+from testbed import bundled
+from testbed.cli import capacity, console, doctor, editing, kernel, learn, switches
 from testbed.cli import nccl as nccl_table
 from testbed.cli.options import (
+    Json,
     Out,
     Overrides,
     Policy,
@@ -30,11 +32,27 @@ FAILED, BAD_INPUT = 1, 2
 app = typer.Typer(
     help="A packet-level testbed for AI training networks that span datacenters.",
     no_args_is_help=True,
-    add_completion=False,
     pretty_exceptions_enable=False,
 )
 app.add_typer(switches.importing, name="import")
 app.add_typer(switches.exporting, name="export")
+
+
+def _version(asked: bool) -> None:
+    if asked:
+        import importlib.metadata
+
+        console.say(f"fabriclab {importlib.metadata.version('fabriclab')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
 
 
 @app.command()
@@ -49,6 +67,7 @@ def run(
     engine: Annotated[str, typer.Option(metavar="|".join(ENGINES))] = "auto",
     controller: Annotated[str, typer.Option(metavar="|".join(CONTROLLERS))] = "os-ken",
     out: Out = None,
+    as_json: Json = False,
 ) -> None:
     """Run a scenario on real packets."""
     from testbed import runner
@@ -58,26 +77,40 @@ def run(
 
     draft = Draft(scenario, parse_overrides(overrides), policy, seed)
     prepared = runner.Run(draft, pcap or (), engine.lower(), controller.lower(), out)
-    display.classes(early := prepared.outline)
+    early = prepared.outline.warnings
+    if as_json:
+        console.warn(early)
+    else:
+        display.classes(prepared.outline)
     with console.progress() as progress:
         result = prepared.execute(progress)
-    display.result(result)
-    console.warn(text for text in result.summary["warnings"] if text not in early.warnings)
+    if as_json:
+        console.json(result.summary | {"directory": str(result.directory)})
+    else:
+        display.result(result)
+    console.warn(text for text in result.summary["warnings"] if text not in early)
     draw(result.directory)
     if result.summary["status"] != "ok":
         raise RunError(result.summary["error"])
 
 
 @app.command()
-def check(scenario: Scenario, overrides: Overrides = None, policy: Policy = None) -> None:
+def check(
+    scenario: Scenario, overrides: Overrides = None, policy: Policy = None, as_json: Json = False
+) -> None:
     """Validate a scenario without running it."""
     from testbed import runner
     from testbed.cli import display
     from testbed.scenario.load import Draft
 
     outline = runner.check(Draft(scenario, parse_overrides(overrides), policy))
-    display.classes(outline)
     scale = outline.scale
+    if as_json:
+        found = {"shrink": scale.shrink, "dilation": scale.dilation, "packets": outline.packets}
+        console.json(found | {"warnings": outline.warnings})
+        console.warn(outline.warnings)
+        return
+    display.classes(outline)
     console.say(
         f"The scenario is valid (shrink {scale.shrink:g}, dilation {scale.dilation:g}). "
         f"It sends about {outline.packets:,} packets or more."
@@ -102,6 +135,7 @@ def compare(
     confirm: Annotated[bool, typer.Option("--confirm", help="Repeat at half the shrink.")] = False,
     scheduler: Scheduler = None,
     out: Out = None,
+    as_json: Json = False,
 ) -> None:
     """Test policies or settings against the first, over paired seeds."""
     from testbed.cli import studies
@@ -109,7 +143,7 @@ def compare(
 
     prepared = Comparison(
         scenario,
-        arms,
+        list(map(bundled.arm, arms)),
         overrides=parse_overrides(overrides),
         seeds=seeds,
         margin=margin,
@@ -119,7 +153,11 @@ def compare(
     )
     with console.progress() as progress:
         document = prepared.execute(scheduler, progress)
-    studies.comparison(document)
+    if as_json:
+        console.json(document)
+    else:
+        studies.comparison(document)
+    console.warn(document["warnings"])
     if not document["passed"]:
         errors = [f"{name}: {error}" for name, error in document["errors"].items()]
         raise RunError("\n".join(errors) or "A requirement was not met.")
@@ -134,6 +172,7 @@ def sweep(
     seeds: Seeds = 1,
     scheduler: Scheduler = None,
     out: Out = None,
+    as_json: Json = False,
 ) -> None:
     """Run a grid of settings into one table."""
     from testbed.cli import studies
@@ -146,8 +185,11 @@ def sweep(
     console.warn(prepared.warnings)
     with console.progress() as progress:
         table, directory = prepared.execute(scheduler, progress)
-    studies.sweep(table, list(axes), list(prepared.headlines))
-    console.results(directory)
+    if as_json:
+        studies.as_json(table, directory, prepared.warnings)
+    else:
+        studies.sweep(table, list(axes), list(prepared.headlines))
+        console.results(directory)
     if "warnings" in table and (warned := table["warnings"].fillna("").astype(bool).sum()):
         console.warn([f"{warned} of the runs drew warnings: see that column of sweep.csv."])
     if errors := [f"point {n}: {e}" for n, e in table[["point", "error"]].dropna().to_numpy()]:
@@ -175,8 +217,10 @@ def nccl(
         int, typer.Option(metavar="N", help="Shrink each size to about this many.")
     ] = DEFAULT_PACKETS,
     out: Out = None,
+    as_json: Json = False,
 ) -> None:
     """Sweep a collective's size, and print nccl-tests' table."""
+    from testbed.cli import studies
     from testbed.nccl_tests import sweep as size_sweep
     from testbed.scenario.load import Draft
 
@@ -193,7 +237,10 @@ def nccl(
     console.warn(early := list(prepared.warnings))
     with console.progress() as progress:
         table, directory = prepared.execute(progress)
-    console.say("\n".join([*nccl_table.lines(table), f"# Results: {directory}"]))
+    if as_json:
+        studies.as_json(table, directory, prepared.warnings)
+    else:
+        console.say("\n".join([*nccl_table.lines(table), f"# Results: {directory}"]))
     console.warn(prepared.warnings[len(early) :])
     if errors := list(table["error"].dropna().unique()):
         raise RunError("\n".join(errors))
@@ -230,31 +277,12 @@ def report(
     console.say("\n".join(f"Wrote {file}" for file in draw(directory, figures)))
 
 
-@app.command()
-def kernel(
-    source: Annotated[
-        Path | None,
-        typer.Option(
-            metavar="TARBALL", help="Build from this Linux source, and use it from now on."
-        ),
-    ] = None,
-) -> None:
-    """Build the guest kernel and the switch qdisc if they are not cached, and print its path."""
-    from testbed.engines import kernel as kernels
-    from testbed.engines import module
-
-    with console.progress() as progress:
-        built = kernels.get(source, progress)
-        try:
-            module.get(built, progress)
-        except RunError as error:
-            console.warn([f"Only stock queues will work. {error}"])
-    console.say(str(built.path))
-
-
 app.command()(capacity.plan)
 app.command()(learn.learn)
 app.command()(doctor.doctor)
+app.command()(editing.experiments)
+app.command()(editing.schema)
+app.command()(kernel.kernel)
 
 
 def main() -> None:

@@ -1,18 +1,49 @@
 """The arguments that several verbs share."""
 
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from testbed import bundled
 from testbed.errors import InputError
 
-Scenario = Annotated[Path, typer.Argument(metavar="SCENARIO", help="A YAML or JSON file.")]
+
+def completing(names: Iterable[str]) -> Callable[[str], list[str]]:
+    """Offers these names, unless a file would fit: then the shell offers files."""
+
+    def complete(incomplete: str) -> list[str]:
+        if any(entry.name.startswith(incomplete) for entry in Path().glob("[!.]*")):
+            return []
+        return [name for name in names if name.startswith(incomplete)]
+
+    return complete
+
+
+Scenario = Annotated[
+    Path,
+    typer.Argument(
+        metavar="SCENARIO",
+        help="A YAML or JSON file, or a bundled experiment.",
+        callback=bundled.scenario,
+        autocompletion=completing(bundled.EXPERIMENTS),
+    ),
+]
 Overrides = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="Change a key, as in dci.metro.distance=40km."),
 ]
-Policy = Annotated[Path | None, typer.Option(metavar="FILE", help="Use this policy instead.")]
+Policy = Annotated[
+    Path | None,
+    typer.Option(
+        metavar="FILE",
+        help="Use this policy instead, or a bundled one.",
+        callback=bundled.policy,
+        autocompletion=completing(bundled.POLICIES),
+    ),
+]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON instead of tables.")]
 Seed = Annotated[int | None, typer.Option(metavar="N", help="Use this seed instead.")]
 Out = Annotated[
     Path | None, typer.Option(metavar="DIR", help="A new directory. Default: runs/NAME-TIME.")

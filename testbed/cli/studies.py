@@ -1,9 +1,11 @@
-"""What `compare` and `sweep` print."""
+"""What `compare` and `sweep` print, and `nccl --json`."""
 
+import json
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from testbed.cli.console import results, say, table, warn
+from testbed.cli import console
+from testbed.cli.console import results, say, table
 from testbed.studies import wording
 
 if TYPE_CHECKING:
@@ -31,7 +33,11 @@ def comparison(document: dict[str, Any]) -> None:
         say(f"Best first: {', '.join(document['ranking'])}")
     say(f"Paired seeds: {len(document['seeds'])}; 'same' means within {document['margin']:.1%}.")
     results(document["directory"])
-    warn(document["warnings"])
+
+
+def as_json(rows: "pd.DataFrame", directory: object, warnings: Sequence[str]) -> None:
+    records = json.loads(rows.to_json(orient="records", double_precision=15))
+    console.json({"directory": str(directory), "warnings": warnings, "rows": records})
 
 
 def sweep(rows: "pd.DataFrame", axes: Sequence[str], headlines: Sequence[str]) -> None:

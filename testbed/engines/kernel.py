@@ -15,7 +15,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from testbed.cache import cache_directory
-from testbed.engines import kernel_source
+from testbed.engines import kernel_source, upstream
+from testbed.engines.upstream import Release
 from testbed.errors import InputError, RunError
 from testbed.processes import supervised
 from testbed.progress import Progress, silent
@@ -24,6 +25,8 @@ _CONFIG = Path(__file__).with_name("uml.config")
 _KCONFIG = Path(__file__).with_name("Kconfig")
 _TOOLS = ("tar", "xz", "make", "gcc", "flex", "bison", "bc")
 _HEADERS = "headers.tar.gz"
+_CURRENT = "current"
+_NAME_DIGITS = 16
 _FOR_MODULES = (
     "Makefile",
     ".config",
@@ -52,36 +55,48 @@ class Kernel:
         return _numbers(self.version) >= kernel_source.PREFERRED
 
 
-def get(tarball: Path | None = None, progress: Progress = silent) -> Kernel:
+def get(tarball: Path | Release | None = None, progress: Progress = silent) -> Kernel:
     """The kernel for today's configuration, built first if the cache lacks it.
 
     Naming a tarball makes its kernel the one that later calls without a tarball return.
     """
-    recipe = hashlib.sha256(_CONFIG.read_bytes() + _KCONFIG.read_bytes()).hexdigest()[:12]
-    shelf = cache_directory() / "kernels" / recipe
-    current = shelf / "current"
-    wanted = shelf / _digest(tarball) if tarball else current
-    if not tarball and (kernel := _load(current)):
+    if not tarball and (kernel := _load(_shelf() / _CURRENT)):
         return kernel
+    return install(tarball, lambda staged: _build(staged, tarball, progress), progress)
+
+
+def recipe() -> str:
+    """Names the configuration."""
+    return hashlib.sha256(_CONFIG.read_bytes() + _KCONFIG.read_bytes()).hexdigest()[:12]
+
+
+def install(
+    origin: Path | Release | None, fill: Callable[[Path], str], progress: Progress
+) -> Kernel:
+    """Make the kernel from `origin` the current one.
+
+    If the cache lacks it, `fill` puts it in a folder and returns its origin's SHA-256.
+    """
+    shelf = _shelf()
+    if isinstance(origin, Path):
+        wanted = upstream.digest(origin)
+    else:
+        wanted = origin.sha256 if origin else _CURRENT
     try:
         shelf.mkdir(parents=True, exist_ok=True)
         with locked(progress):
-            kernel = _load(wanted) or _build(shelf, tarball, progress)
+            kernel = _load(shelf / wanted[:_NAME_DIGITS]) or _add(shelf, fill)
             link = shelf / "next"
             link.unlink(missing_ok=True)
             link.symlink_to(kernel.path.parent.name)
-            link.replace(current)
+            link.replace(shelf / _CURRENT)
     except OSError as error:
-        raise RunError(f"Cannot build the kernel in {shelf.parent}: {error}") from error
+        raise RunError(f"Cannot make the kernel in {shelf.parent}: {error}") from error
     return kernel
 
 
-def _digest(tarball: Path) -> str:
-    try:
-        with tarball.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()[:16]
-    except OSError as error:
-        raise InputError(f"{tarball}: cannot read the Linux source: {error.strerror}") from error
+def _shelf() -> Path:
+    return cache_directory() / "kernels" / recipe()
 
 
 def _numbers(version: str) -> tuple[int, ...]:
@@ -118,34 +133,49 @@ def locked(progress: Progress) -> Iterator[None]:
         yield
 
 
-def _build(shelf: Path, tarball: Path | None, progress: Progress) -> Kernel:
-    """Build under the lock. An entry appears by one rename, so it is either whole or absent."""
-    if missing := [tool for tool in _TOOLS if not shutil.which(tool)]:
-        raise RunError(f"Building the kernel needs {', '.join(missing)}. Run scripts/setup.")
+def _add(shelf: Path, fill: Callable[[Path], str]) -> Kernel:
+    """Under the lock. An entry appears by one rename, so it is either whole or absent."""
     for leftover in shelf.glob("entry-*"):
         shutil.rmtree(leftover, ignore_errors=True)
-    log = shelf.parent / "build.log"
+    staged = Path(tempfile.mkdtemp(prefix="entry-", dir=shelf))
+    entry = shelf / fill(staged)[:_NAME_DIGITS]
+    shutil.rmtree(entry, ignore_errors=True)
+    os.sync()
+    kernel = _load(staged.rename(entry))
+    assert kernel
+    return kernel
+
+
+def _build(staged: Path, origin: Path | Release | None, progress: Progress) -> str:
+    if missing := [tool for tool in _TOOLS if not shutil.which(tool)]:
+        raise RunError(
+            f"Building the kernel needs {', '.join(missing)}. Install that, run scripts/setup, "
+            "or take another machine's kernel with `fabriclab kernel --import FILE`."
+        )
+    log = cache_directory() / "kernels/build.log"
     log.write_text("")
     with workplace() as work:
-        if tarball:
-            source = tarball.name
+        if isinstance(origin, Path):
+            source, tarball = origin.name, origin
         else:
             progress("Downloading the Linux source", None)
-            source, tarball = kernel_source.download(work)
+            source, tarball = origin.download(work) if origin else _download(work)
         progress("Unpacking the Linux source", None)
         tree = _unpack(tarball, work / "tree", log)
         version = _compile(tree, log, progress)
 
-        staged = Path(tempfile.mkdtemp(prefix="entry-", dir=shelf))
         shutil.copy(tree / "linux", staged)
         kept = [name for name in _FOR_MODULES if (tree / name).exists()]
         run(["tar", "-czf", str(staged / _HEADERS), "--exclude=*.o", *kept], tree, log)
         (staged / "about.json").write_text(json.dumps({"version": version, "source": source}))
-        entry = shelf / _digest(tarball)
-        shutil.rmtree(entry, ignore_errors=True)
-        os.sync()
-        staged.rename(entry)
-    return Kernel(entry / "linux", version, source)
+        return upstream.digest(tarball)
+
+
+def _download(work: Path) -> tuple[str, Path]:
+    try:
+        return kernel_source.download(work)
+    except kernel_source.NotOffered:
+        return upstream.DEFAULT.download(work)
 
 
 def _unpack(tarball: Path, tree: Path, log: Path) -> Path:

@@ -19,16 +19,20 @@ _KEYRING = Path("/usr/share/keyrings/debian-archive-keyring.gpg")
 _ADVICE = "Download a Linux tarball (6.12 or later) and run `fabriclab kernel --source TARBALL`."
 
 
+class NotOffered(RunError):
+    """There is no apt, or it has no Linux source that will do."""
+
+
 def download(work: Path) -> tuple[str, Path]:
     """Put the newest Linux source that apt offers in `work`. Return its name and its tarball."""
     if not shutil.which("apt-get"):
-        raise RunError(f"There is no apt here to fetch the Linux source. {_ADVICE}")
+        raise NotOffered(f"There is no apt here to fetch the Linux source. {_ADVICE}")
     offers = [_newest([])]
     if offers[0][0] < PREFERRED and (options := _backports(work)):
         offers.append(_newest(options))
     version, options = max(offers)
     if version < OLDEST:
-        raise RunError(f"apt offers no recent linux-source package. {_ADVICE}")
+        raise NotOffered(f"apt offers no recent linux-source package. {_ADVICE}")
 
     package = "linux-source-{}.{}".format(*version)
     _run(["apt-get", *options, "download", package], work)

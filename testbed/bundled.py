@@ -1,0 +1,77 @@
+"""The experiments and policies that ship with fabriclab, by name."""
+
+import itertools
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+import experiments
+from testbed.errors import InputError
+from testbed.scenario.problems import suggest
+
+_Given = TypeVar("_Given", bound=str | os.PathLike[str] | Mapping[str, Any] | None)
+
+_HOME = Path(experiments.__file__).parent
+EXPERIMENTS = {file.stem: file for file in sorted(_HOME.glob("*.yaml"))}
+POLICIES = {file.stem: file for file in sorted(_HOME.glob("policies/*.yaml"))}
+
+
+def scenario(given: _Given) -> _Given | Path:
+    """The file that a name stands for. Anything else is returned as it is."""
+    return _find(given, EXPERIMENTS, "experiment")
+
+
+def policy(given: _Given) -> _Given | Path:
+    return _find(given, POLICIES, "policy")
+
+
+def arm(given: str | os.PathLike[str]) -> str:
+    """An arm of a comparison, with the file for the policy that it starts with."""
+    name, plus, settings = (text := os.fspath(given)).partition("+")
+    return f"{policy(name)}{plus}{settings}" if name in POLICIES and not _is_file(text) else text
+
+
+def _is_file(path: str | Path) -> bool:
+    """A pipe counts, and any text may be asked about."""
+    return os.path.exists(path) and not os.path.isdir(path)  # noqa: PTH110, PTH112
+
+
+def _find(given: _Given, known: Mapping[str, Path], what: str) -> _Given | Path:
+    name = str(given) if isinstance(given, str | Path) else ""
+    if not re.fullmatch(r"[\w-]+", name) or _is_file(name):
+        return given
+    if name not in known:
+        raise InputError(f"{name}: there is no such file or bundled {what}. {suggest(name, known)}")
+    copies = Path(known[name].name), known[name].relative_to(_HOME)
+    return next(filter(_is_file, copies), known[name])
+
+
+def headline(file: Path) -> str:
+    """The first sentence of its opening comment."""
+    lines = file.read_text(encoding="utf-8").splitlines()
+    comment = " ".join(line[2:] for line in itertools.takewhile(lambda t: t[:2] == "# ", lines))
+    return re.split(r"(?<=[.?]) ", comment)[0]
+
+
+def copy(name: str, folder: Path) -> dict[Path, bool]:
+    """Copy one, with the policies that it mentions. Says of each file whether it was written."""
+    known = EXPERIMENTS | POLICIES
+    if name not in known:
+        raise InputError(f"--copy: nothing is bundled as '{name}'. {suggest(name, known)}")
+    mentioned = re.findall(r"policies/([\w-]+)\.yaml", known[name].read_text(encoding="utf-8"))
+    written: dict[Path, bool] = {}
+    for file in dict.fromkeys([known[name], *(POLICIES[each] for each in mentioned)]):
+        target = folder / file.relative_to(_HOME)
+        written[target] = not os.path.lexists(target)
+        if written[target]:
+            try:
+                target.parent.mkdir(parents=True, exist_ok=True)
+                with target.open("xb") as stream:
+                    stream.write(file.read_bytes())
+            except OSError as error:
+                raise InputError(f"{target}: cannot write it: {error.strerror}.") from error
+        elif file == known[name]:
+            raise InputError(f"{target} exists, and fabriclab never overwrites. Use another --out.")
+    return written

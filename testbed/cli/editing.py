@@ -1,0 +1,44 @@
+"""The verbs that help with writing a scenario: `experiments` and `schema`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from testbed import bundled
+from testbed.cli import console
+from testbed.cli.options import completing
+from testbed.errors import InputError
+
+
+def experiments(
+    copy: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME",
+            help="Copy this one, with its policies.",
+            autocompletion=completing(bundled.EXPERIMENTS | bundled.POLICIES),
+        ),
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Where to copy it. Default: here.")
+    ] = None,
+) -> None:
+    """List the bundled experiments and policies, or copy one for editing."""
+    if copy is not None:
+        for file, written in bundled.copy(copy, out or Path()).items():
+            console.say(f"Wrote {file}" if written else f"Kept your {file}")
+        return
+    if out:
+        raise InputError("--out says where to copy. Add --copy NAME.")
+    for heading, files in (("Experiment", bundled.EXPERIMENTS), ("Policy", bundled.POLICIES)):
+        console.table(2, (heading, "About"), ((n, bundled.headline(f)) for n, f in files.items()))
+    console.say("Run one with: fabriclab run NAME [--policy NAME]")
+    console.say("To edit one: fabriclab experiments --copy NAME")
+
+
+def schema(name: Annotated[str, typer.Argument(metavar="[scenario|policy]")] = "scenario") -> None:
+    """Print a format's JSON Schema, for editors."""
+    from testbed.schema import generate
+
+    console.json(generate(name.lower()))
