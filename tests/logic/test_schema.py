@@ -42,14 +42,14 @@ def test_the_manuals_examples_are_valid():
     examples = list(filter(None, map(load, re.findall(r"(?s)```yaml\n(.*?)```", pages))))
     whole, checked = dumbbell({"w": flow(size="1MB")}), 0
     for example in examples:
-        if "classes" in example:
-            POLICY.validate(example)
-        elif set(example) <= set(SCENARIO.schema["properties"]):
-            SCENARIO.validate(whole | example)
-        else:
-            continue
-        checked += 1
-    assert checked >= 5
+        for validator, around in ((SCENARIO, whole), (POLICY, {"classes": {"a": {"dscp": 0}}})):
+            if set(example) <= set(validator.schema["properties"]):
+                validator.validate(around | example)
+                checked += 1
+        if all(isinstance(each, dict) and "kind" in each for each in example.values()):
+            SCENARIO.validate(whole | {"workloads": example})
+            checked += 1
+    assert checked >= 10
 
 
 @pytest.mark.parametrize(
