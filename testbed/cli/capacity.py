@@ -56,6 +56,7 @@ def _demand(document: dict[str, Any]) -> None:
             f"One round of every workload takes at least {roughly(document['least_time_s'], 's')}, "
             + "on {tier} {direction}. ".format_map(document["bottleneck"])
             + "Latency, compute and ECMP collisions add to that."
+            + " It does not fit in the window." * (document["least_time_s"] > document["window_s"])
         )
     say("")
     table(

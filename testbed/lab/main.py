@@ -4,6 +4,7 @@ import contextlib
 import gc
 import itertools
 import os
+import re
 import traceback
 from collections.abc import Iterator
 from pathlib import Path
@@ -23,6 +24,7 @@ from testbed.plan.model import Plan
 from testbed.progress import Progress
 
 _REPORTS_PER_CHECK = 20
+_SEEDED_NETEM = (6, 6)
 
 
 class Lab(NamedTuple):
@@ -93,6 +95,8 @@ def built(
         network.start()
         progress("Installing the rules", None)
         controller.wait_for_rules()
+        if any(regime.policy.domains for regime in order.plan.regimes):
+            network.count_blocked()
         yield Lab(order.plan, network, ovs, controller, *_backend(order), order.computing_is_free)
         for service in services:
             service.check()
@@ -111,6 +115,10 @@ def _run(directory: Path, scratch: Path, progress: Progress) -> records.Records:
         gc.freeze()  # or every collection during the traffic would walk the whole fabric
         result = experiment.run()
         result.warnings += warnings
+        if tuple(map(int, re.findall(r"\d+", os.uname().release)[:2])) < _SEEDED_NETEM:
+            result.warnings.append(
+                "Before Linux 6.6, loss, jitter and noise do not follow the seed."
+            )
         result.versions = {
             "kernel": os.uname().release,
             "openvswitch": ovs.version(),

@@ -154,8 +154,6 @@ class Switch(_Shelless, mininet.node.Switch):  # type: ignore[misc]
             if len(commands) > 20_000 or switch is switches[-1]:
                 switch.params["ovs"].vsctl(commands)
                 commands = list(qos)
-        for switch in switches:  # or what it blocks would not be counted
-            ip.set_up(switch.netlink, socket.if_nametoindex(switch.name))
         return switches
 
 
@@ -192,6 +190,11 @@ class Network(mininet.net.Mininet):  # type: ignore[misc]
             controller=None,
         )
         self.controllers.append(controller)
+
+    def count_blocked(self) -> None:
+        """What a switch blocks goes to its own port, which counts only while it is up."""
+        for switch in self.switches:
+            ip.set_up(self.netlink, socket.if_nametoindex(switch.name))
 
     def staticArp(self) -> None:
         """Only between hosts that will talk, so that it does not grow with the square."""

@@ -4,7 +4,7 @@ Each can be decoded from what the kernel reports, so a setting is verified by co
 """
 
 import struct
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import ClassVar, Protocol, Self
 
 from testbed.linux.netlink import attribute, attributes, u32, u64
@@ -164,7 +164,8 @@ class Netem:
     overhead: int
     loss: int
     """In units of 2^-32."""
-    seed: int
+    seed: int = field(compare=False)
+    """Linux before 6.6 has none."""
     limit: int = 2**30  # netem counts the packets that it is delaying against this
 
     def encode(self) -> bytes:
@@ -185,7 +186,7 @@ class Netem:
         found = attributes(data, 24)
         rate, overhead = struct.unpack_from("Ii", found[6])
         rate = _number(found[8]) if 8 in found else rate
-        delay, jitter, seed = (_number(found[kind]) for kind in (10, 11, 14))
+        delay, jitter, seed = (_number(found.get(kind, bytes(8))) for kind in (10, 11, 14))
         return cls(delay, jitter, rate, overhead, loss, seed, limit)
 
 

@@ -66,8 +66,9 @@ def _dcqcn_caveats(
     packet_s = scenario.frame_bytes * 8 * scale.shrink / min(trip.bottleneck_bps for trip in trips)
     if packet_s > dcqcn.cnp_interval / 2:
         caveats.append(
-            f"After shrinking, a packet of {name} lasts {roughly(packet_s, 's')}, so CNPs cannot "
-            f"come every {roughly(dcqcn.cnp_interval, 's')} and DCQCN reacts late. "
+            f"After shrinking, a packet of {name} lasts {roughly(packet_s, 's')}, which is "
+            f"coarse beside CNPs that come every {roughly(dcqcn.cnp_interval, 's')}, so DCQCN "
+            "reacts late. "
             "Lower scale.shrink."
         )
     return caveats
