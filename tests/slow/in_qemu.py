@@ -1,7 +1,6 @@
 """What runs as root on the stock kernel that QEMU has booted."""
 
 import json
-import os
 import signal
 import subprocess
 import time
@@ -19,7 +18,7 @@ SMALL = dumbbell(
 _SETTINGS = ("net/core/netdev_max_backlog", "net/ipv4/tcp_ecn", "net/ipv4/tcp_mem", "fs/file-max")
 
 
-def _start(directory, scratch, scenario, name, *options):
+def _start(directory, scenario, name, *options):
     command = [
         FABRICLAB,
         "run",
@@ -30,17 +29,7 @@ def _start(directory, scratch, scenario, name, *options):
         directory / name,
         *options,
     ]
-    return subprocess.Popen(command, env=os.environ | {"XDG_CACHE_HOME": str(_cache(scratch))})
-
-
-def _cache(scratch):
-    """The host's is read-only here. Ours links to all that it holds, so that nothing is built."""
-    from testbed.cache import cache_directory
-
-    if not (own := scratch / "cache").exists():
-        own.mkdir()
-        subprocess.run(["cp", "-rs", cache_directory(), own], check=True)
-    return own
+    return subprocess.Popen(command)
 
 
 def _machine():
@@ -70,7 +59,7 @@ def killed_and_run_again(directory, scratch):
     subprocess.Popen(["sleep", "1e9"])
     seen = {"before": _machine()}
 
-    run = _start(directory, scratch, file, "killed")
+    run = _start(directory, file, "killed")
     progress = directory / "killed/work/progress"
     while run.poll() is None and not (progress.exists() and "traffic\t0.1" in progress.read_text()):
         time.sleep(0.5)
@@ -80,11 +69,11 @@ def killed_and_run_again(directory, scratch):
     time.sleep(5)
     seen["after_the_kill"] = _machine()
 
-    _start(directory, scratch, file, "again").wait()
+    _start(directory, file, "again").wait()
     _report(directory, "again", **seen, at_the_end=_machine())
 
 
 def main_job(directory, scratch):
     options = [f"--set={key}={value}" for key, value in SHRUNK.items()]
-    _start(directory, scratch, MAIN_JOB, "run", *options).wait()
+    _start(directory, MAIN_JOB, "run", *options).wait()
     _report(directory, "run")

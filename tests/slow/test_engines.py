@@ -7,6 +7,7 @@ import pytest
 import testbed
 from testbed.engines import base, qemu
 from testbed.progress import silent
+from testbed.report.page import plotting_library
 from tests.slow import in_qemu
 
 pytestmark = pytest.mark.slow
@@ -27,7 +28,9 @@ def natively(tmp_path, monkeypatch, entry):
     for name in ("work", "logs"):
         (tmp_path / name).mkdir()
     monkeypatch.setattr(base, "WATCHDOG_S", 3600)
-    qemu.Qemu(silent).run(tmp_path, 4 * 2**30, silent, f"tests.slow.in_qemu:{entry}")
+    plotting_library()  # the guest cannot write to the cache, but finds this and the qdisc there
+    (engine := qemu.Qemu(silent)).module(silent)
+    engine.run(tmp_path, 4 * 2**30, silent, f"tests.slow.in_qemu:{entry}")
     assert (tmp_path / "seen.json").exists(), (tmp_path / "logs/guest.log").read_text()
     return json.loads((tmp_path / "seen.json").read_text())
 
