@@ -29,7 +29,9 @@ def _start(directory, scenario, name, *options):
         directory / name,
         *options,
     ]
-    return subprocess.Popen(command)
+    # Not the console: a progress bar would compete with the lab for the one processor.
+    with (directory / f"logs/{name}.log").open("w") as log:
+        return subprocess.Popen(command, stdout=log, stderr=log)
 
 
 def _machine():
@@ -46,6 +48,7 @@ def _machine():
 
 
 def _report(directory, name, **seen):
+    print((directory / f"logs/{name}.log").read_text())
     summary = json.loads((directory / name / "summary.json").read_text())
     (directory / "seen.json").write_text(json.dumps(seen | {"summary": summary}))
 
@@ -65,7 +68,7 @@ def killed_and_run_again(directory, scratch):
         time.sleep(0.5)
     seen["during"] = _machine()
     run.send_signal(signal.SIGKILL)
-    assert run.wait() == -signal.SIGKILL
+    assert run.wait() == -signal.SIGKILL, (directory / "logs/killed.log").read_text()
     time.sleep(5)
     seen["after_the_kill"] = _machine()
 

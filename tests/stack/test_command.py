@@ -44,8 +44,11 @@ def test_a_run_directory_describes_itself_and_can_be_run_again(tmp_path, run):
         "rtts",
         "steps",
         "requests",
+        "rules",
+        "paths",
+        "critical_path",
     ]
-    files = {"summary.json", "scenario.yaml", "logs", *(f"{name}.parquet" for name in tables)}
+    files = {"summary.json", "report.html", "scenario.yaml", "logs", *(f"{name}.parquet" for name in tables)}
     assert {path.name for path in out.iterdir()} == files
     summary = json.loads((out / "summary.json").read_text())
     core = {

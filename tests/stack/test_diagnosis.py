@@ -7,7 +7,7 @@ from tests.scenarios import NIC_BPS, ROCE_EFFICIENCY, dumbbell, flow, one_site, 
 
 DCI = "east/switch0>west/switch0 (link/0)"
 NAMED = {
-    "oversubscription": {"port": "leaf0>east/spine0"},
+    "oversubscription": {"port": ">east/spine0"},  # all four leaves are alike
     "ecmp_collision": {"port": "east/spine"},
     "slow_rank": {"rank": "2"},
     "competing_workload": {"port": DCI, "class": "default", "workload": "checkpoint"},
