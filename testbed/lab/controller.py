@@ -6,6 +6,7 @@ import select
 import socket
 import time
 from collections import Counter
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from testbed.plan.model import Plan
 from testbed.records import RuleCounts
 
 _OPENFLOW_PORT = 6653
+_HANDSHAKE_S = 0.5
 REFRESH_NS = 20 * 10**6
 """Open vSwitch fetches the kernel's counts within 5 ms of being prompted."""
 
@@ -48,9 +50,19 @@ class Controller:
         rows = (line.split() for line in Path("/proc/net/tcp").read_text().splitlines()[1:])
         return any(row[1].endswith(f":{_OPENFLOW_PORT:04X}") for row in rows)
 
-    def wait_for_rules(self) -> None:
-        """Open vSwitch's own `is_connected` is refreshed too rarely to go by."""
-        self.service.wait_until(lambda: "ready" in self._said(), "install its rules")
+    def wait_for_rules(self, wake_switches: Callable[[], object]) -> None:
+        """Open vSwitch's own `is_connected` is refreshed too rarely to go by.
+
+        It carries on with a handshake only when something else wakes it, and its timers are off.
+        """
+        overdue = time.monotonic() + _HANDSHAKE_S
+
+        def ready() -> bool:
+            if time.monotonic() > overdue:
+                wake_switches()
+            return "ready" in self._said()
+
+        self.service.wait_until(ready, "install its rules")
         self.control = self._listener.accept()[0]
 
     def version(self) -> str:

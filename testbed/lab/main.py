@@ -94,7 +94,7 @@ def built(
         network.staticArp()
         network.start()
         progress("Installing the rules", None)
-        controller.wait_for_rules()
+        controller.wait_for_rules(ovs.version)
         if any(regime.policy.domains for regime in order.plan.regimes):
             network.count_blocked()
         yield Lab(order.plan, network, ovs, controller, *_backend(order), order.computing_is_free)

@@ -137,6 +137,23 @@ def memory_runs_out(*paths):
     _in_the_traffic(lambda _: [b"x" * 2**26 for _ in range(1000)], paths)
 
 
+def late_handshake(*paths):
+    """The controller answers only once Open vSwitch has gone to sleep."""
+    controllers = []
+
+    def freeze(_, controller):
+        controllers.append(controller.service.pid)
+        os.kill(controllers[0], signal.SIGSTOP)
+
+    def thaw(*_):
+        time.sleep(30)
+        os.kill(controllers[0], signal.SIGCONT)
+
+    _around(network.Controller, "start", after=freeze)
+    _around(network.Controller, "wait_for_rules", before=thaw)
+    main(*paths)
+
+
 def refused_rule(*paths):
     def break_a_route(wiring, _):
         switch = wiring["switches"]["s1"]

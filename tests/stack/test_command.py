@@ -48,7 +48,13 @@ def test_a_run_directory_describes_itself_and_can_be_run_again(tmp_path, run):
         "paths",
         "critical_path",
     ]
-    files = {"summary.json", "report.html", "scenario.yaml", "logs", *(f"{name}.parquet" for name in tables)}
+    files = {
+        "summary.json",
+        "report.html",
+        "scenario.yaml",
+        "logs",
+        *(f"{name}.parquet" for name in tables),
+    }
     assert {path.name for path in out.iterdir()} == files
     summary = json.loads((out / "summary.json").read_text())
     core = {

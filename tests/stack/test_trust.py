@@ -79,6 +79,11 @@ def test_traffic_waits_for_a_controller_that_is_slow_to_start(run, tmp_path, mon
     assert workload(run(ROCE, controller="ryu"))["retransmits"] == 0
 
 
+def test_switches_that_fell_asleep_in_their_handshake_are_woken(run, guest):
+    guest("late_handshake")
+    assert workload(run(ROCE))["completed"]
+
+
 def test_many_cold_paths_lose_nothing(run):
     site = {"fabric": "rail", "servers": 16, "gpus": 4, "nic": "400Gbps", "spines": 4}
     workloads = {"w": flow("east/*", "west/*", size="100kB")}
