@@ -19,6 +19,7 @@ CAPTION = (
 )
 
 _MOST_SERIES = 6
+_FRAMES_IN_PASSING = 3  # any busy port holds about this many
 _LEVELS = 1000
 """The most points in a curve of depths or rates."""
 _COUNTS = 200
@@ -139,9 +140,10 @@ class _Timeline:
         worst = samples.groupby(["port", "class"], observed=True).max()
         worst["peak"] = worst[["peak_bytes", "depth_bytes"]].max(axis=1)
         named = [(f["port"], f["class"]) for e in self._diagnosis.values() for f in e["findings"]]
+        passing = _FRAMES_IN_PASSING * self._scenario.frame_bytes * self._scenario.scale.shrink
         columns = ["peak", "drops", "marks", "paused_s"]
         leaders = [worst[c].idxmax() for c in columns if len(worst) and worst[c].max() > 0]
-        rest = worst[worst["peak"] >= worst["peak"].max() / 50].sort_values(
+        rest = worst[worst["peak"] > max(worst["peak"].max() / 50, passing)].sort_values(
             columns, ascending=False
         )
         chosen: list[Any] = [*named[: _MOST_SERIES - len(columns)], *leaders, *rest.index]
