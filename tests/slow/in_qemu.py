@@ -1,6 +1,7 @@
 """What runs as root on the stock kernel that QEMU has booted."""
 
 import json
+import os
 import signal
 import subprocess
 import time
@@ -31,7 +32,8 @@ def _start(directory, scenario, name, *options):
     ]
     # Not the console: a progress bar would compete with the lab for the one processor.
     with (directory / f"logs/{name}.log").open("w") as log:
-        return subprocess.Popen(command, stdout=log, stderr=log)
+        cache = {"XDG_CACHE_HOME": (directory / "cache").read_text()}
+        return subprocess.Popen(command, stdout=log, stderr=log, env=os.environ | cache)
 
 
 def _machine():

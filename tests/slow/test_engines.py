@@ -5,6 +5,7 @@ import json
 import pytest
 
 import testbed
+from testbed.cache import cache_directory
 from testbed.engines import base, qemu
 from testbed.progress import silent
 from testbed.report.page import plotting_library
@@ -28,6 +29,7 @@ def natively(tmp_path, monkeypatch, entry):
     for name in ("work", "logs"):
         (tmp_path / name).mkdir()
     monkeypatch.setattr(base, "WATCHDOG_S", 3600)
+    (tmp_path / "cache").write_text(str(cache_directory().parent))
     plotting_library()  # the guest cannot write to the cache, but finds this and the qdisc there
     (engine := qemu.Qemu(silent)).module(silent)
     engine.run(tmp_path, 4 * 2**30, silent, f"tests.slow.in_qemu:{entry}")

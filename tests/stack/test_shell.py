@@ -43,7 +43,7 @@ def left_behind(tmp_path):
 
 def test_at_a_terminal(tmp_path):
     program, *arguments = command(tmp_path)
-    environment = os.environ | {"TERM": "dumb"}
+    environment = os.environ | {"TERM": "dumb", "COLUMNS": "200", "LINES": "30"}
     with pexpect.spawn(
         program, arguments, PATIENCE_S, env=environment, encoding="utf-8", dimensions=(30, 200)
     ) as shell:
