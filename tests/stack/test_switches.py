@@ -50,7 +50,9 @@ def test_a_switch_set_up_for_a_short_cable_drops_at_80_km(run, tmp_path):
 
 
 def test_the_exported_tc_commands_build_the_policys_tree(tmp_path, guest):
-    text = tc_export.script(EXPERIMENTS / "policies/strict.yaml", "a$b;c", "10Gbps", "16MB", 1500)
+    text = tc_export.script(
+        EXPERIMENTS / "policies/strict.yaml", "a$b;c", "10Gbps", "16MB", 1500, []
+    )
     show = "for what in qdisc class filter; do tc $what show dev 'a$b;c'; done"
     (tmp_path / "script").write_text(f"ip link add 'a$b;c' type ifb\n{text}{show}")
     for name in ("work", "logs"):
