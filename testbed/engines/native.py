@@ -25,8 +25,8 @@ _NAMESPACES = ("--net", "--mount", "--uts", "--ipc", "--pid", "--fork", "--kill-
 _TURN = Path("/dev/fabriclab.lock")
 _TURN_POLL_S = 0.2
 _LEAST_FRAME_S = 500e-6  # an idle machine's timers are seldom later than two of these
-_ROUNDS_PER_PACKET = 600
-"""Of the loop in `_packet_s`: about the instructions that a packet takes from end to end."""
+_ROUNDS_PER_PACKET = 300
+"""Of the loop in `_packet_s`: about the 150,000 instructions that `qemu` allows a packet."""
 
 
 class Native(Engine):

@@ -20,11 +20,10 @@ from testbed.lab.services import OpenVSwitch, Service
 from testbed.lab.stock import StockQueues
 from testbed.lab.switch import SwitchQueues
 from testbed.linux import fabric_qdisc
-from testbed.plan.model import Plan
+from testbed.plan.model import Plan, TcpSettings
 from testbed.progress import Progress
 
 _REPORTS_PER_CHECK = 20
-_SEEDED_NETEM = (6, 6)
 
 
 class Lab(NamedTuple):
@@ -114,17 +113,23 @@ def _run(directory: Path, scratch: Path, progress: Progress) -> records.Records:
         experiment = Experiment(plan, network, ovs, backend, directory, scratch, checked)
         gc.freeze()  # or every collection during the traffic would walk the whole fabric
         result = experiment.run()
-        result.warnings += warnings
-        if tuple(map(int, re.findall(r"\d+", os.uname().release)[:2])) < _SEEDED_NETEM:
-            result.warnings.append(
-                "Before Linux 6.6, loss, jitter and noise do not follow the seed."
-            )
+        result.warnings += [*warnings, *_kernel_caveats(plan)]
         result.versions = {
             "kernel": os.uname().release,
             "openvswitch": ovs.version(),
             "controller": controller.version(),
         }
         return result
+
+
+def _kernel_caveats(plan: Plan) -> Iterator[str]:
+    version = tuple(map(int, re.findall(r"\d+", os.uname().release)[:2]))
+    if version < (6, 6):
+        yield "Before Linux 6.6, loss, jitter and noise do not follow the seed."
+    if version < (6, 7) and any(
+        isinstance(s.transport.settings, TcpSettings) for s in plan.streams
+    ):
+        yield "Before Linux 6.7, TCP's timeouts are not counted, and read as zero."
 
 
 def _checking(services: list[Service], progress: Progress) -> Progress:

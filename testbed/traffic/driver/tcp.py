@@ -52,9 +52,9 @@ _INFO = struct.Struct("xB2xBB2xI4xI48xI8xI16xIQ8xQQ20xI8xQQQ8xQQ24xH")
 
 
 def _info(sock: socket.socket) -> _Info:
-    return _Info._make(
-        _INFO.unpack(sock.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, _INFO.size))
-    )
+    """Before Linux 6.7 it ends before `timeouts`."""
+    known = sock.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, _INFO.size)
+    return _Info._make(_INFO.unpack(known.ljust(_INFO.size, b"\0")))
 
 
 def open_zeros() -> int:
