@@ -56,7 +56,11 @@ def cold_switches(*paths):
 
 def tiny_backlog(*paths):
     _around(links.Links, "start_losing", after=lambda *_: sysctl("net.core.netdev_max_backlog", 0))
-    switch.SLACK_NS = 10**6  # so that frames reach the backlog several at a time
+
+    def loosen(_, queues, plan):  # so that frames reach the backlog several at a time
+        queues._plan = dataclasses.replace(plan, slack=10**6)
+
+    _around(switch.SwitchQueues, "__init__", after=loosen)
     main(*paths)
 
 
