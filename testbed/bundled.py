@@ -13,24 +13,20 @@ from testbed.scenario.problems import suggest
 
 _Given = TypeVar("_Given", bound=str | os.PathLike[str] | Mapping[str, Any] | None)
 
-_HOME = Path(experiments.__file__).parent
+_HOME, _HERE = Path(experiments.__file__).parent, Path()
 EXPERIMENTS = {file.stem: file for file in sorted(_HOME.glob("*.yaml"))}
+STUDIES = {folder.name: folder for folder in sorted(_HOME.glob("studies/[!_.]*"))}
 POLICIES = {file.stem: file for file in sorted(_HOME.glob("policies/*.yaml"))}
 
 
 def scenario(given: _Given) -> _Given | Path:
     """The file that a name stands for. Anything else is returned as it is."""
-    return _find(given, EXPERIMENTS, "experiment")
+    return _find(given, EXPERIMENTS, "experiment", _HERE)
 
 
-def policy(given: _Given) -> _Given | Path:
-    return _find(given, POLICIES, "policy")
-
-
-def arm(given: str | os.PathLike[str]) -> str:
-    """An arm of a comparison, with the file for the policy that it starts with."""
-    name, plus, settings = (text := os.fspath(given)).partition("+")
-    return f"{policy(name)}{plus}{settings}" if name in POLICIES and not _is_file(text) else text
+def policy(given: _Given, folder: Path = _HERE) -> _Given | Path:
+    """A copy in `folder` comes first."""
+    return _find(given, POLICIES, "policy", folder)
 
 
 def _is_file(path: str | Path) -> bool:
@@ -38,13 +34,13 @@ def _is_file(path: str | Path) -> bool:
     return os.path.exists(path) and not os.path.isdir(path)  # noqa: PTH110, PTH112
 
 
-def _find(given: _Given, known: Mapping[str, Path], what: str) -> _Given | Path:
+def _find(given: _Given, known: Mapping[str, Path], what: str, folder: Path) -> _Given | Path:
     name = str(given) if isinstance(given, str | Path) else ""
-    if not re.fullmatch(r"[\w-]+", name) or _is_file(name):
+    if not re.fullmatch(r"[\w-]+", name) or _is_file(folder / name):
         return given
     if name not in known:
         raise InputError(f"{name}: there is no such file or bundled {what}. {suggest(name, known)}")
-    copies = Path(known[name].name), known[name].relative_to(_HOME)
+    copies = folder / known[name].name, folder / known[name].relative_to(_HOME)
     return next(filter(_is_file, copies), known[name])
 
 

@@ -14,6 +14,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 from ruamel.yaml import YAML
 
+from testbed import bundled
 from testbed.errors import InputError
 from testbed.scenario import document
 from testbed.scenario.document import Items, Table
@@ -134,6 +135,8 @@ class Draft:
         if not isinstance(written := holder.get("policy"), str):
             return
         file = folder / written
+        if written in bundled.POLICIES and not file.is_file():
+            file = Path(bundled.policy(written, folder))
         if not os.path.lexists(file):
             file = folder / written.replace("\\", "/")
         if not os.path.lexists(file):

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from testbed import runner
+from testbed import bundled, runner
 from testbed.errors import InputError
 from testbed.plan.build import build
 from testbed.progress import Progress
@@ -83,7 +83,7 @@ class Comparison:
         self._source, self._overrides, self._out = source, dict(overrides or {}), out
         self._arms = list(map(Arm.parse, arms))
         for arm in self._arms:
-            if arm.policy is not None and not os.path.isfile(arm.policy):  # noqa: PTH113
+            if arm.policy not in (None, *bundled.POLICIES) and not os.path.isfile(str(arm.policy)):  # noqa: PTH113
                 raise InputError(
                     f"The arm {arm.name}: there is no file {arm.policy}. An arm is a policy file, "
                     f"KEY=VALUE, several of those joined by +, or {UNCHANGED}."

@@ -34,4 +34,8 @@ def conclude(directory: Path, file: str, document: dict[str, Any], *, finished: 
     (directory / file).write_text(json.dumps(document, indent=2, allow_nan=False) + "\n")
     draw(directory)
     if finished:
-        (directory / _UNFINISHED).unlink()
+        finish(directory)
+
+
+def finish(directory: Path) -> None:
+    (directory / _UNFINISHED).unlink()

@@ -38,8 +38,7 @@ def test_a_name_means_its_file():
         files[0], policy=files[1]
     )
     assert testbed.plan_capacity("long-transfer")["gpus"] == 2
-    assert bundled.arm("fifo+mtu=1500") == f"{files[1]}+mtu=1500"
-    assert bundled.arm("as-is") == "as-is"
+    assert by_name == fabriclab("check", "checkpoint-storm", "--set", "policy=fifo")
     fabriclab("export", "tc", "weighted", "--rate", "10Gbps", "-o", "tc.sh")
     assert "htb" in Path("tc.sh").read_text()
 
