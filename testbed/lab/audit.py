@@ -4,7 +4,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from testbed.lab.network import Network
-from testbed.lab.services import Lookups, OpenVSwitch
+from testbed.lab.services import OpenVSwitch
+from testbed.linux.datapath import Lookups
 
 _SLOW_PATH = "{} packets took Open vSwitch's slow path"
 _TAINTS = Path("/proc/sys/kernel/tainted")

@@ -134,12 +134,17 @@ def _kernel_caveats(plan: Plan) -> Iterator[str]:
 
 def _checking(services: list[Service], progress: Progress) -> Progress:
     """Cached flows would carry the traffic to its end without the daemons."""
-    reports = itertools.count()
+    reports, last = itertools.count(), None
 
     def report(stage: str, fraction: float | None) -> None:
-        for service in services if next(reports) % _REPORTS_PER_CHECK == 0 else ():
+        nonlocal last
+        due = next(reports) % _REPORTS_PER_CHECK == 0
+        for service in services if due else ():
             service.check()
-        progress(stage, fraction)
+        news = stage, round(fraction or 0, 2)
+        if due or news != last:  # a write to the host costs as much as many packets
+            progress(stage, fraction)
+        last = news
 
     return report
 

@@ -1,5 +1,6 @@
 """The lab's own Open vSwitch daemons and controller process."""
 
+import functools
 import json
 import os
 import re
@@ -8,11 +9,12 @@ import subprocess
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from testbed import records
 from testbed.errors import RunError
 from testbed.linux import libc
+from testbed.linux.datapath import Datapath, Lookups
 
 _PATIENCE_S = int(os.environ.get(records.PATIENCE_VARIABLE, records.PATIENCE_S))
 _NEVER_MS = 2_000_000_000
@@ -65,15 +67,6 @@ class Service:
         self._process.wait()
 
 
-class Lookups(NamedTuple):
-    """Packets that missed the kernel's flow cache, and those of them that were then lost."""
-
-    missed: int
-    lost: int
-    flows: int
-    """In the cache."""
-
-
 class OpenVSwitch:
     def __init__(self, scratch: Path, logs: Path) -> None:
         self.variables = dict.fromkeys(("OVS_RUNDIR", "OVS_DBDIR", "OVS_LOGDIR"), str(scratch))
@@ -117,11 +110,16 @@ class OpenVSwitch:
         """Keep the rules' counters up to date, at the cost of waking twice a second."""
         self.vsctl(["remove", "Open_vSwitch", ".", "other_config", "max-revalidator"])
 
+    @functools.cached_property
+    def _datapath(self) -> Datapath:
+        return Datapath()
+
     def lookups(self) -> Lookups:
-        found = re.search(r"missed:(\d+) lost:(\d+)\s+flows: (\d+)", self._ask("dpctl/show"))
-        if not found:
-            raise RunError("Open vSwitch has no kernel datapath; see ovs-vswitchd.log.")
-        return Lookups._make(map(int, found.groups()))
+        self.services[1].check()
+        try:
+            return self._datapath.lookups()
+        except FileNotFoundError:
+            raise RunError("Open vSwitch has no kernel datapath; see ovs-vswitchd.log.") from None
 
     def hashed_port(self, switch: str, flow: str, basis: int, ports: Sequence[int]) -> int:
         """Which of these ports the controller's kind of hash gives a flow. No packet is sent."""

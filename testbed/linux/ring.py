@@ -5,6 +5,7 @@ import socket
 import struct
 import sys
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from testbed.linux import bpf
 
@@ -38,6 +39,7 @@ class Ring:
         layout = block_bytes, blocks, self._slot_bytes, self._bytes // self._slot_bytes
         self.socket.setsockopt(_SOL_PACKET, _RX_RING, struct.pack("4I", *layout))
         self.memory = mmap.mmap(self.socket.fileno(), self._bytes)
+        self._words = memoryview(self.memory).cast("I")
         self.socket.bind((interface, protocol))
 
     def drain(self) -> Iterator[tuple[int, int, int]]:
@@ -51,6 +53,17 @@ class Ring:
             yield seconds * 1_000_000_000 + nanoseconds, offset + _FRAME_AT, size
             memory[offset : offset + 4] = _EMPTY
             self._offset = (offset + self._slot_bytes) % self._bytes
+
+    def read(self, fields: struct.Struct, origin: int) -> list[tuple[int, tuple[Any, ...]]]:
+        """Like `drain`, but faster: each new frame's time since `origin`, and its fields."""
+        words, offset, found = self._words, self._offset, []
+        while words[at := offset >> 2] & 1:
+            time = words[at + 4] * 1_000_000_000 + words[at + 5] - origin
+            found.append((time, fields.unpack_from(self.memory, offset + _FRAME_AT)))
+            words[at] = 0
+            offset = (offset + self._slot_bytes) % self._bytes
+        self._offset = offset
+        return found
 
     def dropped(self) -> int:
         """How many frames have found the ring full."""
