@@ -16,6 +16,9 @@
 
 #define ROCE_PORT	4791
 #define SERVICE_SHIFT	24
+#define HEAVIEST_MARK	63
+#define WEIGHT_STEP	73562	/* 2^(1/6), in 1/65536 */
+#define HALF_A_STEP	69433
 
 DEFINE_SPINLOCK(fabric_lock);
 LIST_HEAD(fabric_ports);
@@ -71,20 +74,33 @@ static u64 draw(u64 *state)
 	return (z ^ z >> 31) >> 32;
 }
 
-/* Whether any of @draws draws hits, on a ramp from nothing at @low to @probability at @high */
-static bool on_ramp(struct fabric_class *class, u64 low, u64 high, u64 probability, u64 draws)
+/* Nothing below @low, rising to @probability at @high, and certain from there on */
+static u64 ramp(const struct fabric_class *class, u64 low, u64 high, u64 probability)
 {
-	u64 depth = class->gauge.depth, spared = FABRIC_CERTAIN, once;
+	u64 depth = class->gauge.depth;
 
 	if (depth < low || depth >= high)
-		return depth >= high;
-	once = FABRIC_CERTAIN - mul_u64_u64_div_u64(probability, depth - low, high - low);
+		return depth >= high ? FABRIC_CERTAIN : 0;
+	return mul_u64_u64_div_u64(probability, depth - low, high - low);
+}
+
+/* The chance that any of @draws draws hits */
+static u64 any_of(u64 draws, u64 chance)
+{
+	u64 spared = FABRIC_CERTAIN, once = FABRIC_CERTAIN - chance;
+
 	for (; draws; draws >>= 1) {
 		if (draws & 1)
 			spared = mul_u64_u64_shr(spared, once, 32);
 		once = mul_u64_u64_shr(once, once, 32);
 	}
-	return draw(&class->random) >= spared;
+	return FABRIC_CERTAIN - spared;
+}
+
+static bool hits(struct fabric_class *class, u64 chance)
+{
+	return chance == FABRIC_CERTAIN ||
+	       (chance && draw(&class->random) >= FABRIC_CERTAIN - chance);
 }
 
 static bool can_mark(const struct fabric_class *class, struct sk_buff *skb)
@@ -93,24 +109,6 @@ static bool can_mark(const struct fabric_class *class, struct sk_buff *skb)
 	       skb->protocol == htons(ETH_P_IP) &&
 	       pskb_network_may_pull(skb, sizeof(struct iphdr)) &&
 	       !INET_ECN_is_not_ect(ipv4_get_dsfield(ip_hdr(skb)));
-}
-
-static void mark(struct fabric_class *class, struct sk_buff *skb)
-{
-	const struct fabric_class_opt *opt = &class->opt;
-
-	if (can_mark(class, skb) &&
-	    on_ramp(class, opt->ecn_min, opt->ecn_max, opt->ecn_probability, opt->ecn_draws) &&
-	    !skb_ensure_writable(skb, skb_network_offset(skb) + sizeof(struct iphdr)))
-		class->counters.marks += INET_ECN_set_ce(skb);
-}
-
-bool fabric_drops_early(struct fabric_class *class, struct sk_buff *skb)
-{
-	const struct fabric_class_opt *opt = &class->opt;
-
-	return opt->wred_max && !can_mark(class, skb) &&
-	       on_ramp(class, opt->wred_min, opt->wred_max, opt->wred_probability, 1);
 }
 
 /* An IPv4 header without options, and the start of what follows it */
@@ -134,6 +132,51 @@ static const struct headers *headers_of(const struct sk_buff *skb, struct header
 	return copy;
 }
 
+static bool is_roce(const struct headers *h)
+{
+	return h->ip.protocol == IPPROTO_UDP && h->udp.dest == htons(ROCE_PORT);
+}
+
+/*
+ * A shrunk packet stands for many, of which @marked (in 1/65536) are marked on average. That goes
+ * into six reserved bits which the ICRC leaves out, in sixths of a doubling, for the receiver.
+ */
+static void weigh_mark(struct sk_buff *skb, u64 marked)
+{
+	unsigned int at = skb_network_offset(skb) + offsetof(struct headers, roce_queue_pair);
+	struct headers copy;
+	u8 weight = 0;
+
+	for (; marked > HALF_A_STEP && weight < HEAVIEST_MARK; weight++)
+		marked = div64_u64(marked << 16, WEIGHT_STEP);
+	if (weight && is_roce(headers_of(skb, &copy)) && !skb_ensure_writable(skb, at + 1))
+		skb->data[at] = max(skb->data[at], weight);
+}
+
+static void mark(struct fabric_class *class, struct sk_buff *skb)
+{
+	const struct fabric_class_opt *opt = &class->opt;
+	u64 each, any;
+
+	if (!can_mark(class, skb))
+		return;
+	each = ramp(class, opt->ecn_min, opt->ecn_max, opt->ecn_probability);
+	any = any_of(opt->ecn_draws, each);
+	if (!hits(class, any) ||
+	    skb_ensure_writable(skb, skb_network_offset(skb) + sizeof(struct iphdr)))
+		return;
+	class->counters.marks += INET_ECN_set_ce(skb);
+	weigh_mark(skb, mul_u64_u64_div_u64(opt->ecn_draws << 16, each, any));
+}
+
+bool fabric_drops_early(struct fabric_class *class, struct sk_buff *skb)
+{
+	const struct fabric_class_opt *opt = &class->opt;
+
+	return opt->wred_max && !can_mark(class, skb) &&
+	       hits(class, ramp(class, opt->wred_min, opt->wred_max, opt->wred_probability));
+}
+
 static unsigned int classify(struct Qdisc *sch, struct fabric_port *port, struct sk_buff *skb)
 {
 	unsigned int minor = TC_H_MIN(skb->priority);
@@ -152,7 +195,7 @@ static u64 flow_key(const struct sk_buff *skb)
 	struct headers copy;
 	const struct headers *h = headers_of(skb, &copy);
 
-	if (h->ip.protocol == IPPROTO_UDP && h->udp.dest == htons(ROCE_PORT))
+	if (is_roce(h))
 		return h->roce_queue_pair;
 	return (u64)(__force u32)h->ip.daddr << 32 | h->ports;
 }

@@ -3,12 +3,15 @@
 A busy NIC wakes once a tick, which is one batch at its line rate. It then hands the kernel the
 packets that are due before the next tick, each stamped with its own time to leave, and reads what
 arrived, each stamped with its time of arrival. An arrival that must be acted on at once (the end
-of a message, an ACK request, a mark, a CNP, or feedback that a sender may be waiting for) wakes it
-between ticks. A NIC that is paused sleeps until a frame leaves again.
+of a message, an ACK request, a mark, or feedback that a sender may be waiting for) wakes it
+between ticks. A CNP need not: what is due before the next tick is with the kernel already.
+A NIC that is paused sleeps until a frame leaves again.
 """
 
 import select
+import struct
 from functools import partial
+from operator import itemgetter
 
 from testbed.linux.batches import FrameBatch
 from testbed.plan.model import Plan
@@ -24,6 +27,8 @@ from testbed.traffic.roce.frames import PSN_MASK, Frame
 SPARE_FRAMES = 2
 """How far past the next tick a NIC is supplied, so that waking a little late leaves no gap."""
 
+_AT_ONCE = -NEVER
+_NOTHING = struct.Struct("")
 _ONCE = select.EPOLLIN | select.EPOLLONESHOT
 
 
@@ -71,6 +76,7 @@ class Nic:
 
     def start_sending(self, pair: QueuePair) -> None:
         self._sending[pair.number] = pair
+        pair.due = _AT_ONCE
         self._timer.set(self._loop.now)
 
     def catch_up(self) -> None:
@@ -119,26 +125,22 @@ class Nic:
         self._timer.set(wake)
 
     def _read_rings(self) -> None:
-        unpack, origin = frames.FIELDS.unpack_from, self._loop.wall_origin
-        arrivals = []
+        origin, outgoing, arrivals = self._loop.wall_origin, self.outgoing, []
         for index, port in enumerate(self._ports):
-            for _ in port.bell.drain():
-                pass
-            memory = port.departures.memory
-            for stamp, offset, _size in port.departures.drain():
-                self._last_departure = stamp - origin
-                _, _, entropy, _, _, number, word, _ = unpack(memory, offset)
-                sender = self.outgoing[number & PSN_MASK].sender
-                sender.on_departure(stamp - origin, word & PSN_MASK, word >> 24, (index, entropy))
-            memory = port.arrivals.memory
-            arrivals += [(stamp, unpack(memory, at)) for stamp, at, _ in port.arrivals.drain()]
+            port.bell.read(_NOTHING, origin)
+            for time, (entropy, number, word) in port.departures.read(frames.LEAVING, origin):
+                self._last_departure = time
+                sender = outgoing[number & PSN_MASK].sender
+                sender.on_departure(time, word & PSN_MASK, word >> 24, (index, entropy))
+            arrivals += port.arrivals.read(frames.FIELDS, origin)
         if self._ports[1:]:
-            arrivals.sort(key=lambda arrival: arrival[0])
+            arrivals.sort(key=itemgetter(0))
 
-        for stamp, (tos, ip_length, _, opcode, pad, number, word, aeth) in arrivals:
-            time = stamp - origin
+        for time, (tos, ip_length, _, opcode, pad, number, word, aeth) in arrivals:
             if opcode >= frames.ACKNOWLEDGE:
-                self.outgoing[number & PSN_MASK].on_feedback(time, opcode, word, aeth)
+                pair = outgoing[number & PSN_MASK]
+                pair.on_feedback(time, opcode, word, aeth)
+                pair.due = _AT_ONCE
                 continue
             self._last_data = time
             pair = self.incoming[number & PSN_MASK]
@@ -149,8 +151,8 @@ class Nic:
             if receiver.writes != writes:
                 self._ended.append((pair, time, receiver.delivered_bytes))
             if tos & frames.CE == frames.CE and pair.notifier:
-                if pair.notifier.on_mark(time):
-                    self._frames[pair.cnp_port].append((0, pair.cnp))
+                if cnp := pair.on_mark(time, frames.marks_in(number)):
+                    self._frames[pair.cnp_port].append((0, cnp))
                 else:
                     self._holding[pair.number] = pair
 
@@ -174,6 +176,9 @@ class Nic:
         wake = NEVER
         lead, origin = SPARE_FRAMES * self._frame_time, self._loop.origin
         for number, pair in list(self._sending.items()):
+            if pair.due > now:
+                wake = min(wake, pair.due)
+                continue
             sender, ways, turn = pair.sender, pair.ways, pair.turn
             if not sender.stopped:
                 sender.on_time(now)
@@ -190,7 +195,7 @@ class Nic:
             pair.turn = turn
 
             due = sender.next_departure
-            if sender.queued and stuck and (due <= now or due == NEVER):
+            if stuck := stuck and bool(sender.queued) and (due <= now or due == NEVER):
                 due = NEVER
                 self._wait_for_a_departure()
             elif sender.queued:
@@ -198,6 +203,7 @@ class Nic:
             elif due != NEVER:
                 due = max(next_tick, due - lead - (due - lead) % self._tick)
             due = min(due, sender.deadline)
+            pair.due = _AT_ONCE if stuck else due
             if due == NEVER and not sender.queued:
                 del self._sending[number]
             wake = min(wake, due)

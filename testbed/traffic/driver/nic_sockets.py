@@ -20,10 +20,8 @@ _ROCE = [
 ]
 _DATA = Match(frames.OPCODE_AT, 1, 0, mask=0xF0)
 _MARKED = Match(frames.TOS_AT, 1, frames.CE, mask=frames.CE)
-_URGENT = [
-    [Match(frames.PSN_AT, 1, frames.ACK_REQUEST, mask=frames.ACK_REQUEST)],  # as a write's end does
-    [Match(frames.OPCODE_AT, 1, frames.CNP)],
-]
+_ASKS = Match(frames.PSN_AT, 1, frames.ACK_REQUEST, mask=frames.ACK_REQUEST)
+"""For an ACK, as a write's end does."""
 _ACK_OR_NAK = Match(frames.OPCODE_AT, 1, frames.ACKNOWLEDGE)
 _NAK = Match(frames.EXTENSION_AT, 1, frames.NAK_SYNDROME)
 
@@ -55,7 +53,7 @@ class NicSockets:
     def tune_bell(self, muted: Collection[int], *, naks: bool, acks: bool) -> None:
         """Marked packets ring it, except those of the `muted` queue pairs."""
         feedback = [[_ACK_OR_NAK]] if acks else [[_ACK_OR_NAK, _NAK]] if naks else []
-        rules: list[bpf.Rule] = [([*_ROCE, *urgent], 1) for urgent in _URGENT + feedback]
+        rules: list[bpf.Rule] = [([*_ROCE, *urgent], 1) for urgent in ([_ASKS], *feedback)]
         for number in list(muted)[:_MOST_MUTED]:
             rules.append(([Match(frames.QUEUE_PAIR_AT, 4, number, mask=frames.PSN_MASK)], 0))
         bpf.attach(self.bell.socket, [*rules, ([_MARKED, *_ROCE], 1)])

@@ -73,14 +73,25 @@ class QueuePair(Carrier):
         self.ways = self._all_ways
         """The port and the framer for each data packet in turn."""
         self.turn = stream.first_psn
+        self.due = 0
+        """When the NIC need next look at the sender, unless feedback comes."""
         self._take(ways)
         self.replies = framer(home, tos, stream.source_port, back=True)
-        self.cnp = framer(home, settings.cnp_dscp << 2, stream.source_port, back=True).cnp()
+        self._notices = framer(home, settings.cnp_dscp << 2, stream.source_port, back=True)
+        self.cnp = self._notices.cnp()
+
+    def on_mark(self, time: int, marks: float) -> frames.Frame | None:
+        """The CNP to send now, if any."""
+        assert self.notifier
+        count, spacing = self.notifier.stands_for(time, marks)
+        if not self.notifier.on_mark(time):
+            return None
+        return self._notices.cnp(count - 1, spacing) if count > 1 else self.cnp
 
     def on_feedback(self, time: int, opcode: int, word: int, aeth: int) -> None:
         rtt, psn = None, word & frames.PSN_MASK
         if opcode == frames.CNP:
-            self.sender.on_cnp(time)
+            self.sender.on_cnp(time, psn, aeth)
         elif aeth >> 24 == frames.NAK_SYNDROME:
             rtt = self.sender.on_nak(time, psn, aeth & frames.PSN_MASK, word >> 24)
         else:
@@ -90,6 +101,7 @@ class QueuePair(Carrier):
 
     def set_timeout(self, timeout: int) -> None:
         self.sender.timeout = timeout
+        self._source.start_sending(self)
 
     def route(self, ways: Ways) -> None:
         self._take(ways)

@@ -20,7 +20,8 @@ class Dcqcn(RateControl):
     def on_cnp(self, now: int) -> None:
         settings = self._settings
         if self._last_cnp is not None:
-            self.alpha *= (1 - settings.g) ** ((now - self._last_cnp) // settings.alpha_timer)
+            periods = max(now - self._last_cnp, 0) // settings.alpha_timer
+            self.alpha *= (1 - settings.g) ** periods
         if settings.clamp_target or self._timer_steps or self._byte_steps:
             self.target = self.rate
         floor = min(settings.min_rate, self.line_rate)

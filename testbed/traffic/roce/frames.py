@@ -3,9 +3,11 @@
 A frame is its headers, a payload of zeros, and the ICRC. The bytes equal those of `layers.frame`.
 """
 
+import functools
 import socket
 import struct
-from collections.abc import Mapping
+from array import array
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 from zlib import crc32
 
@@ -48,9 +50,13 @@ FIELDS = struct.Struct("!15xBH16xH6xBB2xIII")
 
 The queue pair and the PSN are the low 24 bits of their words."""
 
+LEAVING = struct.Struct("!34xH10xII")
+"""Of those, the UDP source port, the queue pair and the PSN."""
+
 Frame = tuple[bytes, int, int]
 """The headers, the number of zeros after them, and the ICRC, which is sent low byte first."""
 
+_Middle = tuple[bytes, int, int, Sequence[int], Sequence[int]]
 _ZEROS = memoryview(bytes(4096))
 _WORD = struct.Struct("!I")
 
@@ -65,9 +71,28 @@ class Address(NamedTuple):
     queue_pair: int
 
 
+def marks_in(queue_pair_word: int) -> float:
+    """How many a shrunk packet's mark stands for. Our qdisc puts that in reserved bits."""
+    return float(2 ** ((queue_pair_word >> 24) / 6))
+
+
 def payload_bytes(ip_length: int, opcode: int, pad_byte: int) -> int:
     reth = RETH_BYTES if opcode in (WRITE_FIRST, WRITE_ONLY) else 0
     return ip_length + IP_AT - HEADER_BYTES - reth - (pad_byte >> 4 & 3)
+
+
+@functools.cache
+def _icrc_changes(length: int, shift: int) -> Sequence[int]:
+    """What each value of 16 bits of the PSN's word does to the ICRC. A CRC is linear, so the
+    changes that single bits make combine by exclusive or."""
+
+    def icrc(word: int) -> int:
+        return crc32(_ZEROS[:length], crc32(_WORD.pack(word)))
+
+    changes = array("I", [0])
+    for bit in range(shift, shift + 16):
+        changes.extend(list(map((icrc(1 << bit) ^ icrc(0)).__xor__, changes)))
+    return changes
 
 
 class Framer:
@@ -77,9 +102,14 @@ class Framer:
         self._templates = templates
         self._address = address
         self._shapes: dict[tuple[int, int], tuple[bytes, int, bytes, memoryview]] = {}
+        self._middles: dict[int, _Middle] = {}
 
     def data(self, opcode: int, psn: int, flags: int, length: int, write: int) -> Frame:
         """`write` is the size of the whole write, which its first packet announces."""
+        if opcode == WRITE_MIDDLE:
+            head, padded, icrc, low, high = self._middles.get(length) or self._middle(length)
+            word = psn & PSN_MASK | flags << 24
+            return head + _WORD.pack(word), padded, icrc ^ low[word & 0xFFFF] ^ high[word >> 16]
         head, crc, extension, zeros = self._shapes.get((opcode, length)) or self._shape(
             opcode, length
         )
@@ -95,10 +125,19 @@ class Framer:
         )
         return head + tail, 0, crc32(tail, crc)
 
-    def cnp(self) -> Frame:
+    def cnp(self, more: int = 0, spacing: int = 0) -> Frame:
+        """In a shrunk run it may stand for `more` before it. Its reserved fields say so."""
         head, crc, padding, _ = self._shapes.get((CNP, 0)) or self._shape(CNP, 0)
-        tail = _WORD.pack(0) + padding
+        tail = _WORD.pack(more) + _WORD.pack(min(spacing, 2**32 - 1)) + padding[4:]
         return head + tail, 0, crc32(tail, crc)
+
+    def _middle(self, length: int) -> _Middle:
+        """Nearly every frame is one of these."""
+        head, crc, _, zeros = self._shape(WRITE_MIDDLE, length)
+        icrc = crc32(zeros, crc32(_WORD.pack(0), crc))
+        low, high = (_icrc_changes(len(zeros), shift) for shift in (0, 16))
+        self._middles[length] = head, len(zeros), icrc, low, high
+        return self._middles[length]
 
     def _shape(self, opcode: int, length: int) -> tuple[bytes, int, bytes, memoryview]:
         """All that frames of one opcode and length share, with the ICRC up to the PSN."""

@@ -50,6 +50,7 @@ class Notifier:
         self._interval = interval
         self._quiet_until = -NEVER
         self._marked = False
+        self._last_mark, self._last_gap, self._owed = -NEVER, 0, 0.0
         self.deadline = NEVER
         """While there is one, further marks need no attention until it passes."""
 
@@ -61,6 +62,18 @@ class Notifier:
         self._marked = True
         self.deadline = self._quiet_until
         return False
+
+    def stands_for(self, time: int, marks: float) -> tuple[int, int]:
+        """How many CNPs a shrunk packet's marks would have drawn, and how far apart.
+
+        The packets that it stands for came one by one since the last. A pause is not part of
+        that, so the shorter of the last two gaps counts."""
+        gap = time - self._last_mark
+        span = min(gap, self._last_gap)
+        self._last_mark, self._last_gap = time, gap if gap < NEVER // 2 else 0
+        self._owed += max(min(marks, span / max(self._interval, 1)), 1)
+        count, self._owed = divmod(self._owed, 1)
+        return int(count), span // int(count)
 
     def on_deadline(self) -> bool:
         """Returns whether to send a CNP now."""

@@ -48,7 +48,7 @@ class Sender:
         self._writes: deque[_Write] = deque()  # given PSNs, but not yet acknowledged
         self._current = 0  # the index in _writes of the one that holds _next
         self._unassigned = self._next = self._highest = self._unacknowledged = first_psn
-        self._assigned_bytes = 0
+        self._assigned_bytes = self.acknowledged_bytes = 0
         self._lost: OrderedDict[int, int] = OrderedDict()  # to send again singly: PSN and attempt
 
         self._pace = float(_LONG_AGO)  # when the next packet may leave
@@ -87,10 +87,6 @@ class Sender:
         """These ports no longer lead to the receiver. Go-back-N finds out by itself."""
 
     @property
-    def acknowledged_bytes(self) -> int:
-        return self._bytes_before(self._unacknowledged)
-
-    @property
     def sent_bytes(self) -> int:
         return self._bytes_before(self._highest)
 
@@ -119,6 +115,8 @@ class Sender:
         return self._requests[0][1] if self._requests else None
 
     def _write_of(self, psn: int) -> _Write:
+        if psn <= (oldest := self._writes[0]).last:
+            return oldest
         return self._writes[bisect.bisect(self._writes, (psn + 1,)) - 1]
 
     def _bytes_before(self, psn: int) -> int:
@@ -233,11 +231,13 @@ class Sender:
             self._recover()
         return None
 
-    def on_cnp(self, time: int) -> None:
+    def on_cnp(self, time: int, more: int = 0, spacing: int = 0) -> None:
+        """In a shrunk run it stands for `more` that would have come before it."""
         self.cnps += 1
         self._run_control(time)
         before = self.control.rate
-        self.control.on_cnp(time)
+        for earlier in range(more, -1, -1):
+            self.control.on_cnp(time - earlier * spacing)
         self._repace(time, before)
 
     def on_time(self, now: int) -> None:
@@ -279,7 +279,7 @@ class Sender:
         if not self._unacknowledged < below <= self._highest:
             return None
         self._forget(below)
-        self._unacknowledged = below
+        self._unacknowledged, self.acknowledged_bytes = below, self._bytes_before(below)
         self._note_progress(time)
         while self._writes and self._writes[0].last < below:
             self._writes.popleft()
