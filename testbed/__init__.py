@@ -17,7 +17,9 @@ if TYPE_CHECKING:
         nccl,
         plan_capacity,
         run,
+        study,
         sweep,
+        validate,
     )
 
 __all__ = [
@@ -33,7 +35,9 @@ __all__ = [
     "nccl",
     "plan_capacity",
     "run",
+    "study",
     "sweep",
+    "validate",
 ]
 
 

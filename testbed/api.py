@@ -29,7 +29,9 @@ __all__ = [
     "nccl",
     "plan_capacity",
     "run",
+    "study",
     "sweep",
+    "validate",
 ]
 
 
@@ -110,7 +112,7 @@ def compare(
     """Test each arm against the first. Returns what compare.json holds, and its `directory`."""
     return Comparison(
         bundled.scenario(scenario),
-        list(map(bundled.arm, arms)),
+        arms,
         overrides=set,
         seeds=seeds,
         margin=margin,
@@ -166,4 +168,22 @@ def nccl(
     )
     table, directory = prepared.execute(silent)
     table.attrs = {"warnings": prepared.warnings, "directory": str(directory)}
+    return table
+
+
+def validate(*names: str, engine: str = "auto", out: File | None = None) -> "pd.DataFrame":
+    """Rerun known laws and hardware results. The table's `attrs` hold its `directory`."""
+    from testbed.validation import suite  # pandas is slow to import
+
+    table, directory = suite.validate(names, engine, None if out is None else Path(out), silent)
+    table.attrs = {"directory": str(directory)}
+    return table
+
+
+def study(name: str, *, scheduler: str | None = None, out: File | None = None) -> "pd.DataFrame":
+    """Rerun a bundled study. The table's `attrs` hold its `warnings` and its `directory`."""
+    from testbed.published.study import conduct  # pandas is slow to import
+
+    table, page, directory = conduct(name, scheduler, None if out is None else Path(out), silent)
+    table.attrs = {"warnings": list(page.notices), "directory": str(directory)}
     return table

@@ -10,8 +10,7 @@ from typing import Annotated
 
 import typer
 
-from testbed import bundled
-from testbed.cli import capacity, console, doctor, editing, kernel, learn, switches
+from testbed.cli import capacity, console, doctor, editing, evidence, kernel, learn, switches
 from testbed.cli import nccl as nccl_table
 from testbed.cli.options import (
     Json,
@@ -143,7 +142,7 @@ def compare(
 
     prepared = Comparison(
         scenario,
-        list(map(bundled.arm, arms)),
+        arms,
         overrides=parse_overrides(overrides),
         seeds=seeds,
         margin=margin,
@@ -279,6 +278,8 @@ def report(
 
 app.command()(capacity.plan)
 app.command()(learn.learn)
+app.command()(evidence.validate)
+app.command()(evidence.study)
 app.command()(doctor.doctor)
 app.command()(editing.experiments)
 app.command()(editing.schema)

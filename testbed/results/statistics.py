@@ -14,8 +14,13 @@ def from_histogram(spent: pd.DataFrame) -> dict[str, float]:
     """`spent` has the `time_s` at each `depth_bytes`."""
     if spent.empty:
         return {"p50": 0.0, "p99": 0.0, "max": 0.0}
+    p50, p99 = (depth_at(spent, share) for share in (0.5, 0.99))
+    return {"p50": p50, "p99": p99, "max": float(spent["depth_bytes"].max())}
+
+
+def depth_at(spent: pd.DataFrame, share: float) -> float:
+    """The depth that was not exceeded for this share of the time."""
     values, weights = (spent[column].to_numpy(float) for column in ("depth_bytes", "time_s"))
     order = np.argsort(values, kind="stable")
     reached = np.cumsum(weights[order])
-    p50, p99 = values[order][np.searchsorted(reached, reached[-1] * np.array([0.5, 0.99]))]
-    return {"p50": float(p50), "p99": float(p99), "max": float(values.max())}
+    return float(values[order][np.searchsorted(reached, reached[-1] * share)])

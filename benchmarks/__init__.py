@@ -1,0 +1,1 @@
+"""Speed and scale, beside ns-3, stock Mininet and htsim. Run `scripts/benchmark`."""

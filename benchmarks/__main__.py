@@ -1,0 +1,147 @@
+"""Each benchmark gives rows of: what, ours, the peer's or the baseline, their ratio, the target."""
+
+import os
+import statistics
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Annotated, NamedTuple, TypeVar
+
+import typer
+
+from benchmarks import ours, peers, scenarios
+from testbed.cli import console
+from testbed.errors import RunError
+from testbed.processes import supervised
+from testbed.scenario.problems import suggest
+from testbed.scenario.units import roughly
+from testbed.validation.claim import Keys
+
+_Outcome = TypeVar("_Outcome")
+_GB = 10**9
+
+
+class Row(NamedTuple):
+    what: str
+    figure: str
+    against: str
+    target: str
+    met: bool | None
+
+
+class Bench:
+    def __init__(self, repeats: int, htsim: Path | None) -> None:
+        self._repeats, self._htsim = repeats, htsim
+
+    def _median(self, run: Callable[[], _Outcome], key: Callable[[_Outcome], float]) -> _Outcome:
+        return sorted((run() for _ in range(self._repeats)), key=key)[self._repeats // 2]
+
+    def _ours(self, scenario: Keys) -> ours.Timed:
+        return self._median(lambda: ours.run(scenario), lambda timed: timed.command_s)
+
+    def dumbbell(self) -> Iterator[Row]:
+        with tempfile.TemporaryDirectory() as folder:
+            program = peers.build_ns3(Path(folder))
+            peer = self._median(lambda: peers.ns3(program, _GB), lambda run: run.traffic_s)
+        tcp, roce = (
+            self._ours(scenarios.tcp_dumbbell(_GB)),
+            self._ours(scenarios.roce_dumbbell(_GB)),
+        )
+        lead, share = peer.traffic_s / tcp.traffic_s, roce.packets_per_s / tcp.packets_per_s
+        own_s = tcp.summary["workloads"]["w"]["time_s"]
+        theirs = f"ns-3 {peer.data_packets / peer.traffic_s:,.0f}/s"
+        yield Row("TCP dumbbell", f"{_rate(tcp)}: {lead:.1f}×", theirs, "6×", lead >= 6)
+        yield Row("  its transfer takes", f"{own_s:.1f} s", f"ns-3 {peer.time_s:.1f} s", "", None)
+        figure = f"{_rate(roce)}: {share:.2f}×"
+        yield Row("RoCE dumbbell with DCQCN", figure, "our TCP", "0.4×", share >= 0.4)
+
+    def permutation(self) -> Iterator[Row]:
+        own, what = self._ours(scenarios.permutation(128)), "Permutation of 128 NICs"
+        if not (program := self._htsim):
+            yield Row(what, _rate(own), "no --htsim", "0.5×", None)
+            return
+        peer = self._median(lambda: peers.htsim(program, 128), lambda run: run.traffic_s)
+        share, theirs = peer.traffic_s / own.traffic_s, peer.data_packets / peer.traffic_s
+        yield Row(
+            what, f"{_rate(own)}: {share:.2f}×", f"htsim {theirs:,.0f}/s", "0.5×", share >= 0.5
+        )
+        ends = (roughly(time_s, "s") for time_s in (own.summary["duration_s"], peer.time_s))
+        yield Row("  its last flow takes", next(ends), f"htsim {next(ends)}", "", None)
+
+    def start(self) -> Iterator[Row]:
+        own_s = self._ours(scenarios.permutation(64, 4096)).summary["wall_s"]["setup"]
+        stock_s = statistics.median(peers.stock_mininet_s(64) for _ in range(self._repeats))
+        figure, theirs = f"{own_s:.1f} s: {stock_s / own_s:.1f}×", f"Mininet {stock_s:.1f} s"
+        yield Row("Start-up of 64 NICs", figure, theirs, "3×", stock_s >= 3 * own_s)
+        least_s = self._ours(scenarios.roce_dumbbell(8192)).command_s
+        yield Row("Smallest run", f"{least_s:.1f} s", "", "6 s", least_s < 6)
+
+    def growth(self) -> Iterator[Row]:
+        for what, make, size in (
+            ("bytes", scenarios.roce_dumbbell, _GB // 5),
+            ("NICs", scenarios.permutation, 32),
+        ):
+            small, large = self._ours(make(size)), self._ours(make(10 * size))
+            times, traffic = large.command_s / small.command_s, large.traffic_s / small.traffic_s
+            figure = f"{large.command_s:.1f} s: {times:.1f}×"
+            yield Row(
+                f"Ten times the {what}", figure, f"{small.command_s:.1f} s", "12×", times <= 12
+            )
+            figure = f"{large.traffic_s:.1f} s: {traffic:.1f}×"
+            yield Row("  the traffic alone", figure, f"{small.traffic_s:.1f} s", "", None)
+            more, less = (roughly(run.peak_bytes, "B") for run in (large, small))
+            yield Row("  memory", more, less, "", None)
+
+    def repeat(self) -> Iterator[Row]:
+        scenario, spin = scenarios.roce_dumbbell(_GB // 5), [sys.executable, "-c", "while 1: pass"]
+        idle = ours.run(scenario).summary
+        with ExitStack() as load:
+            for cpu in os.sched_getaffinity(0):
+                load.enter_context(supervised(spin, cpu=cpu))
+            loaded = ours.run(scenario).summary
+        same = all(idle[key] == loaded[key] for key in ("workloads", "dci", "packets"))
+        figure = "identical" if same else "different"
+        yield Row("RoCE on a loaded host", figure, "an idle one", "identical", same)
+
+    def scale(self) -> Iterator[Row]:
+        run = ours.run(scenarios.all_reduce(512))
+        figure = f"{run.command_s:.0f} s, {roughly(run.peak_bytes, 'B')}"
+        met = run.command_s < 600 and run.peak_bytes < 8 * _GB
+        yield Row("All-reduce of 512 NICs", figure, "", "600 s, 8 GB", met)
+
+
+def _rate(run: ours.Timed) -> str:
+    return f"{run.packets_per_s:,.0f} packets/s"
+
+
+_ALL = ("dumbbell", "permutation", "start", "growth", "repeat", "scale")
+
+
+def main(
+    names: Annotated[list[str] | None, typer.Argument(metavar="|".join(_ALL))] = None,
+    repeats: Annotated[int, typer.Option(min=1, help="Each figure is their median.")] = 3,
+    htsim: Annotated[
+        Path | None, typer.Option(exists=True, dir_okay=False, help="Your own htsim_roce.")
+    ] = None,
+) -> None:
+    """Time fabriclab beside its peers. Keep the machine idle meanwhile."""
+    if unknown := set(names or ()) - set(_ALL):
+        raise typer.BadParameter(f"{min(unknown)}? {suggest(min(unknown), _ALL)}")
+    bench, rows = Bench(repeats, htsim), []
+    try:
+        for name in names or _ALL:
+            console.say(f"Timing {name}...", stderr=True)
+            rows += getattr(bench, name)()
+    except RunError as error:
+        console.say(f"error: {error}", "red", stderr=True)
+        raise typer.Exit(1) from None
+    finally:
+        verdicts = {True: "met", False: "MISSED", None: ""}
+        lines = ((*row[:-1], verdicts[row.met]) for row in rows)
+        console.table(5, ("Benchmark", "fabriclab", "Against", "Target", ""), lines)
+
+
+if __name__ == "__main__":
+    typer.run(main)

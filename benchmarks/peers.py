@@ -1,0 +1,90 @@
+"""Timing ns-3, htsim and stock Mininet."""
+
+import json
+import re
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+from benchmarks import scenarios
+from testbed import records
+from testbed.engines.base import memory_for
+from testbed.engines.uml import Uml
+from testbed.errors import RunError
+from testbed.progress import silent
+
+_NS3_MODULES = ("applications", "traffic-control", "internet", "point-to-point", "network", "core")
+
+
+class Simulated(NamedTuple):
+    traffic_s: float
+    data_packets: int
+    time_s: float
+    """On the simulator's clock, to the last byte."""
+
+
+def _output(*command: object, folder: Path | None = None) -> str:
+    done = subprocess.run(list(map(str, command)), cwd=folder, capture_output=True, text=True)
+    if done.returncode:
+        raise RunError(f"{command[0]} failed:\n{(done.stdout + done.stderr)[-2000:]}")
+    return done.stdout
+
+
+def build_ns3(folder: Path) -> Path:
+    source, libraries = (
+        Path(__file__).with_name("dumbbell.cc"),
+        (f"-lns3-{m}" for m in _NS3_MODULES),
+    )
+    _output("g++", "-O2", "-std=c++20", source, "-o", folder / "dumbbell", *libraries)
+    return folder / "dumbbell"
+
+
+def ns3(program: Path, size: int) -> Simulated:
+    wall_s, time_s, packets = _output(program, size).split()
+    return Simulated(float(wall_s), int(packets), float(time_s))
+
+
+def htsim(program: Path, nics: int) -> Simulated:
+    """Its set-up is timed by a run that ends at once, and taken off."""
+    pairs = scenarios.pairs(nics)
+    lines = [f"Nodes {nics}", f"Connections {nics}"]
+    lines += [f"{a}->{b} id {a + 1} start 0 size {scenarios.FLOW_BYTES}" for a, b in pairs]
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "flows").write_text("\n".join(lines) + "\n")
+
+        def timed(end_us: int) -> tuple[float, str]:
+            started = time.monotonic()
+            printed = _output(
+                *(program.resolve(), "-tm", "flows", "-nodes", nics, "-tiers", 2, "-mtu", 4096),
+                *("-linkspeed", 400_000, "-strat", "ecmp_host", "-paths", 1, "-end", end_us),
+                folder=Path(folder),
+            )
+            return time.monotonic() - started, printed
+
+        (whole_s, printed), (setup_s, _) = timed(1000), timed(0)
+    ends_us = list(map(float, re.findall(r"finished at ([\d.]+)", printed)))
+    if len(ends_us) != nics or not (sent := re.search(r"New: (\d+) Rtx: (\d+)", printed)):
+        raise RunError(f"{program} finished {len(ends_us)} of {nics} flows. Is it htsim_roce?")
+    return Simulated(whole_s - setup_s, int(sent[1]) + int(sent[2]), max(ends_us) / 1e6)
+
+
+def stock_mininet_s(nics: int) -> float:
+    """From booting our guest until stock Mininet has the permutation's fabric up."""
+    engine = Uml(silent)
+    reached: dict[str, float] = {}
+    with tempfile.TemporaryDirectory() as name:
+        for part in (records.WORK, records.LOGS):
+            Path(name, part).mkdir()
+        site = {"servers": nics, "leaves": nics // scenarios.NICS_PER_LEAF}
+        Path(name, "site.json").write_text(json.dumps(site | {"spines": scenarios.NICS_PER_LEAF}))
+
+        def note(stage: str, fraction: float | None) -> None:
+            reached[stage] = time.monotonic() - started
+
+        started = time.monotonic()
+        engine.run(Path(name), memory_for(nics, 0), note, "benchmarks.stock_mininet:start")
+        if records.TRAFFIC_STAGE not in reached:
+            raise RunError(engine.diagnose(Path(name)))
+    return reached[records.TRAFFIC_STAGE]

@@ -1,0 +1,48 @@
+"""What is timed. All use 4 kB packets, and only the all-reduce is shrunk."""
+
+import random
+
+from testbed.validation.claim import Keys, dumbbell, flow, one_class, one_site
+
+FLOW_BYTES = 2_000_000
+NICS_PER_LEAF = 8
+
+_WAN = {"rate": "100Mbps", "distance": "4000km", "buffer": "1bdp"}
+_METRO = {"rate": "400Gbps", "distance": "10km", "buffer": "16MB"}
+
+
+def tcp_dumbbell(size: int) -> Keys:
+    return dumbbell(flow(size=f"{size}B", transport="tcp", cc="reno"), _WAN, nic="400Mbps")
+
+
+def roce_dumbbell(size: int) -> Keys:
+    """Two senders into one link, whose marks keep DCQCN at work."""
+    policy = one_class(ecn={"min": "400kB", "max": "4MB", "probability": "20%"})
+    return dumbbell(flow(size=f"{size // 2}B"), _METRO, nic="400Gbps", senders=2, policy=policy)
+
+
+def pairs(nics: int) -> list[tuple[int, int]]:
+    """Each sends to one other, and receives from one."""
+    order = random.Random(1).sample(range(nics), nics)
+    return list(zip(order, [*order[1:], order[0]], strict=True))
+
+
+def permutation(nics: int, size: int = FLOW_BYTES) -> Keys:
+    site = {"fabric": "flat", "servers": nics, "leaves": nics // NICS_PER_LEAF}
+    flows = {
+        f"w{one}": flow(f"east/{one}", f"east/{other}", size=f"{size}B", cc="none")
+        for one, other in pairs(nics)
+    }
+    return one_site(flows, site | {"spines": NICS_PER_LEAF})
+
+
+def all_reduce(nics: int) -> Keys:
+    site = {"fabric": "rail", "servers": nics // 16, "gpus": 8, "nic": "400Gbps", "spines": 4}
+    link = {"between": ["east", "west"], "circuits": 4, "rate": "800Gbps", "distance": "80km"}
+    return {
+        "version": 1,
+        "scale": {"shrink": 16},
+        "sites": {"east": site, "west": site},
+        "dci": {"link": link},
+        "workloads": {"w": {"kind": "all_reduce", "size": "64MB", "algorithm": "ring"}},
+    }

@@ -1,0 +1,34 @@
+"""Inside the guest: the same fabric and controller, built by Mininet's own classes."""
+
+import json
+import os
+import resource
+from functools import partial
+from pathlib import Path
+
+from mininet.link import TCLink
+from mininet.net import Mininet
+from mininet.node import OVSSwitch
+
+from testbed import records
+from testbed.lab.main import reporting
+from testbed.lab.services import OpenVSwitch
+from topologies import custom
+
+
+def start(directory: Path, scratch: Path) -> None:
+    with reporting(directory) as progress:
+        ovs = OpenVSwitch(scratch, directory / records.LOGS)
+        ovs.vsctl(["clear", "Open_vSwitch", ".", "other_config"])
+        os.environ |= ovs.variables
+        resource.setrlimit(resource.RLIMIT_NOFILE, (1024, 1024))  # Mininet raises it as it needs
+        site = json.loads((directory / "site.json").read_text())
+        network = Mininet(
+            custom.topos["flat"](gpus=1, **site),
+            switch=partial(OVSSwitch, batch=True),
+            link=partial(TCLink, bw=1000, delay="32us"),
+            controller=custom.FabricController,
+        )
+        network.start()
+        if network.waitConnected(timeout=60):
+            progress(records.TRAFFIC_STAGE, 0)

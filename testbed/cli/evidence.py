@@ -1,0 +1,65 @@
+"""The verbs that rerun fabriclab's own evidence."""
+
+from typing import Annotated
+
+import typer
+
+from testbed import bundled
+from testbed.cli import console
+from testbed.cli.options import Json, Out, Scheduler, completing
+from testbed.defaults import ENGINES
+from testbed.errors import RunError
+
+
+def validate(
+    names: Annotated[
+        list[str] | None, typer.Argument(metavar="[NAME]...", help="Only these. Default: all.")
+    ] = None,
+    engine: Annotated[str, typer.Option(metavar="|".join(ENGINES))] = "auto",
+    out: Out = None,
+    as_json: Json = False,
+) -> None:
+    """Rerun known laws and hardware results, and show the error of each."""
+    from testbed.cli import studies
+    from testbed.validation import suite
+
+    with console.progress() as progress:
+        table, directory = suite.validate(names or (), engine.lower(), out, progress)
+    if as_json:
+        studies.as_json(table, directory, [])
+    else:
+        for name, rows in table.groupby("claim", sort=False):
+            console.say(f"{name}: {rows['statement'].iloc[0]}", "bold")
+            console.say(f"Source: {rows['source'].iloc[0]}.")
+            for text in suite.explanations(rows):
+                console.say(text, "yellow")
+            console.table(1, suite.HEADINGS, suite.in_words(rows))
+        console.say(suite.finding(table))
+        console.results(directory)
+    if count := suite.unexplained(table):
+        raise RunError(f"Readings that missed without a known cause: {count}.")
+
+
+def study(
+    name: Annotated[
+        str,
+        typer.Argument(
+            metavar="|".join(bundled.STUDIES), autocompletion=completing(bundled.STUDIES)
+        ),
+    ],
+    scheduler: Scheduler = None,
+    out: Out = None,
+    as_json: Json = False,
+) -> None:
+    """Rerun a bundled study, and draw its figures."""
+    from testbed.cli import studies
+    from testbed.published.study import conduct
+
+    with console.progress() as progress:
+        table, page, directory = conduct(name, scheduler, out, progress)
+    if as_json:
+        studies.as_json(table, directory, page.notices)
+    else:
+        console.say(page.finding)
+        console.results(directory)
+    console.warn(page.notices)

@@ -1,0 +1,1 @@
+"""`fabriclab study`: the grids and figures of the studies in experiments/studies."""

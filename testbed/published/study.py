@@ -1,0 +1,58 @@
+"""Running a study. Each is a module here, with `points`, `read` and `report`."""
+
+import importlib
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from testbed import bundled, runner, spreadsheet
+from testbed.errors import InputError, RunError
+from testbed.progress import Progress
+from testbed.report.page import FILE, Page
+from testbed.results.directory import SCENARIO, Result
+from testbed.scenario.load import Draft, dump
+from testbed.scenario.problems import suggest
+from testbed.studies import batch, directory
+
+
+class Point(NamedTuple):
+    labels: Mapping[str, Any]
+    """Its first columns in the table."""
+    changes: Mapping[str, object]
+    """To the study's scenario."""
+
+
+def conduct(
+    name: str, scheduler: str | None, out: Path | None, progress: Progress
+) -> tuple[pd.DataFrame, Page, Path]:
+    if (name := name.lower()) not in bundled.STUDIES:
+        raise InputError(f"There is no study '{name}'. {suggest(name, bundled.STUDIES)}")
+    directory.refuse_if_taken(out)
+    topic = importlib.import_module(f"testbed.published.{name.replace('-', '_')}")
+    points: Sequence[Point] = list(topic.points())
+    texts = {f"point{n}": dump(runner.check(draft(name, p)).scenario) for n, p in enumerate(points)}
+    place = directory.claim(out, name)
+    if errors := batch.run_all(texts, place / directory.RUNS, scheduler, progress):
+        raise RunError("\n".join(f"{run}: {error}" for run, error in errors.items()))
+
+    rows, doubts = [], []
+    for run, point in zip(texts, points, strict=True):
+        result = Result(place / directory.RUNS / run)
+        row = {**point.labels, "run": f"{directory.RUNS}/{run}"}
+        if flaw := result.summary.get("error") or "; ".join(result.summary["untrusted_because"]):
+            doubts.append(f"{row['run']} is left out: {flaw}")
+        rows.append(row | ({} if flaw else topic.read(point, result)))
+    table = pd.DataFrame(rows)
+    (place / "study.csv").write_text(spreadsheet.to_csv(table), encoding="utf-8")
+    finding, sections = topic.report(table)
+    page = Page(f"fabriclab study: {name}", finding, sections, doubts)
+    page.write(place / FILE)
+    page.save_figures(place / "figures", "svg")
+    directory.finish(place)
+    return table, page, place
+
+
+def draft(name: str, point: Point) -> Draft:
+    return Draft(bundled.STUDIES[name] / SCENARIO, point.changes)

@@ -1,0 +1,1 @@
+"""`fabriclab validate`: laws and hardware results, rerun on real packets."""

@@ -1,0 +1,57 @@
+"""Results from real switches and NICs."""
+
+from collections.abc import Iterator
+
+from testbed.results.statistics import depth_at
+from testbed.validation.claim import (
+    Claim,
+    Reading,
+    Run,
+    dumbbell,
+    flow,
+    one_class,
+    workload,
+)
+
+_AS_CLOSE_AS_HIFI = 0.11
+"""Mininet-HiFi's worst error against the same traces."""
+
+
+def _dctcp_queue(run: Run) -> Iterator[Reading]:
+    link = {"rate": "100Mbps", "distance": "30km", "buffer": "425pkt"}
+    keys = {"policy": one_class(ecn={"min": "20pkt", "max": "20pkt"}), "mtu": 1500}
+    for cc, seconds, hardware in (("dctcp", 6, (17.1, 19.0, 20.7)), ("reno", 30, (225, 337, 418))):
+        two = flow(duration=f"{seconds}s", transport="tcp", cc=cc)
+        result = run(dumbbell(two, link, nic="1Gbps", senders=2, warmup=f"{seconds / 3}s", **keys))
+        (port,) = result.queues.query("direction == 'east>west'")["port"]
+        spent = result.queue_depths.query(
+            "port == @port and `class` == 'default'", local_dict={"port": port}
+        )
+        for percent, packets in zip((5, 50, 95), hardware, strict=True):
+            measured = depth_at(spent, percent / 100) / 1514
+            yield Reading(f"{cc}, p{percent}, in packets", packets, measured, "", _AS_CLOSE_AS_HIFI)
+
+
+def _notices(run: Run) -> Iterator[Reading]:
+    """Every packet is marked and the rate is held, so only the NIC's own limit spaces them."""
+    for preset, interval_s in (("nvidia", 4e-6), ("paper", 50e-6)):
+        held = flow(duration="10ms", dcqcn={"preset": preset, "min_rate": "100Gbps"})
+        link = {"rate": "90Gbps", "distance": "1km"}
+        policy = one_class(ecn={"min": "1pkt", "max": "1pkt"})
+        result = run(dumbbell(held, link, nic="100Gbps", policy=policy))
+        measured_s = 10e-3 / workload(result)["cnps"]
+        yield Reading(f"preset: {preset}", interval_s, measured_s, "s", 0.01)
+
+
+CLAIMS = {
+    "dctcp-hardware": Claim(
+        "The queue of two senders into 100 Mb/s, with 425 packets of buffer and K = 20.",
+        "Traces of a real switch in mininet/mininet-tests, dctcp/results",
+        _dctcp_queue,
+    ),
+    "dcqcn": Claim(
+        "A receiver sends a CNP at most every 4 µs on NVIDIA's NICs, and 50 µs in the paper.",
+        "NVIDIA's defaults, and Zhu et al. 2015 (both second-hand)",
+        _notices,
+    ),
+}
