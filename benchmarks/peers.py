@@ -33,11 +33,12 @@ def _output(*command: object, folder: Path | None = None) -> str:
 
 
 def build_ns3(folder: Path) -> Path:
-    source, libraries = (
-        Path(__file__).with_name("dumbbell.cc"),
-        (f"-lns3-{m}" for m in _NS3_MODULES),
-    )
-    _output("g++", "-O2", "-std=c++20", source, "-o", folder / "dumbbell", *libraries)
+    source = Path(__file__).with_name("dumbbell.cc")
+    rest = "-O2", source, "-o", folder / "dumbbell", *(f"-lns3-{m}" for m in _NS3_MODULES)
+    try:
+        _output("g++", "-std=c++17", *rest)
+    except RunError:  # Debian 12's headers are not valid C++20, and later ones need it
+        _output("g++", "-std=c++20", *rest)
     return folder / "dumbbell"
 
 

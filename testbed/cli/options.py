@@ -39,7 +39,7 @@ Policy = Annotated[
     typer.Option(
         metavar="FILE",
         help="Use this policy instead, or a bundled one.",
-        callback=bundled.policy,
+        callback=lambda given: bundled.policy(given),  # or typer would fill its second argument
         autocompletion=completing(bundled.POLICIES),
     ),
 ]

@@ -5,8 +5,11 @@ from testbed.plan.paths import RoundTrip
 from testbed.plan.scale import Scale
 from testbed.scenario.model import Scenario
 from testbed.scenario.units import roughly
+from testbed.scenario.workloads.pairs import Pairwise
 
 _HEAVY_LOSS = 0.05
+_OF_A_ROUND_TRIP = 0.1
+"""A delay in feedback that is lost in the round trip: see experiments/studies/scaling."""
 _PROGRAMS = (
     "A program's TCP is not production's: shrinking makes it start and recover faster, and the "
     "clocks of CUBIC (its default), BBR and delayed ACKs do not dilate."
@@ -54,8 +57,8 @@ def _dcqcn_caveats(
     class_name: str,
     trips: list[RoundTrip],
 ) -> list[str]:
-    dcqcn = scenario.senders[name].dcqcn
-    if not (dcqcn and classes.by_name[class_name].marks):
+    dcqcn, roce = scenario.senders[name].dcqcn, scenario.senders[name].roce
+    if not (dcqcn and roce and classes.by_name[class_name].marks):
         return []
     caveats = []
     if classes.ecn_users(class_name) != {"dcqcn"}:
@@ -63,12 +66,18 @@ def _dcqcn_caveats(
             f"{name} shares the marks of class '{class_name}' with other senders, so after "
             f"shrinking it gets up to {scale.shrink:g} times fewer CNPs than in production."
         )
-    packet_s = scenario.frame_bytes * 8 * scale.shrink / min(trip.bottleneck_bps for trip in trips)
-    if packet_s > dcqcn.cnp_interval / 2:
-        caveats.append(
-            f"After shrinking, a packet of {name} lasts {roughly(packet_s, 's')}, which is "
-            f"coarse beside CNPs that come every {roughly(dcqcn.cnp_interval, 's')}, so DCQCN "
-            "reacts late. "
-            "Lower scale.shrink."
-        )
+    job = scenario.workloads[name.removesuffix(".dci")]
+    flows = job.width(scenario.sites) if isinstance(job, Pairwise) else 1
+    flows *= roce.queue_pairs or 1
+    for trip in trips:
+        gap_s = flows * scenario.frame_bytes * 8 * scale.shrink / trip.bottleneck_bps
+        # On stock queues a mark draws one CNP, however many packets it stands for.
+        hidden_s = 0 if scenario.queues == "stock" else trip.propagation_s * _OF_A_ROUND_TRIP
+        if gap_s > max(dcqcn.cnp_interval / 2, hidden_s):
+            caveats.append(
+                f"After shrinking, a queue pair of {name} may send a packet only every "
+                f"{roughly(gap_s, 's')}. That is coarse beside its round trip and its CNPs, so "
+                "DCQCN reacts late and queues peak higher. Lower scale.shrink."
+            )
+            break
     return caveats

@@ -4,9 +4,10 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from testbed.results.directory import Result
+from testbed.scenario.load import Draft
 
 Keys = dict[str, Any]
-Run = Callable[[Keys], Result]
+Run = Callable[[Keys | Draft], Result]
 
 
 class Reading(NamedTuple):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from testbed.published import dci_buffer, study
 from testbed.results.statistics import depth_at
 from testbed.validation.claim import (
     Claim,
@@ -15,6 +16,11 @@ from testbed.validation.claim import (
 
 _AS_CLOSE_AS_HIFI = 0.11
 """Mininet-HiFi's worst error against the same traces."""
+_HYPER = (
+    "over a long round trip our senders reach DCQCN's hyper increase, overshoot and are all cut. "
+    "We keep NVIDIA's byte counter, and do not know HPE's. `study dci-buffer` also runs without."
+)
+_BURST = "four windows of 1 BDP that open together need 3 BDP of buffer. HPE's start is not known."
 
 
 def _dctcp_queue(run: Run) -> Iterator[Reading]:
@@ -43,7 +49,25 @@ def _notices(run: Run) -> Iterator[Reading]:
         yield Reading(f"preset: {preset}", interval_s, measured_s, "s", 0.01)
 
 
+def _long_distance(run: Run) -> Iterator[Reading]:
+    """ "Full" gets the 4% that HPE's other case falls short by, and "about 1" gets a quarter."""
+    for km, mark, share in ((50, 0.75, 1), (200, 0.75, 1), (500, 0.75, 1), (200, 0.5, 0.97)):
+        point = dci_buffer.point(km, mark)
+        found = dci_buffer.read(point, run(study.draft("dci-buffer", point)))
+        case, why = f"{km} km, {mark:g} to {2 * mark:g} BDP", _HYPER * (km >= 200)
+        yield Reading(f"{case}: utilisation", share, found["utilization"], "%", 0.04, why)
+        if share == 1:
+            yield Reading(f"{case}: peak queue in BDPs", 1, found["peak_bdp"], "", 0.25, why)
+            yield Reading(f"{case}: drops once settled", 0, found["drops"], "", 0)
+            yield Reading(f"{case}: drops at the start", 0, found["early_drops"], "", 0, _BURST)
+
+
 CLAIMS = {
+    "long-distance": Claim(
+        "Four tuned NICs fill a 100G link of 50 to 500 km with 2.5 BDP of buffer, without drops.",
+        "Nawaz (HPE), Long-Distance Lossless Scale-Across, 2026 (second-hand)",
+        _long_distance,
+    ),
     "dctcp-hardware": Claim(
         "The queue of two senders into 100 Mb/s, with 425 packets of buffer and K = 20.",
         "Traces of a real switch in mininet/mininet-tests, dctcp/results",

@@ -91,10 +91,10 @@ def _bus_bandwidth(run: Run) -> Iterator[Reading]:
     """The factors are made so that a collective which keeps its links full shows their rate."""
     kinds = ("all_reduce", "all_gather", "reduce_scatter", "all_to_all", "broadcast", "send_recv")
     for kind in kinds:
-        # A broadcast must fill its pipeline first, which takes two chunks.
-        chunks = {"chunk": "1MB"} if kind == "broadcast" else {}
+        # A broadcast must fill its pipeline first, so its chunks and packets must be small.
+        chunks, shrink = ({"chunk": "1MB"}, 8) if kind == "broadcast" else ({}, 32)
         job = {"kind": kind, "size": "512MB", "cc": "none", **chunks}
-        result = run(one_site({"w": job}, {"servers": 4}, scale={"shrink": 32}))
+        result = run(one_site({"w": job}, {"servers": 4}, scale={"shrink": shrink}))
         rate_bps = 8 * workload(result)["busbw_Bps"]
         yield Reading(f"{kind}, 4 ranks", 400e9 * _PAYLOAD / _WIRE, rate_bps, "bps", _EXACT)
 

@@ -38,7 +38,8 @@ def validate(
         run_directory.refuse_if_taken(out)
     place = run_directory.claim(out, "validation")
     (place / LOGS).rename(place / directory.RUNS)
-    tasks = {name: functools.partial(_measure, name, engine, place) for name in chosen}
+    slowest_first = reversed(chosen)
+    tasks = {name: functools.partial(_measure, name, engine, place) for name in slowest_first}
     found = parallel.run_all(tasks, "Validating", progress)
     table = pd.DataFrame(
         {"claim": name, **reading._asdict(), "error": reading.error, "met": reading.met}
@@ -55,9 +56,10 @@ def validate(
 def _measure(name: str, engine: str, place: Path, progress: Progress) -> list[Reading]:
     numbers = itertools.count()
 
-    def run(scenario: Keys) -> Result:
+    def run(scenario: Keys | Draft) -> Result:
         out = place / directory.RUNS / f"{name}-{next(numbers)}"
-        result = runner.Run(Draft(scenario), (), engine, "os-ken", out).execute(progress)
+        draft = scenario if isinstance(scenario, Draft) else Draft(scenario)
+        result = runner.Run(draft, (), engine, "os-ken", out).execute(progress)
         if flaw := result.summary.get("error") or "; ".join(result.summary["untrusted_because"]):
             raise RunError(f"The run in {out} gave no result to trust: {flaw}")
         return result

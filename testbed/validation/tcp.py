@@ -1,5 +1,6 @@
 """Laws of TCP. They treat traffic as a fluid and recovery as instant, so 3% is allowed."""
 
+import itertools
 import math
 from collections.abc import Iterator
 
@@ -17,6 +18,11 @@ from testbed.validation.claim import (
 _FLUID = 0.03
 _WAN = {"rate": "100Mbps", "distance": "4000km"}
 _SEGMENT_BYTES = 4148
+_IN_STEP = "flows with one round trip lose packets together. The law is for flows out of step."
+_BELOW_K = (
+    "K is where the queue of one flow peaks. It then falls by √((BDP + K)/2) packets, so its "
+    "median lies about half of that below K."
+)
 
 
 def _one_flow(run: Run) -> Iterator[Reading]:
@@ -28,11 +34,22 @@ def _one_flow(run: Run) -> Iterator[Reading]:
 
 
 def _many_flows(run: Run) -> Iterator[Reading]:
-    for n in (16, 64):
-        reno = flow(duration="15s", transport="tcp", cc="reno", tcp={"sockets": n // 8})
-        link = _WAN | {"rate": "400Mbps", "buffer": f"{1 / math.sqrt(n)}bdp"}
-        result = run(dumbbell(reno, link, nic="400Mbps", senders=8, warmup="5s"))
-        yield Reading(f"n = {n}", 1, outbound(result)["utilization"], "%", _FLUID)
+    """Eight sites send through one link, and their round trips are 40 ms on average."""
+    site, sites = {"fabric": "single", "servers": 1, "nic": "400Mbps"}, range(8)
+    for n, (trips, step_km) in itertools.product((16, 64), (("26 to 54", 400), ("40", 0))):
+        reno = {"duration": "15s", "transport": "tcp", "cc": "reno", "tcp": {"sockets": n // 8}}
+        link = {"rate": "400Mbps", "distance": "2000km", "buffer": f"{2e6 / math.sqrt(n):.0f}B"}
+        scenario = dumbbell({}, link, nic="400Mbps", senders=8, warmup="5s")
+        scenario["workloads"] = {f"w{i}": flow(f"s{i}/0", f"west/{i}", **reno) for i in sites}
+        for i in sites:
+            scenario["sites"][f"s{i}"] = site
+            scenario["dci"][f"access{i}"] = {"between": [f"s{i}", "east"], "rate": "400Mbps"} | {
+                "distance": f"{2000 + (i - 3.5) * step_km}km"
+            }
+        used = outbound(run(scenario))["utilization"]
+        yield Reading(
+            f"n = {n}, round trips of {trips} ms", 1, used, "%", _FLUID, _IN_STEP * (not step_km)
+        )
 
 
 def _random_loss(run: Run) -> Iterator[Reading]:
@@ -46,15 +63,16 @@ def _random_loss(run: Run) -> Iterator[Reading]:
 
 
 def _dctcp(run: Run) -> Iterator[Reading]:
-    """The queue swings by √(BDP/2) packets, 8 here, so its median may be off by half that."""
+    """The paper's own analysis puts the peak at K + 1 for one flow. Queues get a packet's slack."""
     dctcp = flow(duration="20s", transport="tcp", cc="dctcp")
     for packets in (20, 60):  # the BDP is 119
         policy = one_class(ecn={"min": f"{packets}pkt", "max": f"{packets}pkt"})
         wan = _WAN | {"buffer": "2bdp"}
         link = outbound(run(dumbbell(dctcp, wan, nic="400Mbps", policy=policy, warmup="10s")))
         case = f"K = {packets} packets ({packets / 119:.2f} BDP)"
-        depth = link["queue_bytes"]["p50"] / 4214
-        yield Reading(f"{case}: median queue", packets, depth, "", 4 / packets)
+        median, top = (link["queue_bytes"][key] / 4214 for key in ("p50", "p99"))
+        yield Reading(f"{case}: median queue", packets, median, "", 1 / packets, _BELOW_K)
+        yield Reading(f"{case}: p99", packets + 1, top, "", 1 / (packets + 1))
         yield Reading(f"{case}: utilisation", 1, link["utilization"], "%", _FLUID)
 
 

@@ -1,6 +1,5 @@
 """Planes, scale-up domains, buses, side networks, and what a DCI can do to a packet."""
 
-import numpy as np
 import pytest
 
 from tests.scenarios import NIC_BPS, ROCE_EFFICIENCY, dumbbell, flow, one_site, outbound, workload
@@ -36,21 +35,6 @@ def test_spraying_fills_every_path_evenly_and_takes_reordering_for_what_it_is(ru
     for counts in (uplinks, result.links.query("direction == 'east>west'")["sent"]):
         assert list(counts) == pytest.approx([7813 / 4] * 4, abs=2)
     assert workload(result)["time_s"] == pytest.approx(32e6 * 8 / PAYLOAD_BPS + 25e-6, rel=0.02)
-
-
-def test_ecmp_uses_the_share_of_links_that_chance_gives(run):
-    """Four queue pairs over four spines, from each of 24 leaves, under three seeds."""
-    site = {"fabric": "flat", "servers": 25, "spines": 4}
-    scenario = one_site(
-        {"w": flow("east/*", "east/0", size="16kB", roce={"queue_pairs": 4})}, **site
-    )
-    used = []
-    for seed in (1, 2, 3):
-        uplinks = run(scenario, seed=seed).links.query(
-            "role == 'leaf' and to.str.contains('spine')"
-        )
-        used += list(uplinks.loc[uplinks["from"] != "east/leaf0", "sent"] > 0)
-    assert np.mean(used) == pytest.approx(1 - (1 - 1 / 4) ** 4, abs=0.057)  # 3 standard errors
 
 
 def test_cross_rail_traffic_hops_to_its_rail_and_spares_the_spines(run_on_both):

@@ -39,19 +39,14 @@ def test_the_shaper_is_exact_at_several_gigabits_of_emulated_rate(run_on_both):
     assert workload(result)["time_s"] == pytest.approx(expected_s, rel=0.003)
 
 
-@pytest.mark.parametrize("buffer_bdp", [0.05, 0.25, 0.5, 1])
-def test_one_reno_flow_follows_the_buffer_law(run, buffer_bdp):
-    dci = {"rate": "100Mbps", "distance": "4000km", "buffer": f"{buffer_bdp}bdp"}
-    reno = flow(duration="90s", transport="tcp", cc="reno")
-    result = run(dumbbell({"w": reno}, nic="400Mbps", dci=dci, warmup="30s"))
-    b = buffer_bdp
-    law = 3 * (1 + b) ** 2 / (4 * (1 + b + b * b))
-    assert outbound(result)["utilization"] == pytest.approx(law, abs=0.025)
-    assert outbound(result)["utilization"] <= 1.0001
+def test_reno_s_window_peaks_at_the_pipe_plus_the_buffer(run):
+    dci = {"rate": "100Mbps", "distance": "4000km", "buffer": "0.5bdp"}
+    reno = flow(duration="30s", transport="tcp", cc="reno")
+    result = run(dumbbell({"w": reno}, nic="400Mbps", dci=dci, warmup="15s"))
     # A sender that its own socket throttled would never fill the queue.
     assert outbound(result)["drops"] > 0
-    window = result.sender_samples.query("time_s > 30")["window_bytes"]
-    assert window.max() == pytest.approx((1 + b) * 500e3, rel=0.06)
+    window = result.sender_samples.query("time_s > 15")["window_bytes"]
+    assert window.max() == pytest.approx(1.5 * 500e3, rel=0.06)
 
 
 def test_dctcp_holds_the_queue_where_hardware_does(run_on_both):

@@ -1,10 +1,10 @@
 # Four RoCE senders into one 100G circuit, set up as in HPE's long-distance tests.
 #
 # Each keeps a BDP outstanding over 16 queue pairs. For another distance, scale the window, the
-# duration and the warm-up with it.
+# shrink, the duration and the warm-up with it.
 version: 1
-scale: {shrink: 32}
-warmup: 200ms
+scale: {shrink: 16}
+warmup: 1.3s
 sites:
   east: &site {fabric: single, servers: 4, nic: 100Gbps}
   west: *site
@@ -20,6 +20,6 @@ workloads:
     kind: flow
     from: east/*
     to: west/*
-    duration: 400ms
+    duration: 1.8s
     roce: {window: 25MB, queue_pairs: 16}
     dcqcn: {max_cut: 5%, clamp_target: true, increase_timer: 5ms}

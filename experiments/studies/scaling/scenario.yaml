@@ -4,7 +4,7 @@ sites:
   east: &site {fabric: single, servers: 4, nic: 200Gbps}
   west: *site
 dci:
-  link: {between: [east, west], rate: 400Gbps, distance: 40km, buffer: 1bdp}
+  link: {between: [east, west], rate: 400Gbps, distance: 40km, buffer: 8bdp}
 policy:
   classes:
     default:
