@@ -48,7 +48,7 @@ def ns3(program: Path, size: int) -> Simulated:
 
 
 def htsim(program: Path, nics: int) -> Simulated:
-    """Its set-up is timed by a run that ends at once, and taken off."""
+    """Its set-up is timed by a run that ends after 1 µs, and taken off."""
     pairs = scenarios.pairs(nics)
     lines = [f"Nodes {nics}", f"Connections {nics}"]
     lines += [f"{a}->{b} id {a + 1} start 0 size {scenarios.FLOW_BYTES}" for a, b in pairs]
@@ -64,7 +64,7 @@ def htsim(program: Path, nics: int) -> Simulated:
             )
             return time.monotonic() - started, printed
 
-        (whole_s, printed), (setup_s, _) = timed(1000), timed(0)
+        (whole_s, printed), (setup_s, _) = timed(1000), timed(1)
     ends_us = list(map(float, re.findall(r"finished at ([\d.]+)", printed)))
     if len(ends_us) != nics or not (sent := re.search(r"New: (\d+) Rtx: (\d+)", printed)):
         raise RunError(f"{program} finished {len(ends_us)} of {nics} flows. Is it htsim_roce?")

@@ -24,7 +24,11 @@ def scenario(given: _Given) -> _Given | Path:
     return _find(given, EXPERIMENTS, "experiment", _HERE)
 
 
-def policy(given: _Given, folder: Path = _HERE) -> _Given | Path:
+def policy(given: _Given) -> _Given | Path:
+    return policy_beside(_HERE, given)
+
+
+def policy_beside(folder: Path, given: _Given) -> _Given | Path:
     """A copy in `folder` comes first."""
     return _find(given, POLICIES, "policy", folder)
 

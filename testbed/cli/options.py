@@ -39,7 +39,7 @@ Policy = Annotated[
     typer.Option(
         metavar="FILE",
         help="Use this policy instead, or a bundled one.",
-        callback=lambda given: bundled.policy(given),  # or typer would fill its second argument
+        callback=bundled.policy,
         autocompletion=completing(bundled.POLICIES),
     ),
 ]

@@ -136,7 +136,7 @@ class Draft:
             return
         file = folder / written
         if written in bundled.POLICIES and not file.is_file():
-            file = Path(bundled.policy(written, folder))
+            file = Path(bundled.policy_beside(folder, written))
         if not os.path.lexists(file):
             file = folder / written.replace("\\", "/")
         if not os.path.lexists(file):
