@@ -1,6 +1,7 @@
 """Timing ns-3, htsim and stock Mininet."""
 
 import json
+import math
 import re
 import subprocess
 import tempfile
@@ -66,9 +67,10 @@ def htsim(program: Path, nics: int) -> Simulated:
 
         (whole_s, printed), (setup_s, _) = timed(1000), timed(1)
     ends_us = list(map(float, re.findall(r"finished at ([\d.]+)", printed)))
-    if len(ends_us) != nics or not (sent := re.search(r"New: (\d+) Rtx: (\d+)", printed)):
+    if len(ends_us) != nics:
         raise RunError(f"{program} finished {len(ends_us)} of {nics} flows. Is it htsim_roce?")
-    return Simulated(whole_s - setup_s, int(sent[1]) + int(sent[2]), max(ends_us) / 1e6)
+    packets = nics * math.ceil(scenarios.FLOW_BYTES / 4096)  # its fabric is lossless
+    return Simulated(whole_s - setup_s, packets, max(ends_us) / 1e6)
 
 
 def stock_mininet_s(nics: int) -> float:

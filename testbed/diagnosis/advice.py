@@ -16,6 +16,7 @@ from testbed.scenario.model import Scenario
 from testbed.scenario.units import exactly
 
 _NOT_INHERITED = ("dscp", "weight", "strict", "cap", "buffer", "queue")
+_MOST_BYSTANDERS = 8
 
 
 class Advice(NamedTuple):
@@ -27,15 +28,25 @@ def best(scenario: Scenario, history: History, name: str, finding: Finding) -> A
     """The first that makes another valid scenario."""
     document = scenario.model_dump(mode="json", by_alias=True, exclude_none=True)
     for advice in getattr(_Adviser(scenario, document, history, name, finding), finding.cause)():
+        trial = document | {"workloads": _concerned(document["workloads"], name, advice)}
         try:
-            draft = Draft(document, advice.settings)
+            draft = Draft(trial, advice.settings)
             with draft.blame():
                 changed = outline(draft.validate()).scenario
         except InputError:
             continue
-        if changed.model_dump(mode="json", by_alias=True, exclude_none=True) != document:
+        if changed.model_dump(mode="json", by_alias=True, exclude_none=True) != trial:
             return Advice(*advice)
     return None
+
+
+def _concerned(workloads: dict[str, Any], name: str, advice: Advice) -> dict[str, Any]:
+    """Trying each workload's advice on all the others would take the square of their number."""
+    changed = (key.split(".")[1] for key in advice.settings if key.startswith("workloads."))
+    wanted = {name, *changed, *itertools.islice(workloads, _MOST_BYSTANDERS)}
+    while awaited := {workloads[each].get("until") for each in wanted} - wanted - {None}:
+        wanted |= awaited
+    return {each: keys for each, keys in workloads.items() if each in wanted}
 
 
 class _Adviser:

@@ -1,7 +1,7 @@
 """What a way of realising the plan's ports must offer."""
 
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 from controllers.policy import Policy
 from testbed.linux.netlink import Netlink
@@ -9,18 +9,10 @@ from testbed.linux.tc import Element
 from testbed.plan.model import Port
 from testbed.records import QueueCounters
 
+Sample = tuple[int, int, int, int, int, int, int, int]
+"""Port, queue, depth, peak (-1 if unseen), and totals of bytes, drops, marks and time paused.
 
-class Sample(NamedTuple):
-    """What a back end cannot see is -1."""
-
-    port: int
-    queue: int
-    depth: int
-    peak: int
-    bytes: int
-    drops: int
-    marks: int
-    paused: int
+There are too many of them for a named tuple."""
 
 
 class Backend(Protocol):

@@ -3,18 +3,19 @@
 import random
 from array import array
 from collections.abc import Callable, Sequence
-from operator import sub
 from pathlib import Path
 
-from testbed.lab.backend import Backend, Sample
+from testbed.lab.backend import Backend
 from testbed.plan.model import Plan
 from testbed.traffic.driver.loop import Loop
 from testbed.traffic.jobs import Job
 
 _MOST_SAMPLES = 1000
 _FEWEST_SAMPLES = 100
-_READINGS = 500_000  # a large fabric is sampled less often, to stay near this many readings
-_NOTHING = Sample._make([0] * len(Sample._fields))
+_READINGS = 50_000, 500_000
+"""A reading of one queue or sender costs a tenth of a packet. A large fabric is sampled less often,
+to stay near one reading for two packets, within these bounds."""
+_NOTHING = (0,) * 4
 
 
 class Series:
@@ -56,12 +57,13 @@ class Sampler:
     ) -> None:
         self._loop, self._backend, self._jobs, self._report = loop, backend, jobs, report
         backend.watch(queues)
-        self._before = {sample[:2]: sample for sample in backend.sample()}
+        self._before = {sample[:2]: sample[4:] for sample in backend.sample()}
         self._queue_samples = Series(work / "queue_samples")
         self._sender_samples = Series(work / "sender_samples")
         self._random = random.Random(plan.seed)
         per_sample = max(len(queues) + len(plan.streams), 1)
-        self._count = max(_FEWEST_SAMPLES, min(_MOST_SAMPLES, _READINGS // per_sample))
+        readings = max(_READINGS[0], min(_READINGS[1], plan.packets // 2))
+        self._count = max(_FEWEST_SAMPLES, min(_MOST_SAMPLES, readings // per_sample))
         self._interval_start = min(job.start for job in jobs)
         self._first = self._interval_start
         self.interval = max(
@@ -81,9 +83,10 @@ class Sampler:
             self._schedule()
 
     def sample_queues(self) -> None:
-        for sample in self._backend.sample():
-            before = self._before.get(sample[:2], _NOTHING)
-            self._queue_samples.add(self._loop.now, *sample[:4], *map(sub, sample[4:], before[4:]))
+        now, add, before = self._loop.now, self._queue_samples.add, self._before.get
+        for port, queue, depth, peak, sent, drops, marks, paused in self._backend.sample():
+            a, b, c, d = before((port, queue), _NOTHING)
+            add(now, port, queue, depth, peak, sent - a, drops - b, marks - c, paused - d)
 
     def _sample(self) -> None:
         now = self._loop.now

@@ -25,7 +25,7 @@ class QueueView:
         """Of the queues that have been used, the fullest first. Load is since the last call."""
         then, before, scale = self._time, self._before, self._plan.scale
         self.restart()
-        depths = {sample[:2]: sample.depth for sample in self._backend.sample()}
+        depths = {(port, queue): depth for port, queue, depth, *_ in self._backend.sample()}
         rows = []
         for index, port in enumerate(self._plan.ports):
             for number, (queue, now) in enumerate(

@@ -129,7 +129,7 @@ class StockQueues:
 
     def sample(self) -> Iterable[Sample]:
         return (
-            Sample(*queue, read.backlog_bytes, -1, read.bytes, read.drops, read.marks, 0)
+            (*queue, read.backlog_bytes, -1, read.bytes, read.drops, read.marks, 0)
             for queue, (read,) in zip(self._watched, self._some.read(), strict=True)
         )
 

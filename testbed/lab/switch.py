@@ -110,10 +110,7 @@ class SwitchQueues:
         """The qdisc knows which of its queues are in use."""
 
     def sample(self) -> Iterable[Sample]:
-        return (
-            Sample(r.id - 1, r.queue, r.depth, r.recent_peak, r.bytes, r.drops, r.marks, r.paused)
-            for r in qdisc.counters(sample=True)
-        )
+        return qdisc.samples()
 
     def take_depths(self) -> list[tuple[int, int, int, int]]:
         return [

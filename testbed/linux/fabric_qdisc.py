@@ -128,10 +128,17 @@ def load(module: Path) -> None:
     libc.call("init_module", image, len(image), b"")
 
 
-def counters(*, sample: bool = False) -> list[Counters]:
-    """A sample leaves out idle queues, and restarts `recent_peak`."""
-    rows = _COUNTERS.iter_unpack(_read("samples" if sample else "counters"))
-    return list(map(Counters._make, rows))
+def counters() -> list[Counters]:
+    return list(map(Counters._make, _COUNTERS.iter_unpack(_read("counters"))))
+
+
+def samples() -> list[tuple[int, int, int, int, int, int, int, int]]:
+    """Of each queue in use: its port's id less one, its class, depth, `recent_peak` (which this
+    restarts), bytes, drops, marks and time paused."""
+    return [
+        (r[0] - 1, r[1], r[15], r[16], r[3], sum(r[4:10]), r[10], r[11])
+        for r in _COUNTERS.iter_unpack(_read("samples"))
+    ]
 
 
 def take_depths() -> list[tuple[int, int, int, int]]:

@@ -49,6 +49,7 @@ def build(outline: Outline, capture: Sequence[str] = ()) -> Plan:
         tcp_min_timeout=scale.time(TCP_MIN_TIMEOUT_S),
         warmup=scale.time(scenario.warmup),
         shortest_run=Nanos(max(job_planning.earliest_end(outline, job) for job in jobs)),
+        packets=outline.packets,
         most_bytes_in_flight=Bytes(max(sum(map(_capacity, each.ports)) for each in regimes)),
         capture=tuple(dict.fromkeys(capture)),
     )

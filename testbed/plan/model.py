@@ -395,6 +395,8 @@ class Plan:
     tcp_min_timeout: Nanos
     warmup: Nanos
     shortest_run: Nanos
+    packets: int
+    """An estimate."""
     most_bytes_in_flight: Bytes
     capture: tuple[str, ...]
     """The DCIs to write to pcap files."""
