@@ -99,3 +99,9 @@ def test_bash_completes_names_and_leaves_files_to_the_shell():
         done"""
     printed = subprocess.check_output(["bash", "-c", script], text=True)
     assert printed == "placement plane-loss\n\n"
+
+
+def test_the_command_takes_a_policy_by_name_or_none():
+    assert "storage" in fabriclab("check", "checkpoint-storm", "--policy", "separated")
+    assert "storage" not in fabriclab("check", "checkpoint-storm", "--policy", "fifo")
+    assert "write" in fabriclab("check", "long-transfer")

@@ -64,3 +64,13 @@ def test_a_shrunk_dcqcn_sender_hears_of_congestion_as_soon_as_a_real_one(run):
     real, shrunk = (run(incast, set={"scale.shrink": shrink}) for shrink in (1, 8))
     peaks = [result.queues["depth_max_bytes"].max() for result in (real, shrunk)]
     assert peaks[1] == pytest.approx(peaks[0], rel=0.5)
+
+
+def test_a_shrunk_mark_cuts_the_rate_as_often_as_real_ones_would(run):
+    """With one cut for each shrunk packet, the queue would stay full for far longer."""
+    classes = {"default": {"dscp": 0, "ecn": {"min": "4MB", "max": "16MB", "probability": "20%"}}}
+    dci = {"distance": "40km", "buffer": "8bdp"}
+    incast = dumbbell({"w": flow("east/*", size="64MB")}, senders=2, classes=classes, dci=dci)
+    real, shrunk = (run(incast, set={"scale.shrink": shrink}) for shrink in (1, 64))
+    peaks = [result.queues["depth_max_bytes"].max() for result in (real, shrunk)]
+    assert peaks[1] == pytest.approx(peaks[0], rel=0.1)

@@ -1,6 +1,7 @@
 """Reports of real runs, as a browser without a network shows them."""
 
 import csv
+import importlib
 import json
 import shutil
 import subprocess
@@ -200,3 +201,27 @@ def test_a_damaged_directory_is_refused_and_keeps_its_page(busy, tmp_path, damag
     with pytest.raises(testbed.InputError, match=cause):
         testbed.draw_report(directory)
     assert (directory / "report.html").read_bytes() == (busy.directory / "report.html").read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("name", "wanted", "finding"),
+    [
+        (
+            "scaling",
+            lambda at: (
+                (at["cc"], at["seed"], at["factor"]) in (("dcqcn", 1, 16), ("dcqcn", 1, 64))
+                and "deep" in at["link"]
+            ),
+            "in 0 of 1 cases",
+        ),
+    ],
+)
+def test_a_slice_of_a_study_draws_its_page(browser, tmp_path, monkeypatch, name, wanted, finding):
+    topic = importlib.import_module(f"testbed.published.{name.replace('-', '_')}")
+    points = [point for point in topic.points() if wanted(point.labels)]
+    monkeypatch.setattr(topic, "points", lambda: points)
+    table = testbed.study(name, out=tmp_path / "study")
+    assert (len(table), table.attrs["warnings"]) == (len(points), [])
+    assert opened(browser, tmp_path / "study")
+    assert finding in heading(browser)
+    assert list((tmp_path / "study/figures").glob("*.svg"))
