@@ -92,9 +92,10 @@ def report(table: pd.DataFrame) -> tuple[str, list[Section]]:
     buffers = table[
         (table["nic"] == STEADY) & ((table["buffer_bdp"] != 2.5) | (table["mark_bdp"] == 0.75))
     ]
+    buffers = buffers.sort_values("buffer_bdp")
     distance = logarithmic(table, "km", "Distance (km)")
     used, peak = {"used": "Utilisation (%)"}, {"peak_bdp": "Peak queue (BDP)"}
-    caption = "With 2.5 BDP of buffer, once settled, for three settings of the NICs."
+    caption = "With 2.5 BDP of buffer, after 650 round trips, for three settings of the NICs."
     by_marks = [
         Figure(name, panels(marks, distance, y, charts.name("marking"), split="nic"), caption)
         for name, y in (("utilisation", used), ("peak", peak))
@@ -107,7 +108,8 @@ def report(table: pd.DataFrame) -> tuple[str, list[Section]]:
             used | peak | {"early_drops": "Drops at the start"},
             charts.name("buffer"),
         ),
-        f"Marking from 30% to 60% of the buffer. The NICs are {STEADY}.",
+        f"Marking from 30% to 60% of the buffer. The NICs are {STEADY}. A run whose queue "
+        "stays empty is still recovering from the cuts at its start.",
     )
 
     def reach(nic: str) -> str:

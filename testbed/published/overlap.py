@@ -140,7 +140,15 @@ def report(table: pd.DataFrame) -> tuple[str, list[Section]]:
     figures: list[Block] = [
         Figure(
             f"{name}-{next(iter(ys)).partition('_')[0]}",
-            panels(rows, x, ys, charts.name("route"), split="job", theory=theory),
+            panels(
+                rows,
+                x,
+                ys,
+                charts.name("route"),
+                split="job",
+                theory=theory,
+                one_scale="overlap" in ys,
+            ),
             f"{caption}. Dots are measured, and dashed lines are the closed form.",
         )
         for name, rows, x, caption in (

@@ -18,6 +18,7 @@ def panels(
     *,
     split: str = "",
     theory: str = "",
+    one_scale: bool = True,
 ) -> Spec:
     """One for each column of `ys`, or each value of `split`. With `theory`, the lines are that
     column, dashed, and the measurements are dots."""
@@ -49,7 +50,7 @@ def panels(
     return {
         "concat": drawn,
         "columns": columns,
-        "resolve": {"scale": {"y": "shared"} if split else {}},
+        "resolve": {"scale": {"y": "shared"} if split and one_scale else {}},
     }
 
 

@@ -58,7 +58,7 @@ def _long_distance(run: Run) -> Iterator[Reading]:
         yield Reading(f"{case}: utilisation", share, found["utilization"], "%", 0.04, why)
         if share == 1:
             yield Reading(f"{case}: peak queue in BDPs", 1, found["peak_bdp"], "", 0.25, why)
-            yield Reading(f"{case}: drops once settled", 0, found["drops"], "", 0)
+            yield Reading(f"{case}: later drops", 0, found["drops"], "", 0)
             yield Reading(f"{case}: drops at the start", 0, found["early_drops"], "", 0, _BURST)
 
 

@@ -5,6 +5,7 @@ import importlib
 import json
 import shutil
 import subprocess
+from operator import itemgetter
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,9 @@ from selenium.webdriver.common.by import By
 from selenium.webdriver.support.wait import WebDriverWait
 
 import testbed
+from testbed import bundled
+from testbed.published import scaling
+from testbed.report.page import Page
 from tests.browser import chromium, show
 from tests.scenarios import FABRICLAB, dumbbell, flow
 
@@ -203,25 +207,25 @@ def test_a_damaged_directory_is_refused_and_keeps_its_page(busy, tmp_path, damag
     assert (directory / "report.html").read_bytes() == (busy.directory / "report.html").read_bytes()
 
 
-@pytest.mark.parametrize(
-    ("name", "wanted", "finding"),
-    [
-        (
-            "scaling",
-            lambda at: (
-                (at["cc"], at["seed"], at["factor"]) in (("dcqcn", 1, 16), ("dcqcn", 1, 64))
-                and "deep" in at["link"]
-            ),
-            "in 0 of 1 cases",
-        ),
-    ],
-)
-def test_a_slice_of_a_study_draws_its_page(browser, tmp_path, monkeypatch, name, wanted, finding):
-    topic = importlib.import_module(f"testbed.published.{name.replace('-', '_')}")
-    points = [point for point in topic.points() if wanted(point.labels)]
-    monkeypatch.setattr(topic, "points", lambda: points)
-    table = testbed.study(name, out=tmp_path / "study")
-    assert (len(table), table.attrs["warnings"]) == (len(points), [])
+def test_a_slice_of_a_study_runs_and_draws_its_page(browser, tmp_path, monkeypatch):
+    wanted = [("dcqcn", 1, 16), ("dcqcn", 1, 64)]
+    points = [
+        point
+        for point in scaling.points()
+        if itemgetter("cc", "seed", "factor")(point.labels) in wanted
+    ][:2]
+    monkeypatch.setattr(scaling, "points", lambda: points)
+    table = testbed.study("scaling", out=tmp_path / "study")
+    assert (len(table), table.attrs["warnings"]) == (2, [])
     assert opened(browser, tmp_path / "study")
-    assert finding in heading(browser)
+    assert "in 0 of 1 cases" in heading(browser)
     assert list((tmp_path / "study/figures").glob("*.svg"))
+
+
+@pytest.mark.parametrize("name", bundled.STUDIES)
+def test_a_study_s_table_draws_the_finding_that_its_page_quotes(browser, tmp_path, name):
+    topic = importlib.import_module(f"testbed.published.{name.replace('-', '_')}")
+    finding, sections = topic.report(pd.read_csv(bundled.STUDIES[name] / "study.csv"))
+    Page(name, finding, sections).write(tmp_path / "report.html")
+    assert opened(browser, tmp_path)
+    assert finding in " ".join((bundled.STUDIES[name] / "README.md").read_text().split())
