@@ -21,7 +21,7 @@ POLICIES = {file.stem: file for file in sorted(_HOME.glob("policies/*.yaml"))}
 
 def scenario(given: _Given) -> _Given | Path:
     """The file that a name stands for. Anything else is returned as it is."""
-    return _find(given, EXPERIMENTS, "experiment", _HERE)
+    return _find(given, EXPERIMENTS, "experiment", _HERE, "")
 
 
 def policy(given: _Given) -> _Given | Path:
@@ -30,7 +30,7 @@ def policy(given: _Given) -> _Given | Path:
 
 def policy_beside(folder: Path, given: _Given) -> _Given | Path:
     """A copy in `folder` comes first."""
-    return _find(given, POLICIES, "policy", folder)
+    return _find(given, POLICIES, "policy", folder, "", "policies/")
 
 
 def _is_file(path: str | Path) -> bool:
@@ -38,14 +38,18 @@ def _is_file(path: str | Path) -> bool:
     return os.path.exists(path) and not os.path.isdir(path)  # noqa: PTH110, PTH112
 
 
-def _find(given: _Given, known: Mapping[str, Path], what: str, folder: Path) -> _Given | Path:
+def _find(
+    given: _Given, known: Mapping[str, Path], what: str, folder: Path, *homes: str
+) -> _Given | Path:
     name = str(given) if isinstance(given, str | Path) else ""
     if not re.fullmatch(r"[\w-]+", name) or _is_file(folder / name):
         return given
+    files = (folder / f"{home}{name}{end}" for home in homes for end in (".yaml", ".yml"))
+    if own := next(filter(_is_file, files), None):
+        return own
     if name not in known:
         raise InputError(f"{name}: there is no such file or bundled {what}. {suggest(name, known)}")
-    copies = folder / known[name].name, folder / known[name].relative_to(_HOME)
-    return next(filter(_is_file, copies), known[name])
+    return known[name]
 
 
 def headline(file: Path) -> str:

@@ -10,6 +10,7 @@ from typing import Annotated
 
 import typer
 
+from testbed import bundled
 from testbed.cli import capacity, console, doctor, editing, evidence, kernel, learn, switches
 from testbed.cli import nccl as nccl_table
 from testbed.cli.options import (
@@ -21,6 +22,7 @@ from testbed.cli.options import (
     Scheduler,
     Seed,
     Seeds,
+    completing,
     parse_overrides,
 )
 from testbed.defaults import CONTROLLERS, DEFAULT_MARGIN, DEFAULT_PACKETS, DEFAULT_SEEDS, ENGINES
@@ -100,10 +102,13 @@ def check(
     """Validate a scenario without running it."""
     from testbed import runner
     from testbed.cli import display
+    from testbed.plan import layout
     from testbed.scenario.load import Draft
 
     outline = runner.check(Draft(scenario, parse_overrides(overrides), policy))
     scale = outline.scale
+    if problem := layout.too_large(outline.scenario):
+        outline.warnings.append(f"`run` would refuse it, though `plan` takes it: {problem}")
     if as_json:
         found = {"shrink": scale.shrink, "dilation": scale.dilation, "packets": outline.packets}
         console.json(found | {"warnings": outline.warnings})
@@ -120,7 +125,12 @@ def check(
 def compare(
     scenario: Scenario,
     arms: Annotated[
-        list[str], typer.Argument(metavar="A B...", help="Each a policy, KEY=VALUE, or as-is.")
+        list[str],
+        typer.Argument(
+            metavar="A B...",
+            help="Each a policy, KEY=VALUE, or as-is.",
+            autocompletion=completing(bundled.POLICIES),
+        ),
     ],
     overrides: Overrides = None,
     seeds: Seeds = DEFAULT_SEEDS,

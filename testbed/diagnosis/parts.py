@@ -66,8 +66,7 @@ class Splitter:
             for port in route.shares
         }
         narrowest = max(alone, key=lambda port: alone[port])
-        first_hop = at_line * self._frame_bytes(nics[0]) / self._wire_bytes(nics[0])
-        first_hop /= usual.shares[nics[0]]
+        first_hop = self._frame_bytes(nics[0]) * 1e9 / self._ports[nics[0]].rate
         hops = sum(self._crossing(port) * share for port, share in route.shares.items())
         later_hops, propagation = hops - first_hop, self._history.propagation(route)
 
@@ -95,7 +94,7 @@ class Splitter:
         return self._wire_bytes(port) * route.shares[port] * 1e9 / rate
 
     def _crossing(self, index: int) -> float:
-        """Storing and forwarding the last frame. On a host's link, noise takes part of that."""
+        """Storing and forwarding the last frame. Inside a site, noise takes part of that."""
         if not (wire := self._ports[index].wire):
             return 0
         noise = 0 if self._ports[index].dci else wire.jitter / 2

@@ -55,15 +55,18 @@ def ports(
             label, peer_label, kind.role, rate, queues[kind], FRAMING_BYTES, scenario.mtu, bus=bus
         )
 
+    tcp = any(sender.transport == "tcp" for sender in scenario.senders.values())
     for _, _, link in fabric.links(sort=True, withInfo=True):
         ends = [(link["node1"], link["port1"]), (link["node2"], link["port2"])]
         kinds, host = kinds_of_link(scenario, fabric, link), fabric.nodeInfo(link["node1"])
         on_bus = kinds[0].role == "nic" and "server" in host and bus_ports(scenario, host["site"])
         bus = f"{host['site']}/{host['server']}/bus" if on_bus else None
         for kind, ((node, number), (peer, far)) in zip(kinds, (ends, ends[::-1]), strict=True):
+            # A switch's port evens out a NIC's noise, so TCP needs more on the way to the next.
+            noisy = kind.role in HOST_ROLES or (tcp and fabric.isSwitch(peer))
             port = dataclasses.replace(
                 plain(kind, fabric.label(node), fabric.label(peer), bus),
-                wire=_wire(scenario, scale, kind, f"{fabric.label(node)}/{number}"),
+                wire=_wire(scenario, scale, kind, f"{fabric.label(node)}/{number}", noisy=noisy),
                 node=node,
                 number=number,
                 peer=peer,
@@ -80,7 +83,7 @@ def ports(
                 yield plain(kind, bus, "out" if kind.role == BUS_OUT else "in", bus)
 
 
-def _wire(scenario: Scenario, scale: Scale, kind: PortKind, name: str) -> Wire:
+def _wire(scenario: Scenario, scale: Scale, kind: PortKind, name: str, *, noisy: bool) -> Wire:
     rate = scale.rate(kind.rate_bps)
     # A shrunk packet stands for a train of real ones, which a switch forwards as they arrive.
     # So a hop stores and forwards for the time of a real frame, not of a shrunk one.
@@ -99,7 +102,7 @@ def _wire(scenario: Scenario, scale: Scale, kind: PortKind, name: str) -> Wire:
         changes |= {"loss": dci.loss, "roce_data_loss": scale.roce_loss(dci.loss)}
         if dci.limit and dci.limit.excess == "drop":
             changes["policer"] = _bucket(scenario, scale, kind)
-    elif kind.role in HOST_ROLES:
+    elif noisy:
         # Senders in perfect step lock each other out of a full queue, and real ones never are.
         # The noise takes the place of half the serialisation, or of nearly all when shrunk.
         changes = {

@@ -103,7 +103,11 @@ def parse(text: str, origin: str, at: KeyPath, *, numbered: bool = False) -> Any
     yaml = YAML(typ="safe", pure=True)
     yaml.Composer = _BoundedComposer  # type: ignore[assignment]
     try:
-        node = yaml.compose(text)
+        nodes = [n for n in yaml.compose_all(text) if n.end_mark.index > n.start_mark.index]
+        if nodes[1:]:
+            at_line = place(nodes[1].start_mark.line)
+            raise InputError(f"{at_line}: a second document begins here. Keep one in each file.")
+        node = nodes[0] if nodes else None
         return None if node is None else _Expander(text, place).expand(node, at)
     except _TooMuch as excess:
         raise InputError(f"{place(excess.args[0])}: {excess.args[1]}") from None

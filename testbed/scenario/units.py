@@ -83,7 +83,7 @@ def distance_m(text: object) -> float:
 
 def fraction(text: object) -> float:
     """A percentage. A bare number is ambiguous, except in exponent form: 1e-3 is 0.1%."""
-    hint = "Write a percentage such as 0.1% or 20%."
+    hint = "Write a percentage such as 0.1% or 20%, or a power of ten such as 1e-3."
     written = str(text).strip()
     if re.fullmatch(r"[0-9.]+[eE]-[0-9]+", written):
         value = float(_number_and_unit(written, hint)[0])

@@ -56,7 +56,12 @@ class Sweep:
         out: Path | None,
     ) -> None:
         count = seeds * math.prod(map(len, axes.values()))
-        if not 0 < count <= MOST_RUNS or any(isinstance(each, str) for each in axes.values()):
+        if count > MOST_RUNS:
+            raise InputError(
+                f"That makes {count} runs, and a sweep takes 1 to {MOST_RUNS} runs. "
+                "Use fewer seeds or values."
+            )
+        if count < 1 or any(isinstance(each, str) for each in axes.values()):
             raise InputError(f"A sweep takes lists of values and seeds for 1 to {MOST_RUNS} runs.")
         if twice := repeated(axes):
             raise InputError(f"--vary: {twice} is given twice. List all its values in one.")

@@ -43,7 +43,7 @@ def _many_flows(run: Run) -> Iterator[Reading]:
         scenario["workloads"] = {f"w{i}": flow(f"s{i}/0", f"west/{i}", **reno) for i in sites}
         for i in sites:
             scenario["sites"][f"s{i}"] = site
-            scenario["dci"][f"access{i}"] = {"between": [f"s{i}", "east"], "rate": "400Mbps"} | {
+            scenario["dci"][f"access{i}"] = {"between": [f"s{i}", "east"], "rate": "2Gbps"} | {
                 "distance": f"{2000 + (i - 3.5) * step_km}km"
             }
         used = outbound(run(scenario))["utilization"]

@@ -51,6 +51,13 @@ def test_every_verb_knows_the_names(verb):
     assert "Did you mean 'placement'?" in fabriclab(verb, "placment", *rest, status=2)
 
 
+def test_a_file_of_any_name_needs_no_suffix():
+    Path("mine.yml").write_text(
+        (EXPERIMENTS / "long-transfer.yaml").read_text() + "scale: {shrink: 2}"
+    )
+    assert shrink("mine") == 2
+
+
 def test_a_file_of_that_name_wins_and_a_folder_does_not():
     text = (EXPERIMENTS / "long-transfer.yaml").read_text()
     Path("long-transfer").mkdir()
@@ -105,3 +112,8 @@ def test_the_command_takes_a_policy_by_name_or_none():
     assert "storage" in fabriclab("check", "checkpoint-storm", "--policy", "separated")
     assert "storage" not in fabriclab("check", "checkpoint-storm", "--policy", "fifo")
     assert "write" in fabriclab("check", "long-transfer")
+
+
+def test_check_says_that_a_production_fabric_cannot_be_run():
+    printed = json.loads(fabriclab("check", "production", "--json"))
+    assert "`run` would refuse it" in printed["warnings"][-1]

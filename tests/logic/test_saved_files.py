@@ -12,6 +12,7 @@ from testbed.studies.gates import Gate
 from testbed.switches import sonic_import
 from tests.logic.test_scenario import TEXT
 from tests.logic.test_sonic import BASE, PORTS, RDMA, changed
+from tests.scenarios import EXPERIMENTS
 
 SONIC = json.dumps(BASE, indent=1)
 SUMMARY = {"format": 1, "status": "error", "trusted": False, "error": "Le disque était plein."}
@@ -192,3 +193,12 @@ def test_a_report_is_not_drawn_from_edited_results(save, name, content, cause):
     file = save(content if isinstance(content, str) else json.dumps(content), name)
     with pytest.raises(testbed.InputError, match=cause):
         testbed.draw_report(file.parent)
+
+
+def test_an_empty_document_is_passed_over_and_a_second_one_is_named(tmp_path):
+    text, file = (EXPERIMENTS / "long-transfer.yaml").read_text(), tmp_path / "a.yaml"
+    file.write_text(f"---\n{text}---\n")
+    assert testbed.check(file) == []
+    file.write_text(f"{text}---\n{text}")
+    with pytest.raises(testbed.InputError, match="a second document begins here"):
+        testbed.check(file)

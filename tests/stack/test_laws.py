@@ -72,6 +72,17 @@ def test_reno_flows_share_a_bottleneck_that_is_as_fast_as_their_nics(run, seed):
     assert goodput.min() / goodput.sum() > 0.4
 
 
+def test_a_late_flow_is_not_locked_out_by_one_that_switches_have_evened_out(run):
+    """With noise at the NICs alone, the late one got 0.1% under this seed."""
+    site = {"fabric": "flat", "servers": 2, "nic": "100Mbps", "spines": 2}
+    reno = {"duration": "10s", "transport": "tcp", "cc": "reno"}
+    workloads = {"a": flow(**reno), "b": flow("east/1", "west/1", start="300ms", **reno)}
+    dci = {"rate": "100Mbps", "distance": "1000km", "buffer": "1bdp"}
+    scenario = dumbbell(workloads, dci=dci) | {"sites": {"east": site, "west": site}}
+    goodput = run(scenario, seed=2).flows["goodput_bps"]
+    assert goodput.min() / goodput.sum() > 0.4
+
+
 @pytest.mark.parametrize("cc", ["cubic", "bbr"])
 def test_tcp_fills_a_link_and_a_timed_flow_stops_on_time(run, cc):
     dci = {"rate": "1Gbps", "distance": "500km", "buffer": "2bdp"}
