@@ -69,18 +69,23 @@ def of(scenario: Scenario, name: str) -> Demand:
         case Training():
             steps = TrainingProgram(programmer, workload).steps
     hosts = Hosts(programmer.gpus, GPU_NETWORK)
-    return Demand(hosts, merged(_iteration(steps, programmer.gpus, hosts)), workload.iterations)
+    messages = _iteration(steps, programmer.gpus, hosts, scenario.along_rails)
+    return Demand(hosts, merged(messages), workload.iterations)
 
 
-def _iteration(steps: list[Step], gpus: list[Gpu], hosts: Hosts) -> Iterator[Messages]:
+def _iteration(
+    steps: list[Step], gpus: list[Gpu], hosts: Hosts, along_rails: Sequence[str]
+) -> Iterator[Messages]:
+    railed = np.array([zone.site in along_rails for zone in hosts.zones])[hosts.zone]
     works: dict[tuple[Sequence[int], ...], Counter[Operation]] = defaultdict(Counter)
     for step in steps:
         if isinstance(step.work, Operation):
             works[step.groups][step.work] += 1
     for groups, operations in works.items():
-        for alike in _by_shape(groups, hosts):
+        for alike in _by_shape(groups, hosts, railed):
             places = [gpus[rank] for rank in alike[0].tolist()]
-            layouts = [Layout(places, n) for n in range(max(op.channels for op in operations))]
+            channels = range(max(op.channels for op in operations))
+            layouts = [Layout(places, n, along_rails) for n in channels]
             for operation, times in operations.items():
                 yield from _operation(operation, layouts, alike, times)
 
@@ -98,7 +103,7 @@ def _operation(
                 yield in_groups(each, groups, times * len(chunks), each.size_bytes * mean)
 
 
-def _by_shape(groups: Sequence[Sequence[int]], hosts: Hosts) -> Iterator[Array]:
+def _by_shape(groups: Sequence[Sequence[int]], hosts: Hosts, railed: Array) -> Iterator[Array]:
     """Rows of ranks that an algorithm cannot tell apart, so that it is worked out only once."""
     by_length = defaultdict(list)
     for group in groups:
@@ -106,7 +111,7 @@ def _by_shape(groups: Sequence[Sequence[int]], hosts: Hosts) -> Iterator[Array]:
     for rows in map(np.array, by_length.values()):
         keys = [_renumbered(hosts.zone[rows]), _renumbered(hosts.server[rows]), hosts.gpu[rows]]
         by_shape = defaultdict(list)
-        for index, shape in enumerate(np.hstack(keys)):
+        for index, shape in enumerate(np.hstack([*keys, railed[rows]])):
             by_shape[shape.tobytes()].append(index)
         yield from (rows[indices] for indices in by_shape.values())
 

@@ -60,6 +60,7 @@ def earliest_end(outline: Outline, job: Job) -> int:
 
 def _graph(outline: Outline, connector: Connector, name: str, workload: Ranked) -> GraphJob:
     gpus, steps = outline.scenario.ranks[name], outline.programs[name]
+    along_rails = outline.scenario.along_rails
     patterns = dict.fromkeys(
         (group, step.work.kind, step.work.algorithm, channel)
         for step in steps
@@ -69,7 +70,7 @@ def _graph(outline: Outline, connector: Connector, name: str, workload: Ranked) 
     )
     connections: dict[tuple[int, int, int], int] = {}
     for group, kind, algorithm, channel in patterns:
-        layout = Layout([gpus[rank] for rank in group], channel)
+        layout = Layout([gpus[rank] for rank in group], channel, along_rails)
         for one, other in ALGORITHMS[kind][algorithm](layout, 0).pairs():
             a, b = group[one], group[other]
             if (a, b, channel) not in connections:
@@ -82,6 +83,7 @@ def _graph(outline: Outline, connector: Connector, name: str, workload: Ranked) 
         name=name,
         start=outline.scale.time(outline.scenario.start_s(name)),
         places=tuple((gpu.site, gpu.server, gpu.gpu) for gpu in gpus),
+        along_rails=along_rails,
         steps=tuple(steps),
         connections=connections,
         iterations=workload.iterations,

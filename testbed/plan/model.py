@@ -364,6 +364,7 @@ class GraphJob:
     name: str
     start: Nanos
     places: tuple[Place, ...]
+    along_rails: tuple[str, ...]
     steps: tuple[Step, ...]
     connections: dict[tuple[int, int, int], int]
     """By sending rank, receiving rank and channel."""

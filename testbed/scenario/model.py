@@ -102,6 +102,12 @@ class Scenario(Model):
         classes = (entry for policy in self.policies.values() for entry in policy.classes.values())
         return any(entry.pin and entry.pin.circuits for entry in classes)
 
+    @property
+    def along_rails(self) -> tuple[str, ...]:
+        """The sites in which a ring should follow the rails, because servers span the spines."""
+        sites = self.sites.items()
+        return tuple(name for name, site in sites if site.fabric == "rail" and not site.scale_up)
+
     def start_s(self, workload: str) -> float:
         if (command := self.commands.get(workload)) and command.serves and not command.mentions():
             return command.start  # a server must not start after its clients

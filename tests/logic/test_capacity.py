@@ -95,7 +95,8 @@ def transfers(job):
     for step in job.steps:
         for group in step.groups if isinstance(step.work, Operation) else ():
             places = [job.places[rank] for rank in group]
-            for piece in split(step.work, [Layout(places, n) for n in range(step.work.channels)]):
+            layouts = [Layout(places, n, job.along_rails) for n in range(step.work.channels)]
+            for piece in split(step.work, layouts):
                 for rank, strand in np.ndindex(len(group), piece.strands):
                     for each in piece.steps(rank, strand):
                         if isinstance(each, Send):

@@ -71,7 +71,7 @@ def due(kind, rank, at, ranks, size):
 def test_each_rank_ends_with_exactly_the_right_contributions(
     kind, name, places, size, channels, chunk
 ):
-    per_channel = [Layout(places, channel) for channel in range(channels)]
+    per_channel = [Layout(places, channel, ["b"]) for channel in range(channels)]
     pieces = split(Operation(kind, name, size, channels, chunk), per_channel)
     assert sum(piece.size for piece in pieces) == size
     for piece in pieces:
@@ -100,6 +100,14 @@ def test_a_ring_enters_each_site_and_each_server_once(places, channel):
         count = len({place[:depth] for place in places})
         crossings = sum(places[one][:depth] != places[other][:depth] for one, other in pairs)
         assert crossings == (count if count > 1 else 0)
+
+
+@given(layouts, st.integers(0, 3))
+def test_a_ring_along_rails_enters_each_rail_once(places, channel):
+    pairs = list(ALGORITHMS["all_reduce"]["ring"](Layout(places, channel, "abc"), 0).pairs())
+    count = len({place[::2] for place in places})
+    crossings = sum(places[one][::2] != places[other][::2] for one, other in pairs)
+    assert crossings == (count if count > 1 else 0)
 
 
 def test_a_ring_changes_server_on_one_rail_and_each_channel_on_others():

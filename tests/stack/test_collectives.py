@@ -64,6 +64,15 @@ def test_channels_use_every_nic_of_a_server_with_a_scale_up_domain(run):
     assert four.queues.query("role == 'spine'")["packets"].sum() == 0
 
 
+def test_a_ring_follows_the_rails_of_a_site_without_a_scale_up_domain(run):
+    """Server by server, each leaf would hash four of the ring's flows over its four uplinks."""
+    ring = {"kind": "all_reduce", "size": "16MB"}
+    result = run(one_site({"w": ring}, fabric="rail", servers=4, gpus=2, spines=4))
+    assert 0.9 < workload(result)["busbw_Bps"] / PAYLOAD_BPS <= 1
+    through_spines = result.queues.query("role == 'spine'")["bytes"].sum()
+    assert through_spines == pytest.approx(2 * 1.75 * 16e6, rel=0.03)
+
+
 def test_roce_inside_the_sites_and_tcp_between_them(run):
     ring = {"kind": "all_reduce", "size": "2MB", "dci": {"transport": "tcp", "cc": "reno"}}
     result = run(dumbbell({"w": ring}, senders=2, receivers=2), pcap="link")

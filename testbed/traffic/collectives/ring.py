@@ -1,4 +1,4 @@
-"""Collectives over a ring, which visits each site and each server once."""
+"""Collectives over a ring, which visits each site once."""
 
 import itertools
 from collections.abc import Callable, Iterator, Sequence

@@ -1,8 +1,9 @@
 """What a collective algorithm is: for each rank, a lazy program of sends and receives."""
 
+import itertools
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from functools import cached_property
 from typing import ClassVar, NamedTuple
 
@@ -38,11 +39,17 @@ def part(span: Span, index: int, count: int) -> Span:
 
 
 class Layout:
-    """Where a collective's ranks are, as one channel sees them."""
+    """Where a collective's ranks are, as one channel sees them.
 
-    def __init__(self, places: Sequence[Place], channel: int = 0) -> None:
+    In the sites `along_rails`, the GPUs of a rail are nearer to each other than those of a server.
+    """
+
+    def __init__(
+        self, places: Sequence[Place], channel: int = 0, along_rails: Container[str] = ()
+    ) -> None:
         self.places = places
         self.channel = channel
+        self._along_rails = along_rails
 
     @cached_property
     def servers(self) -> list[list[list[int]]]:
@@ -54,13 +61,16 @@ class Layout:
 
     @cached_property
     def site_rings(self) -> list[list[int]]:
-        """Each site's ranks, server by server.
+        """Each site's ranks, server by server, or else rail by rail.
 
         A ring leaves a server and enters the next on one rail where it can. Each channel starts
         one GPU further on, so that channels use different NICs.
         """
         rings = []
         for servers in self.servers:
+            if self.places[servers[0][0]][0] in self._along_rails:
+                rings.append(self._rail_by_rail(servers))
+                continue
             ring: list[int] = []
             for ranks in servers:
                 rails = [self.places[rank][2] for rank in ranks]
@@ -74,6 +84,14 @@ class Layout:
                 ring += turned
             rings.append(ring)
         return rings
+
+    def _rail_by_rail(self, servers: list[list[int]]) -> list[int]:
+        rails = defaultdict(list)
+        for rank in itertools.chain(*servers):
+            rails[self.places[rank][2]].append(rank)
+        order = list(rails.values())
+        first = self.channel % len(order)
+        return list(itertools.chain(*order[first:], *order[:first]))
 
     @cached_property
     def ring(self) -> list[int]:

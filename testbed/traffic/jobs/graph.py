@@ -70,7 +70,8 @@ class Graph(Job):
         return acknowledged_bytes / max(self._total_bytes, 1)
 
     def _lay_out(self, group: Sequence[int], channel: int) -> Layout:
-        return Layout([self._plan.places[rank] for rank in group], channel)
+        places = [self._plan.places[rank] for rank in group]
+        return Layout(places, channel, self._plan.along_rails)
 
     def _split(self, operation: Operation, group: Sequence[int]) -> list[Algorithm]:
         return split(operation, [self._layout(group, c) for c in range(operation.channels)])
