@@ -16,6 +16,7 @@ _Given = TypeVar("_Given", bound=str | os.PathLike[str] | Mapping[str, Any] | No
 _HOME, _HERE = Path(experiments.__file__).parent, Path()
 EXPERIMENTS = {file.stem: file for file in sorted(_HOME.glob("*.yaml"))}
 STUDIES = {file.parent.name: file.parent for file in sorted(_HOME.glob("studies/*/scenario.yaml"))}
+LESSONS = sorted(file.parent.name for file in _HOME.glob("lessons/*/lesson.yaml"))
 POLICIES = {file.stem: file for file in sorted(_HOME.glob("policies/*.yaml"))}
 
 

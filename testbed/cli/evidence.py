@@ -6,8 +6,7 @@ import typer
 
 from testbed import bundled
 from testbed.cli import console
-from testbed.cli.options import Json, Out, Scheduler, completing
-from testbed.defaults import ENGINES
+from testbed.cli.options import Engine, Json, Out, Scheduler, completing
 from testbed.errors import RunError
 
 
@@ -15,7 +14,7 @@ def validate(
     names: Annotated[
         list[str] | None, typer.Argument(metavar="[NAME]...", help="Only these. Default: all.")
     ] = None,
-    engine: Annotated[str, typer.Option(metavar="|".join(ENGINES))] = "auto",
+    engine: Engine = "auto",
     out: Out = None,
     as_json: Json = False,
 ) -> None:

@@ -49,4 +49,6 @@ def kernel(
             console.warn([f"Only stock queues will work. {error}"])
         if export:
             kernel_archive.pack(built, qdisc, export)
+    if export:
+        console.say(f"Wrote {export}.", stderr=True)
     console.say(str(built.path))

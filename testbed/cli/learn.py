@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from testbed import bundled
 from testbed.cli import console
+from testbed.cli.options import completing
 from testbed.errors import RunError
 from testbed.results.directory import refuse_if_taken
 
@@ -21,7 +23,12 @@ _WIDEST = 90
 
 def learn(
     name: Annotated[
-        str | None, typer.Argument(metavar="[NAME]", help="Without one, list the lessons.")
+        str | None,
+        typer.Argument(
+            metavar="[NAME]",
+            help="Without one, list the lessons.",
+            autocompletion=completing(bundled.LESSONS),
+        ),
     ] = None,
     recorded: Annotated[
         bool, typer.Option("--recorded", help="Replay a shipped run. It needs no Linux.")

@@ -14,6 +14,7 @@ from testbed import bundled
 from testbed.cli import capacity, console, doctor, editing, evidence, kernel, learn, switches
 from testbed.cli import nccl as nccl_table
 from testbed.cli.options import (
+    Engine,
     Json,
     Out,
     Overrides,
@@ -25,7 +26,7 @@ from testbed.cli.options import (
     completing,
     parse_overrides,
 )
-from testbed.defaults import CONTROLLERS, DEFAULT_MARGIN, DEFAULT_PACKETS, DEFAULT_SEEDS, ENGINES
+from testbed.defaults import CONTROLLERS, DEFAULT_MARGIN, DEFAULT_PACKETS, DEFAULT_SEEDS
 from testbed.errors import InputError, RunError
 
 FAILED, BAD_INPUT = 1, 2
@@ -65,7 +66,7 @@ def run(
     pcap: Annotated[
         list[str] | None, typer.Option(metavar="DCI", help="Write this DCI's frames to DCI.pcap.")
     ] = None,
-    engine: Annotated[str, typer.Option(metavar="|".join(ENGINES))] = "auto",
+    engine: Engine = "auto",
     controller: Annotated[str, typer.Option(metavar="|".join(CONTROLLERS))] = "os-ken",
     out: Out = None,
     as_json: Json = False,
@@ -116,8 +117,8 @@ def check(
         return
     display.classes(outline)
     console.say(
-        f"The scenario is valid (shrink {scale.shrink:g}, dilation {scale.dilation:g}). "
-        f"It sends about {outline.packets:,} packets or more."
+        f"The scenario is valid (shrink {scale.shrink:g}, dilation {scale.dilation:g})."
+        + f" It sends about {outline.packets:,} packets or more." * bool(outline.packets)
     )
 
 

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from testbed import bundled
+from testbed.defaults import ENGINES
 from testbed.errors import InputError
 
 
@@ -41,6 +42,14 @@ Policy = Annotated[
         help="Use this policy instead, or a bundled one.",
         callback=bundled.policy,
         autocompletion=completing(bundled.POLICIES),
+    ),
+]
+Engine = Annotated[
+    str,
+    typer.Option(
+        metavar="|".join(ENGINES),
+        help="What provides the kernel.",
+        autocompletion=completing(ENGINES),
     ),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON instead of tables.")]

@@ -6,7 +6,7 @@ import io
 import os
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -40,7 +40,10 @@ class Draft:
         overrides: Mapping[str, object] | None = None,
         policy: Source | None = None,
         seed: int | None = None,
+        varied: Container[str] = (),
     ) -> None:
+        """`varied` names the overrides that came from a sweep's axes, for its messages."""
+        self._varied = varied
         self.name = "scenario" if isinstance(source, Mapping) else Path(source).stem
         if isinstance(source, Mapping):
             self._start, folder = Place("scenario"), Path()
@@ -147,7 +150,7 @@ class Draft:
         holder.put("policy", document.read(file, at), Place(str(file), 1))
 
     def _override(self, key: str, value: object) -> None:
-        place = Place(f"--set {key}={value}")
+        place = Place(f"{'--vary' if key in self._varied else '--set'} {key}={value}")
         path: KeyPath = ()
         table: Any = self._tree
         *parents, last = (part.strip() for part in key.split("."))

@@ -76,7 +76,7 @@ class Sweep:
         self.warnings: list[str] = []
         for number, values in enumerate(itertools.product(*axes.values())):
             point = dict(zip(axes, values, strict=True))
-            draft = Draft(source, in_turn(overrides, point), policy)
+            draft = Draft(source, in_turn(overrides, point), policy, varied=point)
             outline, self._name = runner.check(draft), draft.name
             with draft.blame():
                 layout.check_cost(outline.scenario, outline.packets)

@@ -113,6 +113,6 @@ def test_a_bad_comparison_is_refused_before_anything_is_written(tmp_path, arms, 
 
 
 def test_one_bad_point_refuses_a_sweep_before_anything_is_written(tmp_path):
-    with pytest.raises(testbed.InputError, match="'80' has no unit"):
+    with pytest.raises(testbed.InputError, match=r"--vary dci.metro.distance=80: .*'80' has no"):
         testbed.sweep(STORM, {"dci.metro.distance": ["10km", "80"]}, out=tmp_path / "out")
     assert not list(tmp_path.iterdir())
