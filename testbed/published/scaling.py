@@ -65,7 +65,7 @@ def report(table: pd.DataFrame) -> tuple[str, list[Section]]:
     sections, shrunk = [], []
     for number, (_, rows) in enumerate(table.groupby(["varied", "link"], sort=False), 1):
         found, varied, link = errors(rows), *rows.iloc[0][["varied", "link"]]
-        shrunk += [found] * (varied == "shrink")
+        shrunk += [found[found["factor"] > rows["factor"].min()]] * (varied == "shrink")
         chart = panels(found, logarithmic(found, "factor", varied), titles, charts.name("cc"))
         found["words"] = found["step_s"].map("{:+.1f}%".format) + found["warned"].map(
             {True: "*", False: ""}
@@ -79,7 +79,7 @@ def report(table: pd.DataFrame) -> tuple[str, list[Section]]:
         sections.append(
             Section(f"{varied.capitalize()}: {link}", (Figure(name, chart, caption), steps))
         )
-    cases = pd.concat(shrunk).query("factor > 1")
+    cases = pd.concat(shrunk)
     large = cases[cases["step_s"].abs() > cases["seed_spread"].clip(lower=_LARGE_PERCENT)]
     return (
         f"Shrinking moved the step time by over {_LARGE_PERCENT}%, and by more than the seed does, "
