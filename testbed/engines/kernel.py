@@ -24,6 +24,8 @@ from testbed.progress import Progress, silent
 _CONFIG = Path(__file__).with_name("uml.config")
 _KCONFIG = Path(__file__).with_name("Kconfig")
 _TOOLS = ("tar", "xz", "make", "gcc", "flex", "bison", "bc")
+_FLAGS = "CFLAGS_KERNEL=-mcmodel=small -fbuiltin -mstringop-strategy=libcall"
+"""Direct calls and inlined short copies. The kernel lies below 2 GB, though its modules do not."""
 _HEADERS = "headers.tar.gz"
 _CURRENT = "current"
 _NAME_DIGITS = 16
@@ -67,7 +69,8 @@ def get(tarball: Path | Release | None = None, progress: Progress = silent) -> K
 
 def recipe() -> str:
     """Names the configuration."""
-    return hashlib.sha256(_CONFIG.read_bytes() + _KCONFIG.read_bytes()).hexdigest()[:12]
+    parts = _CONFIG.read_bytes(), _KCONFIG.read_bytes(), _FLAGS.encode()
+    return hashlib.sha256(b"".join(parts)).hexdigest()[:12]
 
 
 def install(
@@ -193,7 +196,7 @@ def _compile(tree: Path, log: Path, progress: Progress) -> str:
     shutil.copy(_CONFIG, tree / "fabriclab.config")
     menus = re.sub(r"(?m)^mainmenu .*", "", (tree / "Kconfig").read_text())
     (tree / "Kconfig.fabriclab").write_text(_KCONFIG.read_text() + menus)
-    make = ["make", "ARCH=um", "KBUILD_KCONFIG=Kconfig.fabriclab"]
+    make = ["make", "ARCH=um", "KBUILD_KCONFIG=Kconfig.fabriclab", _FLAGS]
     version = run([*make, "-s", "kernelversion"], tree, log)[-1]
     if _numbers(version) < kernel_source.OLDEST:
         raise InputError(f"Linux {version} is too old: fabriclab needs 6.12 or later.")
