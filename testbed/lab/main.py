@@ -101,14 +101,21 @@ def built(
             service.check()
 
 
+def _put_senders_first() -> None:
+    """Hosts and switches share no processor in life. Under fair scheduling even an idle-class
+    daemon keeps it until the next tick, and a reroute's clock reads then make the senders late.
+    """
+    os.sched_setscheduler(0, os.SCHED_FIFO | os.SCHED_RESET_ON_FORK, os.sched_param(1))
+
+
 def _run(directory: Path, scratch: Path, progress: Progress) -> records.Records:
     with built(directory, scratch, progress) as lab:
         plan, network, ovs, controller, backend, warnings, computing_is_free = lab
         services = [*ovs.services, controller.service]
         if not computing_is_free:
             _read_ahead([os.getpid(), *(service.pid for service in services)])
-        for service in services if plan.changes and computing_is_free else ():
-            service.give_way()
+        if plan.changes and computing_is_free:
+            _put_senders_first()
         checked = _checking(services, progress)
         experiment = Experiment(plan, network, ovs, backend, directory, scratch, checked)
         gc.freeze()  # or every collection during the traffic would walk the whole fabric

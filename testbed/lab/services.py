@@ -40,11 +40,6 @@ class Service:
                 **options,
             )
 
-    def give_way(self) -> None:
-        """Run only when the senders do not, as hosts and switches share no processor in life."""
-        for thread in Path(f"/proc/{self._process.pid}/task").iterdir():
-            os.sched_setscheduler(int(thread.name), os.SCHED_IDLE, os.sched_param(0))
-
     @property
     def pid(self) -> int:
         return self._process.pid
