@@ -14,7 +14,7 @@ from testbed.scenario.units import roughly
 def plan(
     scenario: Scenario,
     runs: Annotated[
-        list[Path] | None, typer.Argument(metavar="[RUN_DIR]...", help="Runs to set beside it.")
+        list[Path] | None, typer.Argument(metavar="RUN_DIR", help="Runs to set beside it.")
     ] = None,
     overrides: Overrides = None,
     policy: Policy = None,
@@ -24,7 +24,7 @@ def plan(
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Work out the capacity that a scenario needs and has, without running it."""
+    """Work out a scenario's capacity without running it."""
     from testbed.capacity.document import plan_capacity  # the other verbs start without numpy
 
     changes = parse_overrides(overrides)

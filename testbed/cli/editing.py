@@ -24,7 +24,7 @@ def experiments(
         Path | None, typer.Option(metavar="DIR", help="Where to copy it. Default: here.")
     ] = None,
 ) -> None:
-    """List the bundled experiments and policies, or copy one for editing."""
+    """List the bundled experiments and policies, or copy one."""
     if copy is not None:
         for file, written in bundled.copy(copy, out or Path()).items():
             console.say(f"Wrote {file}" if written else f"Kept your {file}")
@@ -37,7 +37,7 @@ def experiments(
     console.say("To edit one: fabriclab experiments --copy NAME")
 
 
-def schema(name: Annotated[str, typer.Argument(metavar="[scenario|policy]")] = "scenario") -> None:
+def schema(name: Annotated[str, typer.Argument(metavar="scenario|policy")] = "scenario") -> None:
     """Print a format's JSON Schema, for editors."""
     from testbed.schema import generate
 

@@ -10,15 +10,22 @@ from testbed.cli.options import Engine, Json, Out, Scheduler, completing
 from testbed.errors import RunError
 
 
+def _claims(incomplete: str) -> list[str]:
+    from testbed.validation.suite import CLAIMS
+
+    return [name for name in CLAIMS if name.startswith(incomplete)]
+
+
 def validate(
     names: Annotated[
-        list[str] | None, typer.Argument(metavar="[NAME]...", help="Only these. Default: all.")
+        list[str] | None,
+        typer.Argument(metavar="NAME", help="Only these. Default: all.", autocompletion=_claims),
     ] = None,
     engine: Engine = "auto",
     out: Out = None,
     as_json: Json = False,
 ) -> None:
-    """Rerun known laws and hardware results, and show the error of each."""
+    """Rerun laws and hardware results, and show each error."""
     from testbed.cli import studies
     from testbed.validation import suite
 

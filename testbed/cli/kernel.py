@@ -26,7 +26,7 @@ def kernel(
         typer.Option("--import", metavar="FILE", help="Use what --export packed, from now on."),
     ] = None,
 ) -> None:
-    """Build the guest kernel and the switch qdisc if they are not cached, and print its path."""
+    """Build the guest kernel if need be, and print its path."""
     from testbed.engines import kernel as kernels
     from testbed.engines import kernel_archive, module, upstream
 

@@ -25,7 +25,7 @@ def learn(
     name: Annotated[
         str | None,
         typer.Argument(
-            metavar="[NAME]",
+            metavar="NAME",
             help="Without one, list the lessons.",
             autocompletion=completing(bundled.LESSONS),
         ),

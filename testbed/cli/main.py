@@ -35,6 +35,7 @@ app = typer.Typer(
     help="A packet-level testbed for AI training networks that span datacenters.",
     no_args_is_help=True,
     pretty_exceptions_enable=False,
+    rich_markup_mode=None,  # the boxed help shows a flag as if it took a value
 )
 app.add_typer(switches.importing, name="import")
 app.add_typer(switches.exporting, name="export")
@@ -128,7 +129,7 @@ def compare(
     arms: Annotated[
         list[str],
         typer.Argument(
-            metavar="A B...",
+            metavar="ARM",
             help="Each a policy, KEY=VALUE, or as-is.",
             autocompletion=completing(bundled.POLICIES),
         ),
@@ -147,7 +148,7 @@ def compare(
     out: Out = None,
     as_json: Json = False,
 ) -> None:
-    """Test policies or settings against the first, over paired seeds."""
+    """Test policies or settings against the first one."""
     from testbed.cli import studies
     from testbed.studies.compare import Comparison
 
@@ -265,7 +266,7 @@ def shell(
     engine: Annotated[str, typer.Option(metavar="auto|uml|native")] = "auto",
     out: Out = None,
 ) -> None:
-    """Open Mininet's prompt on the scenario's fabric, on the wall clock."""
+    """Open Mininet's prompt on the live fabric."""
     from testbed.cli import prompt
     from testbed.scenario.load import Draft
 

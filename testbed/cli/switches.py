@@ -24,9 +24,7 @@ def _ports(options: list[str] | None) -> list[str]:
 
 @importing.command("sonic")
 def from_sonic(
-    files: Annotated[
-        list[Path], typer.Argument(metavar="FILE...", help="config_db.json, or parts.")
-    ],
+    files: Annotated[list[Path], typer.Argument(metavar="FILE", help="config_db.json, or parts.")],
     output: Output,
     port: Annotated[
         str | None, typer.Option(metavar="NAME", help="Default: the commonest.")
@@ -61,7 +59,7 @@ def to_sonic(
     policy: Policy,
     output: Output,
     files: Annotated[
-        list[Path] | None, typer.Argument(metavar="[FILE...]", help="Write a patch of these.")
+        list[Path] | None, typer.Argument(metavar="FILE", help="Write a patch of these.")
     ] = None,
     port: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Ports to set.")] = None,
     dci_port: Annotated[

@@ -100,12 +100,12 @@ def test_bash_completes_names_and_leaves_files_to_the_shell():
     Path("pfc.yaml").touch()
     script = f"""
         eval "$(_FABRICLAB_COMPLETE=source_bash {FABRICLAB})"
-        for word in pl pf; do
-          COMP_WORDS=(fabriclab run $word) COMP_CWORD=2
+        for words in "run pl" "run pf" "validate re"; do
+          COMP_WORDS=(fabriclab $words) COMP_CWORD=2
           _fabriclab_completion {FABRICLAB}; echo "${{COMPREPLY[@]}}"
         done"""
     printed = subprocess.check_output(["bash", "-c", script], text=True)
-    assert printed == "placement plane-loss\n\n"
+    assert printed == "placement plane-loss\n\nreno\n"
 
 
 def test_the_command_takes_a_policy_by_name_or_none():
