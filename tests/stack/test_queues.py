@@ -134,7 +134,8 @@ def test_a_batch_is_not_a_burst(run_on_both):
 
 def test_ecmp_is_seeded_even_and_differs_between_switches(run):
     site = {"fabric": "flat", "servers": 2, "gpus": 1, "nic": "400Gbps", "spines": 3}
-    workloads = {f"w{i}": flow(size="1kB", cc="none") for i in range(300)}
+    one_packet_each = flow(size=f"{60 * 4096}B", cc="none", roce={"queue_pairs": 60})
+    workloads = {f"w{i}": one_packet_each for i in range(5)}
     scenario = dumbbell(workloads, dci={"circuits": 3})
 
     def split(seed):
