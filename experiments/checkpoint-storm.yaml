@@ -4,9 +4,6 @@
 # Run it under policies/fifo.yaml and then policies/separated.yaml. In one shared queue TCP fills
 # the buffer, so RoCE waits behind it, loses packets and goes back N. In a queue of its own it
 # does neither.
-#
-# With --set sites.east.spines=2, ECMP often puts two of the ring's own flows on one link, and
-# that takes back much of the gain.
 version: 1
 seed: 1
 scale: {shrink: 8}
