@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,7 +14,7 @@ from testbed.errors import RunError
 from testbed.processes import supervised
 from testbed.validation.claim import Keys
 
-_LOOK_S = 0.02
+_LOOK_S = 0.05
 
 
 class Timed(NamedTuple):
@@ -41,13 +42,13 @@ def run(scenario: Keys) -> Timed:
             str(file),
             f"--out={out}",
         ]
-        peaks: dict[str, int] = {}
+        peaks: Counter[str] = Counter()
         started = time.monotonic()
         with log.open("w") as said, supervised(command, stdout=said, stderr=said) as child:
             while child.poll() is None:
-                peaks |= _peaks(child.pid)
+                peaks |= Counter(_peaks(child.pid))
                 with contextlib.suppress(subprocess.TimeoutExpired):
-                    child.wait(_LOOK_S + (time.monotonic() - started) / 20)
+                    child.wait(_LOOK_S)
         elapsed_s = time.monotonic() - started
         summary = {} if child.returncode else json.loads((out / "summary.json").read_text())
         if not summary.get("trusted"):
@@ -56,12 +57,14 @@ def run(scenario: Keys) -> Timed:
 
 
 def _peaks(command: int) -> dict[str, int]:
-    """The guest's processes live in its kernel's memory, so that one counts for them all."""
+    """A guest's memory is one unnamed file. Its blocks count even while they are paged out."""
     found = {}
     with contextlib.suppress(OSError):
-        children = Path(f"/proc/{command}/task/{command}/children").read_text().split()
-        for pid in (str(command), *children):
-            status = Path("/proc", pid, "status").read_text()
-            if "VmHWM:" in status and (pid == str(command) or status.startswith("Name:\tlinux")):
-                found[pid] = 1024 * int(status.partition("VmHWM:")[2].split()[0])
+        _, running, rest = Path(f"/proc/{command}/status").read_text().partition("VmHWM:")
+        if running:
+            found["command"] = 1024 * int(rest.split()[0])
+        for pid in Path(f"/proc/{command}/task/{command}/children").read_text().split():
+            if Path("/proc", pid, "comm").read_text() == "linux\n":
+                files = (each.stat() for each in Path("/proc", pid, "fd").iterdir())
+                found[pid] = 512 * max((f.st_blocks for f in files if not f.st_nlink), default=0)
     return found
