@@ -30,6 +30,7 @@ def conduct(
     if (name := name.lower()) not in bundled.STUDIES:
         raise InputError(f"There is no study '{name}'. {suggest(name, bundled.STUDIES)}")
     directory.refuse_if_taken(out)
+    batch.check_scheduler(scheduler)
     topic = importlib.import_module(f"testbed.published.{name.replace('-', '_')}")
     points: Sequence[Point] = list(topic.points())
     texts = {f"point{n}": dump(runner.check(draft(name, p)).scenario) for n, p in enumerate(points)}

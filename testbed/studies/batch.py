@@ -138,15 +138,27 @@ def _source_digest() -> str:
     return digest.hexdigest()
 
 
+def check_scheduler(address: str | None) -> None:
+    """Before a directory is made for its results."""
+    if not address:
+        return
+    try:
+        from distributed.comm.addressing import get_address_host_port
+    except ImportError:
+        raise RunError("--scheduler needs dask: install fabriclab's `cluster` extra.") from None
+    try:
+        get_address_host_port(address)
+    except ValueError as error:
+        raise InputError(f"A scheduler's address is like tcp://HOST:8786: {error}") from None
+
+
 @contextlib.contextmanager
 def _cluster(scheduler: str | None) -> Iterator[Any]:
     if not scheduler:
         yield None
         return
-    try:
-        from distributed import Client
-    except ImportError:
-        raise RunError("--scheduler needs dask: install fabriclab's `cluster` extra.") from None
+    from distributed import Client
+
     try:
         client: Any = Client(scheduler, timeout=_CONNECT_S, set_as_default=False)  # type: ignore[no-untyped-call]
     except (OSError, ValueError) as error:

@@ -131,6 +131,7 @@ class Comparison:
         return self._scenarios["", arm, self._seeds[0]]
 
     def execute(self, scheduler: str | None, progress: Progress) -> dict[str, Any]:
+        batch.check_scheduler(scheduler)
         place = directory.claim(self._out, f"{self._name}-compare")
         names = {key: "{}arm{}-seed{}".format(*key) for key in self._scenarios}
         texts = {names[key]: dump(scenario) for key, scenario in self._scenarios.items()}

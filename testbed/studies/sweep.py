@@ -102,6 +102,7 @@ class Sweep:
     def execute(self, scheduler: str | None, progress: Progress) -> tuple["pd.DataFrame", Path]:
         import pandas as pd
 
+        batch.check_scheduler(scheduler)
         place = directory.claim(self._out, f"{self._name}-sweep")
         errors = batch.run_all(self._texts, place / directory.RUNS, scheduler, progress)
         rows = []

@@ -56,6 +56,16 @@ def test_an_unknown_name_starts_nothing(verb, typo, meant, tmp_path):
     assert not (tmp_path / "out").exists()
 
 
+@pytest.mark.parametrize(
+    "command",
+    ["study overlap", "sweep long-transfer --vary mtu=1500,4200", "compare placement fifo strict"],
+)
+def test_a_scheduler_s_address_without_a_port_starts_nothing(command, tmp_path):
+    options = "--scheduler", "127.0.0.1", "--out", tmp_path / "out"
+    assert "tcp://HOST:8786" in fabriclab(*command.split(), *options, status=2)
+    assert not (tmp_path / "out").exists()
+
+
 @pytest.mark.parametrize("name", bundled.STUDIES)
 def test_the_points_of_a_study_are_valid_and_distinct(name):
     points = list(importlib.import_module(f"testbed.published.{name.replace('-', '_')}").points())
