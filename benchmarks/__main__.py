@@ -120,7 +120,7 @@ _ALL = ("dumbbell", "permutation", "start", "growth", "repeat", "scale")
 
 
 def main(
-    names: Annotated[list[str] | None, typer.Argument(metavar="|".join(_ALL))] = None,
+    names: Annotated[list[str] | None, typer.Argument(help=", ".join(_ALL))] = None,
     repeats: Annotated[int, typer.Option(min=1, help="Each figure is their median.")] = 3,
     htsim: Annotated[
         Path | None, typer.Option(exists=True, dir_okay=False, help="Your own htsim_roce.")
@@ -128,7 +128,7 @@ def main(
 ) -> None:
     """Time fabriclab beside its peers. Keep the machine idle meanwhile."""
     if unknown := set(names or ()) - set(_ALL):
-        raise typer.BadParameter(f"{min(unknown)}? {suggest(min(unknown), _ALL)}")
+        raise typer.BadParameter(f"There is no '{min(unknown)}'. {suggest(min(unknown), _ALL)}")
     bench, rows = Bench(repeats, htsim), []
     try:
         for name in names or _ALL:
@@ -144,4 +144,6 @@ def main(
 
 
 if __name__ == "__main__":
-    typer.run(main)
+    app = typer.Typer(add_completion=False, rich_markup_mode=None)
+    app.command()(main)
+    app(prog_name="scripts/benchmark")

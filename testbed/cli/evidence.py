@@ -19,7 +19,9 @@ def _claims(incomplete: str) -> list[str]:
 def validate(
     names: Annotated[
         list[str] | None,
-        typer.Argument(metavar="NAME", help="Only these. Default: all.", autocompletion=_claims),
+        typer.Argument(
+            metavar="NAME", help="Such as transfer or reno. Default: all.", autocompletion=_claims
+        ),
     ] = None,
     engine: Engine = "auto",
     out: Out = None,
@@ -57,7 +59,7 @@ def study(
     out: Out = None,
     as_json: Json = False,
 ) -> None:
-    """Rerun a bundled study, and draw its figures."""
+    """Rerun a bundled study, and draw its figures. An interrupted one resumes."""
     from testbed.cli import studies
     from testbed.published.study import conduct
 

@@ -30,7 +30,7 @@ def validate(
     names: Sequence[str], engine: str, out: Path | None, progress: Progress
 ) -> tuple[pd.DataFrame, Path]:
     """A row for each reading. No kept run is reused."""
-    chosen = list(dict.fromkeys(name.lower() for name in names)) or list(CLAIMS)
+    chosen = list(dict.fromkeys(str(name).lower() for name in names)) or list(CLAIMS)
     if unknown := [name for name in chosen if name not in CLAIMS]:
         raise InputError(f"There is no check '{unknown[0]}'. {suggest(unknown[0], CLAIMS)}")
     runner.check_engine(engine)
