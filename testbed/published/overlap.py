@@ -146,7 +146,7 @@ def report(table: pd.DataFrame) -> tuple[str, list[Section]]:
                 ys,
                 charts.name("route"),
                 split="job",
-                theory=theory,
+                lines=theory,
                 one_scale="overlap" in ys,
             ),
             f"{caption}. Dots are measured, and dashed lines are the closed form.",
@@ -172,9 +172,9 @@ def report(table: pd.DataFrame) -> tuple[str, list[Section]]:
     error = (paper["step_s"] / paper["formula_step_s"] - 1).abs().max()
     worst = beyond.sort_values("overlap").iloc[0]
     finding = (
-        f"On a clean link, all {len(paper)} step times are within {error:.1%} of the closed form. "
+        f"On a clean link, all {len(paper)} step times are within {error:.2%} of the closed form. "
         f"What it leaves out takes overlap from {beyond['overlap'].iloc[0]:.2f} to as low as "
-        f"{worst['overlap']:.2f} ({str(worst['part']).lower()}: {worst['case']})."
+        f"{worst['overlap']:.2f} ({str(worst['part']).lower()}, in the case '{worst['case']}')."
     )
     caption = "13B on 256 H100s, with full gradients, over 100 km."
     return finding, [

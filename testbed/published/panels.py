@@ -17,10 +17,10 @@ def panels(
     colour: Spec,
     *,
     split: str = "",
-    theory: str = "",
+    lines: str = "",
     one_scale: bool = True,
 ) -> Spec:
-    """One for each column of `ys`, or each value of `split`. With `theory`, the lines are that
+    """One for each column of `ys`, or each value of `split`. With `lines`, the lines are that
     column, dashed, and the measurements are dots."""
     parts = list(rows.groupby(split, sort=False)) if split else [("", rows)]
     count = len(parts) * len(ys)
@@ -28,15 +28,15 @@ def panels(
     drawn = []
     for title, own in parts:
         for column, label in ys.items():
-            line = {"type": "line", "strokeWidth": 1.5, "strokeDash": [5, 3] if theory else [1, 0]}
+            line = {"type": "line", "strokeWidth": 1.5, "strokeDash": [5, 3] if lines else [1, 0]}
             layers = [
                 {"mark": mark, "encoding": {"y": charts.number(field, label)}}
                 for mark, field in (
-                    (line, theory or column),
+                    (line, lines or column),
                     ({"type": "circle", "size": 40}, column),
                 )
             ]
-            fields = {x["field"], colour["field"], column, theory or column}
+            fields = {x["field"], colour["field"], column, lines or column}
             drawn.append(
                 {
                     "title": {"text": title, "fontSize": 12},

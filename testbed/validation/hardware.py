@@ -1,5 +1,6 @@
 """Results from real switches and NICs."""
 
+import statistics
 from collections.abc import Iterator
 
 from testbed.published import dci_buffer, study
@@ -50,10 +51,12 @@ def _notices(run: Run) -> Iterator[Reading]:
 
 
 def _long_distance(run: Run) -> Iterator[Reading]:
-    """ "Full" gets the 4% that HPE's other case falls short by, and "about 1" gets a quarter."""
+    """Means over seeds. Full gets the 4% that HPE's other case falls short by, and "about 1" gets
+    a quarter."""
     for km, mark, share in ((50, 0.75, 1), (200, 0.75, 1), (500, 0.75, 1), (200, 0.5, 0.97)):
-        point = dci_buffer.point(km, mark)
-        found = dci_buffer.read(point, run(study.draft("dci-buffer", point)))
+        points = (dci_buffer.point(km, mark, seed=seed) for seed in dci_buffer.SEEDS)
+        runs = [dci_buffer.read(point, run(study.draft("dci-buffer", point))) for point in points]
+        found = {key: statistics.fmean(each[key] for each in runs) for key in runs[0]}
         case, why = f"{km} km, {mark:g} to {2 * mark:g} BDP", _HYPER * (km >= 200)
         yield Reading(f"{case}: utilisation", share, found["utilization"], "%", 0.04, why)
         if share == 1:
