@@ -79,7 +79,7 @@ def _beside_hpe(table: pd.DataFrame) -> pd.DataFrame:
         ]
         ours = {
             str(nic): ", ".join(runs["utilization"].map("{:.0%}".format))
-            + f"; peak {runs['peak_bdp'].max():.2f}, {runs['drops'].sum():g} drops"
+            + f"; peak {runs['peak_bdp'].max():.2f}, {runs['drops'].sum():g} later drops"
             for nic, runs in own[own["nic"].isin((TUNED, STEADY))].groupby("nic", sort=False)
         }
         rows.append({"Case": f"{km} km, {mark:g} to {2 * mark:g} BDP", "HPE": theirs} | ours)
