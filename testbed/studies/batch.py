@@ -75,9 +75,7 @@ def _execute(
         if isinstance(outcome, str):
             return outcome
         with tempfile.TemporaryDirectory(dir=kept[text].parent) as unpacked:
-            with tarfile.open(fileobj=io.BytesIO(outcome)) as archive:
-                plain = (entry for entry in archive if not (entry.issym() or entry.isdev()))
-                archive.extractall(unpacked, plain, filter="data")
+            _unpack(outcome, Path(unpacked))
             with contextlib.suppress(OSError):  # another batch may have finished it meanwhile
                 Path(unpacked, "run").rename(kept[text])
         return None if (kept[text] / SUMMARY).exists() else f"Cannot keep it in {kept[text]}."
@@ -100,6 +98,19 @@ def _execute(
                 errors[futures[future]] = "Every worker that tried it died."
             progress(_STAGE, len(errors) / len(texts))
     return ((text, error) for text, error in errors.items() if error)
+
+
+def _unpack(tarball: bytes, folder: Path) -> None:
+    """Files and folders alone, and none outside `folder`. Debian 12's tarfile has no filters."""
+    with tarfile.open(fileobj=io.BytesIO(tarball)) as archive:
+        for entry in archive:
+            if not (path := (folder / entry.name).resolve()).is_relative_to(folder.resolve()):
+                raise RunError(f"A worker sent a file outside its run: {entry.name!r}")
+            if entry.isdir():
+                path.mkdir(parents=True, exist_ok=True)
+            elif (entry.isfile() or entry.islnk()) and (content := archive.extractfile(entry)):
+                with path.open("wb") as file:
+                    shutil.copyfileobj(content, file)
 
 
 def _run_one(text: str, fingerprint: tuple[str, str], progress: Progress = silent) -> bytes | str:
