@@ -4,6 +4,7 @@ Whichever of os-ken and Ryu this Python has is used. os-ken 4 dropped its manage
 Ryu's no longer starts with a current eventlet, so both need these few lines.
 """
 
+import gc
 import importlib.metadata
 import importlib.util
 import logging
@@ -12,6 +13,7 @@ from pathlib import Path
 
 
 def main(port: str) -> None:
+    gc.disable()  # imports make no garbage
     # Last on the path: the directory may be another Python's site-packages.
     sys.path.append(str(Path(__file__).resolve().parent.parent))
     if not importlib.util.find_spec("os_ken"):
@@ -28,6 +30,10 @@ def main(port: str) -> None:
     package = framework.NAME.replace("_", "-")
     print(package, importlib.metadata.version(package), flush=True)
     apps = ["controllers.app", f"{framework.NAME}.controller.ofp_handler"]
+    for app in apps:
+        importlib.import_module(app)
+    gc.freeze()
+    gc.enable()
     framework.app_manager.AppManager.run_apps(apps)
 
 

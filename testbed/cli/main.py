@@ -3,6 +3,7 @@
 `learn --recorded` works without Linux, so each verb imports for itself whatever needs Mininet.
 """
 
+import gc
 import signal
 import sys
 from pathlib import Path
@@ -30,6 +31,7 @@ from testbed.defaults import CONTROLLERS, DEFAULT_MARGIN, DEFAULT_PACKETS, DEFAU
 from testbed.errors import InputError, RunError
 
 FAILED, BAD_INPUT = 1, 2
+_OBJECTS_PER_COLLECTION = 200_000  # Python's default spends a tenth of a short run collecting
 
 app = typer.Typer(
     help="A packet-level testbed for AI training networks that span datacenters.",
@@ -299,6 +301,7 @@ app.command()(kernel.kernel)
 
 
 def main() -> None:
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
     for name in ("SIGTERM", "SIGHUP"):
         number = getattr(signal, name, None)  # Windows has no SIGHUP
         if number and signal.getsignal(number) != signal.SIG_IGN:  # as under nohup

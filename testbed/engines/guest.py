@@ -4,13 +4,15 @@ It sees the host's files read-only. Only the run directory is mounted writable.
 """
 
 import contextlib
+import gc
 import os
 import pkgutil
 import resource
 import shutil
 import sys
 import traceback
-from collections.abc import Iterator
+import types
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from testbed.linux import libc
@@ -38,6 +40,7 @@ def _own_kernel() -> None:
 @contextlib.contextmanager
 def _uml(host_directory: str) -> Iterator[None]:
     _own_kernel()
+    sysctl("kernel.modprobe", "\n")  # or each feature that Open vSwitch probes would start it
     libc.mount("hostfs", str(_RUN), os.fsencode(host_directory))
     yield
 
@@ -90,6 +93,21 @@ def _furnish() -> None:
         progress.write("Starting the lab\t\n")
 
 
+def _imported(entry: str) -> Callable[[Path, Path], None]:
+    """Imports are a third of a short run, and they make no garbage.
+
+    Mininet takes one class from distutils, to compare Open vSwitch's version. The real one would
+    bring in all of setuptools, which is as much again as the lab.
+    """
+    versions = sys.modules["distutils.version"] = types.ModuleType("distutils.version")
+    vars(versions)["StrictVersion"] = lambda text: tuple(map(int, text.split(".")))
+    gc.disable()
+    function: Callable[[Path, Path], None] = pkgutil.resolve_name(entry)
+    gc.freeze()
+    gc.enable()
+    return function
+
+
 def idle(directory: Path, scratch: Path) -> None:
     """An entry point that only shows that the engine starts."""
 
@@ -99,7 +117,7 @@ if __name__ == "__main__":
     try:
         with {"uml": _uml, "qemu": _qemu, "native": _native}[engine](directory):
             _furnish()
-            pkgutil.resolve_name(entry)(_RUN, _SCRATCH)
+            _imported(entry)(_RUN, _SCRATCH)
     except BaseException:
         traceback.print_exc()
     finally:
