@@ -104,8 +104,8 @@ def _diagnosis(diagnosis: dict[str, Any]) -> None:
         for name, e in diagnosis.items()
     )
     table(1, ("Critical path", *(part.replace("_", " ").capitalize() for part in parts)), rows)
-    for entry in diagnosis.values():
-        for text, flags in explanation(entry):
+    for name, entry in diagnosis.items():
+        for text, flags in explanation(name, entry):
             say(text + f"\n  {flags}" * bool(flags))
     say("")
 

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from typing import Any
 
 
-def explanation(entry: dict[str, Any]) -> Iterator[tuple[str, str]]:
+def explanation(name: str, entry: dict[str, Any]) -> Iterator[tuple[str, str]]:
     """Paragraphs, each with the flags that it suggests, if any."""
     if not entry["findings"]:
         yield entry["sentence"], ""
     for place, finding in enumerate(entry["findings"]):
-        later = f"Another {finding['share']:.0%} went to {finding['text']}."
+        later = f"{name} lost another {finding['share']:.0%} to {finding['text']}."
         pairs = (shlex.quote(f"{key}={value}") for key, value in finding["set"].items())
         flags = " ".join(f"--set {pair}" for pair in pairs)
         yield (

@@ -49,8 +49,8 @@ def _diagnosis(diagnosis: dict[str, Any]) -> Iterator[Block]:
     if diagnosis:
         caption = "The time along each workload's critical path."
         yield Figure("breakdown", jobs.breakdown(diagnosis), caption)
-    for entry in diagnosis.values():
-        for text, flags in explanation(entry):
+    for name, entry in diagnosis.items():
+        for text, flags in explanation(name, entry):
             yield from (text, Code(flags)) if flags else (text,)
 
 
