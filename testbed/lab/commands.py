@@ -46,7 +46,7 @@ class Commands:
             self._by_host[job.host].append(job)
         if not plan.commands:
             return
-        self._environment = programs.environment(plan, scratch)
+        self._environment = programs.environment(plan, directory, scratch)
         self._marker = _compile_marker(scratch) if any(j.dscp for j in plan.commands) else None
         bonds = plan.fabric.bonds
         for host in self._by_host:

@@ -1,6 +1,7 @@
 """Making the hosts fit for ordinary programs, which bind to no address and expect a machine."""
 
 import os
+import pwd
 import shlex
 import shutil
 from pathlib import Path
@@ -13,11 +14,20 @@ from testbed.plan.scale import Bytes
 PORTS = range(32768, 49152)
 """What the kernel gives to programs. Each of the lab's own streams has a port above."""
 
-_OPTIONS = {
-    # No other user may write to the run directory, and the lab may end at any moment.
-    "tcpdump": ("-Z", "root", "-U", "--immediate-mode", "-B", "32768"),
-    "ovs-ofctl": ("-O", "OpenFlow13"),
-}
+
+def _options(directory: Path) -> dict[str, tuple[str, ...]]:
+    """tcpdump hands its file to a user, and the host allows none but the directory's owner.
+
+    It must not buffer, because the lab may end at any moment.
+    """
+    try:
+        owner = pwd.getpwuid(directory.stat().st_uid).pw_name
+    except KeyError:
+        owner = "root"
+    return {
+        "tcpdump": ("-Z", owner, "-U", "--immediate-mode", "-B", "32768"),
+        "ovs-ofctl": ("-O", "OpenFlow13"),
+    }
 
 
 def furnish(host: Host, window: Bytes) -> None:
@@ -28,7 +38,7 @@ def furnish(host: Host, window: Bytes) -> None:
     host.tune({"tcp_rmem": buffers, "tcp_wmem": buffers, "ip_local_port_range": ports})
 
 
-def environment(plan: Plan, scratch: Path) -> dict[str, str]:
+def environment(plan: Plan, directory: Path, scratch: Path) -> dict[str, str]:
     """Also hides this machine's name servers from all that is started from now on."""
     libc.own_mounts()
     names = ((bond[0].address, host) for (host, _), bond in reversed(plan.fabric.bonds.items()))
@@ -41,7 +51,7 @@ def environment(plan: Plan, scratch: Path) -> dict[str, str]:
             (scratch / name).write_text(text)
             libc.bind(str(scratch / name), f"/etc/{name}")
     (tools := scratch / "bin").mkdir()
-    for name, options in _OPTIONS.items():
+    for name, options in _options(directory).items():
         if program := shutil.which(name):
             (tools / name).write_text(f'#!/bin/sh\nexec {shlex.join([program, *options])} "$@"\n')
             (tools / name).chmod(0o755)

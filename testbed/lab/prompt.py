@@ -35,8 +35,8 @@ def main(directory: Path, scratch: Path) -> None:
         links = Links(lab.plan, lab.network, lab.backend)
         links.start_losing()
         _open_up(lab, seat.mtu)
-        own = programs.environment(lab.plan, scratch) | lab.ovs.variables | {"TERM": seat.term}
-        os.environ.update(own)
+        own = programs.environment(lab.plan, directory, scratch)
+        os.environ.update(own | lab.ovs.variables | {"TERM": seat.term})
         os.chdir(directory)
         with _on_the_terminal(seat), _ending_what_it_starts():
             progress(records.PROMPT_STAGE, None)

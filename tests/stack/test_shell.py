@@ -97,7 +97,7 @@ def test_at_a_terminal(tmp_path):
 
 def test_from_a_pipe_with_a_capture_left_running(tmp_path):
     lines = [
-        "h2 tcpdump -i h2-eth0 -w - icmp >seen.pcap 2>log &",
+        "h2 tcpdump -i h2-eth0 -w seen.pcap icmp 2>log &",
         "sh until grep -qs listening log; do sleep 0.1; done",
         "h1 cat",  # it must not eat what follows
         "h1 ping -c 3 -i 0.2 -w 100 h2",
