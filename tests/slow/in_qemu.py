@@ -55,6 +55,12 @@ def _report(directory, name, **seen):
     (directory / "seen.json").write_text(json.dumps(seen | {"summary": summary}))
 
 
+def _wait_for_traffic(run, out):
+    progress = out / "work/progress"
+    while run.poll() is None and not (progress.exists() and "traffic\t0.1" in progress.read_text()):
+        time.sleep(0.5)
+
+
 def killed_and_run_again(directory, scratch):
     from testbed.lab.services import OpenVSwitch
 
@@ -65,9 +71,7 @@ def killed_and_run_again(directory, scratch):
     seen = {"before": _machine()}
 
     run = _start(directory, file, "killed")
-    progress = directory / "killed/work/progress"
-    while run.poll() is None and not (progress.exists() and "traffic\t0.1" in progress.read_text()):
-        time.sleep(0.5)
+    _wait_for_traffic(run, directory / "killed")
     seen["during"] = _machine()
     run.send_signal(signal.SIGKILL)
     assert run.wait() == -signal.SIGKILL, (directory / "logs/killed.log").read_text()
@@ -76,6 +80,25 @@ def killed_and_run_again(directory, scratch):
 
     _start(directory, file, "again").wait()
     _report(directory, "again", **seen, at_the_end=_machine())
+
+
+def switches_die(directory, scratch):
+    """This machine has a route and a writable disk, and the daemon's view of them is noted."""
+    (file := scratch / "small.json").write_text(json.dumps(SMALL))
+    for command in ("link set lo up", "route add default dev lo"):
+        subprocess.check_call(["ip", *command.split()])
+    seen = {"before": _machine(), "own_routes": Path("/proc/net/route").read_text()}
+
+    run = _start(directory, file, "run")
+    _wait_for_traffic(run, directory / "run")
+    processes = (path.parent for path in Path("/proc").glob("[0-9]*/comm"))
+    (daemon,) = (each for each in processes if (each / "comm").read_text() == "ovs-vswitchd\n")
+    seen |= {
+        "routes": (daemon / "net/route").read_text(),
+        "mounts": (daemon / "mounts").read_text(),
+    }
+    os.kill(int(daemon.name), signal.SIGKILL)
+    _report(directory, "run", **seen, status=run.wait(), at_the_end=_machine())
 
 
 def main_job(directory, scratch):

@@ -7,8 +7,10 @@ import pytest
 import testbed
 from testbed.cache import cache_directory
 from testbed.engines import base, qemu
+from testbed.errors import RunError
 from testbed.progress import silent
 from testbed.report.page import plotting_library
+from tests.scenarios import dumbbell, flow
 from tests.slow import in_qemu
 
 pytestmark = pytest.mark.slow
@@ -54,6 +56,47 @@ def test_native_agrees_with_uml_after_a_killed_run_that_left_nothing(
     assert "sleep" in seen["before"]["processes"]
     assert seen["summary"]["engine"] == "native"
     assert times(seen["summary"]) == pytest.approx(expected, rel=0.03)
+
+
+def is_a_failure_with_its_logs(directory):
+    summary = testbed.Result(directory).summary
+    left = {path.name for path in directory.iterdir()}
+    assert left == {"logs", "scenario.yaml", "summary.json"}
+    assert (directory / "logs/guest.log").exists()
+    return (summary["status"], summary["trusted"]) == ("error", False)
+
+
+@pytest.mark.parametrize(
+    ("fault", "cause"),
+    [
+        ("controller_dies_in_the_traffic", "The controller stopped unexpectedly"),
+        ("switches_die_in_the_traffic", "The ovs-vswitchd stopped unexpectedly"),
+        ("memory_runs_out", "ran out of memory"),
+    ],
+)
+def test_qemu_names_what_broke(tmp_path, monkeypatch, fault, cause):
+    monkeypatch.setattr(base, "LAB", f"tests.stack.guests:{fault}")
+    with pytest.raises(RunError, match=cause):
+        testbed.run(dumbbell({"w": flow(size="400MB")}), engine="qemu", out=tmp_path)
+    assert is_a_failure_with_its_logs(tmp_path)
+
+
+def test_qemu_shows_the_lab_no_route_and_one_writable_directory(tmp_path, monkeypatch):
+    monkeypatch.setattr(base, "LAB", "tests.stack.guests:inspection")
+    testbed.run(dumbbell({"w": flow(size="1MB")}), engine="qemu", out=tmp_path)
+    seen = json.loads((tmp_path / "seen.json").read_text())
+    assert (seen["routes"], seen["host_mounts"]) == ([], {"/": "ro", "/dev/host": "rw"})
+
+
+def test_native_keeps_the_lab_from_the_machine_and_names_what_broke(tmp_path, monkeypatch):
+    seen = natively(tmp_path, monkeypatch, "switches_die")
+    assert [len(seen[key].splitlines()) - 1 for key in ("own_routes", "routes")] == [1, 0]
+    mounts = {row[1]: row[3][:2] for row in map(str.split, seen["mounts"].splitlines())}
+    assert (mounts["/"], mounts["/dev/host"], mounts["/dev/fabriclab/run"]) == ("ro", "ro", "rw")
+    assert seen["status"] == 1
+    assert "The ovs-vswitchd stopped unexpectedly" in seen["summary"]["error"]
+    assert is_a_failure_with_its_logs(tmp_path / "run")
+    assert seen["at_the_end"] == seen["before"]
 
 
 def test_qemu_runs_the_main_job(tmp_path):

@@ -196,7 +196,7 @@ def inspection(directory, scratch):
         rows = [line.split() for line in Path("/proc/net/tcp").read_text().splitlines()[1:]]
         seen["listening"] = [row[1] for row in rows if row[3] == "0A"]
         mounts = [line.split() for line in Path("/proc/mounts").read_text().splitlines()]
-        seen["host_mounts"] = {row[1]: row[3][:2] for row in mounts if row[2] == "hostfs"}
+        seen["host_mounts"] = {row[1]: row[3][:2] for row in mounts if row[2] in ("hostfs", "9p")}
         seen["routes"] = Path("/proc/net/route").read_text().splitlines()[1:]
 
     mininet.net.fixLimits = refuse
