@@ -68,6 +68,8 @@ def killed_and_run_again(directory, scratch):
     (other := scratch / "other").mkdir()
     OpenVSwitch(other, other).vsctl(["add-br", "bystander"])
     subprocess.Popen(["sleep", "1e9"])
+    while "sleep" not in _machine()["processes"]:  # it gets its name only after Popen has returned
+        time.sleep(0.1)
     seen = {"before": _machine()}
 
     run = _start(directory, file, "killed")

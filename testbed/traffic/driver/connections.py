@@ -22,6 +22,7 @@ from testbed.traffic.driver.nic import Nic
 from testbed.traffic.driver.nic_sockets import open_sink
 from testbed.traffic.driver.queue_pair import FIRST_NUMBER, QueuePair
 from testbed.traffic.journal import Journal
+from testbed.traffic.roce import frames
 
 _TCP_HEADER_BYTES = 52  # IP, and TCP with time stamps
 
@@ -51,6 +52,9 @@ class Connections:
         self.time_to_open = (2 * len(self._rounds) + 1) * self.longest_rtt
         roce = [s for s in plan.streams if isinstance(s.transport.settings, RoceSettings)]
         self._roce_bonds = sorted({bond for s in roce for bond in (s.source, s.destination)})
+        for transport in transports:
+            if isinstance(transport.settings, RoceSettings):
+                frames.icrc_tables(transport.settings.path_mtu)
         self._sinks = []
         for namespace in dict.fromkeys(hosts[bond].namespace for bond in self._roce_bonds):
             with namespace.entered():

@@ -82,6 +82,13 @@ def payload_bytes(ip_length: int, opcode: int, pad_byte: int) -> int:
 
 
 @functools.cache
+def icrc_tables(length: int) -> tuple[Sequence[int], Sequence[int]]:
+    """For full frames of that payload. They take tens of milliseconds to make, so where computing
+    takes time, ask for them before the traffic starts."""
+    padded = length + -length % 4
+    return _icrc_changes(padded, 0), _icrc_changes(padded, 16)
+
+
 def _icrc_changes(length: int, shift: int) -> Sequence[int]:
     """What each value of 16 bits of the PSN's word does to the ICRC. A CRC is linear, so the
     changes that single bits make combine by exclusive or."""
@@ -135,7 +142,7 @@ class Framer:
         """Nearly every frame is one of these."""
         head, crc, _, zeros = self._shape(WRITE_MIDDLE, length)
         icrc = crc32(zeros, crc32(_WORD.pack(0), crc))
-        low, high = (_icrc_changes(len(zeros), shift) for shift in (0, 16))
+        low, high = icrc_tables(length)
         self._middles[length] = head, len(zeros), icrc, low, high
         return self._middles[length]
 
