@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from testbed.plan.model import Plan
+from testbed.plan.model import Plan, RoceSettings
 from testbed.plan.outline import Outline
 from testbed.records import Records
 from testbed.results import events, flow_control, rules, statistics, workloads
@@ -32,7 +32,7 @@ def summarise(outline: Outline, plan: Plan, records: Records, tables: Tables) ->
         for name, job in jobs.items()
         if job.get("requests") == 0 and job["completed"]
     )
-    warnings += _unheard_congestion(outline, tables)
+    warnings += _unheard_congestion(outline, tables) + _shrunk_collapse(plan, tables)
     changes = events.summarise(plan, records, warnings)
     pausing = flow_control.summarise(outline, plan, records, tables["queues"], warnings)
     if failures and pausing["flow_control"]["deadlocks"]:
@@ -67,6 +67,27 @@ def _unheard_congestion(outline: Outline, tables: Tables) -> list[str]:
         f"{name} lost packets in class '{own}', which has no ECN, so DCQCN never slowed down. "
         "Give the class ecn, or the workload a roce.window."
         for name, own in hurt[["workload", "class"]].drop_duplicates().to_numpy()
+    ]
+
+
+def _shrunk_collapse(plan: Plan, tables: Tables) -> list[str]:
+    """The scaling study measures this error. Only a run shows whether a buffer overflows."""
+    if plan.scale.shrink == 1:
+        return []
+    flows, queues = tables["flows"], tables["queues"]
+    unruly = {
+        connection.workload
+        for connection in plan.connections
+        for settings in (stream.transport.settings for stream in connection.streams)
+        if isinstance(settings, RoceSettings) and not (settings.dcqcn or settings.selective)
+    }
+    overflowed = flows["class"].isin(queues.loc[queues["drops"] > 0, "class"])
+    hurt = flows[overflowed & flows["workload"].isin(unruly) & (flows["retransmits"] > 0)]
+    return [
+        f"{name} overflowed a buffer and went back N without congestion control. Shrinking can "
+        "move the time of such a collapse by a fifth, and so can the seed. Lower scale.shrink, "
+        "and try several seeds."
+        for name in hurt["workload"].unique()
     ]
 
 

@@ -115,3 +115,5 @@ def test_dcqcn_drains_a_queue_that_overflows_without_it(run):
     assert workload(controlled)["cnps"] > 0 == outbound(uncontrolled)["marks"]
     assert controlled.sender_samples["rate_bps"].min() < 200e9
     assert np.allclose(uncontrolled.sender_samples["rate_bps"], 400e9)
+    warned = ["collapse" in str(each.summary["warnings"]) for each in (controlled, uncontrolled)]
+    assert warned == [False, True]
