@@ -260,6 +260,8 @@ def _reworded(error: ErrorDetails) -> str:
         return f"{shown} should be a block of keys. Write it as {{key: value, ...}}."
     if kind == "list_type":
         return f"{shown} should be a list. Write it as [one, two]."
+    if kind == "string_type" and error["input"] is None:
+        return "this is empty. Write a value, in quotes if it is the word null."
     if kind == "string_type":
         return "this should be a single value. Remove the brackets."
     if kind in ("int_parsing", "float_parsing") and (complaint := comma_in(error["input"])):

@@ -68,6 +68,7 @@ def test_json_is_accepted(save):
             "dci.metro.distanse: unknown key",
             "Did you mean 'distance'?",
         ),
+        ("[east, west]", "[null, west]", 7, "this is empty", "Write a value"),
         ("80km", "80", 9, "'80' has no unit", "such as 80km"),
         ("80km", "80ms", 9, "'ms' is not a unit of distance", "such as 80km"),
         ("    rate: 400Gbps\n", "", 6, "'rate' is missing", "rate: 400Gbps"),
