@@ -85,8 +85,8 @@ def _shrunk_collapse(plan: Plan, tables: Tables) -> list[str]:
     hurt = flows[overflowed & flows["workload"].isin(unruly) & (flows["retransmits"] > 0)]
     return [
         f"{name} overflowed a buffer and went back N without congestion control. Shrinking can "
-        "move the time of such a collapse by a fifth, and so can the seed. Lower scale.shrink, "
-        "and try several seeds."
+        "move the time of such a collapse by a quarter, and so can the seed. Lower "
+        "scale.shrink, and try several seeds."
         for name in hurt["workload"].unique()
     ]
 
