@@ -11,6 +11,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from testbed import records
+from testbed.linux import libc
 from testbed.linux.family import Family
 from testbed.linux.namespace import Namespace
 from testbed.plan.model import CommandJob
@@ -85,7 +86,7 @@ class Command(Stoppable):
             self._on_failure(None, f"cannot run {error.filename}: {error.strerror}")
             return
         self._began = time.monotonic_ns() - self._loop.origin
-        self._exit = os.fdopen(os.pidfd_open(self._process.pid), "rb")
+        self._exit = os.fdopen(libc.process_file(self._process.pid), "rb")
         self._loop.watch(self._exit, select.EPOLLIN, self._on_exit)
         if self.plan.timeout:
             self._loop.at(self._began + self.plan.timeout, self._on_timeout)

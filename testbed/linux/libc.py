@@ -1,4 +1,4 @@
-"""System calls that Python 3.11 does not wrap."""
+"""System calls that Python 3.11 does not wrap, or that builds such as conda's leave out."""
 
 import ctypes
 import os
@@ -8,6 +8,7 @@ from typing import Any
 _CLONE_NEWNS = 0x20000
 _BIND, _RECURSIVE, _PRIVATE = 1 << 12, 1 << 14, 1 << 18
 _MOUNT_SETATTR, _HERE, _ALL_BELOW = 442, -100, 0x8000
+_PIDFD_OPEN, _MFD_CLOEXEC = 434, 1
 _libc = ctypes.CDLL(None, use_errno=True)
 
 
@@ -17,6 +18,15 @@ def call(name: str, *arguments: Any) -> int:
         number = ctypes.get_errno()
         raise OSError(number, f"{name}: {os.strerror(number)}")
     return result
+
+
+def memory_file(name: str) -> int:
+    return call("memfd_create", name.encode(), _MFD_CLOEXEC)
+
+
+def process_file(pid: int) -> int:
+    """It becomes readable when the process ends."""
+    return call("syscall", _PIDFD_OPEN, pid, 0)
 
 
 def mount(kind: str, target: str, options: bytes | None = None) -> None:

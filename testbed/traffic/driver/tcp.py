@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from testbed.errors import RunError
+from testbed.linux import libc
 from testbed.linux.namespace import sysctl
 from testbed.plan.model import Stream, TcpSettings
 from testbed.plan.ways import Ways
@@ -18,6 +19,7 @@ from testbed.traffic.journal import Journal
 
 _CHUNK_BYTES = 2**20
 _WRITE_BYTES = 2**17  # the kernel reads the clock for each packet, and that takes virtual time
+_TCP_NOTSENT_LOWAT = 25  # not in every build of Python
 _USES_ECN = 8
 _RECOVERING = 3  # TCP_CA_Recovery, which TCP_CA_Loss follows
 _HEADER_BYTES = 40  # IP and TCP, without options
@@ -59,7 +61,7 @@ def _info(sock: socket.socket) -> _Info:
 
 def open_zeros() -> int:
     """A file of zeros. Sending from it lends the kernel pages instead of copying them."""
-    zeros = os.memfd_create("zeros")
+    zeros = libc.memory_file("zeros")
     os.write(zeros, bytes(_WRITE_BYTES))
     return zeros
 
@@ -111,7 +113,7 @@ class TcpChannel(Carrier):
         sock.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
         sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_CONGESTION, self._settings.cc.encode())
         sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, _CHUNK_BYTES)
+        sock.setsockopt(socket.IPPROTO_TCP, _TCP_NOTSENT_LOWAT, _CHUNK_BYTES)
         sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_MAXSEG, self._settings.mtu - _HEADER_BYTES)
         sock.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         sock.bind(address)
