@@ -215,6 +215,9 @@ def plain_mininet(directory, scratch):
     ovs = services.OpenVSwitch(scratch, directory / "logs")
     ovs.vsctl(["clear", "Open_vSwitch", ".", "other_config"])
     order = json.loads((directory / "order.json").read_text())
+    # Mininet spins from when a command closes its output until it closes its errors. No timer ends
+    # that in virtual time, so `mn` must never take the processor from a command of its own.
+    os.sched_setscheduler(0, os.SCHED_FIFO, os.sched_param(1))
     with (directory / "mn.log").open("w") as log:
         subprocess.run(
             [Path(sys.executable).with_name("mn"), *order["arguments"]],
