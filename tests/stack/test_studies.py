@@ -102,8 +102,8 @@ def test_a_sweep_keeps_the_rest_when_a_point_fails_and_then_resumes(tmp_path, mo
     execute, ran = runner.Run.execute, []
 
     def flaky(run, progress):
-        ran.append(run.outline.scenario.dci["link"].distance[0])
-        if ran.count(20e3) == 1 and ran[-1] == 20e3:
+        ran.append(distance := run.outline.scenario.dci["link"].distance[0])
+        if distance == 20e3 and ran.count(distance) == 1:
             raise testbed.RunError("=unlucky")
         return execute(run, progress)
 
