@@ -134,7 +134,9 @@ def plotting_library() -> str:
 def _picture(spec: Spec, form: str) -> bytes:
     if form == "png":
         return vl_convert.vegalite_to_png(spec, scale=2, allowed_base_urls=[])
-    return vl_convert.vegalite_to_svg(spec, allowed_base_urls=[]).encode()
+    # A viewer's font may be wider than the one that measured the legend.
+    room = {"padding": {"left": 5, "top": 5, "bottom": 5, "right": 30}}
+    return vl_convert.vegalite_to_svg(room | spec, allowed_base_urls=[]).encode()
 
 
 def _replace(file: Path, content: bytes) -> None:
