@@ -57,6 +57,7 @@ class Debian:
         assert mirrors, "apt knows no Debian mirror"
         options = "--variant=minbase", "--include=sudo", _SUITE, self._folder, mirrors.split()[0]
         _text(*_SUDO, "unshare", "--mount", "debootstrap", *options)
+        _text(*_SUDO, "chmod", "755", self._folder)  # a temporary folder admits only its owner
         _text(*_SUDO, "mkdir", self._folder / "vagrant")
 
     def _write(self, name, text):
