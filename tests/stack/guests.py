@@ -328,6 +328,15 @@ def bad_parameters(directory, scratch):
     (directory / "seen.json").write_text(json.dumps(answers))
 
 
+def idle_minute(directory, scratch):
+    def watch(*_):
+        wakings = [time.sleep(0.1) or time.monotonic_ns() for _ in range(600)]
+        (directory / "seen.json").write_text(json.dumps(wakings))
+
+    _around(Experiment, "run", after=watch)
+    main(directory, scratch)
+
+
 def shell_script(directory, _):
     with (directory / "script.log").open("w") as log:
         subprocess.run(["sh", directory / "script"], stdout=log, stderr=log)

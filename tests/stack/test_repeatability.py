@@ -1,6 +1,7 @@
 """The emulator must not show in the answer."""
 
 import contextlib
+import json
 import os
 import sys
 
@@ -42,6 +43,15 @@ def test_a_busy_host_changes_nothing(run, queues, marking_from):
     assert workload(idle, "ring")["cnps"] > 0 < workload(idle, "copy")["retransmits"]
     for name, key in (("ring", "time_s"), ("copy", "goodput_bps")):
         assert workload(busy, name)[key] == pytest.approx(workload(idle, name)[key], rel=0.005)
+
+
+def test_the_guests_clock_is_the_same_in_every_boot(run, guest):
+    """Left alone, the kernel would wake at a random time within that minute."""
+    guest("idle_minute")
+    boots = [run(dumbbell({"w": flow(size="1MB")})).directory for _ in range(2)]
+    first, second = (json.loads((boot / "seen.json").read_text()) for boot in boots)
+    assert len(first) == 600
+    assert first == second
 
 
 @pytest.mark.parametrize(("cc", "congestion"), [("dcqcn", "cnps"), ("none", "retransmits")])
