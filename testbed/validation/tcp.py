@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import statistics
 from collections.abc import Iterator
 
 from testbed.validation.claim import (
@@ -34,7 +35,10 @@ def _one_flow(run: Run) -> Iterator[Reading]:
 
 
 def _many_flows(run: Run) -> Iterator[Reading]:
-    """Eight sites send through one link, and their round trips are 40 ms on average."""
+    """Eight sites send through one link, and their round trips are 40 ms on average.
+
+    Seeds differ by over a point, so each reading is the mean of three.
+    """
     site, sites = {"fabric": "single", "servers": 1, "nic": "400Mbps"}, range(8)
     for n, (trips, step_km) in itertools.product((16, 64), (("26 to 54", 400), ("40", 0))):
         reno = {"duration": "15s", "transport": "tcp", "cc": "reno", "tcp": {"sockets": n // 8}}
@@ -46,7 +50,8 @@ def _many_flows(run: Run) -> Iterator[Reading]:
             scenario["dci"][f"access{i}"] = {"between": [f"s{i}", "east"], "rate": "2Gbps"} | {
                 "distance": f"{2000 + (i - 3.5) * step_km}km"
             }
-        used = outbound(run(scenario))["utilization"]
+        runs = (run(scenario | {"seed": seed}) for seed in (1, 2, 3))
+        used = statistics.fmean(outbound(each)["utilization"] for each in runs)
         yield Reading(
             f"n = {n}, round trips of {trips} ms", 1, used, "%", _FLUID, _IN_STEP * (not step_km)
         )
