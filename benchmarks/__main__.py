@@ -13,11 +13,11 @@ import typer
 
 from benchmarks import ours, peers, scenarios
 from testbed.cli import console
-from testbed.errors import RunError
-from testbed.processes import supervised
+from testbed.evidence.claims.claim import Keys
 from testbed.scenario.problems import suggest
-from testbed.scenario.units import roughly
-from testbed.validation.claim import Keys
+from testbed.support.errors import RunError
+from testbed.support.processes import supervised
+from testbed.support.units import roughly
 
 _Outcome = TypeVar("_Outcome")
 _GB = 10**9

@@ -10,9 +10,9 @@ from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
 
-from testbed.errors import RunError
-from testbed.processes import supervised
-from testbed.validation.claim import Keys
+from testbed.evidence.claims.claim import Keys
+from testbed.support.errors import RunError
+from testbed.support.processes import supervised
 
 _LOOK_S = 0.05
 

@@ -10,11 +10,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks import scenarios
-from testbed import records
+from testbed.contract import records
 from testbed.engines.base import memory_for
 from testbed.engines.uml import Uml
-from testbed.errors import RunError
-from testbed.progress import silent
+from testbed.support.errors import RunError
+from testbed.support.progress import silent
 
 _NS3_MODULES = ("applications", "traffic-control", "internet", "point-to-point", "network", "core")
 

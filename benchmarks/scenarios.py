@@ -2,7 +2,7 @@
 
 import random
 
-from testbed.validation.claim import Keys, dumbbell, flow, one_class, one_site
+from testbed.evidence.claims.claim import Keys, dumbbell, flow, one_class, one_site
 
 FLOW_BYTES = 2_000_000
 NICS_PER_LEAF = 8

@@ -10,7 +10,7 @@ from mininet.link import TCLink
 from mininet.net import Mininet
 from mininet.node import OVSSwitch
 
-from testbed import records
+from testbed.contract import records
 from testbed.lab.main import reporting
 from testbed.lab.services import OpenVSwitch
 from topologies import custom

@@ -3,7 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from testbed.errors import InputError, RunError
+from testbed.support.errors import InputError, RunError
 
 if TYPE_CHECKING:
     from testbed.api import (

@@ -4,16 +4,17 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from testbed import bundled, runner
+from testbed import runner
+from testbed.batch.compare import Comparison
+from testbed.batch.sweep import Sweep
 from testbed.capacity import document as capacity
-from testbed.defaults import DEFAULT_MARGIN, DEFAULT_PACKETS, DEFAULT_SEEDS
-from testbed.nccl_tests import sweep as size_sweep
-from testbed.progress import silent
+from testbed.interop.nccl_tests import sweep as size_sweep
+from testbed.interop.verbs import export_sonic, export_tc, import_sonic
 from testbed.results.directory import Result
+from testbed.scenario import bundled
 from testbed.scenario.load import Draft, File, Source
-from testbed.studies.compare import Comparison
-from testbed.studies.sweep import Sweep
-from testbed.switches.verbs import export_sonic, export_tc, import_sonic
+from testbed.support.defaults import DEFAULT_MARGIN, DEFAULT_PACKETS, DEFAULT_SEEDS
+from testbed.support.progress import silent
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -173,7 +174,7 @@ def nccl(
 
 def validate(*names: str, engine: str = "auto", out: File | None = None) -> "pd.DataFrame":
     """Rerun known laws and hardware results. The table's `attrs` hold its `directory`."""
-    from testbed.validation import suite  # pandas is slow to import
+    from testbed.evidence.claims import suite  # pandas is slow to import
 
     table, directory = suite.validate(names, engine, None if out is None else Path(out), silent)
     table.attrs = {"directory": str(directory)}
@@ -182,7 +183,7 @@ def validate(*names: str, engine: str = "auto", out: File | None = None) -> "pd.
 
 def study(name: str, *, scheduler: str | None = None, out: File | None = None) -> "pd.DataFrame":
     """Rerun a bundled study. The table's `attrs` hold its `warnings` and its `directory`."""
-    from testbed.published.study import conduct  # pandas is slow to import
+    from testbed.evidence.studies.study import conduct  # pandas is slow to import
 
     table, page, directory = conduct(name, scheduler, None if out is None else Path(out), silent)
     table.attrs = {"warnings": list(page.notices), "directory": str(directory)}

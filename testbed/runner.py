@@ -11,20 +11,20 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from testbed import records
-from testbed.defaults import CONTROLLERS, ENGINES
+from testbed.contract import records
+from testbed.contract.plan import Plan
 from testbed.engines import choice
 from testbed.engines.base import Engine, NotStarted, is_full, memory_for
-from testbed.errors import InputError, RunError
-from testbed.plan import pace
-from testbed.plan.build import build
-from testbed.plan.model import Plan
-from testbed.plan.outline import Outline, outline
-from testbed.progress import Progress
+from testbed.planner import pace
+from testbed.planner.build import build
+from testbed.planner.outline import Outline, outline
 from testbed.results import directory as run_directory
 from testbed.results.directory import Result
 from testbed.scenario.load import Draft, dump
 from testbed.scenario.problems import suggest
+from testbed.support.defaults import CONTROLLERS, ENGINES
+from testbed.support.errors import InputError, RunError
+from testbed.support.progress import Progress
 
 _FULL = "The disk is full."
 _PACKAGES = ("fabriclab", "mininet", "scapy", "pandas")

@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 from typing import Any
 
-from testbed.plan import buffers
-from testbed.plan.classes import Classes
-from testbed.plan.kinds import PortKind, climb, port_kinds
-from testbed.plan.lossless import HEADROOM_FRAMES
-from testbed.plan.model import HOST_ROLES
-from testbed.plan.paths import round_trips
-from testbed.plan.ports import LARGEST_QUEUE_BYTES, PortPlanner
-from testbed.plan.scale import FRAMING_BYTES, Scale
+from testbed.contract.plan import HOST_ROLES
+from testbed.contract.scale import FRAMING_BYTES, Scale
+from testbed.planner import buffers
+from testbed.planner.classes import Classes
+from testbed.planner.lossless import HEADROOM_FRAMES
+from testbed.planner.port_kinds import PortKind, climb, port_kinds
+from testbed.planner.ports import LARGEST_QUEUE_BYTES, PortPlanner
+from testbed.planner.round_trips import round_trips
 from testbed.scenario.endpoints import Zone
 from testbed.scenario.model import Scenario
 from testbed.scenario.network import LINK_DELAY_S

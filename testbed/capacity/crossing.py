@@ -7,7 +7,7 @@ import networkx as nx
 
 from controllers.routing import DCI_COST, HOP_COST
 from testbed.capacity.tiers import BORDER_LINKS, DOWN, UP, circuit_ends
-from testbed.plan import pins
+from testbed.planner import pins
 from testbed.scenario.endpoints import Zone
 from testbed.scenario.model import Scenario
 from testbed.scenario.separation import Pin

@@ -9,20 +9,20 @@ import numpy as np
 
 from testbed.capacity import patterns
 from testbed.capacity.messages import Array, Messages, in_groups, merged, mesh, pairs
-from testbed.plan.jobs import READ_REQUEST
-from testbed.plan.kinds import in_bytes
-from testbed.plan.model import Operation, Step
-from testbed.plan.programs import Programmer
-from testbed.plan.scale import Scale
-from testbed.plan.training import TrainingProgram
+from testbed.collectives.split import split
+from testbed.collectives.steps import Layout
+from testbed.contract.plan import Operation, Step
+from testbed.contract.scale import Scale
+from testbed.planner.jobs import READ_REQUEST
+from testbed.planner.port_kinds import in_bytes
+from testbed.planner.programs import Programmer
+from testbed.planner.training import TrainingProgram
 from testbed.scenario.endpoints import Endpoint, Gpu, Zone, select
 from testbed.scenario.model import Scenario
 from testbed.scenario.workloads.collectives import Collective, Graph
 from testbed.scenario.workloads.command import Command
 from testbed.scenario.workloads.pairs import Checkpoint, Dataset, Flow, Probe, Serving
 from testbed.scenario.workloads.training import Training
-from testbed.traffic.collectives.split import split
-from testbed.traffic.collectives.steps import Layout
 from topologies.site import GPU_NETWORK
 
 

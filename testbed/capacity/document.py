@@ -8,12 +8,12 @@ from typing import Any
 from testbed.capacity import buffers, demand, emulation, load, tiers
 from testbed.capacity import runs as measured
 from testbed.capacity.routing import Routed
-from testbed.errors import InputError
-from testbed.plan import classes as classification
-from testbed.plan import pins
-from testbed.scenario import units
+from testbed.planner import classes as classification
+from testbed.planner import pins
 from testbed.scenario.load import Draft, File, Source
 from testbed.scenario.model import Scenario
+from testbed.support import units
+from testbed.support.errors import InputError
 
 FORMAT = 1
 

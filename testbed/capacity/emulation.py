@@ -4,9 +4,9 @@ import contextlib
 import math
 from typing import Any
 
-from testbed.plan import layout
-from testbed.plan.connections import MOST_STREAMS
-from testbed.plan.outline import Outline, outline
+from testbed.planner import layout
+from testbed.planner.connections import MOST_STREAMS
+from testbed.planner.outline import Outline, outline
 from testbed.scenario.model import Scenario
 from testbed.scenario.problems import Problem
 

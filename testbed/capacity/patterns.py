@@ -7,10 +7,10 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from testbed.capacity.messages import Messages, mesh, pairs
-from testbed.traffic.collectives import direct, ring, tree
-from testbed.traffic.collectives.halving_doubling import HalvingDoubling
-from testbed.traffic.collectives.hierarchical import Hierarchical
-from testbed.traffic.collectives.steps import Algorithm, Send
+from testbed.collectives import direct, ring, tree
+from testbed.collectives.halving_doubling import HalvingDoubling
+from testbed.collectives.hierarchical import Hierarchical
+from testbed.collectives.steps import Algorithm, Send
 
 
 def of(algorithm: Algorithm) -> Iterator[Messages]:

@@ -8,14 +8,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from testbed.capacity import crossing, frames, tiers
+from testbed.capacity import crossing, tiers
 from testbed.capacity.demand import Demand
-from testbed.capacity.frames import Cost
 from testbed.capacity.messages import Array, Mesh, Messages, Tally
 from testbed.capacity.tiers import BUS, DOWN, NICS, SPINE_LINKS, UP, Tier
-from testbed.plan import pins
-from testbed.plan.classes import Classes
-from testbed.plan.paths import round_trips
+from testbed.contract import frames
+from testbed.contract.frames import Cost
+from testbed.planner import pins
+from testbed.planner.classes import Classes
+from testbed.planner.round_trips import round_trips
 from testbed.scenario.endpoints import Zone
 from testbed.scenario.model import Scenario
 from topologies.site import GPU_NETWORK, SCALE_UP

@@ -7,15 +7,15 @@ from typing import Any
 
 from testbed.capacity.routing import Routed, Way
 from testbed.capacity.tiers import BORDER_LINKS, BUS, DOWN, NICS, SPINE_LINKS, UP
-from testbed.errors import InputError
-from testbed.plan.jobs import IDLE_PROBES
-from testbed.plan.model import BUS_IN, BUS_OUT
-from testbed.plan.scale import FRAMING_BYTES
-from testbed.records import LOGS
+from testbed.contract.plan import BUS_IN, BUS_OUT
+from testbed.contract.records import LOGS
+from testbed.contract.scale import FRAMING_BYTES
+from testbed.planner.jobs import IDLE_PROBES
 from testbed.results.directory import SCENARIO, SUMMARY, Result
 from testbed.scenario.load import Draft
 from testbed.scenario.model import Scenario
 from testbed.scenario.workloads.pairs import Probe
+from testbed.support.errors import InputError
 from topologies.site import SCALE_UP
 
 _HOW_IT_IS_RUN = {"scale", "seed", "queues", "warmup", "pause_watchdog"}

@@ -8,7 +8,7 @@ import typer
 from testbed.cli import console
 from testbed.cli.console import say, table, warn
 from testbed.cli.options import Json, Overrides, Policy, Scenario, parse_overrides
-from testbed.scenario.units import roughly
+from testbed.support.units import roughly
 
 
 def plan(

@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 from rich.table import Table
 
-import testbed.progress
+import testbed.support.progress
 
 _PIPE_WIDTH = 200
 
@@ -39,7 +39,7 @@ def warn(warnings: Iterable[str]) -> None:
 
 
 @contextlib.contextmanager
-def progress() -> Iterator[testbed.progress.Progress]:
+def progress() -> Iterator[testbed.support.progress.Progress]:
     """A bar on a terminal. Elsewhere, a line for each stage that takes a known, long time."""
     console = _console(stderr=True)
     columns = TextColumn("{task.description}"), BarColumn(), TaskProgressColumn()

@@ -5,11 +5,11 @@ from typing import Any
 
 from testbed.cli.console import results, say, table, warn
 from testbed.diagnosis.explanation import explanation
-from testbed.plan.outline import Outline
-from testbed.plan.stages import Stage
+from testbed.planner.outline import Outline
+from testbed.planner.phases import Stage
 from testbed.results.directory import Result
 from testbed.scenario.policy import Treatment
-from testbed.scenario.units import roughly
+from testbed.support.units import roughly
 
 _MOST_QUEUES = 12
 _COUNTS = ("retransmits", "timeouts", "cnps")

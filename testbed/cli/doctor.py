@@ -1,7 +1,7 @@
 """`fabriclab doctor`."""
 
 from testbed.cli import console
-from testbed.errors import RunError
+from testbed.support.errors import RunError
 
 
 def doctor() -> None:

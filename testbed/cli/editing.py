@@ -5,10 +5,10 @@ from typing import Annotated
 
 import typer
 
-from testbed import bundled
 from testbed.cli import console
 from testbed.cli.options import completing
-from testbed.errors import InputError
+from testbed.scenario import bundled
+from testbed.support.errors import InputError
 
 
 def experiments(
@@ -39,6 +39,6 @@ def experiments(
 
 def schema(name: Annotated[str, typer.Argument(metavar="scenario|policy")] = "scenario") -> None:
     """Print a format's JSON Schema, for editors."""
-    from testbed.schema import generate
+    from testbed.scenario.schema import generate
 
     console.json(generate(name.lower()))

@@ -4,14 +4,14 @@ from typing import Annotated
 
 import typer
 
-from testbed import bundled
 from testbed.cli import console
 from testbed.cli.options import Engine, Json, Out, Scheduler, completing
-from testbed.errors import RunError
+from testbed.scenario import bundled
+from testbed.support.errors import RunError
 
 
 def _claims(incomplete: str) -> list[str]:
-    from testbed.validation.suite import CLAIMS
+    from testbed.evidence.claims.suite import CLAIMS
 
     return [name for name in CLAIMS if name.startswith(incomplete)]
 
@@ -28,13 +28,13 @@ def validate(
     as_json: Json = False,
 ) -> None:
     """Rerun laws and hardware results, and show each error."""
-    from testbed.cli import studies
-    from testbed.validation import suite
+    from testbed.cli import batch
+    from testbed.evidence.claims import suite
 
     with console.progress() as progress:
         table, directory = suite.validate(names or (), engine.lower(), out, progress)
     if as_json:
-        studies.as_json(table, directory, [])
+        batch.as_json(table, directory, [])
     else:
         for name, rows in table.groupby("claim", sort=False):
             console.say(f"{name}: {rows['statement'].iloc[0]}", "bold")
@@ -60,13 +60,13 @@ def study(
     as_json: Json = False,
 ) -> None:
     """Rerun a bundled study, and draw its figures. An interrupted one resumes."""
-    from testbed.cli import studies
-    from testbed.published.study import conduct
+    from testbed.cli import batch
+    from testbed.evidence.studies.study import conduct
 
     with console.progress() as progress:
         table, page, directory = conduct(name, scheduler, out, progress)
     if as_json:
-        studies.as_json(table, directory, page.notices)
+        batch.as_json(table, directory, page.notices)
     else:
         console.say(page.finding)
         console.results(directory)

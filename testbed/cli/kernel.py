@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from testbed.cli import console
-from testbed.errors import InputError, RunError
+from testbed.support.errors import InputError, RunError
 
 
 def kernel(

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from testbed import bundled
 from testbed.cli import console
 from testbed.cli.options import completing
-from testbed.errors import RunError
 from testbed.results.directory import refuse_if_taken
+from testbed.scenario import bundled
+from testbed.support.errors import RunError
 
 if TYPE_CHECKING:
     from testbed.lessons.findings import Findings

@@ -11,7 +11,6 @@ from typing import Annotated
 
 import typer
 
-from testbed import bundled
 from testbed.cli import capacity, console, doctor, editing, evidence, kernel, learn, switches
 from testbed.cli import nccl as nccl_table
 from testbed.cli.options import (
@@ -27,8 +26,9 @@ from testbed.cli.options import (
     completing,
     parse_overrides,
 )
-from testbed.defaults import CONTROLLERS, DEFAULT_MARGIN, DEFAULT_PACKETS, DEFAULT_SEEDS
-from testbed.errors import InputError, RunError
+from testbed.scenario import bundled
+from testbed.support.defaults import CONTROLLERS, DEFAULT_MARGIN, DEFAULT_PACKETS, DEFAULT_SEEDS
+from testbed.support.errors import InputError, RunError
 
 FAILED, BAD_INPUT = 1, 2
 _OBJECTS_PER_COLLECTION = 200_000  # Python's default spends a tenth of a short run collecting
@@ -106,7 +106,7 @@ def check(
     """Validate a scenario without running it."""
     from testbed import runner
     from testbed.cli import display
-    from testbed.plan import layout
+    from testbed.planner import layout
     from testbed.scenario.load import Draft
 
     outline = runner.check(Draft(scenario, parse_overrides(overrides), policy))
@@ -151,8 +151,8 @@ def compare(
     as_json: Json = False,
 ) -> None:
     """Test policies or settings against the first one."""
-    from testbed.cli import studies
-    from testbed.studies.compare import Comparison
+    from testbed.batch.compare import Comparison
+    from testbed.cli import batch
 
     prepared = Comparison(
         scenario,
@@ -169,7 +169,7 @@ def compare(
     if as_json:
         console.json(document)
     else:
-        studies.comparison(document)
+        batch.comparison(document)
     console.warn(document["warnings"])
     if not document["passed"]:
         errors = [f"{name}: {error}" for name, error in document["errors"].items()]
@@ -188,8 +188,8 @@ def sweep(
     as_json: Json = False,
 ) -> None:
     """Run a grid of settings into one table."""
-    from testbed.cli import studies
-    from testbed.studies.sweep import Sweep, parse_axis
+    from testbed.batch.sweep import Sweep, parse_axis
+    from testbed.cli import batch
 
     if len(axes := dict(map(parse_axis, vary))) < len(vary):
         raise InputError("--vary: a key is given twice. List all its values in one.")
@@ -199,9 +199,9 @@ def sweep(
     with console.progress() as progress:
         table, directory = prepared.execute(scheduler, progress)
     if as_json:
-        studies.as_json(table, directory, prepared.warnings)
+        batch.as_json(table, directory, prepared.warnings)
     else:
-        studies.sweep(table, list(axes), list(prepared.headlines))
+        batch.sweep(table, list(axes), list(prepared.headlines))
         console.results(directory)
     if "warnings" in table and (warned := table["warnings"].fillna("").astype(bool).sum()):
         console.warn([f"{warned} of the runs drew warnings: see that column of sweep.csv."])
@@ -233,8 +233,8 @@ def nccl(
     as_json: Json = False,
 ) -> None:
     """Sweep a collective's size, and print nccl-tests' table."""
-    from testbed.cli import studies
-    from testbed.nccl_tests import sweep as size_sweep
+    from testbed.cli import batch
+    from testbed.interop.nccl_tests import sweep as size_sweep
     from testbed.scenario.load import Draft
 
     prepared = size_sweep.Sweep(
@@ -251,7 +251,7 @@ def nccl(
     with console.progress() as progress:
         table, directory = prepared.execute(progress)
     if as_json:
-        studies.as_json(table, directory, prepared.warnings)
+        batch.as_json(table, directory, prepared.warnings)
     else:
         console.say("\n".join([*nccl_table.lines(table), f"# Results: {directory}"]))
     console.warn(prepared.warnings[len(early) :])
@@ -269,7 +269,7 @@ def shell(
     out: Out = None,
 ) -> None:
     """Open Mininet's prompt on the live fabric."""
-    from testbed.cli import prompt
+    from testbed.cli import shell as prompt
     from testbed.scenario.load import Draft
 
     prompt.converse(Draft(scenario, parse_overrides(overrides), policy, seed), engine.lower(), out)

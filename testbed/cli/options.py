@@ -6,9 +6,9 @@ from typing import Annotated
 
 import typer
 
-from testbed import bundled
-from testbed.defaults import ENGINES
-from testbed.errors import InputError
+from testbed.scenario import bundled
+from testbed.support.defaults import ENGINES
+from testbed.support.errors import InputError
 
 
 def completing(names: Iterable[str]) -> Callable[[str], list[str]]:

@@ -7,9 +7,9 @@ from typing import Annotated
 
 import typer
 
-from testbed import bundled
 from testbed.cli import console
-from testbed.errors import InputError
+from testbed.scenario import bundled
+from testbed.support.errors import InputError
 
 importing = typer.Typer(help="Turn a switch's configuration into a policy.", no_args_is_help=True)
 exporting = typer.Typer(help="Turn a policy into a switch's configuration.", no_args_is_help=True)
@@ -41,7 +41,7 @@ def from_sonic(
     ] = None,
 ) -> None:
     """Read SONiC's QoS and buffer tables."""
-    from testbed.switches import verbs
+    from testbed.interop import verbs
 
     names = {}
     for option in classes or ():
@@ -67,7 +67,7 @@ def to_sonic(
     ] = None,
 ) -> None:
     """Write SONiC's tables, or a patch of yours and its rollback."""
-    from testbed.switches import verbs
+    from testbed.interop import verbs
 
     done = verbs.export_sonic(
         policy, *(files or ()), out=output, port=_ports(port), dci_port=_ports(dci_port)
@@ -93,7 +93,7 @@ def to_tc(
     mtu: Annotated[int, typer.Option(metavar="BYTES")] = 1500,
 ) -> None:
     """Write a shell script of stock Linux commands."""
-    from testbed.switches import verbs
+    from testbed.interop import verbs
 
     warnings = verbs.export_tc(policy, out=output, rate=rate, dev=dev, buffer=buffer, mtu=mtu)
     console.say(f"Wrote {output}")

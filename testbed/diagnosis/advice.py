@@ -6,14 +6,14 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from testbed.contract.plan import Port, RoceSettings
 from testbed.diagnosis.causes import Finding
 from testbed.diagnosis.history import History, own_queue
-from testbed.errors import InputError
-from testbed.plan.model import Port, RoceSettings
-from testbed.plan.outline import outline
+from testbed.planner.outline import outline
 from testbed.scenario.load import Draft
 from testbed.scenario.model import Scenario
-from testbed.scenario.units import exactly
+from testbed.support.errors import InputError
+from testbed.support.units import exactly
 
 _NOT_INHERITED = ("dscp", "weight", "strict", "cap", "buffer", "queue")
 _MOST_BYSTANDERS = 8

@@ -5,11 +5,11 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from testbed.contract.plan import BUS_IN, BUS_OUT, HOST_ROLES, GraphJob, Job, Port, RoceSettings
 from testbed.diagnosis.critical_path import Computation
 from testbed.diagnosis.evidence import Evidence, Span, length
 from testbed.diagnosis.history import History, own_queue
 from testbed.diagnosis.parts import Delay
-from testbed.plan.model import BUS_IN, BUS_OUT, HOST_ROLES, GraphJob, Job, Port, RoceSettings
 
 _RIVAL = 0.15
 """The share of a port's bytes from which other workloads are held responsible."""

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from testbed.contract.plan import TcpSettings
 from testbed.diagnosis.history import History
-from testbed.plan.model import TcpSettings
-from testbed.traffic.journal import NOTHING
+from testbed.lab.journal import NOTHING
 
 
 class Event(NamedTuple):

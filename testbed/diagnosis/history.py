@@ -4,8 +4,8 @@ import bisect
 import functools
 from collections import defaultdict
 
-from testbed.plan.model import Condition, Plan, Port
-from testbed.records import Records, Route
+from testbed.contract.plan import Condition, Plan, Port
+from testbed.contract.records import Records, Route
 
 
 class History:

@@ -4,12 +4,12 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
+from testbed.contract.plan import BUS_OUT, HOST_ROLES, RoceSettings
+from testbed.contract.records import Route
 from testbed.diagnosis.critical_path import Burst
 from testbed.diagnosis.evidence import Evidence, Span
 from testbed.diagnosis.history import History
-from testbed.plan.model import BUS_OUT, HOST_ROLES, RoceSettings
-from testbed.records import Route
-from testbed.traffic.roce import frames
+from testbed.lab.nic.roce import frames
 
 PARTS = (
     "compute",

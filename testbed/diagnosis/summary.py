@@ -6,16 +6,16 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+from testbed.contract.plan import CheckpointJob, ExchangeJob, FlowJob, GraphJob, Job, Plan
+from testbed.contract.records import Records
 from testbed.diagnosis import advice, causes, wording
 from testbed.diagnosis.causes import Finding
 from testbed.diagnosis.critical_path import Burst, Computation, Tracer
 from testbed.diagnosis.evidence import Evidence
 from testbed.diagnosis.history import History
 from testbed.diagnosis.parts import PARTS, Delay, Splitter
-from testbed.plan.model import CheckpointJob, ExchangeJob, FlowJob, GraphJob, Job, Plan
-from testbed.records import Records
 from testbed.scenario.model import Scenario
-from testbed.scenario.units import roughly
+from testbed.support.units import roughly
 
 NOTABLE = 0.05
 """The share of the time that a cause must have cost to be a finding."""

@@ -1,9 +1,9 @@
 """Findings in words."""
 
+from testbed.contract.plan import GraphJob, Job
 from testbed.diagnosis.causes import Finding
 from testbed.diagnosis.history import History, own_queue
-from testbed.plan.model import GraphJob, Job
-from testbed.scenario.units import roughly
+from testbed.support.units import roughly
 
 _TEXTS = {
     "slow_rank": "rank {rank} ({gpu}), which computed {figure:.2f} times as long as it should",

@@ -17,21 +17,21 @@ from typing import Any, NamedTuple
 import controllers
 import testbed
 import topologies
-from testbed import records
+from testbed.contract import records
 from testbed.engines.processors import free_cpu
-from testbed.errors import RunError
+from testbed.engines.terminal import Line
 from testbed.lab.services import OVS_PROGRAMS
-from testbed.plan.pace import Pace
-from testbed.processes import supervised
-from testbed.progress import Progress
-from testbed.terminal import Line
+from testbed.planner.pace import Pace
+from testbed.support.errors import RunError
+from testbed.support.processes import supervised
+from testbed.support.progress import Progress
 
 LAB = "testbed.lab.main:main"
 WATCHDOG_S = 300.0
 """A lab that reports no progress for this long, on the wall clock, is stuck."""
 MIB = 2**20
 
-_PROMPT = "testbed.lab.prompt:main"
+_PROMPT = "testbed.lab.shell.main:main"
 _POLL_S = 0.02
 _CONSOLE = Path(records.LOGS, "guest.log")
 _SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"

@@ -5,14 +5,14 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
 
-from testbed import records
+from testbed.contract import records
 from testbed.engines import base
 from testbed.engines.base import Engine, NotStarted
 from testbed.engines.native import Native
 from testbed.engines.qemu import Qemu
 from testbed.engines.uml import Uml
-from testbed.errors import RunError
-from testbed.progress import Progress, silent
+from testbed.support.errors import RunError
+from testbed.support.progress import Progress, silent
 
 KINDS: dict[str, type[Engine]] = {kind.name: kind for kind in (Uml, Qemu, Native)}
 

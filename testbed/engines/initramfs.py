@@ -13,8 +13,8 @@ from testbed.engines import kernel as kernels
 from testbed.engines import stock
 from testbed.engines.base import which
 from testbed.engines.stock import Stock
-from testbed.errors import RunError
-from testbed.progress import Progress
+from testbed.support.errors import RunError
+from testbed.support.progress import Progress
 
 ROOT_TAG, RUN_TAG = "root", "run"
 RUN_MOUNT = "/dev/host"

@@ -14,12 +14,12 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from testbed.cache import cache_directory
 from testbed.engines import kernel_source, upstream
 from testbed.engines.upstream import Release
-from testbed.errors import InputError, RunError
-from testbed.processes import supervised
-from testbed.progress import Progress, silent
+from testbed.support.cache import cache_directory
+from testbed.support.errors import InputError, RunError
+from testbed.support.processes import supervised
+from testbed.support.progress import Progress, silent
 
 _CONFIG = Path(__file__).with_name("uml.config")
 _KCONFIG = Path(__file__).with_name("Kconfig")

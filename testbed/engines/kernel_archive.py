@@ -14,8 +14,8 @@ from pathlib import Path
 from testbed.engines import kernel as kernels
 from testbed.engines import upstream
 from testbed.engines.kernel import Kernel
-from testbed.errors import InputError, RunError
-from testbed.progress import Progress
+from testbed.support.errors import InputError, RunError
+from testbed.support.progress import Progress
 
 _RECIPE = "recipe"
 _ALWAYS = {_RECIPE, "linux", "about.json", "headers.tar.gz"}

@@ -5,8 +5,8 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from testbed.errors import RunError
-from testbed.processes import supervised
+from testbed.support.errors import RunError
+from testbed.support.processes import supervised
 
 OLDEST = (6, 12)
 """The oldest Linux that the lab is known to run on."""

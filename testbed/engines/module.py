@@ -4,14 +4,14 @@ import hashlib
 import shutil
 from pathlib import Path
 
-import testbed.qdisc
+import testbed.kernel
 from testbed.engines import kernel as kernels
 from testbed.engines.kernel import Kernel
-from testbed.errors import RunError
-from testbed.progress import Progress, silent
+from testbed.support.errors import RunError
+from testbed.support.progress import Progress, silent
 
 NAME = "sch_fabric"
-_SOURCE = Path(testbed.qdisc.__file__).parent
+_SOURCE = Path(testbed.kernel.__file__).parent
 _FILES = sorted([*_SOURCE.glob("*.[ch]"), _SOURCE / "Kbuild"])
 
 

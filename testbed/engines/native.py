@@ -16,10 +16,10 @@ from pathlib import Path
 from testbed.engines import module, stock
 from testbed.engines.base import Engine, Launch, which
 from testbed.engines.stock import Stock
-from testbed.errors import RunError
 from testbed.linux import libc
-from testbed.plan.pace import Pace
-from testbed.progress import Progress
+from testbed.planner.pace import Pace
+from testbed.support.errors import RunError
+from testbed.support.progress import Progress
 
 _NAMESPACES = ("--net", "--mount", "--uts", "--ipc", "--pid", "--fork", "--kill-child")
 _TURN = Path("/dev/fabriclab.lock")

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from testbed import records
+from testbed.contract import records
 from testbed.engines import initramfs, stock
 from testbed.engines.base import MIB, Engine, Launch, which
-from testbed.errors import RunError
-from testbed.plan.pace import Pace
-from testbed.progress import Progress
+from testbed.planner.pace import Pace
+from testbed.support.errors import RunError
+from testbed.support.progress import Progress
 
 
 class Machine(NamedTuple):

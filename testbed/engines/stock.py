@@ -8,12 +8,12 @@ import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
-from testbed.cache import cache_directory
 from testbed.engines import kernel as kernels
 from testbed.engines import module
 from testbed.engines.base import which
-from testbed.errors import RunError
-from testbed.progress import Progress
+from testbed.support.cache import cache_directory
+from testbed.support.errors import RunError
+from testbed.support.progress import Progress
 
 FOR_THE_LAB = (
     *("veth", "ifb", "openvswitch", "sch_netem", "sch_htb", "sch_red", "sch_fq", "sch_ingress"),

@@ -6,13 +6,13 @@ import platform
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from testbed import records
+from testbed.contract import records
 from testbed.engines import kernel as kernels
 from testbed.engines import module
 from testbed.engines.base import MIB, NO_MEMORY, Engine, Guest, Launch
 from testbed.engines.spinning import Spinning, usage
-from testbed.errors import RunError
-from testbed.progress import Progress
+from testbed.support.errors import RunError
+from testbed.support.progress import Progress
 
 BOOT_OPTIONS: list[str] = []
 

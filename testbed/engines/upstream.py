@@ -8,7 +8,7 @@ import urllib.request
 from dataclasses import dataclass
 from pathlib import Path
 
-from testbed.errors import InputError, RunError
+from testbed.support.errors import InputError, RunError
 
 _SILENCE_S = 60
 

@@ -4,12 +4,12 @@ import select
 import struct
 from pathlib import Path
 
+from testbed.contract.plan import Plan
+from testbed.contract.scale import frame_time
+from testbed.lab.loop import Loop, Timer
 from testbed.lab.network import Network
 from testbed.linux import bpf, ring
 from testbed.linux.ring import Ring
-from testbed.plan.model import Plan
-from testbed.plan.scale import frame_time
-from testbed.traffic.driver.loop import Loop, Timer
 
 _SLOTS = 1024
 _SHORTEST_FRAME_BYTES = 54

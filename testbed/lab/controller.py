@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import Any
 
 import controllers
+from testbed.contract.plan import Plan
+from testbed.contract.records import RuleCounts
 from testbed.lab.services import Service
-from testbed.plan.model import Plan
-from testbed.records import RuleCounts
 
 _OPENFLOW_PORT = 6653
 _HANDSHAKE_S = 0.5

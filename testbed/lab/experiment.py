@@ -7,27 +7,28 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-from testbed import records
-from testbed.errors import RunError
-from testbed.lab import marking, paths
+from testbed.contract import records
+from testbed.contract.plan import ExchangeJob, Plan
+from testbed.contract.records import FlowRecord, JobRecord, PortCounters, Records
+from testbed.lab import jobs as workloads
+from testbed.lab import paths
 from testbed.lab.audit import Audit
-from testbed.lab.backend import Backend
 from testbed.lab.capture import Capture
-from testbed.lab.commands import Commands
 from testbed.lab.faults import Faults
-from testbed.lab.links import Links
+from testbed.lab.jobs import Job
+from testbed.lab.journal import Journal
+from testbed.lab.loop import Loop
 from testbed.lab.network import Network
-from testbed.lab.probes import Sampler, Series
+from testbed.lab.nic.connections import Connections
+from testbed.lab.nic.roce_nic import SPARE_FRAMES
+from testbed.lab.programs.commands import Commands
+from testbed.lab.queues import marking
+from testbed.lab.queues.backend import Backend
+from testbed.lab.queues.links import Links
+from testbed.lab.sampler import Sampler, Series
 from testbed.lab.services import OpenVSwitch
-from testbed.plan.model import ExchangeJob, Plan
-from testbed.progress import Progress
-from testbed.records import FlowRecord, JobRecord, PortCounters, Records
-from testbed.traffic import jobs as workloads
-from testbed.traffic.driver.connections import Connections
-from testbed.traffic.driver.loop import Loop
-from testbed.traffic.driver.nic import SPARE_FRAMES
-from testbed.traffic.jobs import Job
-from testbed.traffic.journal import Journal
+from testbed.support.errors import RunError
+from testbed.support.progress import Progress
 
 _WARMING_ROUNDS = 10
 _DRAINING_ROUNDS = 1000

@@ -12,17 +12,17 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from controllers.network import End
+from testbed.contract.plan import HOST_ROLES, Plan
+from testbed.contract.reachability import WayFinder
+from testbed.contract.records import ChangeRecord, Tally
 from testbed.lab.controller import REFRESH_NS
-from testbed.lab.links import Links
+from testbed.lab.jobs import Job
+from testbed.lab.loop import Loop
 from testbed.lab.network import Network
+from testbed.lab.nic.connections import Connections
+from testbed.lab.queues.links import Links
 from testbed.lab.recovery import Recovery, tallies
 from testbed.linux import ip
-from testbed.plan.model import HOST_ROLES, Plan
-from testbed.plan.ways import WayFinder
-from testbed.records import ChangeRecord, Tally
-from testbed.traffic.driver.connections import Connections
-from testbed.traffic.driver.loop import Loop
-from testbed.traffic.jobs import Job
 
 
 class Faults:

@@ -10,18 +10,18 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from testbed import records
-from testbed.errors import RunError
-from testbed.lab.backend import Backend
+from testbed.contract import records
+from testbed.contract.plan import Plan, TcpSettings
 from testbed.lab.controller import Controller
 from testbed.lab.experiment import Experiment
 from testbed.lab.network import Host, Network, Nodes, Switch
+from testbed.lab.queues.backend import Backend
+from testbed.lab.queues.stock import StockQueues
+from testbed.lab.queues.switch import SwitchQueues
 from testbed.lab.services import OpenVSwitch, Service
-from testbed.lab.stock import StockQueues
-from testbed.lab.switch import SwitchQueues
 from testbed.linux import fabric_qdisc
-from testbed.plan.model import Plan, TcpSettings
-from testbed.progress import Progress
+from testbed.support.errors import RunError
+from testbed.support.progress import Progress
 
 _REPORTS_PER_CHECK = 20
 

@@ -17,13 +17,13 @@ import mininet.link
 import mininet.net
 import mininet.node
 
+from testbed.contract.plan import Bond, Plan, Port
 from testbed.lab.controller import Controller
+from testbed.lab.nic import host as driver
 from testbed.lab.services import OpenVSwitch
 from testbed.linux import ip
 from testbed.linux.namespace import Namespace, sysctl
 from testbed.linux.netlink import Netlink
-from testbed.plan.model import Bond, Plan, Port
-from testbed.traffic.driver import host as driver
 
 LOOPBACK = 1
 _TCP_SETTINGS: dict[str, object] = {

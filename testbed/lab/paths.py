@@ -11,12 +11,12 @@ from collections.abc import Iterator
 from controllers import pipeline, routing
 from controllers.network import End, Network
 from controllers.routing import NextHop
+from testbed.contract.plan import BUS_IN, BUS_OUT, HOST_ROLES, Lane, Plan, RoceSettings, Stream
+from testbed.contract.reachability import WayFinder
+from testbed.contract.records import Route
+from testbed.lab.nic.channel import pick_port
+from testbed.lab.nic.queue_pair import FIRST_NUMBER
 from testbed.lab.services import OpenVSwitch
-from testbed.plan.model import BUS_IN, BUS_OUT, HOST_ROLES, Lane, Plan, RoceSettings, Stream
-from testbed.plan.ways import WayFinder
-from testbed.records import Route
-from testbed.traffic.channel import pick_port
-from testbed.traffic.driver.queue_pair import FIRST_NUMBER
 
 
 def find(plan: Plan, ovs: OpenVSwitch) -> list[dict[int, Route]]:

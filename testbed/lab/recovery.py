@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping, Sequence, Set
 
-from testbed.plan.model import Plan
-from testbed.records import ChangeRecord, Tally
-from testbed.traffic.channel import Carrier
-from testbed.traffic.jobs import Job
-from testbed.traffic.jobs.base import Clock
+from testbed.contract.plan import Plan
+from testbed.contract.records import ChangeRecord, Tally
+from testbed.lab.jobs import Job
+from testbed.lab.jobs.base import Clock
+from testbed.lab.nic.channel import Carrier
 
 _RESOLUTION = 0.01  # of the time since the change
 _FEWEST_FRAMES_BETWEEN_LOOKS = 16

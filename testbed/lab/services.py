@@ -11,10 +11,10 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from testbed import records
-from testbed.errors import RunError
+from testbed.contract import records
 from testbed.linux import libc
 from testbed.linux.datapath import Datapath, Lookups
+from testbed.support.errors import RunError
 
 _PATIENCE_S = int(os.environ.get(records.PATIENCE_VARIABLE, records.PATIENCE_S))
 _NEVER_MS = 2_000_000_000

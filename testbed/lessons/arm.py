@@ -8,14 +8,14 @@ from typing import Any, TypeVar
 
 import pandas as pd
 
-from testbed.plan.scale import FRAMING_BYTES
+from testbed.contract.scale import FRAMING_BYTES
+from testbed.lab.nic.roce.frames import HEADER_BYTES
 from testbed.results.directory import Result
 from testbed.scenario.model import Scenario
 from testbed.scenario.network import LINK_DELAY_S
-from testbed.scenario.units import Amount, roughly
 from testbed.scenario.workloads.pairs import Flow
 from testbed.scenario.workloads.sending import Traffic
-from testbed.traffic.roce.frames import HEADER_BYTES
+from testbed.support.units import Amount, roughly
 
 _Kind = TypeVar("_Kind")
 

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from testbed.defaults import LOGS
 from testbed.lessons.lesson import EXERCISE, Lesson
 from testbed.results import directory as run_directory
+from testbed.support.defaults import LOGS
 
 RUN = "run"
 

@@ -5,7 +5,7 @@ from typing import Annotated, Literal, NamedTuple, Self
 
 from pydantic import AfterValidator, BaseModel, Field
 
-from testbed.scenario.units import roughly
+from testbed.support.units import roughly
 
 _MOST_POINTS = 400
 

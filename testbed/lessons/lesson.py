@@ -8,10 +8,10 @@ from pathlib import Path
 from pydantic import BaseModel, ValidationError
 
 import experiments
-from testbed.errors import InputError, RunError
 from testbed.lessons.findings import Findings
 from testbed.scenario import document
 from testbed.scenario.problems import suggest
+from testbed.support.errors import InputError, RunError
 
 FOLDER = Path(experiments.__file__).parent / "lessons"
 EXERCISE = "exercise.yaml"

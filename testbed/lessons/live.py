@@ -4,12 +4,12 @@ import importlib
 from pathlib import Path
 
 from testbed import runner
-from testbed.errors import RunError
 from testbed.lessons.findings import Evidence, Findings
 from testbed.lessons.lesson import Lesson
-from testbed.progress import Progress
 from testbed.results.directory import Result
 from testbed.scenario.load import Draft
+from testbed.support.errors import RunError
+from testbed.support.progress import Progress
 
 
 def run(lesson: Lesson, out: Path, progress: Progress) -> Findings:

@@ -4,10 +4,10 @@ import sys
 import tempfile
 from pathlib import Path
 
-from testbed.errors import InputError, RunError
 from testbed.lessons import live
 from testbed.lessons.lesson import Lesson, catalogue, find
-from testbed.progress import silent
+from testbed.support.errors import InputError, RunError
+from testbed.support.progress import silent
 
 
 def record(lesson: Lesson) -> None:

@@ -1,4 +1,4 @@
-"""Our qdisc's settings and counters, as testbed/qdisc/abi.h defines and explains them."""
+"""Our qdisc's settings and counters, as testbed/kernel/abi.h defines and explains them."""
 
 import enum
 import os

@@ -5,10 +5,10 @@ from typing import Any
 
 import pandas as pd
 
-from testbed.report import charts
+from testbed.report import changes, charts
 from testbed.report.charts import Spec, Unit
 from testbed.report.page import Block, Figure, Page, Section, Table
-from testbed.studies import metrics, wording
+from testbed.results import metrics
 
 _VERDICTS = {"better": "#009e73", "worse": "#d55e00", "same": "#0072b2", "unclear": "#8a8a8a"}
 _MOST_SEED_CHARTS = 6
@@ -39,7 +39,7 @@ def _sentence(baseline: str, candidate: dict[str, Any]) -> str:
     said = []
     for metric, entry in candidate["metrics"].items():
         if entry["headline"]:
-            change, interval = wording.change(metric, entry)
+            change, interval = changes.change(metric, entry)
             details = [text for text in (change, f"95% interval {interval}") if text[-1] != "-"]
             verdict = "the same" if entry["verdict"] == "same" else entry["verdict"]
             said.append(f"{verdict} for {metric}" + f" ({', '.join(details)})" * bool(details))
@@ -50,7 +50,7 @@ def _candidate(document: dict[str, Any], number: int) -> Iterator[Block]:
     candidate = document["candidates"][number]
     yield from candidate["findings"]
     yield from (f"It meets {text}." for text, met in candidate["requirements"].items() if met)
-    shown = wording.worth_showing(candidate)
+    shown = changes.worth_showing(candidate)
     headlines = {name: e for name, e in shown.items() if e["headline"] and e["change"] is not None}
     if headlines:
         caption = (
@@ -61,9 +61,9 @@ def _candidate(document: dict[str, Any], number: int) -> Iterator[Block]:
     rows = [
         (
             name,
-            *(wording.value(name, e[arm]) for arm in "ab"),
-            *wording.change(name, e),
-            wording.verdict(e),
+            *(changes.value(name, e[arm]) for arm in "ab"),
+            *changes.change(name, e),
+            changes.verdict(e),
         )
         for name, e in shown.items()
     ]

@@ -5,12 +5,12 @@ from pathlib import Path
 
 import pandas as pd
 
-from testbed.errors import InputError
+from testbed.batch import directory as study
 from testbed.report import comparison, run, sweep
 from testbed.report.page import FILE, FORMATS, Page
 from testbed.results.directory import SUMMARY, Result, expect, read
 from testbed.scenario.problems import suggest
-from testbed.studies import directory as study
+from testbed.support.errors import InputError
 
 _FIGURES = "figures"
 

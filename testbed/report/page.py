@@ -15,11 +15,11 @@ import jinja2
 import pandas as pd
 import vl_convert
 
-from testbed import spreadsheet
-from testbed.cache import cache_directory
-from testbed.errors import InputError
 from testbed.report.charts import STYLE, Spec
-from testbed.scenario.units import roughly
+from testbed.support import spreadsheet
+from testbed.support.cache import cache_directory
+from testbed.support.errors import InputError
+from testbed.support.units import roughly
 
 FILE = "report.html"
 FORMATS = ("svg", "png")

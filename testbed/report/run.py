@@ -5,12 +5,12 @@ from typing import Any
 
 import pandas as pd
 
-from testbed import textfile
 from testbed.diagnosis.explanation import explanation
 from testbed.report import jobs, timeline, topology
 from testbed.report.page import Block, Code, Figure, Page, Section, Table
 from testbed.results.directory import SCENARIO, Result
 from testbed.scenario.load import Draft
+from testbed.support import textfile
 
 _QUEUE_COLUMNS = ["port", "class", "rate_bps", "buffer_bytes", "bytes", "utilization"]
 _QUEUE_COLUMNS += ["depth_p50_bytes", "depth_p99_bytes", "depth_max_bytes", "drops", "marks"]

@@ -6,10 +6,10 @@ from typing import Any
 
 import pandas as pd
 
-from testbed.report import charts
+from testbed.report import changes, charts
 from testbed.report.charts import Spec, Unit
 from testbed.report.page import Block, Figure, Page, Section, Table
-from testbed.studies import metrics, wording
+from testbed.results import metrics
 
 _MOST_METRICS, _MOST_MAPS, _MOST_LABELS = 6, 4, 14
 _QUANTITY = re.compile(r"(\d+\.?\d*)\s*([^\d\s]*)")
@@ -45,12 +45,12 @@ def _sentence(rows: pd.DataFrame, axes: list[str], metric: str) -> str:
     def point(number: object) -> str:
         own = rows[rows["point"] == number].iloc[0]
         where = " and ".join(f"{axis}={own[axis]}" for axis in axes)
-        return wording.value(metric, means.loc[number]) + f" at {where}" * bool(where)  # type: ignore[call-overload]
+        return changes.value(metric, means.loc[number]) + f" at {where}" * bool(where)  # type: ignore[call-overload]
 
     if len(means) == 1:
         return f"{metric} is {point(means.idxmin())}."
     if means.min() == means.max():
-        return f"{metric} is {wording.value(metric, means.min())} at every point."
+        return f"{metric} is {changes.value(metric, means.min())} at every point."
     return f"{metric} goes from {point(means.idxmin())} to {point(means.idxmax())}."
 
 

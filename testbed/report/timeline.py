@@ -10,7 +10,7 @@ from testbed.report import charts
 from testbed.report.charts import Spec, Unit
 from testbed.results.directory import Result
 from testbed.scenario.model import Scenario
-from testbed.scenario.units import roughly
+from testbed.support.units import roughly
 
 CAPTION = (
     "Zoom with Ctrl and the wheel or by pinching, drag to move, and double-click to reset. "

@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from testbed.plan.model import HOST_ROLES
+from testbed.contract.plan import HOST_ROLES
 from testbed.report import charts
 from testbed.report.charts import Spec
 from testbed.results.directory import Result

@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from testbed.plan.model import BUS_IN, BUS_OUT, HOST_ROLES
+from testbed.contract.plan import BUS_IN, BUS_OUT, HOST_ROLES
 
 
 def account(links: pd.DataFrame, blocked: dict[str, int]) -> tuple[dict[str, int], list[str]]:

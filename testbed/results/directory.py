@@ -11,9 +11,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from testbed import textfile
-from testbed.defaults import LOGS
-from testbed.errors import InputError
+from testbed.support import textfile
+from testbed.support.defaults import LOGS
+from testbed.support.errors import InputError
 
 if TYPE_CHECKING:
     import pandas as pd

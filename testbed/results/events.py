@@ -4,9 +4,9 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from testbed.plan.model import CommandJob, Job, Plan
-from testbed.records import Records, Tally
-from testbed.scenario.units import roughly
+from testbed.contract.plan import CommandJob, Job, Plan
+from testbed.contract.records import Records, Tally
+from testbed.support.units import roughly
 
 _SLOW_REROUTE = 1.25  # times the detection delay
 

@@ -5,10 +5,10 @@ from typing import Any
 import networkx as nx
 import pandas as pd
 
-from testbed.plan.model import Plan
-from testbed.plan.outline import Outline
-from testbed.records import Records
-from testbed.scenario.units import roughly
+from testbed.contract.plan import Plan
+from testbed.contract.records import Records
+from testbed.planner.outline import Outline
+from testbed.support.units import roughly
 
 _CAUSES = ("threshold", "pool", "headroom", "wred")
 _SHORTEST_STORM_S, _ROUND_TRIPS_IN_A_STORM = 1e-3, 20

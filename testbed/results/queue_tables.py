@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from testbed.plan.model import Plan, Port
-from testbed.plan.outline import Outline
-from testbed.records import Records
+from testbed.contract.plan import Plan, Port
+from testbed.contract.records import Records
+from testbed.planner.outline import Outline
 from testbed.results import statistics
 
 _DEPTHS = ("p50", "p99", "max")

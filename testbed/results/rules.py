@@ -4,8 +4,8 @@ from typing import Any
 
 import pandas as pd
 
-from testbed.plan.model import Plan
-from testbed.records import Records
+from testbed.contract.plan import Plan
+from testbed.contract.records import Records
 
 _TYPES = {"switch": "str", "policy": "int64", "kind": "str", "name": "str"}
 _TYPES |= {"packets": "int64", "bytes": "float"}

@@ -5,9 +5,9 @@ from typing import Any
 
 import pandas as pd
 
-from testbed.plan.model import Plan, RoceSettings
-from testbed.plan.outline import Outline
-from testbed.records import Records
+from testbed.contract.plan import Plan, RoceSettings
+from testbed.contract.records import Records
+from testbed.planner.outline import Outline
 from testbed.results import events, flow_control, rules, statistics, workloads
 from testbed.results.accounting import account
 from testbed.results.workloads import Tables

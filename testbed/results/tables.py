@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from testbed.plan.model import GraphJob, Plan, RoceSettings
-from testbed.plan.outline import Outline
-from testbed.plan.ways import WayFinder
-from testbed.records import SERIES, Records
+from testbed.contract.plan import GraphJob, Plan, RoceSettings
+from testbed.contract.reachability import WayFinder
+from testbed.contract.records import SERIES, Records
+from testbed.planner.outline import Outline
 from testbed.results import rules
 from testbed.results.queue_tables import QueueTabulator
 from testbed.scenario.workloads.pairs import Probe

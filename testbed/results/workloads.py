@@ -6,8 +6,9 @@ from typing import Any
 
 import pandas as pd
 
-from testbed.plan.kinds import in_bytes
-from testbed.plan.model import (
+from testbed import collectives
+from testbed.contract import dependencies
+from testbed.contract.plan import (
     CheckpointJob,
     CommandJob,
     Connection,
@@ -16,13 +17,12 @@ from testbed.plan.model import (
     Job,
     Plan,
 )
-from testbed.plan.outline import Outline
-from testbed.records import COMMANDS, Records
+from testbed.contract.records import COMMANDS, Records
+from testbed.planner.outline import Outline
+from testbed.planner.port_kinds import in_bytes
 from testbed.scenario.workloads.collectives import Collective
 from testbed.scenario.workloads.pairs import Probe
 from testbed.scenario.workloads.training import Training
-from testbed.traffic import collectives
-from testbed.traffic.jobs import dependencies
 
 Tables = Mapping[str, pd.DataFrame]
 

@@ -16,11 +16,11 @@ from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.events import AliasEvent
 from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
 
-from testbed import textfile
-from testbed.errors import InputError
 from testbed.scenario.problems import KeyPath, Place
-from testbed.scenario.units import comma_in
-from testbed.textfile import DEEPEST
+from testbed.support import textfile
+from testbed.support.errors import InputError
+from testbed.support.textfile import DEEPEST
+from testbed.support.units import comma_in
 
 _NAMED = re.compile(
     r"sites|dci|workloads|(events/\d+/)?policy/(classes|domains)|sites/[^/]+/(nodes|networks)"

@@ -15,9 +15,9 @@ from pydantic import (
     model_validator,
 )
 
-from testbed.scenario import units
 from testbed.scenario.problems import Problem, suggest
-from testbed.scenario.units import Amount
+from testbed.support import units
+from testbed.support.units import Amount
 from topologies.site import GPU_NETWORK
 
 _Quantity = TypeVar("_Quantity", float, Amount)

@@ -14,15 +14,14 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 from ruamel.yaml import YAML
 
-from testbed import bundled
-from testbed.errors import InputError
-from testbed.scenario import document
+from testbed.scenario import bundled, document
 from testbed.scenario.document import Items, Table
 from testbed.scenario.fields import Model
 from testbed.scenario.model import Scenario
 from testbed.scenario.policy import Policy
 from testbed.scenario.problems import KeyPath, Place, Problem, suggest
-from testbed.scenario.units import comma_in
+from testbed.support.errors import InputError
+from testbed.support.units import comma_in
 
 File = str | os.PathLike[str]
 Source = File | Mapping[str, Any]

@@ -25,7 +25,7 @@ from testbed.scenario.fields import (
     Width,
 )
 from testbed.scenario.problems import Problem, suggest
-from testbed.scenario.units import Amount, roughly
+from testbed.support.units import Amount, roughly
 from topologies.site import GPU_NETWORK, SCALE_UP
 
 LINK_DELAY_S = 1e-6

@@ -5,8 +5,8 @@ import tarfile
 
 import pytest
 
-from testbed.errors import RunError
-from testbed.studies import batch
+from testbed.batch import cache
+from testbed.support.errors import RunError
 
 
 def packed(*entries):
@@ -20,12 +20,12 @@ def packed(*entries):
 
 def test_only_files_and_folders_are_kept(tmp_path):
     entries = ("run", tarfile.DIRTYPE), ("run/a", tarfile.REGTYPE), ("run/b", tarfile.SYMTYPE)
-    batch._unpack(packed(*entries), tmp_path)
+    cache._unpack(packed(*entries), tmp_path)
     assert {file.name: file.read_text() for file in (tmp_path / "run").iterdir()} == {"a": "{}"}
 
 
 def test_nothing_lands_outside_the_folder(tmp_path):
     (folder := tmp_path / "in").mkdir()
     with pytest.raises(RunError, match="outside its run"):
-        batch._unpack(packed(("../out", tarfile.REGTYPE)), folder)
+        cache._unpack(packed(("../out", tarfile.REGTYPE)), folder)
     assert not (tmp_path / "out").exists()

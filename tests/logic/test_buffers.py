@@ -3,7 +3,7 @@
 import pytest
 
 import testbed
-from testbed.plan.build import build
+from testbed.planner.build import build
 from testbed.runner import check
 from testbed.scenario.load import Draft, dump
 from tests.scenarios import dumbbell, flow

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import testbed
-from testbed import bundled
+from testbed.scenario import bundled
 from testbed.scenario.load import Draft
 from tests.command import fabriclab
 from tests.scenarios import EXPERIMENTS, FABRICLAB, ROOT

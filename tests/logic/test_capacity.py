@@ -14,12 +14,12 @@ from controllers.network import Network
 from testbed import runner
 from testbed.capacity import patterns
 from testbed.capacity.document import plan_capacity
-from testbed.plan.build import build
-from testbed.plan.model import FlowJob, GraphJob, Operation
+from testbed.collectives import ALGORITHMS, ring
+from testbed.collectives.split import split
+from testbed.collectives.steps import Layout, Send
+from testbed.contract.plan import FlowJob, GraphJob, Operation
+from testbed.planner.build import build
 from testbed.scenario.load import Draft, dump
-from testbed.traffic.collectives import ALGORITHMS, ring
-from testbed.traffic.collectives.split import split
-from testbed.traffic.collectives.steps import Layout, Send
 from tests.scenarios import EXPERIMENTS, ROCE_EFFICIENCY, dumbbell, flow, one_site
 
 COLLECTIVES = [(kind, name) for kind, known in ALGORITHMS.items() for name in known]

@@ -3,11 +3,11 @@
 import pytest
 
 import testbed
-from testbed.plan.build import build
-from testbed.plan.model import Operation
+from testbed.contract import dependencies
+from testbed.contract.plan import Operation
+from testbed.planner.build import build
 from testbed.runner import check
 from testbed.scenario.load import Draft, dump
-from testbed.traffic.jobs import dependencies
 from tests.scenarios import flow
 
 SITE = {"fabric": "rail", "servers": 2, "gpus": 2, "nic": "400G", "planes": 2, "spines": 2}

@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from testbed.plan.model import Operation
-from testbed.traffic.collectives import ALGORITHMS
-from testbed.traffic.collectives.split import split
-from testbed.traffic.collectives.steps import Layout, Send, part
+from testbed.collectives import ALGORITHMS
+from testbed.collectives.split import split
+from testbed.collectives.steps import Layout, Send, part
+from testbed.contract.plan import Operation
 
 EVERY = [(kind, name) for kind, known in ALGORITHMS.items() for name in known]
 layouts = st.lists(

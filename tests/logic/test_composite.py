@@ -3,8 +3,8 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from testbed.traffic.channel import Channel
-from testbed.traffic.composite import Relayed, Striped
+from testbed.lab.nic.channel import Channel
+from testbed.lab.nic.composite import Relayed, Striped
 
 
 class Pipe(Channel):

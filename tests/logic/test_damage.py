@@ -12,14 +12,16 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import testbed
+from testbed.batch.compare import Comparison
+from testbed.batch.gates import Gate
+from testbed.batch.sweep import Sweep, parse_axis
 from testbed.cli.options import parse_overrides
-from testbed.nccl_tests import log
-from testbed.scenario import document, units
+from testbed.interop import tc
+from testbed.interop.nccl_tests import log
+from testbed.interop.sonic import exporting, importing
+from testbed.scenario import document
 from testbed.scenario.load import Draft, dump, read_policy
-from testbed.studies.compare import Comparison
-from testbed.studies.gates import Gate
-from testbed.studies.sweep import Sweep, parse_axis
-from testbed.switches import sonic_export, sonic_import, tc_export
+from testbed.support import units
 from tests.logic.damage import QUANTITIES, SCALARS, entries, garbled, restructured
 from tests.logic.test_nccl_log import FAILURE, INFO, LOG
 from tests.logic.test_scenario import TEXT
@@ -92,9 +94,7 @@ FILES = sorted(file for file in EXPERIMENTS.glob("*.yaml") if file.stem != "prod
 SCENARIOS = [*map(resolved, FILES), *[plain(RARE_KEYS)] * 10]
 POLICY_TEXTS = [file.read_text() for file in sorted(EXPERIMENTS.glob("policies/*"))]
 POLICIES = [*map(plain, POLICY_TEXTS), plain(RARE_KEYS)["policy"]]
-IMPORTED = plain(
-    sonic_import.convert([EXPERIMENTS / "sonic/config_db.json"], None, {}, None, ())[0]
-)
+IMPORTED = plain(importing.convert([EXPERIMENTS / "sonic/config_db.json"], None, {}, None, ())[0])
 SMALL = plain(TEXT)
 LETTERS = st.text("019.,+-eE kMGibBps/%µ³½\u0130\u212a\u0663\u202f\n", max_size=6)
 
@@ -150,20 +150,20 @@ def test_a_garbled_scenario(save, data):
 def test_a_damaged_policy_and_its_exports(save, content):
     file = save(content)
     outcome([file, "scenario: "], testbed.check, SMALL, policy=file)
-    outcome([file, "scenario: ", "--", "Stock"], tc_export.script, file, "e", "1G", "9MB", 1500, [])
+    outcome([file, "scenario: ", "--", "Stock"], tc.script, file, "e", "1G", "9MB", 1500, [])
     if policy := outcome([file], read_policy, file):
         places = ["The ", "Among strict", "the policy", EXPERIMENTS]
-        outcome(places, sonic_export.tables, policy, ["Ethernet0"], ["Ethernet8"])
-        outcome(places, sonic_export.patch, policy, [EXPERIMENTS / "sonic/config_db.json"], [], [])
+        outcome(places, exporting.tables, policy, ["Ethernet0"], ["Ethernet8"])
+        outcome(places, exporting.patch, policy, [EXPERIMENTS / "sonic/config_db.json"], [], [])
 
 
 @examples(60)
 @given(restructured([BASE, RICH]) | garbled([json.dumps(RICH, indent=1)]))
 def test_a_damaged_sonic_file(save, content):
     file = save(content)
-    if done := outcome([file], sonic_import.convert, [file], None, {}, "Ethernet8", ()):
+    if done := outcome([file], importing.convert, [file], None, {}, "Ethernet8", ()):
         assert read_policy(plain(done[0])).classes
-    done = outcome([file, "Among"], sonic_export.patch, read_policy(IMPORTED), [file], [], [])
+    done = outcome([file, "Among"], exporting.patch, read_policy(IMPORTED), [file], [], [])
     if done and isinstance(content, dict):
         assert applied(applied(content, done[0]), done[1]) == content
 

@@ -8,10 +8,11 @@ import pytest
 
 import testbed
 from benchmarks import scenarios
-from testbed import bundled, runner
-from testbed.published import overlap, study
-from testbed.validation import suite
-from testbed.validation.claim import Claim, Reading
+from testbed import runner
+from testbed.evidence.claims import suite
+from testbed.evidence.claims.claim import Claim, Reading
+from testbed.evidence.studies import overlap, study
+from testbed.scenario import bundled
 from tests.command import fabriclab
 
 
@@ -68,7 +69,9 @@ def test_a_scheduler_s_address_without_a_port_starts_nothing(command, tmp_path):
 
 @pytest.mark.parametrize("name", bundled.STUDIES)
 def test_the_points_of_a_study_are_valid_and_distinct(name):
-    points = list(importlib.import_module(f"testbed.published.{name.replace('-', '_')}").points())
+    points = list(
+        importlib.import_module(f"testbed.evidence.studies.{name.replace('-', '_')}").points()
+    )
     assert len({tuple(point.labels.items()) for point in points}) == len(points)
     for point in (*points[::17], *points[-12:]):
         assert runner.check(study.draft(name, point)).packets > 0

@@ -3,8 +3,8 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from testbed.traffic.roce import frames, layers
-from testbed.traffic.roce.frames import Address, Framer
+from testbed.lab.nic.roce import frames, layers
+from testbed.lab.nic.roce.frames import Address, Framer
 
 TEMPLATES = layers.templates()
 macs = st.binary(min_size=6, max_size=6).map(lambda mac: mac.hex(":"))

@@ -13,9 +13,9 @@ from typer.testing import CliRunner
 
 from testbed import runner
 from testbed.cli import main
-from testbed.errors import InputError, RunError
 from testbed.lessons import lesson as shipped
 from testbed.lessons.findings import Check
+from testbed.support.errors import InputError, RunError
 from tests.browser import chromium, show
 from tests.scenarios import FABRICLAB, ROOT
 

@@ -4,7 +4,7 @@ import pytest
 
 import testbed
 from testbed import runner
-from testbed.nccl_tests import log
+from testbed.interop.nccl_tests import log
 from testbed.scenario.load import Draft
 from tests.scenarios import dumbbell, flow, one_site
 

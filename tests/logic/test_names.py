@@ -11,7 +11,7 @@ import pytest
 import testbed
 from testbed import runner
 from testbed.diagnosis.explanation import explanation
-from testbed.plan.build import build
+from testbed.planner.build import build
 from testbed.results import directory
 from testbed.scenario.load import Draft
 from tests.scenarios import EXPERIMENTS, dumbbell, flow

@@ -3,7 +3,7 @@
 import pytest
 
 import testbed
-from testbed.nccl_tests import log
+from testbed.interop.nccl_tests import log
 
 HEAD = """\
 # Collective test starting: all_reduce_perf

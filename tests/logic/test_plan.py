@@ -1,9 +1,9 @@
 import pytest
 
 import testbed
-from testbed.lab import marking
-from testbed.plan.build import build
-from testbed.plan.model import Marking
+from testbed.contract.plan import Marking
+from testbed.lab.queues import marking
+from testbed.planner.build import build
 from testbed.runner import check
 from testbed.scenario.load import Draft
 from tests.scenarios import EXPERIMENTS, dumbbell, flow

@@ -4,10 +4,10 @@ import pandas as pd
 import pytest
 
 import testbed
-from testbed.plan.build import build
+from testbed.batch import untouched
+from testbed.planner.build import build
 from testbed.runner import check
 from testbed.scenario.load import Draft, dump
-from testbed.studies import untouched
 from tests.scenarios import dumbbell, flow
 
 SITE = {"fabric": "flat", "servers": 2, "gpus": 2, "nic": "400G", "planes": 2}

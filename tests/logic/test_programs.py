@@ -5,11 +5,11 @@ import pexpect
 import pytest
 
 from testbed import InputError
-from testbed.plan import wall_clock
-from testbed.plan.build import build
+from testbed.planner import wall_clock
+from testbed.planner.build import build
+from testbed.results import metrics
 from testbed.runner import check
 from testbed.scenario.load import Draft, dump
-from testbed.studies import metrics
 from tests.scenarios import EXPERIMENTS, dumbbell, flow
 
 

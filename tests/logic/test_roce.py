@@ -8,14 +8,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from testbed.plan.model import DcqcnSettings, RoceSettings
-from testbed.traffic.roce import frames
-from testbed.traffic.roce.control import NEVER, RateControl
-from testbed.traffic.roce.dcqcn import Dcqcn
-from testbed.traffic.roce.frames import ACK_REQUEST, ACK_SYNDROME, NAK_SYNDROME, PSN_MASK
-from testbed.traffic.roce.receiver import Notifier, Receiver, Reply
-from testbed.traffic.roce.selective import SelectiveReceiver, SelectiveSender
-from testbed.traffic.roce.sender import Sender
+from testbed.contract.plan import DcqcnSettings, RoceSettings
+from testbed.lab.nic.roce import frames
+from testbed.lab.nic.roce.control import NEVER, RateControl
+from testbed.lab.nic.roce.dcqcn import Dcqcn
+from testbed.lab.nic.roce.frames import ACK_REQUEST, ACK_SYNDROME, NAK_SYNDROME, PSN_MASK
+from testbed.lab.nic.roce.receiver import Notifier, Receiver, Reply
+from testbed.lab.nic.roce.selective import SelectiveReceiver, SelectiveSender
+from testbed.lab.nic.roce.sender import Sender
 
 MTU = 918  # so that a packet is 1000 bytes on the wire,
 RATE = 1e9  # and takes 1000 ns

@@ -6,10 +6,10 @@ import pytest
 
 import testbed
 from testbed import runner
+from testbed.batch.compare import Arm
+from testbed.batch.gates import Gate
+from testbed.interop.sonic import importing
 from testbed.scenario.load import Draft
-from testbed.studies.compare import Arm
-from testbed.studies.gates import Gate
-from testbed.switches import sonic_import
 from tests.logic.test_scenario import TEXT
 from tests.logic.test_sonic import BASE, PORTS, RDMA, changed
 from tests.scenarios import EXPERIMENTS
@@ -105,7 +105,7 @@ def test_a_gate_needs_a_plain_number(gate, cause):
 
 
 def imported(*files):
-    return sonic_import.convert(files, None, {}, None, ())
+    return importing.convert(files, None, {}, None, ())
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from jsonschema import Draft7Validator
 from ruamel.yaml import YAML
 
 from testbed.scenario.load import Draft, dump
-from testbed.schema import generate
+from testbed.scenario.schema import generate
 from tests.command import fabriclab
 from tests.scenarios import EXPERIMENTS, ROOT, dumbbell, flow
 

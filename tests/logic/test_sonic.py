@@ -7,8 +7,8 @@ import pytest
 from ruamel.yaml import YAML
 
 import testbed
+from testbed.interop.sonic import exporting, importing
 from testbed.scenario.load import read_policy
-from testbed.switches import sonic_export, sonic_import
 from tests.scenarios import EXPERIMENTS
 
 BASE = json.loads((EXPERIMENTS / "sonic/config_db.json").read_text())
@@ -30,7 +30,7 @@ def save(tmp_path):
 
 
 def imported(files, port=None, names=None, dci_port=None):
-    text, notes = sonic_import.convert(files, port, names or {}, dci_port, ())
+    text, notes = importing.convert(files, port, names or {}, dci_port, ())
     return json.loads(json.dumps(YAML().load(text))), notes
 
 
@@ -104,15 +104,15 @@ def test_caps_wred_and_static_limits_are_carried_over_and_the_rest_is_listed(sav
 )
 def test_import_export_import_changes_nothing(save, config):
     policy, _ = imported(files := save(config))
-    tables, notes = sonic_export.tables(read_policy(policy), ["Ethernet0"], [])
+    tables, notes = exporting.tables(read_policy(policy), ["Ethernet0"], [])
     assert (imported(save(tables))[0], notes) == (policy, [])
-    assert sonic_export.patch(read_policy(policy), files, [], []) == ([], [], {}, [])
+    assert exporting.patch(read_policy(policy), files, [], []) == ([], [], {}, [])
 
 
 def test_a_patch_changes_only_what_differs(save):
     policy, _ = imported(files := save(BASE))
     policy["classes"]["queue3"]["ecn"]["min"] = "1MB"
-    patch, _, affected, _ = sonic_export.patch(read_policy(policy), files, [], [])
+    patch, _, affected, _ = exporting.patch(read_policy(policy), files, [], [])
     path = "/WRED_PROFILE/rdma/green_min_threshold"
     assert (patch, affected) == (
         [{"op": "replace", "path": path, "value": "1000000"}],
@@ -129,7 +129,7 @@ def test_a_patch_for_one_port_leaves_the_others_alone_and_rolls_back(save):
     policy = copy.deepcopy(before)
     policy["classes"]["queue3"] |= {"dscp": [3, 26], "weight": 60, "headroom": "900000B"}
     del policy["classes"]["queue3"]["ecn"]
-    patch, rollback, affected, notes = sonic_export.patch(
+    patch, rollback, affected, notes = exporting.patch(
         read_policy(policy), files, ["Ethernet8"], []
     )
     patched = save(after := applied(BASE, patch))
@@ -156,7 +156,7 @@ def test_what_sonic_cannot_express_is_named():
             "ecn": {"min": "1kB", "max": "2kB", "probability": "0.5%"},
         }
     }
-    _, notes = sonic_export.tables(
+    _, notes = exporting.tables(
         read_policy({"shared_buffer": "9MB", "classes": classes}), ["E0"], []
     )
     assert notes == [
@@ -164,7 +164,7 @@ def test_what_sonic_cannot_express_is_named():
         for key, value in (("ecn", "1000B-2000B at 1%"), ("alpha", "4"))
     ]
     with pytest.raises(testbed.InputError, match="is 95%, which depends on the link"):
-        sonic_export.tables(read_policy(EXPERIMENTS / "policies/strict.yaml"), ["E0"], [])
+        exporting.tables(read_policy(EXPERIMENTS / "policies/strict.yaml"), ["E0"], [])
 
 
 @pytest.mark.parametrize(
@@ -212,7 +212,7 @@ def test_an_order_of_strict_classes_that_the_switch_would_reverse_is_refused():
     first, second = ({"dscp": n, "queue": n, "strict": True} for n in (3, 5))
     classes = {"first": first, "second": second, "default": {"dscp": 0}}
     with pytest.raises(testbed.InputError, match="from the highest queue down"):
-        sonic_export.tables(read_policy({"classes": classes}), ["E0"], [])
+        exporting.tables(read_policy({"classes": classes}), ["E0"], [])
 
 
 def test_export_tc_names_its_own_flags_and_warns_of_a_threshold_out_of_reach(tmp_path):

@@ -6,11 +6,11 @@ import random
 import pytest
 
 import testbed
-from testbed.studies.compare import Arm, assess
-from testbed.studies.gates import Gate
-from testbed.studies.metrics import HIGHER, LOWER, NEITHER, Metric
-from testbed.studies.sweep import parse_axis
-from testbed.studies.verdict import judge
+from testbed.batch.compare import Arm, assess
+from testbed.batch.gates import Gate
+from testbed.batch.sweep import parse_axis
+from testbed.batch.verdict import judge
+from testbed.results.metrics import HIGHER, LOWER, NEITHER, Metric
 from tests.scenarios import EXPERIMENTS
 
 STORM = EXPERIMENTS / "checkpoint-storm.yaml"

@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from testbed.scenario import units
-from testbed.scenario.units import Amount
+from testbed.support import units
+from testbed.support.units import Amount
 
 
 @pytest.mark.parametrize(

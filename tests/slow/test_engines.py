@@ -5,11 +5,11 @@ import json
 import pytest
 
 import testbed
-from testbed.cache import cache_directory
 from testbed.engines import base, qemu
-from testbed.errors import RunError
-from testbed.progress import silent
 from testbed.report.page import plotting_library
+from testbed.support.cache import cache_directory
+from testbed.support.errors import RunError
+from testbed.support.progress import silent
 from tests.scenarios import dumbbell, flow
 from tests.slow import in_qemu
 

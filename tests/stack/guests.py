@@ -15,13 +15,16 @@ from pathlib import Path
 
 import mininet.net
 
-from testbed.lab import links, network, services, switch
+from testbed.lab import network, services
 from testbed.lab.experiment import Experiment
 from testbed.lab.main import main
+from testbed.lab.nic import connections, tcp
+from testbed.lab.nic import roce_nic as nic
+from testbed.lab.nic import sockets as nic_sockets
+from testbed.lab.queues import links, switch
 from testbed.linux import fabric_qdisc, ip, libc, tc
 from testbed.linux.fabric_qdisc import ClassFlag
 from testbed.linux.namespace import sysctl
-from testbed.traffic.driver import connections, nic, nic_sockets, tcp
 from topologies import Fabric
 
 

@@ -10,7 +10,7 @@ import pytest
 import testbed
 from testbed.cli import main
 from testbed.engines import base, choice, uml
-from testbed.errors import RunError
+from testbed.support.errors import RunError
 from tests.scenarios import FABRICLAB, ROOT, dumbbell, flow
 
 ENDLESS = dumbbell({"w": flow(size="20GB")})

@@ -6,7 +6,7 @@ from scapy.layers.inet import IP
 from scapy.layers.l2 import Ether
 from scapy.utils import rdpcap
 
-from testbed.traffic.roce import frames, layers  # noqa: F401  (teaches scapy the RETH)
+from testbed.lab.nic.roce import frames, layers  # noqa: F401  (teaches scapy the RETH)
 from tests.scenarios import dumbbell, flow, marking_at
 
 

@@ -7,7 +7,7 @@ import shlex
 import pytest
 
 from testbed.engines import uml
-from testbed.progress import silent
+from testbed.support.progress import silent
 from tests.scenarios import ROOT
 
 COMMAND = re.search(r"^sudo \S+ (.*) \S+$", (ROOT / "docs/mininet.md").read_text(), re.MULTILINE)[1]

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import testbed
-from testbed.nccl_tests import log
+from testbed.interop.nccl_tests import log
 from tests.scenarios import FABRICLAB, NIC_BPS, ROCE_EFFICIENCY, one_site
 
 CLUSTER = one_site({"ar": {"kind": "all_reduce", "size": "1MB"}}, servers=4)

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from testbed.processes import supervised
+from testbed.support.processes import supervised
 from tests.scenarios import dumbbell, flow, marking_at, outbound, workload
 
 

@@ -16,9 +16,9 @@ from selenium.webdriver.common.by import By
 from selenium.webdriver.support.wait import WebDriverWait
 
 import testbed
-from testbed import bundled
-from testbed.published import scaling
+from testbed.evidence.studies import scaling
 from testbed.report.page import Page
+from testbed.scenario import bundled
 from tests.browser import chromium, show
 from tests.scenarios import FABRICLAB, dumbbell, flow
 
@@ -224,7 +224,7 @@ def test_a_slice_of_a_study_runs_and_draws_its_page(browser, tmp_path, monkeypat
 
 @pytest.mark.parametrize("name", bundled.STUDIES)
 def test_a_study_s_table_draws_the_finding_that_its_page_quotes(browser, tmp_path, name):
-    topic = importlib.import_module(f"testbed.published.{name.replace('-', '_')}")
+    topic = importlib.import_module(f"testbed.evidence.studies.{name.replace('-', '_')}")
     finding, sections = topic.report(pd.read_csv(bundled.STUDIES[name] / "study.csv"))
     Page(name, finding, sections).write(tmp_path / "report.html")
     assert opened(browser, tmp_path)

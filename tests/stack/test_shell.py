@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pexpect
 
-from testbed.records import PROMPT
+from testbed.contract.records import PROMPT
 from tests.scenarios import FABRICLAB, dumbbell, flow
 
 CLASSES = {"default": {"dscp": 0}, "bulk": {"dscp": 10, "buffer": "10%"}}

@@ -13,7 +13,7 @@ import pytest
 import testbed
 from testbed import runner
 from testbed.engines import kernel
-from testbed.processes import supervised
+from testbed.support.processes import supervised
 from tests.scenarios import FABRICLAB, ROCE_EFFICIENCY, dumbbell, flow
 
 CLASSES = {"gold": {"dscp": 26, "weight": 1}, "default": {"dscp": 0, "weight": 1}}

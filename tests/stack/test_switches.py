@@ -8,8 +8,9 @@ import subprocess
 from pathlib import Path
 
 from testbed.engines import kernel, uml
-from testbed.progress import silent
-from testbed.switches import sonic_import, tc_export
+from testbed.interop import tc
+from testbed.interop.sonic import importing
+from testbed.support.progress import silent
 from tests.scenarios import EXPERIMENTS, FABRICLAB, ROOT
 
 
@@ -32,7 +33,7 @@ def test_the_walk_through_goes_from_a_sonic_file_to_a_verdict_and_a_patch(tmp_pa
 
 
 def test_a_switch_set_up_for_a_short_cable_drops_at_80_km(run, tmp_path):
-    text, _ = sonic_import.convert([EXPERIMENTS / "sonic/config_db.json"], None, {}, None, ())
+    text, _ = importing.convert([EXPERIMENTS / "sonic/config_db.json"], None, {}, None, ())
     (policy := tmp_path / "imported.yaml").write_text(text)
     changes = {
         "dci.link.buffer": "null",
@@ -50,9 +51,7 @@ def test_a_switch_set_up_for_a_short_cable_drops_at_80_km(run, tmp_path):
 
 
 def test_the_exported_tc_commands_build_the_policys_tree(tmp_path, guest):
-    text = tc_export.script(
-        EXPERIMENTS / "policies/strict.yaml", "a$b;c", "10Gbps", "16MB", 1500, []
-    )
+    text = tc.script(EXPERIMENTS / "policies/strict.yaml", "a$b;c", "10Gbps", "16MB", 1500, [])
     show = "for what in qdisc class filter; do tc $what show dev 'a$b;c'; done"
     (tmp_path / "script").write_text(f"ip link add 'a$b;c' type ifb\n{text}{show}")
     for name in ("work", "logs"):

@@ -9,8 +9,8 @@ from testbed.lessons.findings import Axis, Check, Evidence, Plot, Series
 from testbed.results.directory import Result
 from testbed.scenario.model import Scenario
 from testbed.scenario.transports import Roce
-from testbed.scenario.units import roughly
 from testbed.scenario.workloads.pairs import Flow
+from testbed.support.units import roughly
 
 _DEVIATIONS = 3
 _TIMEOUT_ROUND_TRIPS = 1.25  # the default, where buffers are small

@@ -6,8 +6,8 @@ from testbed.lessons.arm import EXACT, NEAR, ROCE_FRAME_BYTES, ROCE_PAYLOAD_BYTE
 from testbed.lessons.findings import Axis, Check, Evidence, Plot, Series
 from testbed.results.directory import Result
 from testbed.scenario.model import Scenario
-from testbed.scenario.units import Amount
 from testbed.scenario.workloads.pairs import Flow
+from testbed.support.units import Amount
 
 
 def examine(scenario: Scenario, result: Result) -> Evidence:

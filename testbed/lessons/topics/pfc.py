@@ -7,7 +7,7 @@ from testbed.lessons.findings import Axis, Check, Evidence, Plot, Series
 from testbed.results.directory import Result
 from testbed.scenario.model import Scenario
 from testbed.scenario.policy import Pfc
-from testbed.scenario.units import roughly
+from testbed.support.units import roughly
 
 
 def _arriving_bytes(link: Link) -> float:

@@ -5,9 +5,9 @@ from testbed.lessons.findings import Axis, Check, Evidence, Plot, Series
 from testbed.results.directory import Result
 from testbed.scenario.model import Scenario
 from testbed.scenario.transports import Roce
-from testbed.scenario.units import roughly
 from testbed.scenario.workloads.collectives import Collective
 from testbed.scenario.workloads.pairs import Flow
+from testbed.support.units import roughly
 
 
 def examine(scenario: Scenario, result: Result) -> Evidence:

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from testbed.contract.scale import FRAMING_BYTES
 from testbed.lessons.arm import CLOSE, Link, Readings, arms
 from testbed.lessons.findings import Axis, Check, Evidence, Plot, Series
-from testbed.plan.scale import FRAMING_BYTES
 from testbed.results.directory import Result
 from testbed.scenario.model import Scenario
 

@@ -4,13 +4,13 @@ from typing import Annotated, Any
 
 from pydantic import PlainValidator, SerializeAsAny
 
+from testbed.collectives import ALGORITHMS, kind_named
 from testbed.scenario.problems import Problem, suggest
 from testbed.scenario.workloads.collectives import Collective, Graph
 from testbed.scenario.workloads.command import Command
 from testbed.scenario.workloads.pairs import Checkpoint, Dataset, Flow, Probe, Serving
 from testbed.scenario.workloads.sending import Traffic
 from testbed.scenario.workloads.training import Training
-from testbed.traffic.collectives import ALGORITHMS, kind_named
 
 AnyWorkload = (
     Flow | Checkpoint | Dataset | Serving | Probe | Collective | Training | Graph | Command

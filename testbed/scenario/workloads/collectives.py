@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, PlainValidator, SerializeAsAny, model_validator
 
+from testbed.collectives import ALGORITHMS, kind_named
 from testbed.scenario.fields import (
     ONE_OR_MANY,
     Count,
@@ -18,7 +19,6 @@ from testbed.scenario.fields import (
 )
 from testbed.scenario.problems import Problem, suggest
 from testbed.scenario.workloads.placement import Ranked
-from testbed.traffic.collectives import ALGORITHMS, kind_named
 
 _MOST_LISTED = 10**6
 

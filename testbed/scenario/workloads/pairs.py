@@ -9,8 +9,8 @@ from pydantic import Field, field_validator, model_validator
 from testbed.scenario.endpoints import Endpoint, Selection, Sites, Zone, network_of, select
 from testbed.scenario.fields import Count, Message, Name, NetworkName, Period, Time
 from testbed.scenario.problems import KeyPath, Problem
-from testbed.scenario.units import Amount
 from testbed.scenario.workloads.sending import Traffic
+from testbed.support.units import Amount
 from topologies.site import GPU_NETWORK
 
 Pair = tuple[Endpoint, Endpoint]

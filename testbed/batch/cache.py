@@ -1,0 +1,183 @@
+"""Running many resolved scenarios, here or on a dask cluster, without repeating a finished one."""
+
+import contextlib
+import functools
+import hashlib
+import io
+import os
+import shutil
+import tarfile
+import tempfile
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import controllers
+import testbed
+import topologies
+from testbed import runner
+from testbed.engines import choice
+from testbed.results.directory import SUMMARY
+from testbed.scenario import document
+from testbed.scenario.load import Draft
+from testbed.support import parallel
+from testbed.support.cache import cache_directory
+from testbed.support.errors import InputError, RunError
+from testbed.support.progress import Progress, silent
+
+_STAGE = "Running"
+_CONNECT_S = 15
+_proven: list[str] = []  # the engine, once one has started
+_SOURCE_SUFFIXES = (".py", ".c", ".h", ".config")
+
+
+def run_all(
+    scenarios: Mapping[str, str], directory: Path, scheduler: str | None, progress: Progress
+) -> dict[str, str]:
+    """Puts each scenario's run in `directory`, under its name. Returns the errors, by name."""
+    shelf = cache_directory() / "runs"
+    shelf.mkdir(parents=True, exist_ok=True)
+    with _cluster(scheduler) as client, tempfile.TemporaryDirectory(dir=shelf) as passing:
+        if client:
+            source, kernel = client.submit(_fingerprint, pure=False).result()
+            if source != _source_digest():
+                raise RunError(f"The workers at {scheduler} have another version of fabriclab.")
+        else:
+            source, kernel = _fingerprint(progress)
+        kept = {
+            text: (Path(passing) if _runs_programs(text) else shelf)
+            / hashlib.sha256(f"{source}\n{kernel}\n{text}".encode()).hexdigest()[:32]
+            for text in scenarios.values()
+        }
+        missing = [text for text, place in kept.items() if not (place / SUMMARY).exists()]
+        errors = dict(_execute(missing, kept, (source, kernel), client, progress))
+        for name, text in scenarios.items():
+            if text not in errors:
+                shutil.copytree(kept[text], directory / name, dirs_exist_ok=True)
+    return {name: errors[text] for name, text in scenarios.items() if text in errors}
+
+
+def _runs_programs(text: str) -> bool:
+    """Then the text does not settle the result, since a program may change."""
+    workloads = document.parse(text, "scenario", ())["workloads"] if "command" in text else {}
+    return any(workload["kind"] == "command" for workload in workloads.values())
+
+
+def _execute(
+    texts: list[str],
+    kept: Mapping[str, Path],
+    fingerprint: tuple[str, str],
+    client: Any,
+    progress: Progress,
+) -> Iterator[tuple[str, str]]:
+    """Keeps each run as soon as it has finished. Gives the error of each that did not."""
+
+    def keep(text: str, outcome: bytes | str) -> str | None:
+        if isinstance(outcome, str):
+            return outcome
+        with tempfile.TemporaryDirectory(dir=kept[text].parent) as unpacked:
+            _unpack(outcome, Path(unpacked))
+            with contextlib.suppress(OSError):  # another batch may have finished it meanwhile
+                Path(unpacked, "run").rename(kept[text])
+        return None if (kept[text] / SUMMARY).exists() else f"Cannot keep it in {kept[text]}."
+
+    def here(text: str, heed: Progress) -> str | None:
+        return keep(text, _run_one(text, fingerprint, heed))
+
+    if not client:
+        tasks = {text: functools.partial(here, text) for text in texts}
+        errors = parallel.run_all(tasks, _STAGE, progress) if tasks else {}
+    else:
+        from distributed import KilledWorker, as_completed
+
+        futures = {client.submit(_run_one, text, fingerprint, pure=False): text for text in texts}
+        errors = {}
+        for future in as_completed(futures, loop=client.loop):  # type: ignore[no-untyped-call]
+            try:
+                errors[futures[future]] = keep(futures[future], future.result())
+            except KilledWorker:
+                errors[futures[future]] = "Every worker that tried it died."
+            progress(_STAGE, len(errors) / len(texts))
+    return ((text, error) for text, error in errors.items() if error)
+
+
+def _unpack(tarball: bytes, folder: Path) -> None:
+    """Files and folders alone, and none outside `folder`. Debian 12's tarfile has no filters."""
+    with tarfile.open(fileobj=io.BytesIO(tarball)) as archive:
+        for entry in archive:
+            if not (path := (folder / entry.name).resolve()).is_relative_to(folder.resolve()):
+                raise RunError(f"A worker sent a file outside its run: {entry.name!r}")
+            if entry.isdir():
+                path.mkdir(parents=True, exist_ok=True)
+            elif (entry.isfile() or entry.islnk()) and (content := archive.extractfile(entry)):
+                with path.open("wb") as file:
+                    shutil.copyfileobj(content, file)
+
+
+def _run_one(text: str, fingerprint: tuple[str, str], progress: Progress = silent) -> bytes | str:
+    """The run directory as a tarball, so that no disk need be shared; or else the error."""
+    try:
+        if _fingerprint() != fingerprint:
+            return "This worker has another version of fabriclab, or another kernel."
+        with tempfile.TemporaryDirectory() as scratch:
+            (file := Path(scratch, "scenario.yaml")).write_text(text, "utf-8")
+            run = runner.Run(
+                Draft(file), (), fingerprint[1].split()[0], "os-ken", Path(scratch, "run")
+            )
+            packed = io.BytesIO()
+            with tarfile.open(fileobj=packed, mode="w") as archive:
+                archive.add(run.execute(progress).directory, "run")
+            return packed.getvalue()
+    except (InputError, RunError, OSError) as error:
+        return str(error).partition("\nThe logs are in")[0]
+
+
+def _fingerprint(progress: Progress = silent) -> tuple[str, str]:
+    """What a result depends on, beside its scenario: our source, and the engine's kernel."""
+    if not _proven:
+        _proven.append(choice.proven(progress, []).name)
+    engine = choice.KINDS[_proven[0]](progress)
+    return _source_digest(), f"{engine.name} {engine.kernel}"
+
+
+@functools.cache
+def _source_digest() -> str:
+    digest = hashlib.sha256()
+    for package in (controllers, testbed, topologies):
+        for file in sorted(Path(str(package.__file__)).parent.rglob("*")):
+            if file.suffix in _SOURCE_SUFFIXES:
+                digest.update(os.fsencode(file.name) + file.read_bytes())
+    return digest.hexdigest()
+
+
+def check_scheduler(address: str | None) -> None:
+    """Before a directory is made for its results."""
+    if not address:
+        return
+    try:
+        from distributed.comm.addressing import get_address_host_port
+    except ImportError:
+        raise RunError("--scheduler needs dask: install fabriclab's `cluster` extra.") from None
+    try:
+        get_address_host_port(address)
+    except ValueError as error:
+        raise InputError(f"A scheduler's address is like tcp://HOST:8786: {error}") from None
+
+
+@contextlib.contextmanager
+def _cluster(scheduler: str | None) -> Iterator[Any]:
+    if not scheduler:
+        yield None
+        return
+    from distributed import Client
+
+    try:
+        client: Any = Client(scheduler, timeout=_CONNECT_S, set_as_default=False)  # type: ignore[no-untyped-call]
+    except (OSError, ValueError) as error:
+        raise RunError(f"There is no dask scheduler at {scheduler}: {error}") from None
+    with client:
+        try:
+            client.wait_for_workers(1, timeout=_CONNECT_S)
+        except TimeoutError:
+            raise RunError(f"The scheduler at {scheduler} has no workers.") from None
+        yield client

@@ -1,0 +1,272 @@
+"""A/B tests: each arm against the first, over paired seeds."""
+
+import math
+import os
+import re
+import statistics
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from testbed import runner
+from testbed.batch import cache, directory, untouched
+from testbed.batch.gates import Gate
+from testbed.batch.verdict import judge
+from testbed.planner.build import build
+from testbed.results import metrics
+from testbed.results.directory import Result
+from testbed.results.metrics import Metric
+from testbed.scenario import bundled
+from testbed.scenario.load import Draft, File, Source, dump, in_turn, repeated
+from testbed.scenario.model import Scenario
+from testbed.support import units
+from testbed.support.errors import InputError
+from testbed.support.progress import Progress
+
+UNCHANGED = "as-is"
+
+_NEXT_PART = re.compile(r"\+(?=[A-Za-z][\w.-]*=)")
+_SETTING = re.compile(r"([A-Za-z][\w.-]*)=(.*)", re.DOTALL)
+
+Runs = list[Result | None]
+"""By seed. None where there is no run that can be trusted."""
+
+
+@dataclass(frozen=True)
+class Arm:
+    """`POLICY`, `KEY=VALUE`, or several of these joined by `+`."""
+
+    name: str
+    policy: str | None
+    settings: dict[str, object]
+
+    @classmethod
+    def parse(cls, given: File) -> "Arm":
+        text = str(given)
+        if os.path.isfile(text):  # noqa: PTH113  (it takes any text, however long)
+            return cls(text, text, {})
+        parts = _NEXT_PART.split(text)
+        policy = None if _SETTING.fullmatch(parts[0]) else parts.pop(0)
+        settings = [(found[1], found[2]) for found in map(_SETTING.fullmatch, parts) if found]
+        if twice := repeated(key for key, _ in settings):
+            raise InputError(f"The arm {text}: {twice} is given twice. Remove one.")
+        return cls(text, None if str(policy).lower() == UNCHANGED else policy, dict(settings))
+
+
+class Comparison:
+    """Making one raises every InputError. Nothing starts until `execute`."""
+
+    def __init__(
+        self,
+        source: Source,
+        arms: Sequence[File],
+        *,
+        overrides: Mapping[str, object] | None,
+        seeds: int,
+        margin: str,
+        require: Sequence[str],
+        confirm: bool,
+        out: Path | None,
+    ) -> None:
+        if len(arms) < 2:
+            raise InputError("compare needs two arms or more: policies, or KEY=VALUE settings.")
+        if seeds < 1:
+            raise InputError("--seeds: it must be 1 or more.")
+        if seeds * len(arms) * (1 + confirm) > directory.MOST_RUNS:
+            raise InputError(f"--seeds: a study has at most {directory.MOST_RUNS} runs. Use fewer.")
+        try:
+            self._margin = units.fraction(margin)
+        except ValueError as error:
+            raise InputError(f"--margin: {error}") from None
+        if self._margin >= 1:
+            raise InputError("--margin: it must be less than 100%.")
+        directory.refuse_if_taken(out)
+        self._source, self._overrides, self._out = source, dict(overrides or {}), out
+        self._arms = list(map(Arm.parse, arms))
+        for arm in self._arms:
+            if arm.policy not in (None, *bundled.POLICIES) and not os.path.isfile(str(arm.policy)):  # noqa: PTH113
+                raise InputError(
+                    f"The arm {arm.name}: there is no file {arm.policy}. An arm is a policy file, "
+                    f"KEY=VALUE, several of those joined by +, or {UNCHANGED}."
+                )
+        self.warnings: list[str] = []
+
+        draft = self._draft(self._arms[0], {})
+        first, self._name = runner.check(draft), draft.name
+        self._seeds = range(first.scenario.seed, first.scenario.seed + seeds)
+        # Left alone, jobs would start in the same phase of each other's round trips every time.
+        longest_s = max(trip.propagation_s for trips in first.trips.values() for trip in trips)
+        stagger_s = longest_s if first.scenario.stagger is None else first.scenario.stagger
+        self._stagger = units.exactly(float(f"{stagger_s:.4g}"), "s")
+        if confirm and first.scenario.scale.shrink < 2:
+            raise InputError("--confirm repeats at half the shrink, and this scenario has none.")
+        self._rounds = ("", "confirm-") if confirm else ("",)
+        self._scenarios = {
+            (prefix, index, seed): self._resolve(arm, seed, halved=bool(prefix))
+            for prefix in self._rounds
+            for index, arm in enumerate(self._arms)
+            for seed in self._seeds
+        }
+        own = [set(metrics.of_scenario(self._scenario(index))) for index in range(len(arms))]
+        shared = set.intersection(*({metric.name for metric in each} for each in own))
+        self._metrics = [m for m in metrics.of_scenario(first.scenario) if m.name in shared]
+        if not any(metric.workload for metric in self._metrics):
+            raise InputError("The arms have no workload in common, so there is nothing to compare.")
+        self._gates = [Gate.parse(text, [m.name for m in self._metrics]) for text in require]
+
+    def _draft(self, arm: Arm, more: Mapping[str, object], seed: int | None = None) -> Draft:
+        return Draft(self._source, in_turn(self._overrides, arm.settings, more), arm.policy, seed)
+
+    def _resolve(self, arm: Arm, seed: int, *, halved: bool) -> Scenario:
+        more: dict[str, object] = {"stagger": self._stagger}
+        if halved:
+            more["scale.shrink"] = max(self._draft(arm, {}).validate().scale.shrink / 2, 1)
+        draft = self._draft(arm, more, seed)
+        outline = runner.check(draft)
+        if seed == self._seeds[0]:
+            with draft.blame():
+                build(outline)
+        return outline.scenario
+
+    def _scenario(self, arm: int) -> Scenario:
+        return self._scenarios["", arm, self._seeds[0]]
+
+    def execute(self, scheduler: str | None, progress: Progress) -> dict[str, Any]:
+        cache.check_scheduler(scheduler)
+        place = directory.claim(self._out, f"{self._name}-compare")
+        names = {key: "{}arm{}-seed{}".format(*key) for key in self._scenarios}
+        texts = {names[key]: dump(scenario) for key, scenario in self._scenarios.items()}
+        errors = cache.run_all(texts, place / directory.RUNS, scheduler, progress)
+        runs = {
+            (prefix, arm): [self._open(place, names[prefix, arm, s], errors) for s in self._seeds]
+            for prefix in self._rounds
+            for arm in range(len(self._arms))
+        }
+        candidates = [self._candidate(arm, runs) for arm in range(1, len(self._arms))]
+        ranked = sorted(candidates, key=self._score, reverse=True)
+        document = {
+            "format": directory.FORMAT,
+            "a": self._arms[0].name,
+            "b": self._arms[1].name,
+            "seeds": list(self._seeds),
+            "margin": self._margin,
+            "metrics": candidates[0]["metrics"],
+            "candidates": candidates,
+            "ranking": [candidate["name"] for candidate in ranked],
+            "passed": not errors and all(all(c["requirements"].values()) for c in candidates),
+            "errors": errors,
+            "warnings": list(dict.fromkeys(self.warnings)),
+        }
+        directory.conclude(place, directory.COMPARISON, document, finished=not errors)
+        return document | {"directory": str(place)}
+
+    def _open(self, place: Path, name: str, errors: Mapping[str, str]) -> Result | None:
+        if name in errors:
+            return None
+        run = Result(place / directory.RUNS / name)
+        if run.summary["trusted"]:
+            # What a run warns of after the fact names its own figures, so one seed's is enough.
+            self.warnings += run.summary["warnings"] * name.endswith(f"-seed{self._seeds[0]}")
+            return run
+        why = run.summary["untrusted_because"][0]
+        self.warnings.append(f"The run {name} and its pair were left out: {why}.")
+        return None
+
+    def _candidate(self, arm: int, runs: Mapping[tuple[str, int], Runs]) -> dict[str, Any]:
+        name = self._arms[arm].name
+        entries, *again = (
+            {m.name: self._entry(m, runs[prefix, 0], runs[prefix, arm]) for m in self._metrics}
+            for prefix in self._rounds
+        )
+        for metric, entry in entries.items():
+            for verdict in (other[metric]["verdict"] for other in again):
+                entry["verdict_at_half_shrink"] = verdict
+                if entry["verdict"] not in (verdict, "unclear"):
+                    entry |= {"verdict": "unclear", "seeds_needed": None}
+        self._note_untouched(arm, [*filter(None, runs["", 0] + runs["", arm])], entries)
+        findings = [
+            f"{metric.workload} did not finish in {entry[key]} of {entry['pairs']} seeds "
+            f"under {who}."
+            for metric in self._metrics
+            if metric.workload and (entry := entries[metric.name])
+            for key, who in (("a_failed", self._arms[0].name), ("b_failed", name))
+            if entry[key]
+        ]
+        met = {gate.text: gate.holds(entries[gate.metric]) for gate in self._gates}
+        if met and any(entry["b_failed"] > entry["a_failed"] for entry in entries.values()):
+            met["every workload finishes as often as before"] = False
+        return {"name": name, "metrics": entries, "findings": findings, "requirements": met}
+
+    def _note_untouched(self, arm: int, runs: list[Result], entries: Mapping[str, Any]) -> None:
+        import pandas as pd
+
+        name = self._arms[arm].name
+        changed = list(untouched.differences(self._scenario(0), self._scenario(arm)))
+        if not changed:
+            self.warnings.append(f"{name} is the same as {self._arms[0].name}.")
+        elif runs:
+            tables = pd.concat(run.queues for run in runs), pd.concat(run.rules for run in runs)
+            found = list(untouched.find(changed, *tables))
+            if moved := list(untouched.moved_senders(runs[0].summary, runs[-1].summary, name)):
+                found += moved
+            elif not found and all(e["a_by_seed"] == e["b_by_seed"] for e in entries.values()):
+                keys = ", ".join(".".join(path) for path in changed)
+                found = [f"No traffic met {keys}: every result of {name} is unchanged."]
+            self.warnings += found
+
+    def _entry(self, metric: Metric, runs_a: Runs, runs_b: Runs) -> dict[str, Any]:
+        pairs = [(a.summary, b.summary) for a, b in zip(runs_a, runs_b, strict=True) if a and b]
+        headlines = sum(bool(each.workload) for each in self._metrics) * (len(self._arms) - 1)
+        return assess(metric, pairs, self._margin, headlines)
+
+    def _score(self, candidate: Mapping[str, Any]) -> tuple[int, float]:
+        """Fewest failures first, then the mean gain over the headline metrics."""
+        own = [(m, candidate["metrics"][m.name]) for m in self._metrics if m.workload]
+        gains = [m.better * math.log(e["b"] / e["a"]) for m, e in own if e["a"] and e["b"]]
+        return -sum(entry["b_failed"] for _, entry in own), sum(gains)
+
+
+def assess(
+    metric: Metric,
+    pairs: Sequence[tuple[dict[str, Any], dict[str, Any]]],
+    margin: float,
+    comparisons: int,
+) -> dict[str, Any]:
+    """One metric's entry in compare.json, from pairs of summaries."""
+
+    def failed(summary: dict[str, Any]) -> bool:
+        return bool(metric.workload) and not summary["workloads"][metric.workload]["completed"]
+
+    a, b = ([None if failed(p[side]) else metric.of(p[side]) for p in pairs] for side in (0, 1))
+    both = [(x, y) for x, y in zip(a, b, strict=True) if x is not None and y is not None]
+    entry: dict[str, Any] = dict.fromkeys(("a", "b", "change", "ci95", "seeds_needed"))
+    entry |= {"verdict": "unclear", "headline": bool(metric.workload), "pairs": len(pairs)}
+    entry |= {f"{side}_failed": sum(failed(p[i]) for p in pairs) for i, side in enumerate("ab")}
+    entry |= {"a_by_seed": a, "b_by_seed": b}
+
+    positive = all(x > 0 and y > 0 for x, y in both)
+    if both:
+        mean = statistics.geometric_mean if positive else statistics.fmean
+        entry["a"], entry["b"] = (mean(side) for side in zip(*both, strict=True))
+        entry["change"] = entry["b"] / entry["a"] - 1 if entry["a"] else None if entry["b"] else 0.0
+    else:
+        for side, values in (("a", a), ("b", b)):
+            known = [value for value in values if value is not None]
+            entry[side] = statistics.fmean(known) if known else None
+    floor = 0 if positive else metric.floor
+    if both and (positive or floor):
+        judged = judge([(y + floor) / (x + floor) for x, y in both], margin, comparisons)
+        entry |= {"ci95": judged.ci95 and list(judged.ci95), "seeds_needed": judged.seeds_needed}
+        way = {"higher": 1, "lower": -1}.get(judged.verdict)
+        entry["verdict"] = (
+            judged.verdict if not way else "better" if way == metric.better else "worse"
+        )
+
+    # Finishing at all counts for more than any time.
+    alone = {"better" if failed(x) else "worse" for x, y in pairs if failed(x) != failed(y)}
+    if alone:
+        entry |= {"verdict": alone.pop() if len(alone) == 1 else "unclear", "seeds_needed": None}
+    if not metric.better:
+        entry |= {"verdict": None, "seeds_needed": None}
+    return entry

@@ -1,0 +1,41 @@
+"""A study's directory. One that was interrupted may be named again; a finished one may not."""
+
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+from testbed.contract.records import LOGS
+from testbed.results import directory as run_directory
+
+RUNS, COMPARISON, SWEEP = "runs", "compare.json", "sweep.json"
+FORMAT = 1
+MOST_RUNS = 10_000
+_UNFINISHED = "unfinished"
+
+
+def refuse_if_taken(out: Path | None) -> None:
+    if out and not os.path.lexists(out / _UNFINISHED):
+        run_directory.refuse_if_taken(out)
+
+
+def claim(out: Path | None, name: str) -> Path:
+    if out and (out / _UNFINISHED).is_file():
+        return out
+    directory = run_directory.claim(out, name)
+    (directory / _UNFINISHED).write_text("Run the same command again to finish it.\n")
+    (directory / LOGS).rename(directory / RUNS)
+    return directory
+
+
+def conclude(directory: Path, file: str, document: dict[str, Any], *, finished: bool) -> None:
+    from testbed.report.draw import draw  # pandas is slow to import
+
+    (directory / file).write_text(json.dumps(document, indent=2, allow_nan=False) + "\n")
+    draw(directory)
+    if finished:
+        finish(directory)
+
+
+def finish(directory: Path) -> None:
+    (directory / _UNFINISHED).unlink()

@@ -1,0 +1,51 @@
+"""What `compare` and `sweep` print, and `nccl --json`."""
+
+import json
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from testbed.cli import console
+from testbed.cli.console import results, say, table
+from testbed.report import changes
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def comparison(document: dict[str, Any]) -> None:
+    for candidate in document["candidates"]:
+        say(f"A: {document['a']}\nB: {candidate['name']}\n")
+        rows = (
+            (
+                name,
+                *(changes.value(name, entry[arm]) for arm in "ab"),
+                *changes.change(name, entry),
+                changes.verdict(entry),
+            )
+            for name, entry in changes.worth_showing(candidate).items()
+        )
+        table(1, ("Metric", "A", "B", "Change", "95% interval", "B is"), rows)
+        for finding in candidate["findings"]:
+            say(finding, "bold")
+        for text, met in candidate["requirements"].items():
+            say(f"{'Met' if met else 'NOT MET'}: {text}", "green" if met else "bold red")
+    if len(document["ranking"]) > 1:
+        say(f"Best first: {', '.join(document['ranking'])}")
+    say(f"Paired seeds: {len(document['seeds'])}; 'same' means within {document['margin']:.1%}.")
+    results(document["directory"])
+
+
+def as_json(rows: "pd.DataFrame", directory: object, warnings: Sequence[str]) -> None:
+    records = json.loads(rows.to_json(orient="records", double_precision=15))
+    console.json({"directory": str(directory), "warnings": warnings, "rows": records})
+
+
+def sweep(rows: "pd.DataFrame", axes: Sequence[str], headlines: Sequence[str]) -> None:
+    """Each point's mean over its seeds that finished and can be trusted."""
+    headlines = [name for name in headlines if name in rows]
+    lines = []
+    for _, own in rows.groupby("point"):
+        good = own[own["trusted"] & (own["status"] == "ok")]
+        means = (changes.value(name, good[name].mean()) for name in headlines)
+        lines.append((*own[list(axes)].iloc[0], *means, f"{len(good)}/{len(own)}"))
+    table(len(axes), (*axes, *headlines, "Good runs"), lines)

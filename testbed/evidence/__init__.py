@@ -1,0 +1,1 @@
+"""fabriclab's own evidence: the claims that `validate` reruns, and the studies of `study`."""

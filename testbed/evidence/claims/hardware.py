@@ -1,0 +1,76 @@
+"""Results from real switches and NICs."""
+
+import statistics
+from collections.abc import Iterator
+
+from testbed.evidence.claims.claim import Claim, Reading, Run, dumbbell, flow, one_class, workload
+from testbed.evidence.studies import dci_buffer, study
+from testbed.results.statistics import depth_at
+
+_AS_CLOSE_AS_HIFI = 0.11
+"""Mininet-HiFi's worst error against the same traces."""
+_HYPER = (
+    "over a long round trip our senders reach DCQCN's hyper increase, overshoot and are all cut. "
+    "We keep NVIDIA's byte counter, and do not know HPE's. `study dci-buffer` also runs without."
+)
+_BURST = "four windows of 1 BDP that open together need 3 BDP of buffer. HPE's start is not known."
+
+
+def _dctcp_queue(run: Run) -> Iterator[Reading]:
+    link = {"rate": "100Mbps", "distance": "30km", "buffer": "425pkt"}
+    keys = {"policy": one_class(ecn={"min": "20pkt", "max": "20pkt"}), "mtu": 1500}
+    for cc, seconds, hardware in (("dctcp", 6, (17.1, 19.0, 20.7)), ("reno", 30, (225, 337, 418))):
+        two = flow(duration=f"{seconds}s", transport="tcp", cc=cc)
+        result = run(dumbbell(two, link, nic="1Gbps", senders=2, warmup=f"{seconds / 3}s", **keys))
+        (port,) = result.queues.query("direction == 'east>west'")["port"]
+        spent = result.queue_depths.query(
+            "port == @port and `class` == 'default'", local_dict={"port": port}
+        )
+        for percent, packets in zip((5, 50, 95), hardware, strict=True):
+            measured = depth_at(spent, percent / 100) / 1514
+            yield Reading(f"{cc}, p{percent}, in packets", packets, measured, "", _AS_CLOSE_AS_HIFI)
+
+
+def _notices(run: Run) -> Iterator[Reading]:
+    """Every packet is marked and the rate is held, so only the NIC's own limit spaces them."""
+    for preset, interval_s in (("nvidia", 4e-6), ("paper", 50e-6)):
+        held = flow(duration="10ms", dcqcn={"preset": preset, "min_rate": "100Gbps"})
+        link = {"rate": "90Gbps", "distance": "1km"}
+        policy = one_class(ecn={"min": "1pkt", "max": "1pkt"})
+        result = run(dumbbell(held, link, nic="100Gbps", policy=policy))
+        measured_s = 10e-3 / workload(result)["cnps"]
+        yield Reading(f"preset: {preset}", interval_s, measured_s, "s", 0.01)
+
+
+def _long_distance(run: Run) -> Iterator[Reading]:
+    """Means over seeds. Full gets the 4% that HPE's other case falls short by, and "about 1" gets
+    a quarter."""
+    for km, mark, share in ((50, 0.75, 1), (200, 0.75, 1), (500, 0.75, 1), (200, 0.5, 0.97)):
+        points = (dci_buffer.point(km, mark, seed=seed) for seed in dci_buffer.SEEDS)
+        runs = [dci_buffer.read(point, run(study.draft("dci-buffer", point))) for point in points]
+        found = {key: statistics.fmean(each[key] for each in runs) for key in runs[0]}
+        case, why = f"{km} km, {mark:g} to {2 * mark:g} BDP", _HYPER * (km >= 200)
+        yield Reading(f"{case}: utilisation", share, found["utilization"], "%", 0.04, why)
+        if share == 1:
+            yield Reading(f"{case}: peak queue in BDPs", 1, found["peak_bdp"], "", 0.25, why)
+            yield Reading(f"{case}: later drops", 0, found["drops"], "", 0)
+            yield Reading(f"{case}: drops at the start", 0, found["early_drops"], "", 0, _BURST)
+
+
+CLAIMS = {
+    "long-distance": Claim(
+        "Four tuned NICs fill a 100G link of 50 to 500 km with 2.5 BDP of buffer, without drops.",
+        "Nawaz (HPE), Long-Distance Lossless Scale-Across, 2026 (second-hand)",
+        _long_distance,
+    ),
+    "dctcp-hardware": Claim(
+        "The queue of two senders into 100 Mb/s, with 425 packets of buffer and K = 20.",
+        "Traces of a real switch in mininet/mininet-tests, dctcp/results",
+        _dctcp_queue,
+    ),
+    "dcqcn": Claim(
+        "A receiver sends a CNP at most every 4 µs on NVIDIA's NICs, and 50 µs in the paper.",
+        "NVIDIA's defaults, and Zhu et al. 2015 (both second-hand)",
+        _notices,
+    ),
+}

@@ -1,0 +1,61 @@
+"""Running a study. Each is a module here, with `points`, `read` and `report`."""
+
+import importlib
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from testbed import runner
+from testbed.batch import cache, directory
+from testbed.report.page import FILE, Page
+from testbed.results.directory import SCENARIO, Result
+from testbed.scenario import bundled
+from testbed.scenario.load import Draft, dump
+from testbed.scenario.problems import suggest
+from testbed.support import spreadsheet
+from testbed.support.errors import InputError, RunError
+from testbed.support.progress import Progress
+
+
+class Point(NamedTuple):
+    labels: Mapping[str, Any]
+    """Its first columns in the table."""
+    changes: Mapping[str, object]
+    """To the study's scenario."""
+
+
+def conduct(
+    name: str, scheduler: str | None, out: Path | None, progress: Progress
+) -> tuple[pd.DataFrame, Page, Path]:
+    if (name := name.lower()) not in bundled.STUDIES:
+        raise InputError(f"There is no study '{name}'. {suggest(name, bundled.STUDIES)}")
+    directory.refuse_if_taken(out)
+    cache.check_scheduler(scheduler)
+    topic = importlib.import_module(f"testbed.evidence.studies.{name.replace('-', '_')}")
+    points: Sequence[Point] = list(topic.points())
+    texts = {f"point{n}": dump(runner.check(draft(name, p)).scenario) for n, p in enumerate(points)}
+    place = directory.claim(out, name)
+    if errors := cache.run_all(texts, place / directory.RUNS, scheduler, progress):
+        raise RunError("\n".join(f"{run}: {error}" for run, error in errors.items()))
+
+    rows, doubts = [], []
+    for run, point in zip(texts, points, strict=True):
+        result = Result(place / directory.RUNS / run)
+        row = {**point.labels, "run": f"{directory.RUNS}/{run}"}
+        if flaw := result.summary.get("error") or "; ".join(result.summary["untrusted_because"]):
+            doubts.append(f"{row['run']} is left out: {flaw}")
+        rows.append(row | ({} if flaw else topic.read(point, result)))
+    table = pd.DataFrame(rows)
+    (place / "study.csv").write_text(spreadsheet.to_csv(table), encoding="utf-8")
+    finding, sections = topic.report(table)
+    page = Page(f"fabriclab study: {name}", finding, sections, doubts)
+    page.write(place / FILE)
+    page.save_figures(place / "figures", "svg")
+    directory.finish(place)
+    return table, page, place
+
+
+def draft(name: str, point: Point) -> Draft:
+    return Draft(bundled.STUDIES[name] / SCENARIO, point.changes)

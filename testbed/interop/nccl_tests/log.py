@@ -1,0 +1,127 @@
+"""Reading what nccl-tests printed.
+
+Columns differ between versions, and a row may leave one blank. So a row is read by its shape and
+not by its header: a size and a count, some words, and then a time, two bandwidths and a check.
+"""
+
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from testbed.collectives import bus_factor, kind_named
+from testbed.support import textfile
+from testbed.support.errors import InputError
+
+_MOST_BYTES = 500_000_000
+_TYPES = r"u?int(?:8|32|64)|half|float|double|bfloat16|f8e\dm\d"
+_LONGEST_LINE = 2000  # past this it is some other program's
+_NUMBER = r"\d{1,18}(?:\.\d+)?(?:e[+-]?\d\d?)?"
+_SPEED = r"\d{1,18}\.\d+"
+_CHECK = rf"(?:{_NUMBER}|N/A|nan|inf)"
+_SIZE_AND_TYPE = rf"(?<![\w.])(?<!\d[,'])(?P<size>\d{{1,18}}) +\d+ +(?:{_TYPES})\b"
+_ROW = re.compile(
+    rf"{_SIZE_AND_TYPE} +(?:[a-z]+ +)?(?:-?\d+ +)?"  # perhaps an operator, and a root
+    rf"(?P<time>{_NUMBER}) +(?P<algbw>{_SPEED}) +(?P<busbw>{_SPEED}) +{_CHECK}(?![\d.])",
+    re.ASCII | re.IGNORECASE,
+)
+_LIKE_A_ROW = re.compile(rf"\d +\d[\d,.']* +(?:{_TYPES})\b", re.ASCII | re.IGNORECASE)
+_COLOUR = re.compile(r"\x1b\[[\d;]*[A-Za-z]")
+_INFO = re.compile(
+    r"(?:\[[\d :.-]+\] *)?[A-Za-z][\w.-]*:\d+:\d+ \[\d+\] .*?NCCL (?:INFO|WARN|TRACE).*",
+    re.IGNORECASE,
+)
+_NAME = re.compile(r"\b([a-z_]+?)_perf(?:_mpi)?\b", re.ASCII | re.IGNORECASE)
+_RANK = re.compile(r"# +Rank +(\d{1,9}) ", re.IGNORECASE)
+_FAILURE = re.compile(
+    r"Test (?:NCCL |CUDA |MPI )?failure.*|Test timeout.*|Out of bounds values.*FAILED",
+    re.IGNORECASE,
+)
+
+
+class Row(NamedTuple):
+    """The out-of-place measurement, which comes first."""
+
+    size: int
+    time_s: float
+    algbw_Bps: float
+    busbw_Bps: float
+
+
+@dataclass
+class Test:
+    name: str | None = None
+    """As in `all_reduce_perf`, without the ending. Older versions do not say."""
+    ranks: int = 0
+    rows: list[Row] = field(default_factory=list)
+    failure: str | None = None
+    unread_lines: list[int] = field(default_factory=list)
+
+    @property
+    def kind(self) -> str | None:
+        """Which of our collectives it is, if the log shows that."""
+        if self.name:
+            return kind_named(self.name)
+        if not self.rows:
+            return None
+        best = max(self.rows, key=lambda row: row.algbw_Bps)
+        # Only an all-reduce has more bus bandwidth than algorithm bandwidth.
+        expected = bus_factor("all_reduce", self.ranks) * best.algbw_Bps if self.ranks > 2 else 0
+        return "all_reduce" if abs(best.busbw_Bps - expected) < 0.02 * expected else None
+
+
+def read(file: Path) -> list[Test]:
+    """Every test in the log that has results or failed."""
+    tests, held = [Test()], ""
+    announced = False
+    for number, raw in enumerate(textfile.read(file, _MOST_BYTES).split("\n"), 1):
+        # NCCL's own messages may land in the middle of a row, which then goes on in the next line.
+        plain = _COLOUR.sub("", raw[:_LONGEST_LINE]).replace("\t", " ")
+        line = _INFO.sub("", plain) if "nccl " in plain.lower() else plain
+        interrupted = line != plain
+        name = None if "concluded" in line.lower() else _NAME.search(line)
+        settings = "nthread" in line.lower()
+        if name or settings:
+            if tests[-1].rows or tests[-1].failure or (settings and not announced):
+                tests.append(Test())
+            tests[-1].name = name[1].lower() if name else tests[-1].name
+            announced = not settings
+        test = tests[-1]
+        if rank := _RANK.search(line):
+            test.ranks = max(test.ranks, int(rank[1]) + 1)
+        elif failure := _FAILURE.search(line):
+            test.failure = test.failure or f"line {number}: {failure[0].strip()}"
+        elif row := _ROW.search(line) or (held and _ROW.search(f"{held} {line}")):
+            test.rows.append(_row(row, f"{file}:{number}"))
+            held = ""
+        elif interrupted and (held or _LIKE_A_ROW.search(line)):
+            held += line
+        elif _LIKE_A_ROW.search(line) or (held and line.strip()):
+            test.unread_lines.append(number)
+            held = ""
+
+    found = [test for test in tests if test.rows or test.failure]
+    if not any(test.rows for test in found):
+        if found:
+            raise InputError(
+                f"{file}: this run of nccl-tests failed before it measured anything "
+                f"({found[0].failure}). Use the log of a run that finished."
+            )
+        if unread := [number for test in tests for number in test.unread_lines]:
+            raise InputError(
+                f"{file}:{unread[0]}: this row does not go on with a time, algbw, busbw and a "
+                "check, as nccl-tests prints them. Use the log as it was written."
+            )
+        raise InputError(f"{file}: there is no table of nccl-tests in it. Is this the right file?")
+    return found
+
+
+def _row(found: re.Match[str], place: str) -> Row:
+    size, time_s = int(found["size"]), float(found["time"]) * 1e-6
+    algbw, busbw = (float(found[column]) * 1e9 for column in ("algbw", "busbw"))
+    if size and not (time_s and abs(size / time_s - algbw) <= 0.05 * algbw + 0.01e9):
+        raise InputError(
+            f"{place}: {size} B in {found['time']} us is not {found['algbw']} GB/s, so these are "
+            "not the usual columns of nccl-tests. Use the log of a run with the default output."
+        )
+    return Row(size, time_s, algbw, busbw)

@@ -1,0 +1,284 @@
+"""From a policy to SONiC's tables, or to a patch of the user's own."""
+
+import copy
+import math
+import re
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from testbed.interop.sonic import effects as sonic_effects
+from testbed.interop.sonic import port_settings
+from testbed.interop.sonic.config_db import Cell, Changes, ConfigDb, json_patch
+from testbed.interop.sonic.port_settings import LARGEST_ALPHA, Port, QueueSettings, Ramp, side_of
+from testbed.scenario.policy import DEFAULT_CLASS, MOST_CLASSES, Ecn, Policy, Treatment
+from testbed.support.errors import InputError
+from testbed.support.units import Amount
+
+_OWN = "fabriclab"
+_HEAVIEST = 100
+_BUFFER_FIELDS = ("alpha", "reserve", "ceiling")
+
+Wanted = dict[int, QueueSettings]
+
+
+def tables(
+    policy: Policy, ports: Sequence[str], dci_ports: Sequence[str]
+) -> tuple[dict[str, Any], list[str]]:
+    """A configuration of its own, and notes."""
+    for port in (*ports, *dci_ports):
+        if not re.fullmatch(r"[A-Za-z][\w./:-]*", port, re.ASCII):
+            raise InputError(f"'{port}' is not the name of a port. Write one such as Ethernet0.")
+    same = {str(number): str(number) for number in range(MOST_CLASSES)}
+    maps = dict.fromkeys(("dscp_to_tc_map", "tc_to_queue_map", "tc_to_pg_map"), _OWN)
+    base: dict[str, Any] = {
+        "DSCP_TO_TC_MAP": {_OWN: dict.fromkeys(map(str, range(64)), "0")},
+        "TC_TO_QUEUE_MAP": {_OWN: same},
+        "TC_TO_PRIORITY_GROUP_MAP": {_OWN: dict(same)},
+        "PORT_QOS_MAP": {port: dict(maps) for port in (*ports, *dci_ports)},
+    }
+    if pool := _pool_bytes(policy):
+        base["BUFFER_POOL"] = {
+            f"{side}_pool": {"type": side, "mode": "dynamic", "size": str(pool)}
+            for side in ("ingress", "egress")
+        }
+    config = ConfigDb(base, "the policy")
+    return config.tables, _apply(config, policy, ports, dci_ports)
+
+
+def patch(
+    policy: Policy, files: Sequence[Path], ports: Sequence[str], dci_ports: Sequence[str]
+) -> tuple[list[dict[str, Any]], list[dict[str, Any]], dict[str, list[str]], list[str]]:
+    """The patch, its rollback, its effects with the ports that they have, and notes."""
+    old = ConfigDb.read(files)
+    for name in (*ports, *dci_ports):
+        port_settings.choose(old, name)
+    ports = ports or [port for port in port_settings.choose(old, None)[1] if port not in dci_ports]
+    new = ConfigDb(copy.deepcopy(old.tables), old.origin)
+    notes = _apply(new, policy, ports, dci_ports)
+    if left := [name for name in old.ports("PORT_QOS_MAP") if name not in (*ports, *dci_ports)]:
+        notes.append(
+            f"The lab applies a policy to every port, but this patch leaves out {', '.join(left)}."
+        )
+    if len({Port(old, name).settings for name in ports}) > 1:
+        notes.append(
+            "These ports are not set alike today, and each gets the whole policy. To keep what "
+            "differs, import, change and export each kind of port by itself."
+        )
+    effects = sonic_effects.effects(old, new)
+    if any(effect.startswith("DSCP") for effect in effects):
+        notes.append("Some DSCPs change queue. Senders that should keep theirs must change DSCP.")
+    there, back = json_patch(old.tables, new.tables), json_patch(new.tables, old.tables)
+    return list(there), list(back), effects, notes
+
+
+def _apply(
+    config: ConfigDb, policy: Policy, ports: Sequence[str], dci_ports: Sequence[str]
+) -> list[str]:
+    """Edits `config`, reads it back, and returns a note for whatever did not take."""
+    numbers = _queue_numbers(policy, Port(config, (*ports, *dci_ports)[0]))
+    wanted = dict.fromkeys(ports, _wanted(policy, numbers, on_dci=False))
+    wanted |= dict.fromkeys(dci_ports, _wanted(policy, numbers, on_dci=True) if dci_ports else {})
+    if (pool := _pool_bytes(policy)) and (own := Port(config, next(iter(wanted))).pool_name):
+        config.tables["BUFFER_POOL"][own]["size"] = str(pool)
+    _set_maps(config, wanted)
+    _set_queues(config, wanted, pooled=bool(pool))
+
+    notes = [f"Left out: {key}, which is no QoS table's job." for key in policy.controller_keys]
+    if not dci_ports and any(entry.dci for entry in policy.classes.values()):
+        notes.append("Left out: the dci blocks. Name the ports that they are for with --dci-port.")
+    for name, entry in policy.classes.items():
+        if entry.pfc and entry.pfc.xoff:
+            notes.append(f"Left out: the xoff of '{name}'. SONiC pauses at the dynamic threshold.")
+        if entry.buffer and not pool:
+            notes.append(f"Left out: the buffer of '{name}', as the policy has no shared_buffer.")
+        for block in filter(None, (entry, entry.dci if dci_ports else None)):
+            if isinstance(block.ecn, Ecn) and block.ecn.at == "dequeue":
+                notes.append(f"Left out: where '{name}' marks, which is up to the chip.")
+    strict = [numbers[name] for name, entry in policy.classes.items() if entry.strict]
+    if strict != sorted(strict, reverse=True):
+        raise InputError(
+            "Among strict classes the first listed goes first, but on the switch the highest queue "
+            "does. List them from the highest queue down, or change their queues."
+        )
+    name_of = {number: name for name, number in numbers.items()}
+    for port, queues in wanted.items():
+        size, listed = Port(config, port).settings
+        got = dict(listed)
+        notes += (
+            f"Class '{name_of[number]}' can never reach its threshold: the pool is smaller."
+            for number, queue in queues.items()
+            if (ramp := queue.ecn or queue.wred) and size and ramp.min >= size
+        )
+        notes += (
+            f"Not carried over exactly: the {sonic_effects.KEYS.get(field, field)} of "
+            f"'{name_of[number]}', which becomes {sonic_effects.shown(field, taken)}."
+            for number, queue in queues.items()
+            for field, value in _comparable(queue, bool(pool)).items()
+            if value != (taken := getattr(got.get(number), field, None))
+        )
+    return list(dict.fromkeys(notes))
+
+
+def _comparable(queue: QueueSettings, pooled: bool) -> dict[str, Any]:
+    """The fields that the policy has a say in."""
+    silent = (
+        *(() if pooled else _BUFFER_FIELDS),
+        *(f for f in ("headroom", "cable_m") if getattr(queue, f) is None),
+    )
+    return {field: value for field, value in queue._asdict().items() if field not in silent}
+
+
+def _queue_numbers(policy: Policy, port: Port) -> dict[str, int]:
+    """A class's own `queue`; or the one that its DSCP has now; or a free one, highest if strict."""
+    numbers = {
+        name: entry.queue for name, entry in policy.classes.items() if entry.queue is not None
+    }
+    now = {dscp: number for number, queue in port.settings.queues for dscp in queue.dscp}
+    rest = sorted(policy.classes, key=lambda name: name != DEFAULT_CLASS)
+    for name in (name for name in rest if name not in numbers):
+        entry = policy.classes[name]
+        free = [number for number in range(MOST_CLASSES) if number not in numbers.values()]
+        kept = now[entry.dscp[0]] in free and not entry.strict
+        numbers[name] = now[entry.dscp[0]] if kept else free[-1 if entry.strict else 0]
+    return numbers
+
+
+def _wanted(policy: Policy, numbers: Mapping[str, int], *, on_dci: bool) -> Wanted:
+    treatments = {n: entry.on_dci() if on_dci else entry for n, entry in policy.classes.items()}
+    weights = [each.weight or 1 for each in treatments.values() if not each.strict]
+    fit = all(weight == int(weight) <= _HEAVIEST for weight in weights)
+    scale = 1 if fit else _HEAVIEST / max(weights)
+    if DEFAULT_CLASS not in numbers and any(policy.class_of(d) == DEFAULT_CLASS for d in range(64)):
+        raise InputError("The policy leaves some DSCPs without a class. Add a class named default.")
+    wanted = {}
+    for name, treatment in treatments.items():
+        dscp = tuple(dscp for dscp in range(64) if policy.class_of(dscp) == name)
+        weight = None if treatment.strict else max(round((treatment.weight or 1) * scale), 1)
+        wanted[numbers[name]] = _settings(name, treatment, _pool_bytes(policy))._replace(
+            dscp=dscp, weight=weight
+        )
+    return wanted
+
+
+def _settings(name: str, treatment: Treatment, pool: int | None) -> QueueSettings:
+    def plain(amount: Amount, key: str) -> int:
+        if key == "buffer" and amount.unit == "%" and pool:
+            return round(pool * amount.value / 100)
+        if amount.unit not in ("B", "bps"):
+            raise InputError(
+                f"The {key} of class '{name}' is {amount}, which depends on the link. "
+                "Give it outright, in bytes or as a rate."
+            )
+        return round(amount.value)
+
+    def ramp(block: Ecn | None, key: str) -> Ramp | None:
+        if not block:
+            return None
+        return Ramp(plain(block.min, key), plain(block.max, key), round(block.probability * 100, 9))
+
+    headroom, buffer = treatment.headroom if treatment.pfc else None, pool and treatment.buffer
+    return QueueSettings(
+        cap=plain(treatment.cap, "cap") // 8 if treatment.cap else None,
+        ecn=ramp(treatment.ecn, "ecn"),
+        wred=ramp(treatment.wred, "wred"),
+        pfc=bool(treatment.pfc),
+        headroom=plain(headroom, "headroom") if headroom and headroom.unit != "m" else None,
+        cable_m=headroom.value if headroom and headroom.unit == "m" else None,
+        alpha=treatment.alpha or 1,
+        reserve=plain(treatment.reserve, "reserve") if treatment.reserve else 0,
+        ceiling=plain(buffer, "buffer") if buffer else None,
+    )
+
+
+def _pool_bytes(policy: Policy) -> int | None:
+    sizes = (size for _, size in policy.shared_buffer or () if size and size.unit == "B")
+    return next((round(size.value) for size in sizes), None)
+
+
+def _set_maps(config: ConfigDb, wanted: Mapping[str, Wanted]) -> None:
+    dscps: dict[Cell, Changes] = {}
+    pauses: dict[Cell, Changes] = {}
+    for name, queues in wanted.items():
+        port = Port(config, name)
+        now = {dscp: number for number, queue in port.settings.queues for dscp in queue.dscp}
+        moved = {d: number for number, q in queues.items() for d in q.dscp if now[d] != number}
+        if moved:
+            dscps[name, None] = {str(d): str(port.traffic_class(n)) for d, n in moved.items()}
+        lossless = port.lossless - {port.group(n) for n, q in queues.items() if not q.pfc}
+        lossless |= {port.group(n) for n, q in queues.items() if q.pfc}
+        if lossless != port.lossless:
+            pauses[name, None] = {"pfc_enable": ",".join(map(str, sorted(lossless))) or None}
+    config.change_referred("PORT_QOS_MAP", "dscp_to_tc_map", "DSCP_TO_TC_MAP", dscps)
+    config.change("PORT_QOS_MAP", pauses)
+
+
+def _set_queues(config: ConfigDb, wanted: Mapping[str, Wanted], *, pooled: bool) -> None:
+    edits: dict[str, dict[Cell, Changes]] = defaultdict(dict)
+    pools = config.table("BUFFER_POOL")
+    egress_pool = next((name for name, pool in pools.items() if side_of(pool) == "egress"), "")
+    for name, queues in wanted.items():
+        port = Port(config, name)
+        for number, new in queues.items():
+            old, cell = port.queue(number), (name, number)
+            differs = {
+                f for f, value in _comparable(new, pooled).items() if getattr(old, f) != value
+            }
+            if differs & {"weight", "cap"}:
+                edits["scheduler"][cell] = _scheduler(new, differs)
+            if differs & {"ecn", "wred"}:
+                edits["wred_profile" if new.ecn or new.wred else "plain"][cell] = _wred(new)
+            if "cable_m" in differs and old.headroom is None:
+                lengths = config.tables.setdefault("CABLE_LENGTH", {})
+                lengths.setdefault(next(iter(lengths), _OWN), {})[name] = f"{new.cable_m:.0f}m"
+            if differs & {"headroom", *_BUFFER_FIELDS} and port.pool_name:
+                table, index = (
+                    ("BUFFER_PG", port.group(number)) if new.pfc else ("BUFFER_QUEUE", number)
+                )
+                profile = config.follow(
+                    config.entry(table, (name, index)), "profile", "BUFFER_PROFILE"
+                )
+                pool = port.pool_name if new.pfc else egress_pool or port.pool_name
+                own_pool = profile.get("pool") or config.reference("BUFFER_POOL", pool)
+                merged = old._replace(**_comparable(new, pooled))
+                edits[table][name, index] = {"pool": own_pool, **_buffer_profile(merged)}
+    config.change_referred("QUEUE", "scheduler", "SCHEDULER", edits["scheduler"])
+    config.change_referred("QUEUE", "wred_profile", "WRED_PROFILE", edits["wred_profile"])
+    config.change("QUEUE", {cell: {"wred_profile": None} for cell in edits["plain"]})
+    for table in ("BUFFER_PG", "BUFFER_QUEUE"):
+        config.change_referred(table, "profile", "BUFFER_PROFILE", edits[table])
+
+
+def _scheduler(queue: QueueSettings, differs: set[str]) -> Changes:
+    strict = queue.weight is None
+    fields = {
+        "type": "STRICT" if strict else "DWRR",
+        "weight": None if strict else f"{queue.weight:g}",
+    }
+    if "cap" in differs:
+        fields |= {"pir": str(queue.cap), "meter_type": "bytes"} if queue.cap else {"pir": None}
+    return fields
+
+
+def _wred(queue: QueueSettings) -> Changes:
+    if not (ramp := queue.ecn or queue.wred):
+        return {}
+    return {
+        "ecn": "ecn_all" if queue.ecn else "ecn_none",
+        "wred_green_enable": "true",
+        "green_min_threshold": str(ramp.min),
+        "green_max_threshold": str(ramp.max),
+        "green_drop_probability": str(math.ceil(ramp.percent)),
+    }
+
+
+def _buffer_profile(queue: QueueSettings) -> Changes:
+    static = queue.ceiling is not None and queue.alpha == LARGEST_ALPHA
+    return {
+        "size": str(queue.reserve + (queue.headroom or 0)),
+        "xoff": None if queue.headroom is None else str(queue.headroom),
+        "headroom_type": "dynamic" if queue.pfc and queue.headroom is None else None,
+        "static_th": str((queue.ceiling or 0) - queue.reserve) if static else None,
+        "dynamic_th": None if static else str(round(math.log2(queue.alpha))),
+    }

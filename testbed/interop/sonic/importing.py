@@ -1,0 +1,133 @@
+"""From SONiC's tables to a policy file."""
+
+import io
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML
+from ruamel.yaml.comments import CommentedMap
+
+from testbed.interop.sonic import port_settings
+from testbed.interop.sonic.config_db import ConfigDb
+from testbed.interop.sonic.port_settings import Port, QueueSettings, Ramp
+from testbed.scenario.load import read_policy
+from testbed.scenario.policy import DEFAULT_CLASS
+from testbed.support.errors import InputError
+from testbed.support.units import exactly
+
+_UNMODELLED = {
+    "PFC_WD": "Left out: PFC_WD. Our watchdog reports storms, and never drops to end one.",
+    "POLICER": "Left out: POLICER.",
+    "ACL_RULE": "Left out: ACL_RULE, and any re-marking that it does.",
+    "DOT1P_TO_TC_MAP": "Left out: DOT1P_TO_TC_MAP.",
+    "TC_TO_DSCP_MAP": "Left out: TC_TO_DSCP_MAP.",
+}
+_WHEN_ABSENT = {"ecn": "off", "wred": "off", "pfc": False, "alpha": 1, "reserve": "0B"}
+
+
+def convert(
+    files: Sequence[Path],
+    port: str | None,
+    names: Mapping[str, int],
+    dci_port: str | None,
+    dci_files: Sequence[Path],
+) -> tuple[str, list[str]]:
+    """The policy's text, and what the user should know about it."""
+    config = ConfigDb.read(files)
+    inside, alike = port_settings.choose(config, port)
+    how = "" if port else ", the commonest"
+    notes = [f"The settings are those of {inside.name}{how}. Ports that have them: {len(alike)}."]
+    if others := [name for name in config.ports("PORT_QOS_MAP") if name not in (*alike, dci_port)]:
+        notes.append(f"Left out: the other settings of {', '.join(others)}.")
+    notes += inside.notes + [note for table, note in _UNMODELLED.items() if config.table(table)]
+    queues = dict(inside.settings.queues)
+    name_of = _names(queues, names)
+
+    policy: dict[str, Any] = {"version": 1}
+    pool = inside.settings.pool
+    policy |= {"shared_buffer": exactly(pool, "B")} if pool else {}
+    # Among strict queues the highest goes first, and among strict classes the first listed.
+    classes = {number: _keys(queues[number]) for number in sorted(queues, reverse=True)}
+    if dci_port or dci_files:
+        outside, _ = port_settings.choose(
+            ConfigDb.read(dci_files) if dci_files else config, dci_port
+        )
+        notes += [f"The DCI settings are those of {outside.name}.", *outside.notes]
+        notes += _add_dci_blocks(classes, inside, outside)
+        if pool and outside.settings.pool not in (None, pool):
+            own = dict.fromkeys(("leaf", "spine", "switch"), policy["shared_buffer"])
+            policy["shared_buffer"] = own | {"border": exactly(outside.settings.pool or 0, "B")}
+    policy["classes"] = {}
+    for number, keys in classes.items():
+        dscp = queues[number].dscp[: 1 if name_of[number] == DEFAULT_CLASS else None]
+        entry = CommentedMap({"queue": number, "dscp": list(dscp) if dscp[1:] else dscp[0], **keys})
+        entry.fa.set_flow_style()
+        policy["classes"][name_of[number]] = entry
+    try:
+        read_policy(policy)
+    except InputError as error:
+        raise InputError(f"{config.origin}: it does not make a valid policy. {error}") from None
+    yaml, text = YAML(), io.StringIO()
+    yaml.width = 1000
+    yaml.dump(policy, text)
+    return text.getvalue(), list(dict.fromkeys(notes))
+
+
+def _names(queues: Mapping[int, QueueSettings], given: Mapping[str, int]) -> dict[int, str]:
+    names = {number: f"queue{number}" for number in queues}
+    if DEFAULT_CLASS not in given:
+        names[max(queues, key=lambda number: len(queues[number].dscp))] = DEFAULT_CLASS
+    for name, number in given.items():
+        if number not in queues:
+            used = ", ".join(map(str, queues))
+            raise InputError(
+                f"--class {name}={number}: no DSCP leads there. The queues are {used}."
+            )
+        names[number] = name
+    if len(set(given.values())) < len(given) or len(set(names.values())) < len(names):
+        raise InputError("--class: each queue takes one name, and each name one queue.")
+    return names
+
+
+def _keys(queue: QueueSettings) -> dict[str, Any]:
+    def ramp(own: Ramp | None) -> dict[str, str] | None:
+        return own and {
+            "min": f"{own.min}B",
+            "max": f"{own.max}B",
+            "probability": f"{own.percent}%",
+        }
+
+    cable = None if queue.cable_m is None else f"{queue.cable_m:g}m"
+    keys = {
+        "strict": queue.weight is None,
+        "weight": queue.weight,
+        "cap": queue.cap and exactly(8 * queue.cap, "bps"),
+        "ecn": ramp(queue.ecn),
+        "wred": ramp(queue.wred),
+        "pfc": queue.pfc,
+        "headroom": cable if queue.headroom is None else f"{queue.headroom}B",
+        "alpha": queue.alpha != 1 and (int(queue.alpha) or f"1/{1 / queue.alpha:g}"),
+        "reserve": queue.reserve and f"{queue.reserve}B",
+        "buffer": queue.ceiling and f"{queue.ceiling}B",
+    }
+    return {key: value for key, value in keys.items() if value}
+
+
+def _add_dci_blocks(classes: dict[int, dict[str, Any]], inside: Port, outside: Port) -> list[str]:
+    notes = []
+    maps = ({n: queue.dscp for n, queue in port.settings.queues} for port in (inside, outside))
+    if next(maps) != next(maps):
+        notes.append(f"Left out: the DSCP map of {outside.name}. A policy has one for all ports.")
+    for number, keys in classes.items():
+        other = _keys(outside.queue(number))
+        block = {key: value for key, value in other.items() if keys.get(key) != value}
+        gone = [key for key in keys if key not in other]
+        block |= {key: _WHEN_ABSENT[key] for key in gone if key in _WHEN_ABSENT}
+        notes += (
+            f"Left out: that queue {number} has no {key} on {outside.name}."
+            for key in gone
+            if key in ("cap", "buffer")
+        )
+        keys |= {"dci": block} if block else {}
+    return notes

@@ -1,0 +1,87 @@
+"""Importing and exporting, from file to file. Nothing is ever overwritten."""
+
+import json
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from testbed.interop import tc
+from testbed.interop.sonic import exporting, importing
+from testbed.scenario.load import File, Source, read_policy
+from testbed.support.errors import InputError
+
+
+def import_sonic(
+    *files: File,
+    out: File,
+    port: str | None = None,
+    classes: Mapping[str, int] | None = None,
+    dci_port: str | None = None,
+    dci_file: File | Sequence[File] = (),
+) -> list[str]:
+    """Write SONiC's tables as a policy. Returns notes on what was assumed and left out."""
+    if not files:
+        raise InputError("Name a SONiC file to import.")
+    others = dci_file if isinstance(dci_file, list | tuple) else [dci_file]
+    text, notes = importing.convert(
+        list(map(Path, files)), port, classes or {}, dci_port, [Path(str(file)) for file in others]
+    )
+    _write({Path(out): text})
+    return notes
+
+
+def export_sonic(
+    policy: Source,
+    *files: File,
+    out: File,
+    port: str | Sequence[str] = (),
+    dci_port: str | Sequence[str] = (),
+) -> dict[str, Any]:
+    """Write SONiC's tables, or with `files` a patch of those and its rollback.
+
+    Returns the `files` written and the `warnings`, and a patch's `changes`, `effects` and `ports`.
+    """
+    loaded, out = read_policy(policy), Path(out)
+    ports, dci_ports = ([each] if isinstance(each, str) else each for each in (port, dci_port))
+    documents: dict[Path, object]
+    if files:
+        patch, rollback, effects, notes = exporting.patch(
+            loaded, list(map(Path, files)), ports, dci_ports
+        )
+        documents = {out: patch, out.parent / f"{out.stem}.rollback.json": rollback}
+        affected = list(dict.fromkeys(port for own in effects.values() for port in own))
+        about = {"changes": len(patch), "effects": effects, "ports": affected}
+    else:
+        tables, notes = exporting.tables(loaded, ports or ["Ethernet0"], dci_ports)
+        documents, about = {out: tables}, {}
+    _write({file: json.dumps(document, indent=2) + "\n" for file, document in documents.items()})
+    return {"files": list(documents), "warnings": notes, **about}
+
+
+def export_tc(
+    policy: Source,
+    *,
+    out: File,
+    rate: str,
+    dev: str = "eth0",
+    buffer: str = "16MB",
+    mtu: int = 1500,
+) -> list[str]:
+    """Write a shell script of stock Linux commands. Returns warnings."""
+    warnings: list[str] = []
+    _write({Path(out): tc.script(policy, dev, rate, buffer, mtu, warnings)})
+    return warnings
+
+
+def _write(files: Mapping[Path, str]) -> None:
+    for file in files:
+        if os.path.lexists(file):
+            raise InputError(
+                f"{file}: it already exists, and is never overwritten. Choose another."
+            )
+    for file, text in files.items():
+        try:
+            file.write_text(text, encoding="utf-8")
+        except OSError as error:
+            raise InputError(f"{file}: cannot write it: {error.strerror}.") from error

@@ -1,0 +1,105 @@
+"""What all jobs share: starting, failing, giving up on a wait, and ending."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple, Protocol
+
+from testbed.lab.journal import Journal
+from testbed.lab.nic.channel import Channel
+
+
+class Clock(Protocol):
+    now: int
+
+    def at(self, time: int, callback: Callable[[], None]) -> None: ...
+
+
+class Equipment(NamedTuple):
+    """What a job is given to work with."""
+
+    clock: Clock
+    channels: Mapping[int, Channel]
+    patience: int
+    log: Callable[..., None]
+    """Takes one row of the job's own series."""
+    journal: Journal
+
+
+@dataclass
+class Ending:
+    """How one connection's part in a job ended."""
+
+    time: int
+    delivered_bytes: int
+    completed: bool
+
+
+class Job(ABC):
+    def __init__(self, name: str, start: int, equipment: Equipment) -> None:
+        self.name = name
+        self.start = start
+        self.end: int | None = None
+        self.failure: tuple[int | None, str] | None = None
+        """The connection that failed first, if one did, and why."""
+        self.endings: dict[int, Ending] = {}
+        self.iterations: list[tuple[int, int]] = []
+        self.last_events: list[int] = []
+        self.exit_status: int | None = None
+        self.on_end: list[Callable[[], None]] = []
+        self._clock, self.channels, self._patience, self._log, self._journal = equipment
+        for id, channel in self.channels.items():
+            channel.on_message = partial(self._on_arrival, id)
+            channel.on_failure = partial(self._on_failure, id)
+        self._clock.at(start, self._on_start)
+
+    @abstractmethod
+    def progress(self, acknowledged_bytes: int) -> float | None:
+        """The fraction that is done, or None if another job decides."""
+
+    @abstractmethod
+    def _begin(self) -> None: ...
+
+    @abstractmethod
+    def _on_message(self, connection: int, time: int) -> None: ...
+
+    def delivered_bytes(self) -> int:
+        return sum(channel.delivered_bytes() for channel in self.channels.values())
+
+    def _on_start(self) -> None:
+        if self.end is None:
+            self._journal.start_afresh()
+            self._begin()
+
+    def _on_arrival(self, connection: int, time: int) -> None:
+        if self.end is None:
+            self._on_message(connection, time)
+
+    def _on_failure(self, connection: int | None, reason: str) -> None:
+        if self.end is None:
+            self.failure = connection, reason
+            self._finish(self._clock.now)
+
+    def _watch(self) -> None:
+        """A job that waits for data must not wait for ever. It may compute for any time."""
+        before = {id: channel.delivered_bytes() for id, channel in self.channels.items()}
+        waiting = [id for id, c in self.channels.items() if before[id] < c.posted_bytes]
+
+        def check() -> None:
+            if self.end is not None:
+                return
+            if waiting and self.delivered_bytes() == sum(before.values()):
+                self._on_failure(waiting[0], "nothing more arrived")
+            else:
+                self._watch()
+
+        self._clock.at(self._clock.now + self._patience, check)
+
+    def _finish(self, time: int) -> None:
+        self.end = time
+        for id, channel in self.channels.items():
+            self.endings.setdefault(id, Ending(time, channel.delivered_bytes(), not self.failure))
+            channel.stop()
+        for callback in self.on_end:
+            callback()

@@ -1,0 +1,98 @@
+"""An event loop with nanosecond timers. Times count from the start of the traffic."""
+
+import ctypes
+import heapq
+import itertools
+import select
+import socket
+import time
+from collections.abc import Callable
+from typing import IO
+
+from testbed.lab.nic.roce.control import NEVER
+from testbed.linux import libc
+
+_ABSOLUTE = 1
+
+
+class Timer:
+    __slots__ = ("_loop", "callback", "time")
+
+    def __init__(self, loop: "Loop", callback: Callable[[], None]) -> None:
+        self._loop = loop
+        self.callback = callback
+        self.time = NEVER
+
+    def set(self, time: int) -> None:
+        """Replace any earlier setting. NEVER cancels."""
+        if time != self.time:
+            self.time = time
+            if time != NEVER:
+                heapq.heappush(self._loop.timers, (time, next(self._loop.order), self))
+
+
+class Loop:
+    def __init__(self, origin: int, tolerance: int) -> None:
+        """`origin` is on the monotonic clock. Waking up to `tolerance` late does no harm."""
+        self.origin = origin
+        self.wall_origin = origin + time.time_ns() - time.monotonic_ns()
+        """The origin on the clock that stamps packets."""
+        self.now = time.monotonic_ns() - origin
+        self.overslept = 0
+        """All the time by which timers were late, beyond the tolerance."""
+        self.timers: list[tuple[int, int, Timer]] = []
+        self.order = itertools.count()
+        self._tolerance = tolerance
+        self._epoll = select.epoll()
+        self._handlers: dict[int, Callable[[], None]] = {}
+        # epoll's own timeout may run 0.1% over; a timer file is exact.
+        self._alarm = libc.call("timerfd_create", time.CLOCK_MONOTONIC, 0)
+        self._alarm_time = NEVER
+        self._alarm_setting = (ctypes.c_int64 * 4)()
+        self._epoll.register(self._alarm, select.EPOLLIN | select.EPOLLET)
+
+    def at(self, time: int, callback: Callable[[], None]) -> None:
+        Timer(self, callback).set(time)
+
+    def watch(
+        self, sock: socket.socket | IO[bytes], events: int, handler: Callable[[], None]
+    ) -> None:
+        self._handlers[sock.fileno()] = handler
+        self._epoll.register(sock, events)
+
+    def rewatch(self, sock: socket.socket, events: int) -> None:
+        self._epoll.modify(sock, events)
+
+    def forget(self, sock: socket.socket | IO[bytes]) -> None:
+        del self._handlers[sock.fileno()]
+        self._epoll.unregister(sock)
+
+    def run_for(self, duration: int) -> None:
+        self.now = time.monotonic_ns() - self.origin
+        end = self.now + duration
+        self.at(end, lambda: None)
+        self.run_until(lambda: self.now >= end)
+
+    def run_until(self, done: Callable[[], bool]) -> None:
+        timers = self.timers
+        while True:
+            while timers and (timers[0][0] <= self.now or timers[0][0] != timers[0][2].time):
+                due, _, timer = heapq.heappop(timers)
+                if due == timer.time:
+                    timer.time = NEVER
+                    timer.callback()
+            if done():
+                return
+            self._sleep(timers[0][0])
+
+    def _sleep(self, until: int) -> None:
+        if until != self._alarm_time:
+            self._alarm_time = until
+            self._alarm_setting[2], self._alarm_setting[3] = divmod(self.origin + until, 10**9)
+            libc.call("timerfd_settime", self._alarm, _ABSOLUTE, self._alarm_setting, None)
+        events = self._epoll.poll()
+        self.now = time.monotonic_ns() - self.origin
+        self.overslept += max(0, self.now - until - self._tolerance)
+        for fd, _ in events:
+            if handler := self._handlers.get(fd):
+                handler()

@@ -1,0 +1,1 @@
+"""The hosts' NICs: RoCE queue pairs and TCP sockets, which carry the messages of `lab.jobs`."""

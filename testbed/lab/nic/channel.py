@@ -1,0 +1,118 @@
+"""What a job needs from a connection, whichever transport carries it."""
+
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from testbed.contract.reachability import Ways
+from testbed.lab.journal import Journal
+
+ENDLESS = 2**62
+"""The size of a message that is sent until the channel is stopped."""
+
+
+class Counts(NamedTuple):
+    data_packets: int
+    retransmits: int
+    timeouts: int
+    naks: int = 0
+    cnps: int = 0
+
+
+class SenderState(NamedTuple):
+    """A value that the transport does not have is -1."""
+
+    rate: int
+    window: int
+    acknowledged: int
+
+
+class Channel(ABC):
+    """Delivers messages in order, one way."""
+
+    def __init__(self) -> None:
+        self.on_message: Callable[[int], None] = lambda time: None
+        """Called with the time at which a message's last byte arrived."""
+        self.on_failure: Callable[[str], None] = lambda reason: None
+        self.posted_bytes = 0
+        self._ends: deque[int] = deque()
+
+    def send(self, size: int) -> None:
+        self.posted_bytes += size
+        self._ends.append(self.posted_bytes)
+        self._transmit(size)
+
+    def arrived(self, time: int, total_bytes: int) -> None:
+        while self._ends and self._ends[0] <= total_bytes:
+            self._note_arrival(time, self._ends.popleft())
+            self.on_message(time)
+
+    def _note_arrival(self, time: int, end: int) -> None:  # noqa: B027
+        """A channel made of others leaves that to them."""
+
+    @abstractmethod
+    def _transmit(self, size: int) -> None: ...
+
+    @abstractmethod
+    def stop(self) -> None:
+        """Send nothing more."""
+
+    @abstractmethod
+    def delivered_bytes(self) -> int:
+        """What the receiver has got so far, in order."""
+
+    @abstractmethod
+    def counts(self) -> Counts: ...
+
+    @abstractmethod
+    def sample(self, now: int) -> SenderState:
+        """Look at the sender, without disturbing it."""
+
+    def distortion(self) -> str | None:
+        """How the emulator got in this connection's way, if it did."""
+        return None
+
+
+class Carrier(Channel):
+    """A channel that is one queue pair or one socket."""
+
+    def __init__(self, stream: int, journal: Journal) -> None:
+        super().__init__()
+        self._stream_number, self._journal = stream, journal
+        self._posts: deque[tuple[int, int, int]] = deque()  # each one's cause, time and first byte
+
+    def send(self, size: int) -> None:
+        self._posts.append((self._journal.latest, self._journal.now(), self.posted_bytes))
+        super().send(size)
+
+    def _note_arrival(self, time: int, end: int) -> None:
+        if self._posts:
+            cause, start, first = self._posts.popleft()
+            self._journal.arrived(cause, self._stream_number, start, time, first, end)
+
+    def _note_unfinished(self, delivered_bytes: int) -> None:
+        """A timed flow's message ends where it has got to. What arrives later is not noted."""
+        journal, latest = self._journal, self._journal.latest
+        self._note_arrival(journal.now(), delivered_bytes)
+        self._posts.clear()
+        journal.latest = latest
+
+    @abstractmethod
+    def sent_bytes(self) -> int:
+        """How far into its messages the sender has ever got."""
+
+    @abstractmethod
+    def acknowledged_bytes(self) -> int: ...
+
+    def set_timeout(self, timeout: int) -> None:
+        """TCP finds its own."""
+
+    @abstractmethod
+    def route(self, ways: Ways) -> None:
+        """Use only these ports from now on."""
+
+
+def pick_port(home: int, usable: Sequence[int], turn: int) -> int:
+    """Traffic leaves its own plane only when that is of no use."""
+    return home if home in usable or not usable else usable[turn % len(usable)]

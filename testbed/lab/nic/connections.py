@@ -1,0 +1,175 @@
+"""Opening every connection of a plan, before the clock starts."""
+
+import contextlib
+import socket
+import struct
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from typing import NamedTuple
+
+from controllers.pipeline import SPRAY_PORTS
+from testbed.contract.plan import Bond, Connection, Lane, Plan, RoceSettings, Stream
+from testbed.contract.reachability import WayFinder
+from testbed.contract.scale import frame_time
+from testbed.lab.journal import Journal
+from testbed.lab.loop import Loop
+from testbed.lab.nic import tcp
+from testbed.lab.nic.channel import Carrier, Channel, pick_port
+from testbed.lab.nic.composite import Relayed, Striped
+from testbed.lab.nic.host import Host
+from testbed.lab.nic.queue_pair import FIRST_NUMBER, QueuePair
+from testbed.lab.nic.roce import frames
+from testbed.lab.nic.roce_nic import Nic
+from testbed.lab.nic.sockets import open_sink
+from testbed.linux.batches import FrameBatch
+
+_TCP_HEADER_BYTES = 52  # IP, and TCP with time stamps
+
+
+class _Probe(NamedTuple):
+    bond: Bond
+    source_ip: str
+    protocol: int
+    destination_ip: str
+    dscp: int
+    segment: bytes
+    mark: int
+
+
+class Connections:
+    def __init__(self, plan: Plan, hosts: Mapping[Bond, Host]) -> None:
+        self._plan = plan
+        self._hosts = hosts
+        self._nics: dict[Bond, Nic] = {}
+        self.carriers: dict[int, Carrier] = {}
+        """By stream."""
+        transports = [stream.transport for stream in plan.streams]
+        transports += (peer.transport for job in plan.commands for peer in job.peers)
+        self.longest_rtt = max(transport.longest_rtt for transport in transports)
+        self._finder = WayFinder(plan)
+        self._rounds = _rounds(plan)
+        self.time_to_open = (2 * len(self._rounds) + 1) * self.longest_rtt
+        roce = [s for s in plan.streams if isinstance(s.transport.settings, RoceSettings)]
+        self._roce_bonds = sorted({bond for s in roce for bond in (s.source, s.destination)})
+        for transport in transports:
+            if isinstance(transport.settings, RoceSettings):
+                frames.icrc_tables(transport.settings.path_mtu)
+        self._sinks = []
+        for namespace in dict.fromkeys(hosts[bond].namespace for bond in self._roce_bonds):
+            with namespace.entered():
+                self._sinks.append(open_sink())
+
+    def probe(self) -> int:
+        """Send a packet that its receiver ignores along every path. Returns how many may arrive."""
+        gap_s = frame_time(0, min(port.rate for port in self._plan.ports)) * 4 / 1e9
+        probes = {p: self._finder.blocks(s) for s in self._plan.streams for p in self._probes(s)}
+        sockets: dict[tuple[str, int], socket.socket] = {}
+        with contextlib.ExitStack() as cleanup:
+            for probe in probes:
+                if (key := (probe.source_ip, probe.protocol)) not in sockets:
+                    with self._hosts[probe.bond].namespace.entered():
+                        raw = socket.socket(socket.AF_INET, socket.SOCK_RAW, probe.protocol)
+                    sockets[key] = cleanup.enter_context(raw)
+                    raw.bind((probe.source_ip, 0))
+                sockets[key].setsockopt(socket.IPPROTO_IP, socket.IP_TOS, probe.dscp << 2)
+                sockets[key].setsockopt(socket.SOL_SOCKET, socket.SO_MARK, probe.mark)
+                sockets[key].sendto(probe.segment, (probe.destination_ip, 0))
+                time.sleep(gap_s)
+        time.sleep(self.longest_rtt / 1e9 + 0.1)
+        return len(probes) - sum(probes.values())
+
+    def open(
+        self, loop: Loop, on_rtt: Callable[[int, int, int], None], journal: Journal
+    ) -> dict[int, Channel]:
+        """Takes up to `time_to_open`. `on_rtt` gets a time, a connection and an RTT."""
+        plan, batch, zeros = self._plan, FrameBatch(), tcp.open_zeros()
+        self._nics = {bond: Nic(plan, self._hosts[bond], loop, batch) for bond in self._roce_bonds}
+
+        def carrier(c: Connection, s: Stream) -> Carrier:
+            def measured(time: int, rtt: int) -> None:
+                if not (c.hop and s is c.hop.stream):
+                    on_rtt(time, c.id, rtt)
+
+            ways = self._finder.ways(s)
+            if isinstance(s.transport.settings, RoceSettings):
+                nics = self._nics[s.source], self._nics[s.destination]
+                return QueuePair(plan, s, *nics, ways, measured, journal)
+            hosts = self._hosts[s.source], self._hosts[s.destination]
+            return tcp.TcpChannel(
+                s, *hosts, ways, loop, zeros, measured, plan.tcp_time_stamps, journal
+            )
+
+        def channel(c: Connection) -> Channel:
+            parts = [self.carriers[stream.number] for stream in c.streams]
+            whole = Striped(parts, _payload_bytes(c.streams[0])) if parts[1:] else parts[0]
+            if not c.hop:
+                return whole
+            return Relayed(self.carriers[c.hop.stream.number], whole, c.hop.piece, c.hop.window)
+
+        for streams in self._rounds:
+            self.carriers |= {s.number: carrier(c, s) for c, s in streams}
+            time.sleep(2 * self.longest_rtt / 1e9)
+            for connection, stream in streams:
+                if isinstance(opened := self.carriers[stream.number], tcp.TcpChannel):
+                    blocked = self._finder.blocks(stream)
+                    opened.abandon() if blocked else opened.accept(connection.workload)
+        return {connection.id: channel(connection) for connection in plan.connections}
+
+    def lost_frames(self) -> int:
+        """Frames that a NIC's ring had no room for."""
+        return sum(nic.lost_frames() for nic in self._nics.values())
+
+    def _probes(self, stream: Stream) -> Iterator[_Probe]:
+        dscp, settings = stream.transport.dscp, stream.transport.settings
+        ports, ways = (stream.source_port, stream.destination_port), self._finder.ways(stream)
+        roce = settings if isinstance(settings, RoceSettings) else None
+        protocol = socket.IPPROTO_UDP if roce else socket.IPPROTO_TCP
+
+        def probe(lane: Lane, usable: list[int], dscp: int, segment: bytes, back: bool) -> _Probe:
+            bonds = stream.source, stream.destination
+            near, far = (self._hosts[bonds[end]].ports for end in (back, not back))
+            turn = FIRST_NUMBER + stream.number if roce else lane[back]
+            mark = near[pick_port(lane[back], usable, turn)].mark
+            source, destination = near[lane[back]].ip, far[lane[not back]].ip
+            return _Probe(bonds[back], source, protocol, destination, dscp, segment, mark)
+
+        for lane in stream.lanes:
+            if not roce:
+                reset = struct.Struct("!HH8xH6x")  # it draws no answer
+                for back, usable in ((False, ways.out), (True, ways.back)):
+                    segment = reset.pack(ports[back], ports[not back], 0x5004)
+                    yield probe(lane, usable, dscp, segment, back)
+                    # A closed socket's resets have no mark, and the DSCP of what they answer.
+                    answered = self._finder.dscp_of(stream, back=not back)
+                    yield probe(lane, [], answered, segment, back)
+                continue
+            for port in SPRAY_PORTS[: self._plan.spray_width] if roce.spray else ports[:1]:
+                yield probe(lane, ways.out, dscp, struct.pack("!4H", port, ports[1], 8, 0), False)
+            datagram = struct.pack("!4H", *ports, 8, 0)
+            yield probe(lane, ways.back, dscp, datagram, True)
+            if roce.dcqcn and stream.transport.ecn:
+                yield probe(lane, ways.notices, roce.cnp_dscp, datagram, True)
+
+
+def _rounds(plan: Plan) -> list[list[tuple[Connection, Stream]]]:
+    """Each TCP stream has a listener of its own, so those that share a port must take turns."""
+    rounds: list[list[tuple[Connection, Stream]]] = [[]]
+    waiting: Counter[tuple[Bond, int]] = Counter()
+    for connection in plan.connections:
+        for stream in connection.all_streams:
+            turn = waiting[listener := (stream.destination, stream.destination_port)]
+            waiting[listener] += not isinstance(stream.transport.settings, RoceSettings)
+            if turn == len(rounds):
+                rounds.append([])
+            rounds[turn].append((connection, stream))
+    return rounds
+
+
+def _payload_bytes(stream: Stream) -> int:
+    settings = stream.transport.settings
+    return (
+        settings.path_mtu
+        if isinstance(settings, RoceSettings)
+        else settings.mtu - _TCP_HEADER_BYTES
+    )

@@ -1,0 +1,84 @@
+"""The receiving end of a reliable connection: ordering, ACK and NAK, and DCQCN's notifications."""
+
+from typing import NamedTuple
+
+from testbed.lab.nic.roce import frames
+from testbed.lab.nic.roce.control import NEVER
+
+HALF = 2**23
+
+
+class Reply(NamedTuple):
+    psn: int
+    syndrome: int
+    msn: int
+    flags: int = 0
+
+
+class Receiver:
+    def __init__(self, first_psn: int) -> None:
+        self._expected = first_psn
+        self._nak_sent = False
+        self.writes = 0
+        self.delivered_bytes = 0
+
+    def on_data(self, opcode: int, psn: int, flags: int, length: int) -> Reply | None:
+        ahead = (psn - self._expected) & frames.PSN_MASK
+        if ahead == 0:
+            self._accept(opcode, length)
+        elif ahead < HALF:  # a gap: say so once, then drop in silence until it is filled
+            if self._nak_sent:
+                return None
+            self._nak_sent = True
+            return Reply(self._expected & frames.PSN_MASK, frames.NAK_SYNDROME, self.writes)
+        return self._acknowledgement() if flags >= frames.ACK_REQUEST else None
+
+    def _accept(self, opcode: int, length: int) -> None:
+        self._expected += 1
+        self._nak_sent = False
+        self.delivered_bytes += length
+        self.writes += opcode >= frames.WRITE_LAST
+
+    def _acknowledgement(self) -> Reply:
+        return Reply((self._expected - 1) & frames.PSN_MASK, frames.ACK_SYNDROME, self.writes)
+
+
+class Notifier:
+    """Answers a mark at once, and after that at most once an interval while marks keep coming."""
+
+    def __init__(self, interval: int) -> None:
+        self._interval = interval
+        self._quiet_until = -NEVER
+        self._marked = False
+        self._last_mark, self._last_gap, self._owed = -NEVER, 0, 0.0
+        self.deadline = NEVER
+        """While there is one, further marks need no attention until it passes."""
+
+    def on_mark(self, time: int) -> bool:
+        """Returns whether to send a CNP now."""
+        if self.deadline == NEVER and time >= self._quiet_until:
+            self._quiet_until = time + self._interval
+            return True
+        self._marked = True
+        self.deadline = self._quiet_until
+        return False
+
+    def stands_for(self, time: int, marks: float) -> tuple[int, int]:
+        """How many CNPs a shrunk packet's marks would have drawn, and how far apart.
+
+        The packets that it stands for came one by one since the last. A pause is not part of
+        that, so the shorter of the last two gaps counts."""
+        gap = time - self._last_mark
+        span = min(gap, self._last_gap)
+        self._last_mark, self._last_gap = time, gap if gap < NEVER // 2 else 0
+        self._owed += max(min(marks, span / max(self._interval, 1)), 1)
+        count, self._owed = divmod(self._owed, 1)
+        return int(count), span // int(count)
+
+    def on_deadline(self) -> bool:
+        """Returns whether to send a CNP now."""
+        notify, self._marked = self._marked, False
+        if notify:
+            self._quiet_until += self._interval
+        self.deadline = self._quiet_until if notify else NEVER
+        return notify

@@ -1,0 +1,1 @@
+"""Users' own programs on the lab's hosts, for `kind: command` and for the shell."""

@@ -1,0 +1,185 @@
+"""Putting the plan's queues and wires on Mininet's links, and reading their counters.
+
+A wire is netem, on an IFB device through which the far end passes all that arrives.
+"""
+
+import dataclasses
+import socket
+from dataclasses import dataclass, field
+
+from testbed.contract.plan import BUS_IN, BUS_OUT, Condition, Plan, Port, Regime, Wire
+from testbed.contract.records import PortCounters
+from testbed.lab.network import Network, interface_indices
+from testbed.lab.queues.backend import Backend
+from testbed.linux import ip, tc
+from testbed.linux.netlink import Netlink
+from testbed.linux.qdiscs import Clsact, Netem
+from testbed.linux.tc import Element
+
+_ROCE_DATA: list[tc.Word] = [(8, 0x00FF0000, socket.IPPROTO_UDP << 16), (28, 0xF0000000, 0)]
+_ETHERNET_HEADER_BYTES = 14
+_WIRE_HANDLE = 0x1_0000
+
+
+@dataclass
+class _Direction:
+    """The kernel's side of one `Port`."""
+
+    port: Port
+    sender: Netlink
+    receiver: Netlink
+    sending: list[Element]
+    """The port's own qdiscs and classes."""
+    receiving: list[Element] = field(default_factory=list)
+    """The far end's clsact qdisc, and then its wires."""
+    changes: int = 0
+    condition: Condition | None = None
+
+    @property
+    def is_policed(self) -> bool:
+        """Then its clsact qdisc counts what the policer drops."""
+        return bool(self.port.wire and self.port.wire.policer)
+
+
+class Links:
+    """The wires lose nothing until `start_losing`, so that connections can open."""
+
+    def __init__(self, plan: Plan, network: Network, backend: Backend) -> None:
+        self._plan, self._network, self._backend = plan, network, backend
+        self._root, self._regime = network.netlink, plan.regimes[0]
+        self._directions = [self._install(index, port) for index, port in enumerate(plan.ports)]
+        self._splice_buses()
+        self._far_ends = tc.Gauges(
+            [(d.receiver, d.receiving[0 if d.is_policed else 1 :]) for d in self._directions]
+        )
+
+    def _install(self, index: int, port: Port) -> _Direction:
+        sender = receiver = self._root
+        if port.wire:
+            sender, receiver = (self._network[name].netlink for name in (port.node, port.peer))
+            near = self._network[port.node].intfs[port.number].index
+        else:
+            ip.add_ifb(sender, near := next(interface_indices), f"bus{index}")
+        direction = _Direction(
+            port,
+            sender,
+            receiver,
+            self._backend.elements(index, port, self._regime.policy, near, cut=False),
+        )
+        for element in direction.sending:
+            tc.install(sender, element)
+        self._backend.adopt(port, sender, direction.sending)
+        if port.wire:
+            self._lay_wire(index, direction)
+        return direction
+
+    def _lay_wire(self, index: int, direction: _Direction) -> None:
+        port, wire, netlink = direction.port, direction.port.wire, direction.receiver
+        assert wire
+        far = self._network[port.peer].intfs[port.peer_number].index
+        direction.receiving.append(Element(far, tc.INGRESS_PARENT, tc.INGRESS_HANDLE, Clsact()))
+        tc.install(netlink, direction.receiving[0])
+        if wire.policer:  # it sees a packet without its Ethernet header
+            overhead = port.overhead + _ETHERNET_HEADER_BYTES
+            tc.police(netlink, far, wire.policer.rate, wire.policer.burst, overhead)
+        # RoCE's data gets a wire of its own only where it ever meets a different loss.
+        later = [c.conditions[index] for c in self._plan.changes if index in c.conditions]
+        apart = wire.loss != wire.roce_data_loss or any(c.loss != c.roce_data_loss for c in later)
+        for stream in range(1 + apart):
+            device = next(interface_indices)
+            ip.add_ifb(netlink, device, f"{port.peer}-wire{port.peer_number}{'r' * stream}")
+            direction.receiving.append(wire_element(wire, port.overhead, device, 0, stream))
+            tc.install(netlink, direction.receiving[-1])
+            tc.redirect(netlink, far, tc.ARRIVING, 3 - stream, _ROCE_DATA if stream else [], device)
+
+    def _splice_buses(self) -> None:
+        """Between a NIC's port and its wire, packets pass a device that the whole server shares."""
+        buses = {(d.port.bus, d.port.role): d.sending[0].interface for d in self._directions}
+        for port in self._plan.ports:
+            if not (port.bus and port.role == "nic"):
+                continue
+            link = self._network[port.node].intfs[port.number].link
+            inner, outer = (link.indices[name] for name in link.splice)
+            for own, other, role in ((inner, outer, BUS_IN), (outer, inner, BUS_OUT)):
+                tc.install(self._root, Element(own, tc.INGRESS_PARENT, tc.INGRESS_HANDLE, Clsact()))
+                tc.redirect(self._root, own, tc.ARRIVING, 1, [], other)
+                tc.redirect(self._root, own, tc.LEAVING, 1, [], buses[port.bus, role])
+
+    def start_losing(self) -> None:
+        """Also restarts every wire's random numbers, so that set-up leaves no mark on them."""
+        for direction in self._directions:
+            if wire := direction.port.wire:
+                self._set_losses(direction, wire.loss, wire.roce_data_loss)
+
+    def apply(self, index: int, condition: Condition) -> None:
+        direction = self._directions[index]
+        direction.changes += 1
+        direction.condition = condition
+        self._set_losses(direction, condition.loss, condition.roce_data_loss)
+        self._requeue(index)
+
+    def enforce(self, regime: Regime) -> None:
+        """The queues keep their packets."""
+        self._regime = regime
+        for index in range(len(self._directions)):
+            self._requeue(index)
+
+    def _requeue(self, index: int) -> None:
+        direction, port, cut = self._directions[index], self._regime.ports[index], False
+        if condition := direction.condition:
+            port, cut = dataclasses.replace(port, rate=condition.rate), not condition.up
+        interface = direction.sending[0].interface
+        wanted = self._backend.elements(index, port, self._regime.policy, interface, cut=cut)
+        for old, new in zip(direction.sending, wanted, strict=True):
+            if new != old:
+                tc.install(direction.sender, new, change=True)
+        direction.sending = wanted
+
+    def _set_losses(self, direction: _Direction, *losses: float) -> None:
+        port, elements = direction.port, direction.receiving
+        assert port.wire
+        for place, loss in zip(range(1, len(elements)), losses, strict=False):
+            stream = place - 1 + 2 * direction.changes
+            device = elements[place].interface
+            elements[place] = wire_element(port.wire, port.overhead, device, loss, stream)
+            tc.install(direction.receiver, elements[place], change=True)
+
+    def altered(self) -> list[Port]:
+        """The ports whose settings in the kernel are not exactly the ones that were asked for."""
+        return [
+            d.port
+            for d in self._directions
+            if not all(tc.is_installed(d.sender, element) for element in d.sending)
+            or not all(tc.is_installed(d.receiver, element) for element in d.receiving)
+        ]
+
+    def counters(self) -> list[PortCounters]:
+        """In the order of the plan's ports."""
+        ports = []
+        for direction, queues, far in zip(
+            self._directions, self._backend.counters(), self._far_ends.read(), strict=True
+        ):
+            policed = far.pop(0).drops if direction.is_policed else 0
+            ports.append(
+                PortCounters(
+                    queues=queues,
+                    delivered=sum(wire.packets for wire in far),
+                    lost=sum(wire.drops for wire in far),
+                    on_the_wire=sum(wire.backlog_packets for wire in far),
+                    policed=policed,
+                )
+            )
+        return ports
+
+
+def wire_element(wire: Wire, overhead: int, interface: int, loss: float, stream: int) -> Element:
+    half = wire.jitter // 2  # netem spreads its jitter both ways
+    netem = Netem(
+        delay=wire.delay + half,
+        jitter=half,
+        rate=wire.rate,
+        overhead=overhead,
+        loss=round(loss * (2**32 - 1)),
+        seed=wire.seed + stream,
+    )
+    return Element(interface, tc.ROOT, _WIRE_HANDLE, netem)

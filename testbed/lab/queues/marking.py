@@ -1,0 +1,44 @@
+"""Setting the kernel's RED so that it marks the share of packets that was asked for.
+
+RED spaces its marks: given probability p it marks 2p / (1 + p) of the packets. It also keeps its
+slope as a whole number of 2^-32 per byte.
+"""
+
+from testbed.contract.plan import Marking
+from testbed.linux.qdiscs import Red
+
+_ONE = 2**32
+
+
+def red_for(marking: Marking, limit: int) -> Red:
+    """Unshrunk, it is exact at both thresholds but for the rounding of the slope."""
+    if not marking.probability:
+        return Red(limit, marking.max, marking.max, 1)
+    at_max = marking.packets_each * marking.probability / (2 - marking.probability)
+    ramp = round((marking.max - marking.min) / max(at_max, 1))  # it ends where it reaches 1
+    width = max(ramp, 1)
+    slope = min(max(round(min(at_max, 1) * _ONE / width), 1), (_ONE - 1) // width)
+    return Red(limit, marking.min, marking.min + ramp, slope * width)
+
+
+def marked_share(red: Red, depth: float) -> float:
+    if depth >= red.max:
+        return 1.0
+    if depth <= red.min:
+        return 0.0
+    probability = red.max_p / _ONE * (depth - red.min) / (red.max - red.min)
+    return 2 * probability / (1 + probability)
+
+
+def caveat(marking: Marking, frame_bytes: int) -> str | None:
+    """How the ramp between the thresholds departs from a straight line, if enough to matter."""
+    if marking.max - marking.min < 4 * frame_bytes:
+        return None
+    asked = 1 - (1 - marking.probability / 2) ** marking.packets_each
+    got = marked_share(red_for(marking, 0), (marking.min + marking.max) / 2)
+    if abs(got - asked) <= 0.1 * asked:
+        return None
+    return (
+        f"halfway between the ECN thresholds, Linux's RED marks {got * 100:.2g}% of packets "
+        f"instead of {asked * 100:.2g}%"
+    )

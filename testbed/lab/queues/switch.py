@@ -1,0 +1,128 @@
+"""Ports as our own qdisc, sch_fabric."""
+
+import random
+from collections.abc import Iterable, Sequence
+
+from controllers.policy import Policy
+from testbed.contract.plan import BY_DSCP_ROLES, HOST_ROLES, Plan, Port, Queue
+from testbed.contract.records import QueueCounters
+from testbed.contract.scale import frame_time
+from testbed.lab.queues.backend import Sample
+from testbed.linux import fabric_qdisc as qdisc
+from testbed.linux.fabric_qdisc import ClassFlag, ClassOptions, Fabric, PortFlag, PortOptions
+from testbed.linux.netlink import Netlink
+from testbed.linux.tc import ROOT, Element
+
+_HANDLE = 0x1_0000
+_HEAVIEST = 2**20
+
+
+class SwitchQueues:
+    """A port's id is its index plus one."""
+
+    name = "switch"
+
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+        pools = dict.fromkeys(port.pool.name for port in plan.ports if port.pool)
+        self._pool_ids = {name: number for number, name in enumerate(pools, 1)}
+
+    def elements(
+        self, index: int, port: Port, policy: Policy, interface: int, *, cut: bool
+    ) -> list[Element]:
+        plan, wire, last = self._plan, port.wire, len(port.queues) - 1
+        flags = PortFlag.HOST * (port.role in HOST_ROLES) | PortFlag.CUT * cut
+        frame = frame_time(plan.frame_bytes + port.overhead, plan.ports[index].rate)
+        options = PortOptions(
+            id=index + 1,
+            peer_id=(index ^ 1) + 1 if wire else 0,
+            pool_id=self._pool_ids[port.pool.name] if port.pool else 0,
+            pool_size=port.pool.size if port.pool else 0,
+            flags=flags | PortFlag.BY_DSCP * (port.role in BY_DSCP_ROLES),
+            rate=port.rate,
+            overhead=port.overhead,
+            slack=plan.slack,
+            bucket_rate=port.shaper.rate if port.shaper else 0,
+            bucket_burst=port.shaper.burst if port.shaper else 0,
+            signal_delay=wire.delay if wire else 0,
+            transit=wire.delay + wire.jitter + 2 * frame + 8 * plan.slack if wire else 0,
+            seed=random.Random(f"{plan.seed}/{port.label}/{port.number}/{port.role}").getrandbits(
+                63
+            ),
+            default_class=min(policy.default_queue, last),
+            class_of_dscp=bytes(min(policy.queue_of(dscp), last) for dscp in range(64)),
+        )
+        classes = tuple(self._class(port, queue) for queue in port.queues)
+        return [Element(interface, ROOT, _HANDLE, Fabric(options, classes))]
+
+    def _class(self, port: Port, queue: Queue) -> ClassOptions:
+        flags = ClassFlag.STRICT * queue.strict | ClassFlag.ENDLESS * (queue.limit is None)
+        heaviest = max(other.weight for other in port.queues)
+        # A capped class keeps the credit that it earns while each of the others sends a frame.
+        waiting = (len(port.queues) + 1) * frame_time(self._plan.frame_bytes, port.rate)
+        options = ClassOptions(
+            flags=flags,
+            weight=max(round(queue.weight / heaviest * _HEAVIEST), 1),
+            cap_rate=queue.cap or 0,
+            cap_burst=waiting if queue.cap else 0,
+            limit=queue.limit or 0,
+            reserve=queue.reserve,
+            alpha=round(queue.alpha * qdisc.ALPHA_ONE),
+        )
+        if marking := queue.marking:
+            draws = -int(-marking.packets_each // 1)
+            probability = marking.probability * marking.packets_each / draws
+            options = options._replace(
+                flags=flags
+                | (ClassFlag.MARK_ON_DEQUEUE if marking.late else ClassFlag.MARK_ON_ENQUEUE),
+                ecn_min=marking.min,
+                ecn_max=marking.max,
+                ecn_probability=round(probability * qdisc.CERTAIN),
+                ecn_draws=draws,
+            )
+        if wred := queue.wred:
+            options = options._replace(
+                wred_min=wred.min,
+                wred_max=max(wred.max, 1),
+                wred_probability=round(wred.probability * qdisc.CERTAIN),
+            )
+        if held := queue.lossless:
+            options = options._replace(
+                flags=options.flags | (ClassFlag.CREDITS if held.credits else ClassFlag.PFC),
+                xoff=held.xoff,
+                xon_gap=held.xon_gap,
+                headroom=held.headroom,
+            )
+        return options
+
+    def adopt(self, port: Port, netlink: Netlink, elements: list[Element]) -> None:
+        """The qdisc classifies by itself."""
+
+    def counters(self) -> list[list[QueueCounters]]:
+        ports: list[list[QueueCounters]] = [[] for _ in self._plan.ports]
+        for row in qdisc.counters():
+            ports[row.id - 1].append(
+                QueueCounters._make(getattr(row, field) for field in QueueCounters._fields)
+            )
+        return ports
+
+    def watch(self, queues: Sequence[tuple[int, int]]) -> None:
+        """The qdisc knows which of its queues are in use."""
+
+    def sample(self) -> Iterable[Sample]:
+        return qdisc.samples()
+
+    def take_depths(self) -> list[tuple[int, int, int, int]]:
+        return [
+            (id - 1, -1 if queue == qdisc.WHOLE_PORT else queue, depth, time)
+            for id, queue, depth, time in qdisc.take_depths()
+        ]
+
+    def faults(self) -> list[str]:
+        rows, found = qdisc.counters(), []
+        if lost := sum(row.fault_drops + row.lost_signals for row in rows):
+            found.append(f"the switch qdisc lost {lost} packets or signals of its own accord")
+        held = sum(row.depth for row in rows)
+        if held != sum(row.charged for row in rows) or any(row.pool_used > held for row in rows):
+            found.append("the buffers' accounts do not match the packets in them")
+        return found

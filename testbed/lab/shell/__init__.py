@@ -1,0 +1,1 @@
+"""The guest's side of `fabriclab shell`: Mininet's prompt on a live fabric."""

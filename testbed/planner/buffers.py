@@ -1,0 +1,90 @@
+"""Which buffer a kind of port draws on, and how the ports of one switch share a pool."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from testbed.contract.plan import Pool, Queue
+from testbed.contract.scale import Bytes, Scale
+from testbed.planner.port_kinds import PortKind, climb, in_bytes, kinds_of_link
+from testbed.scenario.endpoints import Zone
+from testbed.scenario.model import Scenario
+from testbed.scenario.network import DEFAULT_BUFFER
+from testbed.scenario.problems import KeyPath, Problem
+from testbed.support.units import roughly
+from topologies import Fabric
+
+MOST_HEADROOM = 0.9
+"""Of a buffer. The rest must stay, or a class would be paused with nothing to send."""
+
+
+class Buffer(NamedTuple):
+    size_bytes: float
+    key: KeyPath
+    shared: bool = False
+
+
+def of_port(scenario: Scenario, kind: PortKind) -> Buffer:
+    """A DCI's own buffer comes first, then the policy's pool, the border's, and the site's."""
+    site, at, role = scenario.sites[kind.site], ("sites", kind.site), kind.role
+    if kind.dci:
+        dci = scenario.dci[kind.dci]
+        if dci.buffer:
+            return Buffer(in_bytes(dci.buffer, scenario, kind), ("dci", kind.dci, "buffer"))
+        role = climb(scenario, Zone(kind.site, dci.network), with_border=True)[-1].role
+    border = site.border if role == "border" else None
+    choices = (
+        (getattr(scenario.policy.shared_buffer, role, None), ("policy", "shared_buffer", role)),
+        (border and border.shared_buffer, (*at, "border", "shared_buffer")),
+        (border and border.buffer, (*at, "border", "buffer")),
+        (getattr(site.shared_buffer, role, None), (*at, "shared_buffer", role)),
+        (site.buffer or DEFAULT_BUFFER, (*at, "buffer")),
+    )
+    size, key = next((size, key) for size, key in choices if size)
+    return Buffer(in_bytes(size, scenario), key, shared="shared_buffer" in key)
+
+
+def pools(
+    scenario: Scenario,
+    scale: Scale,
+    fabric: Fabric,
+    queues: Mapping[PortKind, tuple[Queue, ...]],
+    warnings: list[str],
+) -> dict[str, Pool]:
+    """By switch. Reservations and headroom are set aside first."""
+    buffers = {kind: of_port(scenario, kind) for kind in queues if queues[kind][0].pooled}
+    members: dict[str, list[PortKind]] = defaultdict(list)
+    for _, _, link in fabric.links(sort=True, withInfo=True):
+        for end, kind in zip(
+            ("node1", "node2"), kinds_of_link(scenario, fabric, link), strict=True
+        ):
+            if kind in buffers:
+                members[fabric.label(link[end])].append(kind)
+
+    found, reported = {}, set()
+    for name, kinds in members.items():
+        buffer, own = buffers[kinds[0]], [queue for kind in kinds for queue in queues[kind]]
+        reserved = sum(queue.reserve for queue in own)
+        room = scale.size(buffer.size_bytes) - reserved
+        if room < 2 * scenario.frame_bytes:
+            raise Problem(
+                buffer.key,
+                f"the queues of {name} reserve {roughly(scale.to_bytes(reserved), 'B')} of it",
+                "Enlarge it, or lower the classes' reserve.",
+            )
+        headroom = sum(queue.lossless.headroom for queue in own if queue.lossless)
+        share = min(MOST_HEADROOM * room / headroom, 1) if headroom else 1
+        if share < 1 and buffer.key not in reported:
+            reported.add(buffer.key)
+            whose = f"The ports of {name} need"
+            warnings.append(short_of_headroom(whose, scale.to_bytes(headroom), buffer, share))
+        found[name] = Pool(name, Bytes(room - round(headroom * share)), share)
+    return found
+
+
+def short_of_headroom(who: str, needed_bytes: float, buffer: Buffer, share: float) -> str:
+    return (
+        f"{who} {roughly(needed_bytes, 'B')} of PFC headroom, and the buffer "
+        f"({'.'.join(map(str, buffer.key))}) has room for {share:.0%} of that, "
+        "so packets may be lost."
+    )

@@ -1,0 +1,111 @@
+"""Expanding an outline into the plan: every port, connection and job."""
+
+import dataclasses
+from collections import defaultdict
+from collections.abc import Sequence
+
+from controllers import pipeline
+from controllers.network import End, Network
+from testbed.contract.plan import Plan, Port, Regime, RoceSettings
+from testbed.contract.reachability import WayFinder
+from testbed.contract.scale import Bytes, Nanos
+from testbed.planner import commands, layout, pins, wires
+from testbed.planner import jobs as job_planning
+from testbed.planner.connections import Connector
+from testbed.planner.outline import Outline
+from testbed.planner.phases import Stage
+from testbed.planner.transports import TCP_MIN_TIMEOUT_S
+from testbed.scenario.policy import DEFAULT_CLASS
+from testbed.scenario.problems import Problem, suggest
+from testbed.support.errors import InputError
+from topologies import Fabric
+
+
+def build(outline: Outline, capture: Sequence[str] = ()) -> Plan:
+    scenario, scale = outline.scenario, outline.scale
+    for name in capture:
+        if name not in scenario.dci:
+            raise InputError(f"--pcap: there is no DCI '{name}'. {suggest(name, scenario.dci)}")
+    layout.check_cost(scenario, outline.packets)
+    fabric = layout.lay_out(scenario)
+    regimes = tuple(_regime(outline, stage, fabric) for stage in outline.stages)
+    connector = Connector(outline, fabric)
+    jobs = tuple(job_planning.job(outline, connector, fabric, name) for name in scenario.workloads)
+    settings = {s.transport.settings for c in connector.connections for s in c.all_streams}
+    roce = [each for each in settings if isinstance(each, RoceSettings)]
+    plan = Plan(
+        seed=scenario.seed,
+        scale=scale,
+        fabric=fabric,
+        mtu=scenario.mtu,
+        regimes=regimes,
+        spray_width=_spray_width(outline, fabric, regimes) if any(r.spray for r in roce) else 0,
+        connections=tuple(connector.connections),
+        jobs=jobs,
+        changes=tuple(outline.changes),
+        detection=scale.time(scenario.detection),
+        frame_templates=_templates() if roce else {},
+        batch=outline.batch,
+        tcp_min_timeout=scale.time(TCP_MIN_TIMEOUT_S),
+        warmup=scale.time(scenario.warmup),
+        shortest_run=Nanos(max(job_planning.earliest_end(outline, job) for job in jobs)),
+        packets=outline.packets,
+        most_bytes_in_flight=Bytes(max(sum(map(_capacity, each.ports)) for each in regimes)),
+        capture=tuple(dict.fromkeys(capture)),
+    )
+    _check_handshakes(plan)
+    commands.check_planes(plan.commands)
+    return plan
+
+
+def _regime(outline: Outline, stage: Stage, fabric: Fabric) -> Regime:
+    scenario, classes = stage.scenario, stage.classes.by_name
+    numbers = {name: outline.queue_names.index(name) for name in classes}
+    addresses: dict[str, list[str]] = defaultdict(list)
+    for (host, _), bond in fabric.bonds.items():
+        addresses[fabric.label(host)] += (port.address for port in bond)
+    policy = dataclasses.replace(
+        stage.classes.at_the_edge.with_hosts(addresses.__getitem__),
+        queues={dscp: numbers[name] for name, entry in classes.items() for dscp in entry.dscp},
+        default_queue=numbers.get(DEFAULT_CLASS, max(numbers.values())),
+        pins={
+            numbers[name]: pins.enforce(scenario, entry.pin, fabric)
+            for name, entry in classes.items()
+            if entry.pin
+        },
+    )
+    ports = wires.ports(scenario, outline.scale, fabric, stage.queues, stage.pools)
+    return Regime(tuple(ports), policy)
+
+
+def _check_handshakes(plan: Plan) -> None:
+    first, *later = (WayFinder(plan, number) for number in range(len(plan.regimes)))
+    for connection in plan.connections if later else ():
+        stream = connection.streams[0]
+        shut_out = not isinstance(stream.transport.settings, RoceSettings) and first.blocks(stream)
+        if shut_out and not all(finder.blocks(stream) for finder in later):
+            cause = "its TCP connections open before time zero, when the domains still block them"
+            advice = "Use RoCE, or start under a policy that lets them through."
+            raise Problem(("workloads", connection.workload), cause, advice)
+
+
+def _templates() -> dict[int, bytes]:
+    from testbed.lab.nic.roce import layers  # scapy takes half a second to import
+
+    return layers.templates()
+
+
+def _spray_width(outline: Outline, fabric: Fabric, regimes: Sequence[Regime]) -> int:
+    ports, policies = regimes[0].ports, tuple(regime.policy for regime in regimes)
+    up: dict[End, bool] = {}
+    states: set[frozenset[End]] = {frozenset()}
+    for change in outline.changes:
+        up |= {(ports[i].node, ports[i].number): now.up for i, now in change.conditions.items()}
+        states.add(frozenset(end for end, works in up.items() if not works))
+    network = dataclasses.replace(Network.from_json(fabric.wiring()), policies=policies)
+    return pipeline.spray_width(network, states)
+
+
+def _capacity(port: Port) -> int:
+    on_the_wire = port.rate * (port.wire.delay + port.wire.jitter) // 10**9 if port.wire else 0
+    return on_the_wire + sum(queue.limit or 0 for queue in port.queues)

@@ -1,0 +1,83 @@
+"""Where shrinking or dilating makes a transport behave differently from production."""
+
+from testbed.contract.scale import Scale
+from testbed.planner.classes import Classes
+from testbed.planner.round_trips import RoundTrip
+from testbed.scenario.model import Scenario
+from testbed.scenario.workloads.pairs import Pairwise
+from testbed.support.units import roughly
+
+_HEAVY_LOSS = 0.05
+_OF_A_ROUND_TRIP = 0.1
+"""A delay in feedback that is lost in the round trip: see experiments/studies/scaling."""
+_PROGRAMS = (
+    "A program's TCP is not production's: shrinking makes it start and recover faster, and the "
+    "clocks of CUBIC (its default), BBR and delayed ACKs do not dilate."
+)
+
+
+def of_scaling(
+    scenario: Scenario, classes: Classes, scale: Scale, name: str, trips: list[RoundTrip]
+) -> list[str]:
+    workload = scenario.senders[name]
+    crossed = {port.dci for trip in trips for port in trip.ports if port.dci}
+    loss = max((scenario.dci[dci].loss for dci in crossed), default=0)
+    caveats = []
+    if workload.transport == "roce":
+        if scale.shrink > 1 and scale.roce_loss(loss) > _HEAVY_LOSS and loss < 1:
+            caveats.append(
+                f"Shrinking raises the loss that {name} meets to {scale.roce_loss(loss):.0%} a "
+                "packet, so it times out more than in production. Lower scale.shrink."
+            )
+        if scale.shrink > 1 and workload.dcqcn and workload.ecn:
+            for own in classes.data_classes[name]:
+                caveats += _dcqcn_caveats(scenario, classes, scale, name, own, trips)
+        return caveats
+    if name in scenario.commands:
+        return [_PROGRAMS] if scale.shrink * scale.dilation > 1 else []
+    if scale.shrink > 1:
+        caveats.append(
+            f"{name} uses TCP, whose window grows by whole packets: shrinking makes it start and "
+            f"recover up to {scale.shrink:g} times faster than in production"
+            + (", and tolerate random loss that much better." if loss else ".")
+        )
+    if scale.dilation > 1 and workload.cc in ("cubic", "bbr"):
+        caveats.append(
+            f"{name} uses {workload.cc}, which keeps its own time: under dilation its clock runs "
+            f"{scale.dilation:g} times fast. Reno and DCTCP count round trips instead."
+        )
+    return caveats
+
+
+def _dcqcn_caveats(
+    scenario: Scenario,
+    classes: Classes,
+    scale: Scale,
+    name: str,
+    class_name: str,
+    trips: list[RoundTrip],
+) -> list[str]:
+    dcqcn, roce = scenario.senders[name].dcqcn, scenario.senders[name].roce
+    if not (dcqcn and roce and classes.by_name[class_name].marks):
+        return []
+    caveats = []
+    if classes.ecn_users(class_name) != {"dcqcn"}:
+        caveats.append(
+            f"{name} shares the marks of class '{class_name}' with other senders, so after "
+            f"shrinking it gets up to {scale.shrink:g} times fewer CNPs than in production."
+        )
+    job = scenario.workloads[name.removesuffix(".dci")]
+    flows = job.width(scenario.sites) if isinstance(job, Pairwise) else 1
+    flows *= roce.queue_pairs or 1
+    for trip in trips:
+        gap_s = flows * scenario.frame_bytes * 8 * scale.shrink / trip.bottleneck_bps
+        # On stock queues a mark draws one CNP, however many packets it stands for.
+        hidden_s = 0 if scenario.queues == "stock" else trip.propagation_s * _OF_A_ROUND_TRIP
+        if gap_s > max(dcqcn.cnp_interval / 2, hidden_s):
+            caveats.append(
+                f"After shrinking, a queue pair of {name} may send a packet only every "
+                f"{roughly(gap_s, 's')}. That is coarse beside its round trip and its CNPs, so "
+                "DCQCN reacts late and queues peak higher. Lower scale.shrink."
+            )
+            break
+    return caveats

@@ -1,0 +1,86 @@
+"""Choosing how far to slow the clock.
+
+The guest's timers and clock reads cost up to a microsecond each, so a frame must last much longer
+than that. RoCE can be dilated freely. The kernel's TCP keeps its own time, so it is dilated least.
+"""
+
+import math
+
+from testbed.contract.plan import HOST_ROLES
+from testbed.contract.scale import FRAMING_BYTES, SLOWEST_RATE, Scale
+from testbed.planner.port_kinds import port_kinds
+from testbed.scenario.model import Scenario
+from testbed.scenario.problems import KeyPath, Problem
+from testbed.scenario.workloads.pairs import Pairwise
+from testbed.support.units import roughly
+
+# The shortest emulated frame time on a NIC or a DCI:
+_ROCE_FRAME_S = 32e-6
+_TCP_FRAME_S = 8e-6
+_EVENTFUL_TCP_FRAME_S = 64e-6
+_FRAME_S_PER_WRITER = 2e-6
+_WRITERS_PER_RANK = 3
+_LONGEST_TCP_FRAME_S = 128e-6
+_EVENTFUL_FRAME_S = 512e-6  # Open vSwitch's own timers add milliseconds to a reroute
+_LEAST_FRAME_S = 4e-6
+# And on the fat links that stand for many, where the shaper may release a few frames at a time:
+_TRUNK_FRAME_S = 1e-6
+
+
+def _wanted_frame_s(scenario: Scenario) -> float:
+    over_tcp = {
+        n.partition(".")[0] for n, way in scenario.senders.items() if way.transport == "tcp"
+    }
+    if not over_tcp:
+        return _EVENTFUL_FRAME_S if scenario.events else _ROCE_FRAME_S
+    # All hosts write through one processor, and ranks write at the same moments, again and again.
+    writers = sum(
+        job.width(scenario.sites)
+        if isinstance(job, Pairwise)
+        else _WRITERS_PER_RANK * len(scenario.ranks.get(name, [job]))
+        for name, job in scenario.workloads.items()
+        if name in over_tcp
+    )
+    least_s = _EVENTFUL_TCP_FRAME_S if scenario.events else _TCP_FRAME_S
+    return min(max(least_s, writers * _FRAME_S_PER_WRITER), _LONGEST_TCP_FRAME_S)
+
+
+def edge_frame_s(scenario: Scenario) -> float:
+    """How long a shrunk frame lasts on the fastest NIC or DCI, before dilation."""
+    edges = (kind for kind in port_kinds(scenario) if kind.role in (*HOST_ROLES, "dci"))
+    return _frame_bits(scenario) / max(kind.rate_bps for kind in edges)
+
+
+def _frame_bits(scenario: Scenario) -> float:
+    return (scenario.frame_bytes + FRAMING_BYTES) * 8 * scenario.scale.shrink
+
+
+def choose(scenario: Scenario) -> Scale:
+    shrink = scenario.scale.shrink
+    kinds = list(port_kinds(scenario))
+    edge_s = edge_frame_s(scenario)
+    trunk_s = _frame_bits(scenario) / max(kind.rate_bps for kind in kinds)
+
+    def needed(frame_s: float) -> int:
+        return math.ceil(max(frame_s / edge_s, _TRUNK_FRAME_S / trunk_s))
+
+    dilation = scenario.scale.dilation or needed(_wanted_frame_s(scenario))
+    if dilation < needed(_LEAST_FRAME_S):
+        raise Problem(
+            ("scale", "dilation"),
+            "frames would pass faster than the guest's timers can follow",
+            f"Make it at least {needed(_LEAST_FRAME_S)}, raise scale.shrink, or leave it out.",
+        )
+
+    scale = Scale(shrink, dilation)
+    slowest = min(kinds, key=lambda kind: kind.rate_bps)
+    if scale.rate(slowest.rate_bps) < SLOWEST_RATE:
+        key: KeyPath = (
+            ("dci", slowest.dci, "rate") if slowest.dci else ("sites", slowest.site, "nic")
+        )
+        raise Problem(
+            key,
+            f"{roughly(slowest.rate_bps, 'bps')} would be under 8 kb/s in the emulation",
+            "Raise the rate, or lower scale.shrink and scale.dilation.",
+        )
+    return scale

@@ -1,0 +1,192 @@
+"""What the scenario's events do to the links."""
+
+import itertools
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from testbed.contract.plan import Change, Condition
+from testbed.contract.scale import SLOWEST_RATE, Scale
+from testbed.planner.port_kinds import PortKind, kinds_of_link
+from testbed.scenario.events import Event
+from testbed.scenario.model import Scenario
+from testbed.scenario.problems import KeyPath, Problem
+from testbed.support.units import roughly
+from topologies import Fabric
+from topologies.site import GPU_NETWORK, SCALE_UP
+
+_MOST_FORMS = 16
+_KEYWORD = re.compile(r"(?i)^dci/|/((leaf|spine|border|switch|plane|rail)\d+|scale_up)(?=[/>]|$)")
+
+
+class _State(NamedTuple):
+    up: bool
+    rate_bps: float
+    loss: float
+
+
+class Impairment(NamedTuple):
+    """How bad the paths can be at some time."""
+
+    detours: bool = False
+    slowest_bps: frozenset[tuple[PortKind, float]] = frozenset()
+    policy: int = 0
+    """The number of the one in force."""
+
+
+class Timeline:
+    """Link i of the fabric, in sorted order, is the plan's ports 2i and 2i + 1."""
+
+    def __init__(self, scenario: Scenario, scale: Scale, fabric: Fabric) -> None:
+        self._scenario, self._scale, self._fabric = scenario, scale, fabric
+        self._links = [link for _, _, link in fabric.links(sort=True, withInfo=True)]
+        self._parts: dict[str, set[int]] = defaultdict(set)
+        for index, link in enumerate(self._links):
+            for name in self._names(link):
+                self._parts[name].add(index)
+        self._faults: list[tuple[Event, set[int]]] = []
+        self._policy = 0
+        self.changes: list[Change] = []
+        self.impairments: list[Impairment] = []
+        """After each change."""
+
+        events = sorted(enumerate(scenario.events), key=lambda entry: entry[1].at)
+        states = self._states()
+        for time_s, group in itertools.groupby(events, key=lambda entry: entry[1].at):
+            earlier_policy = self._policy
+            what = tuple(self._apply(event, ("events", index)) for index, event in group)
+            before, states = states, self._states()
+            changed = [index for index, state in enumerate(states) if state != before[index]]
+            conditions = {
+                2 * index + end: self._condition(states[index])
+                for index in changed
+                for end in (0, 1)
+            }
+            if self._policy > earlier_policy + 1:
+                cause = f"two policies start at {roughly(time_s, 's')}"
+                raise Problem(("events",), cause, "Remove one, or move it.")
+            policy = self._policy if self._policy != earlier_policy else None
+            left = self._left(states)
+            self.changes.append(Change(scale.time(time_s), what, conditions, left, policy))
+            self.impairments.append(self._impairment(states))
+
+    def _names(self, link: dict[str, Any]) -> Iterator[str]:
+        """Every part whose failure would cut this link. A host is always its first end."""
+        ends = [self._fabric.nodeInfo(link[end]) for end in ("node1", "node2")]
+        yield from ("{label}>".format_map(a) + b["label"] for a, b in (ends, ends[::-1]))
+        if "dci" in link:
+            yield from (f"dci/{link['dci']}", f"dci/{link['dci']}/{link['circuit']}")
+        for end in ends:
+            site, label, plane = end["site"], end["label"], end.get("plane")
+            yield site
+            if "role" not in end:
+                yield label.rpartition("/")[0]  # its server, or its group of nodes
+                if ends[1]["role"] == SCALE_UP:
+                    continue
+                if ends[1].get("plane") is not None:
+                    yield f"{label}/plane{ends[1]['plane']}"
+            yield label
+            if plane is not None:
+                yield f"{site}/plane{plane}"
+            settings = self._scenario.sites[site]
+            if end.get("role") == "leaf" and settings.fabric == "rail":
+                rail = int(label.rpartition("leaf")[2])
+                if rail < settings.gpus:
+                    yield from (f"{site}/rail{rail}", f"{site}/plane{plane}/rail{rail}")
+
+    def _apply(self, event: Event, path: KeyPath) -> str:
+        if event.policy:
+            self._policy += 1
+            return f"change to policy {self._policy}"
+        name = re.sub(r"\s*(<-?>|-?>)\s*", ">", event.target)
+        if name not in self._parts:
+            name = _KEYWORD.sub(lambda found: found[0].lower(), name)
+        if name not in self._parts:
+            raise Problem((*path, event.verb), f"there is no '{name}'", self._hint(name))
+        links = self._parts[name]
+        if event.restore is None:
+            self._check_rate(event, links, (*path, "rate"))
+            if event.degrade is not None:  # it replaces an earlier one of the same part
+                self._faults = [(e, hit) for e, hit in self._faults if e.fail or hit != links]
+            self._faults.append((event, set(links)))
+            return f"{event.verb} {name}"
+        # Repairing one fault leaves the others. Naming anything else repairs all within it.
+        exact = [hit for _, hit in self._faults if hit == links]
+        mended = exact or [hit for _, hit in self._faults if hit & links]
+        if not mended:
+            cause = f"nothing is wrong with '{name}' at {roughly(event.at, 's')}"
+            raise Problem((*path, "restore"), cause, "Fail or degrade it earlier.")
+        for hit in mended:
+            hit -= links
+        return f"restore {name}"
+
+    def _hint(self, name: str) -> str:
+        """The last part of each form, which shows both the form and how many there are."""
+        alike = [part for part in self._parts if (">" in part) == (">" in name)]
+        nearby = [part for part in alike if part.split("/")[0] == name.split("/")[0]] or alike
+        forms = {re.sub(r"\d+", "", part): part for part in nearby}
+        return f"The last of each kind are {', '.join(list(forms.values())[:_MOST_FORMS])}."
+
+    def _check_rate(self, event: Event, links: set[int], path: KeyPath) -> None:
+        for link in (self._links[index] for index in links):
+            if (rate_bps := _degraded(event, link["rate_bps"])) > link["rate_bps"]:
+                cause = f"it is above the link's own {roughly(link['rate_bps'], 'bps')}"
+                raise Problem(path, cause, "Lower it, or give a percentage.")
+            if self._scale.rate(rate_bps) < SLOWEST_RATE:
+                raise Problem(path, "it is too slow to emulate", "Raise it, or use fail.")
+
+    def _states(self) -> list[_State]:
+        states = [
+            _State(
+                True, link["rate_bps"], self._scenario.dci[link["dci"]].loss if "dci" in link else 0
+            )
+            for link in self._links
+        ]
+        for event, links in self._faults:
+            for index in links:
+                state = states[index]
+                states[index] = _State(
+                    up=state.up and event.fail is None,
+                    rate_bps=min(state.rate_bps, _degraded(event, self._links[index]["rate_bps"])),
+                    loss=state.loss + (1 - state.loss) * (event.loss or 0),
+                )
+        return states
+
+    def _impairment(self, states: list[_State]) -> Impairment:
+        slowed = (
+            (kind, state.rate_bps)
+            for link, state in zip(self._links, states, strict=True)
+            if state.rate_bps < link["rate_bps"]
+            for kind in kinds_of_link(self._scenario, self._fabric, link)
+        )
+        return Impairment(not all(state.up for state in states), frozenset(slowed), self._policy)
+
+    def _condition(self, state: _State) -> Condition:
+        loss = state.loss if state.up else 1.0
+        return Condition(
+            state.up, self._scale.rate(state.rate_bps), loss, self._scale.roce_loss(loss)
+        )
+
+    def _left(self, states: list[_State]) -> dict[str, float]:
+        whole: Counter[str] = Counter()
+        working: Counter[str] = Counter()
+        for link, state in zip(self._links, states, strict=True):
+            whole[tier := self._tier(link)] += round(link["rate_bps"])
+            working[tier] += round(state.rate_bps) * state.up
+        return {tier: working[tier] / whole[tier] for tier in whole if working[tier] < whole[tier]}
+
+    def _tier(self, link: dict[str, Any]) -> str:
+        upper = self._fabric.nodeInfo(link["node2"])
+        if "dci" in link:
+            return f"dci/{link['dci']}"
+        if upper["network"] != GPU_NETWORK:
+            return f"{upper['site']}/{upper['network']}"
+        tiers = {"spine": "spine links", "border": "border links"}
+        return f"{upper['site']}/{tiers.get(upper['role'], 'NICs')}"
+
+
+def _degraded(event: Event, rate_bps: float) -> float:
+    if not event.rate:
+        return rate_bps
+    return rate_bps * event.rate.value / 100 if event.rate.unit == "%" else event.rate.value

@@ -1,0 +1,91 @@
+"""Settings that are valid, but do nothing in this scenario."""
+
+from collections.abc import Iterator, Mapping
+
+from testbed.contract.plan import HOST_ROLES, Queue
+from testbed.planner import buffers
+from testbed.planner.port_kinds import PortKind
+from testbed.scenario.model import Scenario
+from testbed.scenario.policy import Ecn
+from testbed.scenario.workloads.training import Training
+
+
+def find(scenario: Scenario, ports: Mapping[PortKind, tuple[Queue, ...]]) -> Iterator[str]:
+    for name, workload in scenario.workloads.items():
+        if workload.dci and f"{name}.dci" not in scenario.senders:
+            yield f"{name} stays within one site, so its dci block has no effect."
+        pipeline = workload.pipeline if isinstance(workload, Training) else None
+        if pipeline and pipeline.stages == len(scenario.ranks[name]):
+            yield f"Each stage of {name} has one rank, so no gradients are all-reduced."
+    fastest_nic_bps = max(site.nic * site.planes for site in scenario.sites.values())
+    for name, sender in scenario.senders.items():
+        if sender.dcqcn and sender.dcqcn.min_rate >= fastest_nic_bps:
+            yield f"The min_rate of {name} is not below its line rate, so DCQCN has no effect."
+    for name, entry in scenario.policy.classes.items():
+        for treatment in filter(None, (entry, entry.dci)):
+            cap, ecn = treatment.cap, treatment.ecn
+            if cap and cap.unit == "bps" and all(cap.value >= port.rate_bps for port in ports):
+                yield f"The cap of class '{name}' is above every link's rate, so it has no effect."
+            if isinstance(ecn, Ecn) and ecn.min == ecn.max and ecn.probability < 1:
+                yield f"In class '{name}', min equals max, so the ECN probability has no effect."
+        own = [queue for queues in ports.values() for queue in queues if queue.name == name]
+        in_dci_pool = any(kind.dci and queues[0].pooled for kind, queues in ports.items())
+        if entry.dci and (entry.dci.alpha or entry.dci.reserve) and not in_dci_pool:
+            yield f"No DCI draws on a pool, so alpha and reserve in {name}.dci have no effect."
+        pauses = any(queue.lossless and not queue.lossless.credits for queue in own)
+        for keys, works, why in (
+            (("alpha", "reserve"), any(queue.pooled for queue in own), "no pool on its ports"),
+            (("headroom",), pauses, "no pfc"),
+            (("pfc",), pauses, "credits in its place"),
+        ):
+            for key in keys:
+                if not works and (getattr(entry, key) or getattr(entry.dci, key, None)):
+                    yield f"With {why}, the {key} of class '{name}' has no effect."
+    yield from _pools(scenario, ports)
+    yield from _lone_lossless_dcis(scenario, ports)
+    if scenario.pause_watchdog and not any(q.lossless for each in ports.values() for q in each):
+        yield "Without PFC or credits, pause_watchdog has no effect."
+    trains = any(isinstance(workload, Training) for workload in scenario.workloads.values())
+    for name, site in scenario.sites.items():
+        if site.gpus_per_rank > 1 and not trains:
+            yield f"Without a training job, {name}'s gpus_per_rank changes no time."
+        side_bps = sum(network.nic for network in (site.networks or {}).values())
+        if site.host_bus and site.host_bus >= site.gpus * site.planes * site.nic + side_bps:
+            yield f"The host_bus of {name} is as fast as all its NICs, so it has no effect."
+    fails = any(event.policy is None for event in scenario.events)
+    if not fails and scenario.detection != Scenario.model_fields["detection"].default:
+        yield "Without events, detection has no effect."
+
+
+def _pools(scenario: Scenario, ports: Mapping[PortKind, tuple[Queue, ...]]) -> Iterator[str]:
+    used = {buffers.of_port(scenario, kind).key for kind in ports if kind.role not in HOST_ROLES}
+    for name, dci in scenario.dci.items():
+        if dci.buffer and scenario.policy.shared_buffer:
+            yield (
+                f"The DCI {name} has a buffer of its own, so the policy's pool, alpha and reserve "
+                f"do not apply there. To use them, set dci.{name}.buffer=null."
+            )
+    written = {("sites", name): site.shared_buffer for name, site in scenario.sites.items()}
+    for at, pools in (*written.items(), (("policy",), scenario.policy.shared_buffer)):
+        given = [role for role, size in pools or () if size]
+        idle = [role for role in given if (*at, "shared_buffer", role) not in used]
+        if pools and (idle == given or (idle and len(given) < len(type(pools).model_fields))):
+            roles = f" ({', '.join(idle)})" if idle else ""
+            yield f"No switch takes its pool from {'.'.join(at)}.shared_buffer{roles}."
+
+
+def _lone_lossless_dcis(
+    scenario: Scenario, ports: Mapping[PortKind, tuple[Queue, ...]]
+) -> Iterator[str]:
+    lossy = {
+        (kind.site, queue.name)
+        for kind, queues in ports.items()
+        for queue in queues
+        if kind.role == "nic" and not queue.lossless
+    }
+    for kind, queues in ports.items():
+        if kind.dci and any(q.lossless and (kind.site, q.name) in lossy for q in queues):
+            yield (
+                f"The DCI {kind.dci} has flow control and the site {kind.site} has none, so "
+                "packets can still be dropped where the two meet."
+            )

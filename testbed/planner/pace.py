@@ -1,0 +1,53 @@
+"""Slowing a scenario to what one processor can hold, where computing takes time."""
+
+import dataclasses
+import math
+from typing import NamedTuple
+
+from testbed.contract.plan import Plan
+from testbed.planner import dilation
+from testbed.planner.outline import Outline
+from testbed.scenario.model import Scenario
+from testbed.scenario.workloads.pairs import Pairwise
+
+_BATCH = 2
+"""All NICs wake at one tick, and the last must not wait longer than its spare frames last."""
+
+
+class Pace(NamedTuple):
+    packet_s: float
+    """The processor's time for one packet, from its sender to its receiver."""
+    least_frame_s: float
+
+
+def slowed(written: Outline, pace: Pace) -> tuple[Scenario, list[str]]:
+    """With warnings. A dilation or a batch that the user gave stands."""
+    scenario = written.scenario
+    frame_s = max(pace.least_frame_s, _senders(scenario) * pace.packet_s * _BATCH)
+    needed = max(math.ceil(frame_s / dilation.edge_frame_s(scenario)), written.scale.dilation)
+    asked, warnings = scenario.scale, []
+    if asked.dilation and asked.dilation < needed:
+        warnings.append(f"This engine may fall behind below scale.dilation={needed:g}.")
+    keys = {
+        "dilation": asked.dilation or needed,
+        "batch": asked.batch or min(_BATCH, written.batch),
+    }
+    return scenario.model_copy(update={"scale": asked.model_copy(update=keys)}), warnings
+
+
+def forgiving(plan: Plan) -> Plan:
+    """A shaper's timer may be a frame late without its link losing time."""
+    return dataclasses.replace(plan, slack=plan.shortest_frame_time)
+
+
+def _senders(scenario: Scenario) -> int:
+    """How many ports may send at once."""
+    wanted = sum(
+        job.width(scenario.sites)
+        if isinstance(job, Pairwise)
+        else len(scenario.ranks.get(name, [0]))
+        for name, job in scenario.workloads.items()
+    )
+    planes = max(site.planes + bool(site.scale_up) for site in scenario.sites.values())
+    ports = sum(site.topology(name).host_ports for name, site in scenario.sites.items())
+    return min(wanted * planes, ports)

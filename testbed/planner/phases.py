@@ -1,0 +1,139 @@
+"""Each policy of a run, applied to the kinds of port. There are several only if events change it.
+
+A port keeps its queues for the whole run, one for every class that any of the policies has. A
+queue that the policy in force lacks gets no new packets, and drains under its last settings.
+"""
+
+import contextlib
+import dataclasses
+import graphlib
+import itertools
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from testbed.contract.plan import Pool, Queue
+from testbed.contract.scale import Scale
+from testbed.planner import buffers, caveats, idle_settings, layout, pins
+from testbed.planner import classes as classification
+from testbed.planner.classes import Classes
+from testbed.planner.port_kinds import PortKind, port_kinds
+from testbed.planner.ports import PortPlanner
+from testbed.planner.round_trips import RoundTrip, round_trips
+from testbed.scenario.model import Scenario
+from testbed.scenario.policy import MOST_CLASSES
+from testbed.scenario.problems import KeyPath, Problem
+from topologies.site import SCALE_UP
+
+
+@dataclass(frozen=True)
+class Stage:
+    scenario: Scenario
+    """With this stage's policy as its own."""
+    classes: Classes
+    queues: dict[PortKind, tuple[Queue, ...]]
+    pools: dict[str, Pool]
+    """By switch."""
+
+
+def plan(scenario: Scenario, scale: Scale, warnings: list[str]) -> tuple[list[str], list[Stage]]:
+    """The names of every port's queues, and the stages."""
+    dscp_of, stages = classification.dscps(scenario), []
+    for path, policy in scenario.policies.items():
+        own: list[str] = []
+        with _written_at(path):
+            stages.append(
+                _stage(scenario.model_copy(update={"policy": policy}), scale, dscp_of, own)
+            )
+        lead = f"Under the policy of events.{path[1]}: " if stages[1:] else ""
+        warnings += [lead + warning for warning in own if warning not in warnings]
+    if not stages[1:]:
+        return list(stages[0].classes.by_name), stages
+    names = _queue_names(stages)
+    padded = [_padded(stages, number, names) for number in range(len(stages))]
+    for path, (before, after) in zip(
+        list(scenario.policies)[1:], itertools.pairwise(padded), strict=True
+    ):
+        _check_change(before, after, path)
+    return names, padded
+
+
+@contextlib.contextmanager
+def _written_at(path: KeyPath) -> Iterator[None]:
+    try:
+        yield
+    except Problem as problem:
+        if problem.path[:1] == ("policy",):
+            problem.path = (*path, *problem.path[1:])
+        raise
+
+
+def _stage(scenario: Scenario, scale: Scale, dscp_of: dict[str, int], warnings: list[str]) -> Stage:
+    classes = classification.assign(scenario, dscp_of, warnings)
+    pins.check(scenario, classes, warnings)
+    detours = bool(scenario.events) or scenario.pins_circuits
+    users: dict[PortKind, set[str]] = defaultdict(set)
+    trips: dict[str, list[RoundTrip]] = defaultdict(list)
+    for name in scenario.workloads:
+        for ends in scenario.zones(name):
+            sender = scenario.sender(name, *ends)
+            trips[sender] += round_trips(scenario, *ends)
+            for trip in round_trips(scenario, *ends, detours=detours):
+                for port in trip.ports:
+                    users[port].update(classes.data_classes[sender])
+    queues = {
+        kind: PortPlanner(scenario, classes, scale, kind, users[kind], warnings).queues()
+        for kind in port_kinds(scenario)
+    }
+    pools = {}
+    if any(each[0].pooled for each in queues.values()) and not layout.too_large(scenario):
+        pools = buffers.pools(scenario, scale, layout.lay_out(scenario), queues, warnings)
+    for sender, own in trips.items():
+        warnings += caveats.of_scaling(scenario, classes, scale, sender, own)
+    warnings += idle_settings.find(scenario, queues)
+    return Stage(scenario, classes, queues, pools)
+
+
+def _queue_names(stages: Sequence[Stage]) -> list[str]:
+    """In an order that keeps that of every policy's strict classes."""
+    order: graphlib.TopologicalSorter[str] = graphlib.TopologicalSorter()
+    for stage in stages:
+        classes = stage.classes.by_name
+        for name in classes:
+            order.add(name)
+        strict = [name for name, entry in classes.items() if entry.strict or entry.on_dci().strict]
+        for first, second in itertools.pairwise(strict):
+            order.add(second, first)
+    try:
+        names = list(order.static_order())
+    except graphlib.CycleError as error:
+        cause = (
+            f"the policies order the strict classes {' and '.join(error.args[1][1:])} differently"
+        )
+        raise Problem(("events",), cause, "List them in one order, or rename one.") from None
+    if len(names) > MOST_CLASSES:
+        cause = f"the policies have {len(names)} classes between them, and a port has 8 queues"
+        raise Problem(("events",), cause, "Give the same names to classes that share a queue.")
+    return names
+
+
+def _padded(stages: Sequence[Stage], number: int, names: list[str]) -> Stage:
+    by_rising_say = [*reversed(stages[number:]), *stages[: number + 1]]
+    queues = {}
+    for kind, own in stages[number].queues.items():
+        known = {queue.name: queue for stage in by_rising_say for queue in stage.queues[kind]}
+        outside = kind.role in ("gpu", SCALE_UP)
+        queues[kind] = own if outside else tuple(known[name] for name in names)
+    return dataclasses.replace(stages[number], queues=queues)
+
+
+def _check_change(before: Stage, after: Stage, path: KeyPath) -> None:
+    for kind, queues in after.queues.items():
+        for old, new in zip(before.queues[kind], queues, strict=True):
+            if old.pooled != new.pooled:
+                cause = f"{kind} cannot join or leave a pool while they hold packets"
+                raise Problem(path, cause, "Give shared_buffer in every policy, or in the site.")
+            if bool(old.lossless) != bool(new.lossless):
+                cause = "PFC cannot be turned on or off for a queue that holds packets"
+                advice = "Move its DSCPs to a class of another name."
+                raise Problem((*path, "classes", new.name, "pfc"), cause, advice)

@@ -1,0 +1,97 @@
+"""Which planes and circuits a pinned class may use."""
+
+import itertools
+from collections.abc import Iterator
+
+import networkx as nx
+
+from controllers import policy as enforced
+from controllers.policy import End
+from testbed.planner.classes import Classes
+from testbed.scenario.endpoints import Zone
+from testbed.scenario.model import Scenario
+from testbed.scenario.problems import KeyPath, Problem, suggest
+from testbed.scenario.separation import Pin
+from topologies import Fabric
+from topologies.site import GPU_NETWORK
+
+
+def planes(scenario: Scenario, pin: Pin | None, zone: Zone) -> list[int]:
+    """A site with one plane offers no choice, so a pin leaves it alone."""
+    count = scenario.sites[zone.site].planes if zone.network == GPU_NETWORK else 1
+    chosen = pin.planes if pin and count > 1 else None
+    return [plane for plane in range(count) if chosen is None or plane in chosen]
+
+
+def circuits(scenario: Scenario, pin: Pin, dci: str) -> list[int]:
+    """A bare number leaves alone a DCI that has one circuit."""
+    count, chosen = scenario.dci[dci].circuits, pin.circuits
+    if chosen is None or dci in chosen or (count == 1 and any(map(str.isdigit, chosen))):
+        return list(range(count))
+    return [n for n in range(count) if str(n) in chosen or f"{dci}/{n}" in chosen]
+
+
+def check(scenario: Scenario, classes: Classes, warnings: list[str]) -> None:
+    for name, entry in classes.by_name.items():
+        if not (pin := entry.pin):
+            continue
+        path = ("policy", "classes", name, "pin")
+        _check_names(scenario, pin, path)
+        zones = [Zone(site, GPU_NETWORK) for site in scenario.sites]
+        if all(planes(scenario, pin, z) == planes(scenario, None, z) for z in zones) and all(
+            len(circuits(scenario, pin, key)) == dci.circuits for key, dci in scenario.dci.items()
+        ):
+            warnings.append(f"The pin of class '{name}' rules out no path, so it has no effect.")
+        for workload in scenario.workloads:
+            for ends in scenario.zones(workload):
+                sender = scenario.sender(workload, *ends)
+                notified = name == classes.cnp_class and scenario.senders[sender].dcqcn
+                if name in classes.all_of(sender) or notified:
+                    _check_reach(scenario, pin, sender, ends, path)
+
+
+def _check_names(scenario: Scenario, pin: Pin, path: KeyPath) -> None:
+    most_planes = max(site.planes for site in scenario.sites.values())
+    if 1 < most_planes <= max(pin.planes or [0]):
+        cause = f"no site has a plane {max(pin.planes or [])}"
+        raise Problem((*path, "planes"), cause, f"Count from 0: the last is {most_planes - 1}.")
+    for text in pin.circuits or ():
+        name, _, number = ("", "", text) if text.isdigit() else text.partition("/")
+        if name and name not in scenario.dci:
+            cause = f"there is no DCI '{name}'"
+            raise Problem((*path, "circuits"), cause, suggest(name, scenario.dci))
+        counts = [dci.circuits for key, dci in scenario.dci.items() if name in ("", key)]
+        if number and int(number) >= (most := max(counts, default=1)) and (name or most > 1):
+            cause = f"there is no circuit {text}"
+            raise Problem((*path, "circuits"), cause, f"Count from 0: the last is {most - 1}.")
+
+
+def _check_reach(
+    scenario: Scenario, pin: Pin, sender: str, ends: tuple[Zone, Zone], path: KeyPath
+) -> None:
+    for zone in ends:
+        if not planes(scenario, pin, zone):
+            cause = f"{zone.site} has none of these planes, and {sender} runs there"
+            raise Problem((*path, "planes"), cause, "Add one that it has.")
+    graph = scenario.site_graph(ends[0].network)
+    graph.remove_edges_from(
+        [edge for edge in graph.edges(keys=True) if not circuits(scenario, pin, edge[2])]
+    )
+    if not nx.has_path(graph, ends[0].site, ends[1].site):
+        cause = f"none of them leads from {ends[0].site} to {ends[1].site}, as {sender} needs"
+        raise Problem((*path, "circuits"), cause, "Add one that does.")
+
+
+def enforce(scenario: Scenario, pin: Pin, fabric: Fabric) -> enforced.Pin:
+    def avoided() -> Iterator[End]:
+        for _, _, link in fabric.links(withInfo=True):
+            nodes = [fabric.nodeInfo(link[end]) for end in ("node1", "node2")]
+            if any(
+                node["plane"] not in planes(scenario, pin, Zone(node["site"], GPU_NETWORK))
+                for node in nodes
+                if node.get("plane") is not None
+            ) or ("dci" in link and link["circuit"] not in circuits(scenario, pin, link["dci"])):
+                ends = (link["node1"], link["port1"]), (link["node2"], link["port2"])
+                yield from itertools.compress(ends, ("role" in node for node in nodes))
+
+    return enforced.Pin(frozenset(avoided()), falls_back=pin.fallback == "any")

@@ -1,0 +1,92 @@
+"""The kinds of port that a scenario has. Their number does not grow with the fabric."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from testbed.contract.plan import BUS_IN, BUS_OUT
+from testbed.scenario.endpoints import Zone
+from testbed.scenario.model import Scenario
+from testbed.support.units import Amount
+from topologies import Fabric
+from topologies.site import GPU_NETWORK, SCALE_UP
+
+
+@dataclass(frozen=True)
+class PortKind:
+    """Ports that are all configured alike."""
+
+    site: str
+    role: str
+    rate_bps: float
+    dci: str | None = None
+    delay_s: float = 0
+    """On a DCI."""
+
+    @property
+    def is_bus(self) -> bool:
+        return self.role in (BUS_OUT, BUS_IN)
+
+    def __str__(self) -> str:
+        if self.is_bus:
+            return f"{self.site}'s host buses"
+        return f"the DCI {self.dci}" if self.dci else f"{self.site}'s {self.role} ports"
+
+
+def climb(scenario: Scenario, zone: Zone, *, with_border: bool) -> list[PortKind]:
+    """The ports from a host upward: for each link, the upward one and then the downward one."""
+    site = scenario.sites[zone.site]
+    if zone.network == SCALE_UP:
+        return [PortKind(zone.site, role, site.scale_up or 0) for role in ("gpu", SCALE_UP)]
+    if zone.network == GPU_NETWORK:
+        topology = site.topology(zone.site)
+        group = next((nodes for nodes in topology.nodes if nodes.name == zone.group), None)
+        tiers = topology.climb(group, with_border=with_border)
+    else:
+        tiers = [("switch", site.nic_bps(zone.group, zone.network))]
+    below = ["nic", *(role for role, _ in tiers)]
+    ports = [
+        PortKind(zone.site, role, rate_bps)
+        for lower, (upper, rate_bps) in zip(below, tiers, strict=False)
+        for role in (lower, upper)
+    ]
+    return bus_ports(scenario, zone.site) + ports if not zone.group else ports
+
+
+def bus_ports(scenario: Scenario, site: str) -> list[PortKind]:
+    rate_bps = scenario.sites[site].host_bus
+    return [PortKind(site, role, rate_bps) for role in (BUS_OUT, BUS_IN)] if rate_bps else []
+
+
+def dci_ports(scenario: Scenario, name: str, delay_s: float) -> list[PortKind]:
+    dci = scenario.dci[name]
+    return [PortKind(site, "dci", dci.rate, name, delay_s) for site in dci.between]
+
+
+def port_kinds(scenario: Scenario) -> Iterator[PortKind]:
+    for name, site in scenario.sites.items():
+        networks = [GPU_NETWORK, *(site.networks or ()), *([SCALE_UP] if site.scale_up else [])]
+        zones = [Zone(name, network) for network in networks]
+        zones += (Zone(name, nodes.network, group) for group, nodes in (site.nodes or {}).items())
+        for zone in zones:
+            yield from climb(scenario, zone, with_border=scenario.has_border(name))
+    for name, dci in scenario.dci.items():
+        for delay_s in dci.delays_s:
+            yield from dci_ports(scenario, name, delay_s)
+
+
+def kinds_of_link(scenario: Scenario, fabric: Fabric, link: Mapping[str, Any]) -> list[PortKind]:
+    """The port at the link's first node, and the one at its second."""
+    ends = [fabric.nodeInfo(link[end]) for end in ("node1", "node2")]
+    if name := link.get("dci"):
+        delays_s = scenario.dci[name].delays_s
+        return dci_ports(scenario, name, delays_s[link["circuit"] % len(delays_s)])
+    host_role = "gpu" if ends[1]["role"] == SCALE_UP else "nic"
+    return [PortKind(end["site"], end.get("role", host_role), link["rate_bps"]) for end in ends]
+
+
+def in_bytes(amount: Amount, scenario: Scenario, port: PortKind | None = None) -> float:
+    if amount.unit == "bdp":
+        assert port
+        return amount.value * port.rate_bps / 8 * 2 * port.delay_s
+    return amount.value * (scenario.frame_bytes if amount.unit == "pkt" else 1)

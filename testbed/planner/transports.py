@@ -1,0 +1,245 @@
+"""Each workload's transport settings, with timers and buffers sized for its paths."""
+
+import functools
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from testbed.contract.plan import DcqcnSettings, Lane, Queue, RoceSettings, TcpSettings, Transport
+from testbed.contract.scale import Bytes, Nanos, Scale, frame_time
+from testbed.planner import pins
+from testbed.planner.edge import CNP_DSCP
+from testbed.planner.events import Impairment
+from testbed.planner.phases import Stage
+from testbed.planner.port_kinds import PortKind, in_bytes
+from testbed.planner.ports import TOO_COARSE
+from testbed.planner.round_trips import RoundTrip, round_trips
+from testbed.scenario.endpoints import Zone
+from testbed.scenario.model import Scenario
+from testbed.scenario.network import LINK_DELAY_S
+from testbed.scenario.problems import Problem
+from testbed.scenario.transports import Dcqcn, Roce
+
+TCP_MIN_TIMEOUT_S = 5e-3
+LARGEST_BATCH = 16
+
+_PATH_MTUS = (4096, 2048, 1024, 512, 256)
+_ROCE_HEADER_BYTES = 60  # IP, UDP, BTH, RETH and ICRC
+_TIMEOUT_MARGIN = 1.25
+_BATCHES_PER_PIPE = 32
+_ACKS_PER_WINDOW = 64
+_COARSE_WINDOW_PACKETS = 24
+_LARGEST_TCP_WINDOW = 2**30 - 2**20
+_LONGEST_TCP_RTT_NS = 30 * 10**9  # the kernel's timeout stops growing at 120 s
+
+
+@dataclass(frozen=True)
+class Ports:
+    """What transports need to know of the network."""
+
+    scenario: Scenario
+    scale: Scale
+    stages: Sequence[Stage]
+    impairments: Sequence[Impairment]
+
+
+def inside_a_server(scenario: Scenario, scale: Scale, site: str, batch: int) -> Transport:
+    """Scale-up links run on credits. So these have a window, and queues that never drop."""
+    rate = scale.rate(scenario.sites[site].scale_up or 0)
+    mtu, ack_every = largest_path_mtu(scenario.mtu), 16
+    # Twice what fills the link, so that ACKs may come late and in batches.
+    window = 2 * (rate * scale.time(4 * LINK_DELAY_S) // 10**9 + (ack_every + 2 * batch + 8) * mtu)
+    longest_rtt = Nanos(scenario.sites[site].gpus * window * 10**9 // rate)
+    timeout = Nanos(100 * longest_rtt)  # nothing is lost here unless the server fails
+    settings = RoceSettings(mtu, timeout, 7, ack_every, CNP_DSCP, None, window=Bytes(window))
+    return Transport(0, False, settings, 1, (Lane(0, 0),), longest_rtt, Nanos(timeout << 9))
+
+
+def largest_path_mtu(mtu: int) -> int:
+    return next(size for size in _PATH_MTUS if size + _ROCE_HEADER_BYTES <= mtu)
+
+
+class TransportPlanner:
+    def __init__(self, ports: Ports, workload: str, one: Zone, other: Zone) -> None:
+        scenario = self._scenario = ports.scenario
+        self._ports, self._scale = ports, ports.scale
+        self.sender = scenario.sender(workload, one, other)
+        self.trips = self._detours = round_trips(scenario, one, other)
+        if scenario.pins_circuits or any(impairment.detours for impairment in ports.impairments):
+            self._detours = round_trips(scenario, one, other, detours=True)
+        self._sending = scenario.senders[self.sender]
+        self._path = ("workloads", *self.sender.split("."))
+        self._lanes = self._deal_lanes(*sorted((one, other)))
+        roce, tcp = self._sending.roce, self._sending.tcp
+        asked = roce.queue_pairs if roce else tcp and tcp.sockets
+        self._streams = asked or (1 if roce and roce.spray else len(self._lanes))
+        self._mtu = self._smallest_mtu(self._detours)
+
+    def warnings(self) -> Iterator[str]:
+        if self._mtu < self._smallest_mtu(self.trips):
+            yield (
+                f"{self.sender} uses an MTU of {self._mtu} from the start, because a failure may "
+                "reroute it over a DCI that allows no more."
+            )
+        if (roce := self._sending.roce) and roce.window and self._scale.shrink > 1:
+            packets = self._scale.size(in_bytes(roce.window, self._scenario)) / self._mtu
+            if packets < _COARSE_WINDOW_PACKETS:
+                yield (
+                    f"After shrinking, the window of {self.sender} is {packets:.1f} packets, "
+                    f"{TOO_COARSE}. Lower scale.shrink."
+                )
+
+    def _deal_lanes(self, *ends: Zone) -> tuple[Lane, ...]:
+        """Plane to plane, and evenly over both ends if their numbers of planes differ."""
+        own = [
+            stage.classes.by_name[name].pin
+            for stage in self._ports.stages
+            for name in stage.classes.data_classes[self.sender]
+        ]
+        near, far = (
+            sorted({plane for pin in own for plane in pins.planes(self._scenario, pin, zone)})
+            for zone in ends
+        )
+        turns = range(math.lcm(len(near), len(far)))
+        return tuple(Lane(near[turn % len(near)], far[turn % len(far)]) for turn in turns)
+
+    def _own_queues(self, port: PortKind, policy: int) -> Iterator[tuple[Queue, tuple[Queue, ...]]]:
+        """Each that its packets may be in, up to that policy, with all of the port's."""
+        for stage in self._ports.stages[: policy + 1]:
+            names, queues = stage.classes.all_of(self.sender), stage.queues[port]
+            yield from ((queue, queues) for queue in queues if queue.name in names)
+
+    def _smallest_mtu(self, trips: list[RoundTrip]) -> int:
+        crossed = (self._scenario.dci[p.dci] for trip in trips for p in trip.ports if p.dci)
+        return min((dci.mtu for dci in crossed if dci.mtu), default=self._scenario.mtu)
+
+    def transport(self) -> Transport:
+        states = Impairment(), *self._ports.impairments
+        rtts = list(map(functools.cache(self._longest_rtt), states))
+        pauses = map(functools.cache(self._longest_pause), states)
+        waits = map(sum, zip(rtts, pauses, strict=True))
+        first, *later = (Nanos(round(wait * _TIMEOUT_MARGIN)) for wait in waits)
+        longest_rtt, timeout = Nanos(max(rtts)), max([first, *later])
+        settings: RoceSettings | TcpSettings
+        if roce := self._sending.roce:
+            settings = self._roce(roce, first)
+            slowest = settings.dcqcn.min_rate if settings.dcqcn else float("inf")
+            pause = max(timeout, settings.timeout, frame_time(self._scenario.frame_bytes, slowest))
+            # Twice what the retries take, so that the retry limit gets to speak first.
+            patience = pause << max(roce.retries, 7) + 2
+        else:
+            port = self._sending.tcp.port if self._sending.tcp else None
+            settings = TcpSettings(self._sending.cc, self._tcp_window(longest_rtt), self._mtu, port)
+            patience = max(timeout, self._scale.time(TCP_MIN_TIMEOUT_S)) << 9
+        dscp, ecn = self._ports.stages[0].classes.dscp_of[self.sender], self._sending.ecn
+        changing = tuple(later) if roce and not roce.timeout else ()
+        return Transport(
+            dscp, ecn, settings, self._streams, self._lanes, longest_rtt, Nanos(patience), changing
+        )
+
+    def largest_batch(self) -> int:
+        """A RoCE NIC notices a loss up to one batch late, which must be little beside the pipe."""
+        if not self._sending.roce:
+            return LARGEST_BATCH
+        pipe_bytes = min(map(self._bytes_sent_before_a_loss_shows, self.trips))
+        packets = pipe_bytes / self._scenario.frame_bytes
+        return max(1, min(LARGEST_BATCH, int(packets / _BATCHES_PER_PIPE)))
+
+    def _roce(self, roce: Roce, timeout: Nanos) -> RoceSettings:
+        path_mtu, window, ack_every = largest_path_mtu(self._mtu), None, roce.ack_every
+        if roce.window:
+            window = self._scale.size(in_bytes(roce.window, self._scenario) / self._streams)
+            if window < path_mtu:
+                raise Problem(
+                    (*self._path, "roce", "window"),
+                    "it leaves less than one packet for each queue pair",
+                    f"Make it at least {path_mtu * self._streams * self._scale.shrink:.0f}B.",
+                )
+            # What waits for an ACK takes up window, so it must not grow as packets stand for more.
+            same_bytes = math.ceil(ack_every / self._scale.shrink)
+            ack_every = min(ack_every, max(same_bytes, window // path_mtu // _ACKS_PER_WINDOW))
+        return RoceSettings(
+            path_mtu=path_mtu,
+            timeout=self._scale.time(roce.timeout) if roce.timeout else timeout,
+            retries=roce.retries,
+            ack_every=ack_every,
+            cnp_dscp=CNP_DSCP,
+            dcqcn=self._dcqcn(self._sending.dcqcn) if self._sending.dcqcn else None,
+            selective=roce.recovery == "selective_repeat",
+            window=window,
+            spray=roce.spray,
+        )
+
+    def _bytes_sent_before_a_loss_shows(self, trip: RoundTrip) -> float:
+        last = len(self._ports.stages) - 1
+        limits = [own.limit for port in trip.ports for own, _ in self._own_queues(port, last)]
+        full_queue = 0 if trip.lossy else min(limit for limit in limits if limit)
+        return self._scale.size(trip.bottleneck_bps / 8 * trip.propagation_s) + full_queue
+
+    def _longest_pause(self, impairment: Impairment) -> int:
+        """In a lossless class, a packet can wait while every NIC's buffer drains by one link."""
+        limits = {
+            kind: [q.limit or 0 for q, _ in self._own_queues(kind, impairment.policy) if q.lossless]
+            for kind in self._ports.stages[0].queues
+        }
+        if not any(limits[port] for trip in self.trips for port in trip.ports):
+            return 0
+        largest = max(limit for own in limits.values() for limit in own)
+        nics = sum(site.topology(name).host_ports for name, site in self._scenario.sites.items())
+        slowed = (bps for _, bps in impairment.slowest_bps)
+        slowest_bps = min([*(kind.rate_bps for kind in limits), *slowed])
+        return nics * largest * 10**9 // self._scale.rate(slowest_bps)
+
+    def _longest_rtt(self, impairment: Impairment) -> int:
+        roundabout = impairment.detours or self._scenario.pins_circuits
+        return max(
+            self._scale.time(trip.propagation_s)
+            + sum(self._longest_wait(port, impairment) for port in trip.ports)
+            for trip in (self._detours if roundabout else self.trips)
+        )
+
+    def _longest_wait(self, port: PortKind, impairment: Impairment) -> int:
+        """To drain the whole port, or this class at its own share, whichever takes longer."""
+        rates_bps = [port.rate_bps, *(bps for kind, bps in impairment.slowest_bps if kind == port)]
+        if port.dci and (limit := self._scenario.dci[port.dci].limit) and limit.excess == "queue":
+            rates_bps.append(limit.rate)
+        rate = self._scale.rate(min(rates_bps))
+        waits = []
+        for own, queues in self._own_queues(port, impairment.policy):
+            weights = [queue.weight for queue in queues if not queue.strict]
+            own_rate = min(rate * (1 if own.strict else own.weight / sum(weights)), own.cap or rate)
+            drain_s = max(sum(q.limit or 0 for q in queues) / rate, (own.limit or 0) / own_rate)
+            waits.append(
+                round(drain_s * 1e9) + 2 * frame_time(self._scenario.frame_bytes, own_rate)
+            )
+        return max(waits)
+
+    def _tcp_window(self, longest_rtt: Nanos) -> Bytes:
+        if longest_rtt > _LONGEST_TCP_RTT_NS:
+            raise Problem(
+                (*self._path, "transport"),
+                f"with full queues its round trip could take {longest_rtt / 1e9:.0f} s in the "
+                "emulation, and the kernel's TCP cannot wait that long",
+                "Raise scale.shrink, lower scale.dilation, or use smaller buffers.",
+            )
+        rate = self._scale.rate(
+            max(p.rate_bps for t in self.trips for p in t.ports if p.role == "nic")
+        )
+        # Recovery holds two windows, and the kernel counts its own overhead against the buffer.
+        return Bytes(min(round(4 * rate * longest_rtt / 1e9) + 2**22, _LARGEST_TCP_WINDOW))
+
+    def _dcqcn(self, dcqcn: Dcqcn) -> DcqcnSettings:
+        scale = self._scale
+        return DcqcnSettings(
+            g=dcqcn.g,
+            cnp_interval=scale.time(dcqcn.cnp_interval),
+            alpha_timer=max(scale.time(dcqcn.alpha_timer), Nanos(1)),
+            increase_timer=max(scale.time(dcqcn.increase_timer), Nanos(1)),
+            byte_counter=max(scale.size(in_bytes(dcqcn.byte_counter, self._scenario)), Bytes(1)),
+            fast_recovery_steps=dcqcn.fast_recovery_steps,
+            additive_increase=scale.exact_rate(dcqcn.additive_increase),
+            hyper_increase=scale.exact_rate(dcqcn.hyper_increase),
+            min_rate=scale.exact_rate(dcqcn.min_rate),
+            max_cut=dcqcn.max_cut,
+            clamp_target=dcqcn.clamp_target,
+        )

@@ -1,0 +1,89 @@
+"""Reading a text file however it was saved."""
+
+import codecs
+import json
+import os
+import re
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any, NoReturn
+
+from testbed.support.errors import InputError
+
+DEEPEST = 20
+"""Levels of nesting, in YAML and JSON alike."""
+
+_MOST_JSON_BYTES = 100_000_000
+_MARKS = {
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+}
+
+
+def read(file: Path, most_bytes: int) -> str:
+    try:
+        with file.open("rb") as stream:
+            size = os.fstat(stream.fileno()).st_size  # a pipe's is 0
+            data = stream.read(most_bytes + 1) if size <= most_bytes else b""
+    except OSError as error:
+        raise InputError(f"{file}: cannot read it: {error.strerror}. Check the path.") from error
+    except ValueError:
+        raise InputError(f"{str(file)!r} cannot be a file's name. Check the path.") from None
+    if max(size, len(data)) > most_bytes:
+        raise InputError(
+            f"{file}: it is larger than {most_bytes // 10**6} MB. "
+            "Check that it is the right file, and remove what is not needed."
+        )
+    encoding = next((name for mark, name in _MARKS.items() if data.startswith(mark)), "utf-8-sig")
+    if encoding == "utf-8-sig" and b"\0" in data[:2]:
+        encoding = "utf-16-le" if data[0] else "utf-16-be"
+    try:
+        text = data.decode(encoding)
+    except UnicodeDecodeError:
+        text = data.decode("cp1252", errors="replace")
+    # Text pasted from a page brings no-break spaces, and DOS editors end a file with Ctrl-Z.
+    return re.sub(r"\r\n?", "\n", text).replace("\u00a0", " ").rstrip("\x1a")
+
+
+def read_json(file: Path, advice: str) -> Any:
+    """`advice` is for a file that is not JSON."""
+
+    def refuse(word: str) -> NoReturn:
+        raise InputError(f"{file}: this is not JSON, which has no {word}. {advice}")
+
+    text = read(file, _MOST_JSON_BYTES)
+    try:
+        document = json.loads(
+            text, object_pairs_hook=lambda pairs: each_once(pairs, file), parse_constant=refuse
+        )
+    except json.JSONDecodeError as error:
+        cause = f"this is not JSON: {error.msg}"
+        raise InputError(f"{file}:{error.lineno}: {cause}. {advice}") from None
+    except ValueError:
+        raise InputError(f"{file}: it holds a number of thousands of digits. {advice}") from None
+    except RecursionError:
+        pass
+    else:
+        if not _deeper_than(DEEPEST, document):
+            return document
+    raise InputError(f"{file}: it nests deeper than {DEEPEST} levels. {advice}")
+
+
+def each_once(
+    pairs: Iterable[tuple[str, Any]], file: Path, fold: Callable[[str], str] = str
+) -> dict[str, Any]:
+    """A key may only be repeated with the same value."""
+    found: dict[str, Any] = {}
+    for key, value in pairs:
+        if (first := found.setdefault(fold(key), value)) is not value and first != value:
+            raise InputError(f"{file}: '{key}' is given twice, with different values. Remove one.")
+    return found
+
+
+def _deeper_than(levels: int, value: Any) -> bool:
+    if not isinstance(value, dict | list):
+        return False
+    inside = value.values() if isinstance(value, dict) else value
+    return not levels or any(_deeper_than(levels - 1, each) for each in inside)

@@ -1,1 +1,0 @@
-"""Workloads and transports. Only `driver` touches a kernel; the rest takes the time as input."""

@@ -1,1 +1,0 @@
-"""Moves the jobs' messages over real sockets, for every host, in one process."""
