@@ -19,11 +19,11 @@ from testbed.support.errors import RunError
 from testbed.support.processes import supervised
 from testbed.support.units import roughly
 
-_Outcome = TypeVar("_Outcome")
+_Figure = TypeVar("_Figure")
 _GB = 10**9
 
 
-class Row(NamedTuple):
+class BenchmarkRow(NamedTuple):
     what: str
     figure: str
     against: str
@@ -35,13 +35,13 @@ class Bench:
     def __init__(self, repeats: int, htsim: Path | None) -> None:
         self._repeats, self._htsim = repeats, htsim
 
-    def _median(self, run: Callable[[], _Outcome], key: Callable[[_Outcome], float]) -> _Outcome:
+    def _median(self, run: Callable[[], _Figure], key: Callable[[_Figure], float]) -> _Figure:
         return sorted((run() for _ in range(self._repeats)), key=key)[self._repeats // 2]
 
     def _ours(self, scenario: Keys) -> ours.Timed:
         return self._median(lambda: ours.run(scenario), lambda timed: timed.command_s)
 
-    def dumbbell(self) -> Iterator[Row]:
+    def dumbbell(self) -> Iterator[BenchmarkRow]:
         with tempfile.TemporaryDirectory() as folder:
             program = peers.build_ns3(Path(folder))
             peer = self._median(lambda: peers.ns3(program, _GB), lambda run: run.traffic_s)
@@ -52,33 +52,35 @@ class Bench:
         lead, share = peer.traffic_s / tcp.traffic_s, roce.packets_per_s / tcp.packets_per_s
         own_s = tcp.summary["workloads"]["w"]["time_s"]
         theirs = f"ns-3 {peer.data_packets / peer.traffic_s:,.0f}/s"
-        yield Row("TCP dumbbell", f"{_rate(tcp)}: {lead:.1f}×", theirs, "6×", lead >= 6)
-        yield Row("  its transfer takes", f"{own_s:.1f} s", f"ns-3 {peer.time_s:.1f} s", "", None)
+        yield BenchmarkRow("TCP dumbbell", f"{_rate(tcp)}: {lead:.1f}×", theirs, "6×", lead >= 6)
+        yield BenchmarkRow(
+            "  its transfer takes", f"{own_s:.1f} s", f"ns-3 {peer.time_s:.1f} s", "", None
+        )
         figure = f"{_rate(roce)}: {share:.2f}×"
-        yield Row("RoCE dumbbell with DCQCN", figure, "our TCP", "0.4×", share >= 0.4)
+        yield BenchmarkRow("RoCE dumbbell with DCQCN", figure, "our TCP", "0.4×", share >= 0.4)
 
-    def permutation(self) -> Iterator[Row]:
+    def permutation(self) -> Iterator[BenchmarkRow]:
         own, what = self._ours(scenarios.permutation(128)), "Permutation of 128 NICs"
         if not (program := self._htsim):
-            yield Row(what, _rate(own), "no --htsim", "0.5×", None)
+            yield BenchmarkRow(what, _rate(own), "no --htsim", "0.5×", None)
             return
         peer = self._median(lambda: peers.htsim(program, 128), lambda run: run.traffic_s)
         share, theirs = peer.traffic_s / own.traffic_s, peer.data_packets / peer.traffic_s
-        yield Row(
+        yield BenchmarkRow(
             what, f"{_rate(own)}: {share:.2f}×", f"htsim {theirs:,.0f}/s", "0.5×", share >= 0.5
         )
         ends = (roughly(time_s, "s") for time_s in (own.summary["duration_s"], peer.time_s))
-        yield Row("  its last flow takes", next(ends), f"htsim {next(ends)}", "", None)
+        yield BenchmarkRow("  its last flow takes", next(ends), f"htsim {next(ends)}", "", None)
 
-    def start(self) -> Iterator[Row]:
+    def start(self) -> Iterator[BenchmarkRow]:
         own_s = self._ours(scenarios.permutation(64, 4096)).summary["wall_s"]["setup"]
         stock_s = statistics.median(peers.stock_mininet_s(64) for _ in range(self._repeats))
         figure, theirs = f"{own_s:.1f} s: {stock_s / own_s:.1f}×", f"Mininet {stock_s:.1f} s"
-        yield Row("Start-up of 64 NICs", figure, theirs, "3×", stock_s >= 3 * own_s)
+        yield BenchmarkRow("Start-up of 64 NICs", figure, theirs, "3×", stock_s >= 3 * own_s)
         least_s = self._ours(scenarios.roce_dumbbell(8192)).command_s
-        yield Row("Smallest run", f"{least_s:.1f} s", "", "6 s", least_s < 6)
+        yield BenchmarkRow("Smallest run", f"{least_s:.1f} s", "", "6 s", least_s < 6)
 
-    def growth(self) -> Iterator[Row]:
+    def growth(self) -> Iterator[BenchmarkRow]:
         for what, make, size in (
             ("bytes", scenarios.roce_dumbbell, _GB // 5),
             ("NICs", scenarios.permutation, 32),
@@ -86,15 +88,15 @@ class Bench:
             small, large = self._ours(make(size)), self._ours(make(10 * size))
             times, traffic = large.command_s / small.command_s, large.traffic_s / small.traffic_s
             figure = f"{large.command_s:.1f} s: {times:.1f}×"
-            yield Row(
+            yield BenchmarkRow(
                 f"Ten times the {what}", figure, f"{small.command_s:.1f} s", "12×", times <= 12
             )
             figure = f"{large.traffic_s:.1f} s: {traffic:.1f}×"
-            yield Row("  the traffic alone", figure, f"{small.traffic_s:.1f} s", "", None)
+            yield BenchmarkRow("  the traffic alone", figure, f"{small.traffic_s:.1f} s", "", None)
             more, less = (roughly(run.peak_bytes, "B") for run in (large, small))
-            yield Row("  memory", more, less, "", None)
+            yield BenchmarkRow("  memory", more, less, "", None)
 
-    def repeat(self) -> Iterator[Row]:
+    def repeat(self) -> Iterator[BenchmarkRow]:
         scenario, spin = scenarios.roce_dumbbell(_GB // 5), [sys.executable, "-c", "while 1: pass"]
         idle = ours.run(scenario).summary
         with ExitStack() as load:
@@ -103,13 +105,13 @@ class Bench:
             loaded = ours.run(scenario).summary
         same = all(idle[key] == loaded[key] for key in ("workloads", "dci", "packets"))
         figure = "identical" if same else "different"
-        yield Row("RoCE on a loaded host", figure, "an idle one", "identical", same)
+        yield BenchmarkRow("RoCE on a loaded host", figure, "an idle one", "identical", same)
 
-    def scale(self) -> Iterator[Row]:
+    def scale(self) -> Iterator[BenchmarkRow]:
         run = ours.run(scenarios.all_reduce(512))
         figure = f"{run.command_s:.0f} s, {roughly(run.peak_bytes, 'B')}"
         met = run.command_s < 600 and run.peak_bytes < 8 * _GB
-        yield Row("All-reduce of 512 NICs", figure, "", "600 s, 8 GB", met)
+        yield BenchmarkRow("All-reduce of 512 NICs", figure, "", "600 s, 8 GB", met)
 
 
 def _rate(run: ours.Timed) -> str:

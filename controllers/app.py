@@ -26,7 +26,7 @@ from controllers.network import End, Network
 from controllers.pipeline import Rule
 
 Handler = Callable[[Any, Any], None]
-_State = tuple[frozenset[End], int]
+_Installed = tuple[frozenset[End], int]
 """The ports that are down, and the number of the policy."""
 
 
@@ -50,13 +50,13 @@ def _on(event: Any) -> Callable[[Handler], Handler]:
     return register
 
 
-class Order(Event):  # type: ignore[misc]
+class ControlMessage(Event):  # type: ignore[misc]
     def __init__(self, content: Any) -> None:
         super().__init__()
         self.content = content
 
 
-class FabricController(App):  # type: ignore[misc]
+class FabricApp(App):  # type: ignore[misc]
     OFP_VERSIONS = (openflow13.OFP_VERSION,)
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
@@ -69,8 +69,8 @@ class FabricController(App):  # type: ignore[misc]
         self._barriers: dict[str, int] = {}  # the last one sent to each switch, until it answers
         self._reported_down: set[End] = set()
         self._policy = 0
-        self._installed: _State = frozenset(), 0
-        self._announced: _State | None = None
+        self._installed: _Installed = frozenset(), 0
+        self._announced: _Installed | None = None
         self._serials = itertools.count(1)
         self._counting = False
         self._counts: dict[tuple[str, int, str], tuple[int, int]] = {}  # by switch, cookie, match
@@ -83,9 +83,9 @@ class FabricController(App):  # type: ignore[misc]
 
     def _listen(self, control: socket.socket) -> None:
         for line in control.makefile():
-            self._send_event(Order(json.loads(line)), None)
+            self._send_event(ControlMessage(json.loads(line)), None)
 
-    @_on(Order)
+    @_on(ControlMessage)
     def obey(self, order: Any) -> None:
         if order.content == "refresh":
             datapath = next(iter(self._datapaths.values()))

@@ -9,10 +9,10 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from controllers.network import Network, Switch
-from controllers.policy import TCP, UDP, EdgeRule, Policy
+from controllers.policy import TCP, UDP, ForwardingPolicy, RemarkRule
 
 
-class Counter(NamedTuple):
+class RuleCounter(NamedTuple):
     """What a rule's packets are booked to."""
 
     policy: int
@@ -25,7 +25,7 @@ COUNTER_KINDS = ("class", "edge", "admitted", "blocked")
 
 
 @dataclass(frozen=True)
-class Sender:
+class SenderLookup:
     port: int | None
     """None matches what comes from another switch, which skips the edge."""
     rules: int = field(default=0, compare=False)
@@ -33,24 +33,24 @@ class Sender:
 
 
 @dataclass(frozen=True)
-class Receiver:
+class ReceiverLookup:
     address: str | None
     rules: int = field(compare=False)
     domains: int = field(compare=False)
 
 
 @dataclass(frozen=True)
-class Admit:
+class AdmitRule:
     domain: int | None
     """Of both hosts. None admits everything."""
-    counter: Counter | None = field(default=None, compare=False)
+    counter: RuleCounter | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True)
-class Block:
+class BlockRule:
     domain: int
     """Of the sender."""
-    counter: Counter = field(compare=False)
+    counter: RuleCounter = field(compare=False)
 
 
 @dataclass(frozen=True)
@@ -59,48 +59,48 @@ class Remark:
     """None matches what no rule does, and leaves it as it is."""
     match: tuple[tuple[str, int], ...] = ()
     dscp: int = field(default=0, compare=False)
-    counter: Counter | None = field(default=None, compare=False)
+    counter: RuleCounter | None = field(default=None, compare=False)
 
 
-EdgeEntry = Sender | Receiver | Admit | Block | Remark
+EdgeEntry = SenderLookup | ReceiverLookup | AdmitRule | BlockRule | Remark
 
 
 def entries(network: Network, switch: Switch, number: int) -> Iterator[EdgeEntry]:
     """For the policy with this number, the later tables first."""
     policy = network.policies[number]
-    yield Sender(None)
+    yield SenderLookup(None)
     if not (policy.edge or policy.domains) or not switch.hosts or switch.exempt:
         return
     yield Remark(None)
     for index, rule in enumerate(policy.edge):
-        counter = Counter(number, "edge", index)
+        counter = RuleCounter(number, "edge", index)
         yield from (Remark(index, match, rule.remark, counter) for match in _matches(rule))
     for index in range(len(policy.domains)):
-        yield Admit(index, Counter(number, "admitted", index))
-        yield Block(index, Counter(number, "blocked", index))
+        yield AdmitRule(index, RuleCounter(number, "admitted", index))
+        yield BlockRule(index, RuleCounter(number, "blocked", index))
     if not policy.domains:
-        yield Admit(None)
+        yield AdmitRule(None)
 
     anyone = _bits([rule.destinations is None for rule in policy.edge])
-    yield Receiver(None, anyone, 0)
+    yield ReceiverLookup(None, anyone, 0)
     for address in network.ways_in:
         rules = _bits([rule.takes_to(address) for rule in policy.edge])
         if (domains := _domain_bits(policy, address)) or rules != anyone:
-            yield Receiver(address, rules, domains)
+            yield ReceiverLookup(address, rules, domains)
     for port, address in switch.hosts.items():
         rules = _bits([rule.takes_from(address) for rule in policy.edge])
-        yield Sender(port, rules, _domain_bits(policy, address))
+        yield SenderLookup(port, rules, _domain_bits(policy, address))
 
 
 def _bits(flags: list[bool]) -> int:
     return sum(flag << index for index, flag in enumerate(flags))
 
 
-def _domain_bits(policy: Policy, address: str) -> int:
+def _domain_bits(policy: ForwardingPolicy, address: str) -> int:
     return _bits([address in members for members in policy.domains.values()])
 
 
-def _matches(rule: EdgeRule) -> Iterator[tuple[tuple[str, int], ...]]:
+def _matches(rule: RemarkRule) -> Iterator[tuple[tuple[str, int], ...]]:
     """OpenFlow's fields for each way in which a packet can match."""
     protocols = [rule.protocol] if rule.protocol else [TCP, UDP] if rule.ports else []
     transports: list[tuple[tuple[str, int], ...]] = [(("ip_proto", each),) for each in protocols]

@@ -12,12 +12,12 @@ that sprayed packets cycle through. The first of `policies` (see `controllers.po
 the start. Only `switches` is required.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from controllers.policy import End, Policy
+from controllers.policy import End, ForwardingPolicy
 
 __all__ = ["End", "Network", "Switch"]
 
@@ -37,12 +37,12 @@ class Switch:
 class Network:
     switches: dict[str, Switch]
     bonds: list[list[str]]
-    policies: tuple[Policy, ...]
+    policies: tuple[ForwardingPolicy, ...]
     spray: int
     seed: int
 
     @classmethod
-    def from_json(cls, document: dict[str, Any]) -> "Network":
+    def from_json(cls, document: Mapping[str, Any]) -> "Network":
         return cls(
             switches={
                 name: Switch(
@@ -57,7 +57,7 @@ class Network:
                 for name, switch in document["switches"].items()
             },
             bonds=document.get("bonds", []),
-            policies=tuple(map(Policy.from_json, document.get("policies", [{}]))),
+            policies=tuple(map(ForwardingPolicy.from_json, document.get("policies", [{}]))),
             spray=document.get("spray", 0),
             seed=document.get("seed", 1),
         )

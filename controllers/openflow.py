@@ -4,13 +4,21 @@ import enum
 from ipaddress import IPv4Network
 from typing import Any, NamedTuple
 
-from controllers.edge import COUNTER_KINDS, Admit, Block, Counter, Receiver, Remark, Sender
-from controllers.pipeline import SPRAY_PORTS, Classify, Deal, Route, Rule, Spray
+from controllers.edge import (
+    COUNTER_KINDS,
+    AdmitRule,
+    BlockRule,
+    ReceiverLookup,
+    Remark,
+    RuleCounter,
+    SenderLookup,
+)
+from controllers.pipeline import SPRAY_PORTS, Classify, RouteRule, Rule, Spray, SprayBucket
 from controllers.policy import MOST_DOMAINS, MOST_RULES, UDP
 
 
-class Table(enum.IntEnum):
-    SENDER, RECEIVER, DOMAIN, REMARK, CLASSIFY, ROUTE, DEAL, LAST_RESORT, UNUSED = range(9)
+class FlowTable(enum.IntEnum):
+    SENDER, RECEIVER, DOMAIN, REMARK, CLASSIFY, ROUTE, SPRAY, LAST_RESORT, UNUSED = range(9)
 
 
 _IPV4 = 0x0800
@@ -28,11 +36,11 @@ _NO_PORT = 0xFFFF
 
 
 class _Entry(NamedTuple):
-    table: Table
+    table: FlowTable
     priority: int
     match: dict[str, Any]
     actions: list[Any]
-    next_table: Table | None = None
+    next_table: FlowTable | None = None
 
 
 def flow_mod(datapath: Any, rule: Rule, *, remove: bool = False) -> Any:
@@ -57,7 +65,7 @@ def flow_mod(datapath: Any, rule: Rule, *, remove: bool = False) -> Any:
 
 def nudge(datapath: Any, serial: int) -> Any:
     """A change that no packet meets. Any change makes Open vSwitch fetch the kernel's counts."""
-    return datapath.ofproto_parser.OFPFlowMod(datapath, cookie=serial, table_id=Table.UNUSED)
+    return datapath.ofproto_parser.OFPFlowMod(datapath, cookie=serial, table_id=FlowTable.UNUSED)
 
 
 def counter_requests(datapath: Any) -> list[Any]:
@@ -68,70 +76,72 @@ def counter_requests(datapath: Any) -> list[Any]:
     ]
 
 
-def counter_of(cookie: int) -> Counter:
-    return Counter(cookie >> 16 & 0xFFFF_FFFF, COUNTER_KINDS[cookie >> 8 & 0xFF], cookie & 0xFF)
+def counter_of(cookie: int) -> RuleCounter:
+    return RuleCounter(cookie >> 16 & 0xFFFF_FFFF, COUNTER_KINDS[cookie >> 8 & 0xFF], cookie & 0xFF)
 
 
-def _cookie(counter: Counter | None) -> int:
+def _cookie(counter: RuleCounter | None) -> int:
     if not counter:
         return 0
     return _COUNTED | counter.policy << 16 | COUNTER_KINDS.index(counter.kind) << 8 | counter.number
 
 
 def _entry(parser: Any, constants: Any, rule: Rule) -> _Entry:
-    if isinstance(rule, Sender | Receiver):
+    if isinstance(rule, SenderLookup | ReceiverLookup):
         return _lookup(parser, rule)
-    if isinstance(rule, Admit):
+    if isinstance(rule, AdmitRule):
         both = _having(rule.domain, _FROM_DOMAINS, _TO_DOMAINS)
         priority = 0 if rule.domain is None else 2 * MOST_DOMAINS - rule.domain
-        return _Entry(Table.DOMAIN, priority, both, [], Table.REMARK)
-    if isinstance(rule, Block):
+        return _Entry(FlowTable.DOMAIN, priority, both, [], FlowTable.REMARK)
+    if isinstance(rule, BlockRule):
         # The bridge's own port has no address, so it discards too, and its count is never late.
         discard = [parser.OFPActionOutput(constants.OFPP_LOCAL)]
         own = _having(rule.domain, _FROM_DOMAINS)
-        return _Entry(Table.DOMAIN, MOST_DOMAINS - rule.domain, own, discard)
+        return _Entry(FlowTable.DOMAIN, MOST_DOMAINS - rule.domain, own, discard)
     if isinstance(rule, Remark):
         if rule.rule is None:
-            return _Entry(Table.REMARK, 0, {}, [], Table.CLASSIFY)
+            return _Entry(FlowTable.REMARK, 0, {}, [], FlowTable.CLASSIFY)
         match = _having(rule.rule, _FROM_RULES, _TO_RULES) | dict(rule.match)
         remark = _set(parser, {"ip_dscp": rule.dscp})
-        return _Entry(Table.REMARK, MOST_RULES - rule.rule, match, remark, Table.CLASSIFY)
+        return _Entry(FlowTable.REMARK, MOST_RULES - rule.rule, match, remark, FlowTable.CLASSIFY)
     if isinstance(rule, Classify):
         match = {} if rule.dscp is None else {"ip_dscp": rule.dscp}
         # Forgetting the input port lets a rerouted packet leave the way it came.
         forget = parser.NXActionRegLoad(ofs_nbits=_PORT_BITS, dst="in_port_nxm", value=0)
         actions = [parser.OFPActionSetQueue(rule.queue), forget]
         actions += _set(parser, {_PATHS: rule.paths})
-        return _Entry(Table.CLASSIFY, len(match), match, actions, Table.ROUTE)
-    if isinstance(rule, Route | Spray):
+        return _Entry(FlowTable.CLASSIFY, len(match), match, actions, FlowTable.ROUTE)
+    if isinstance(rule, RouteRule | Spray):
         return _route(parser, rule)
-    if isinstance(rule, Deal):
-        dealt = {"metadata": rule.group, "ip_proto": UDP, "udp_src": rule.source_port}
-        return _Entry(Table.DEAL, 0, dealt, [parser.OFPActionOutput(rule.port)])
-    return _Entry(Table.LAST_RESORT, 0, {_CHOSEN: _NO_PORT}, [_output_to(parser, _FIRST_CHOICE)])
+    if isinstance(rule, SprayBucket):
+        bucket = {"metadata": rule.group, "ip_proto": UDP, "udp_src": rule.source_port}
+        return _Entry(FlowTable.SPRAY, 0, bucket, [parser.OFPActionOutput(rule.port)])
+    return _Entry(
+        FlowTable.LAST_RESORT, 0, {_CHOSEN: _NO_PORT}, [_output_to(parser, _FIRST_CHOICE)]
+    )
 
 
-def _lookup(parser: Any, rule: Sender | Receiver) -> _Entry:
-    if isinstance(rule, Receiver):
+def _lookup(parser: Any, rule: SenderLookup | ReceiverLookup) -> _Entry:
+    if isinstance(rule, ReceiverLookup):
         match = {"ipv4_dst": rule.address} if rule.address else {}
         found = _set(parser, {_TO_RULES: rule.rules, _TO_DOMAINS: rule.domains})
-        return _Entry(Table.RECEIVER, len(match), match, found, Table.DOMAIN)
+        return _Entry(FlowTable.RECEIVER, len(match), match, found, FlowTable.DOMAIN)
     if rule.port is None:
-        return _Entry(Table.SENDER, 0, {}, [], Table.CLASSIFY)
+        return _Entry(FlowTable.SENDER, 0, {}, [], FlowTable.CLASSIFY)
     found = _set(parser, {_FROM_RULES: rule.rules, _FROM_DOMAINS: rule.domains})
-    return _Entry(Table.SENDER, 1, {"in_port": rule.port}, found, Table.RECEIVER)
+    return _Entry(FlowTable.SENDER, 1, {"in_port": rule.port}, found, FlowTable.RECEIVER)
 
 
-def _route(parser: Any, rule: Route | Spray) -> _Entry:
+def _route(parser: Any, rule: RouteRule | Spray) -> _Entry:
     prefix = IPv4Network(rule.prefix)
     match = {"ipv4_dst": (str(prefix.network_address), str(prefix.netmask)), _PATHS: rule.paths}
     priority = 2 * prefix.prefixlen
     if isinstance(rule, Spray):
         match |= {"ip_proto": UDP, "udp_src": (SPRAY_PORTS.start, SPRAY_PORTS.start)}
         group = _set(parser, {"metadata": rule.group})
-        return _Entry(Table.ROUTE, priority + 1, match, group, Table.DEAL)
+        return _Entry(FlowTable.ROUTE, priority + 1, match, group, FlowTable.SPRAY)
     if len(rule.ports) == 1:
-        return _Entry(Table.ROUTE, priority, match, [parser.OFPActionOutput(rule.ports[0])])
+        return _Entry(FlowTable.ROUTE, priority, match, [parser.OFPActionOutput(rule.ports[0])])
     choose = parser.NXActionBundleLoad(
         algorithm=_HIGHEST_RANDOM_WEIGHT,
         fields=_ADDRESSES_AND_PORTS,
@@ -144,7 +154,7 @@ def _route(parser: Any, rule: Route | Spray) -> _Entry:
     )
     spare = parser.NXActionRegLoad(ofs_nbits=_PORT_BITS, dst=_FIRST_CHOICE, value=rule.ports[0])
     actions = [choose, _output_to(parser, _CHOSEN), spare]
-    return _Entry(Table.ROUTE, priority, match, actions, Table.LAST_RESORT)
+    return _Entry(FlowTable.ROUTE, priority, match, actions, FlowTable.LAST_RESORT)
 
 
 def _having(bit: int | None, *registers: str) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from collections.abc import Iterable, Iterator, Set
 from dataclasses import dataclass, field
 
 from controllers import edge, routing
-from controllers.edge import Counter, EdgeEntry
+from controllers.edge import EdgeEntry, RuleCounter
 from controllers.network import End, Network
 from controllers.routing import NextHop
 
@@ -29,11 +29,11 @@ class Classify:
     queue: int = field(compare=False)
     paths: int = field(compare=False)
     """0 for the ordinary routes, or else a pinned queue's number plus one."""
-    counter: Counter = field(compare=False)
+    counter: RuleCounter = field(compare=False)
 
 
 @dataclass(frozen=True)
-class Route:
+class RouteRule:
     paths: int
     prefix: str
     ports: tuple[int, ...] = field(compare=False)
@@ -49,7 +49,7 @@ class Spray:
 
 
 @dataclass(frozen=True)
-class Deal:
+class SprayBucket:
     group: int
     source_port: int
     port: int
@@ -60,7 +60,7 @@ class LastResort:
     pass
 
 
-Rule = EdgeEntry | Classify | Route | Spray | Deal | LastResort
+Rule = EdgeEntry | Classify | RouteRule | Spray | SprayBucket | LastResort
 """Rules are equal if they match the same packets, so that one replaces the other in a switch."""
 
 
@@ -68,7 +68,9 @@ def rules(network: Network, down: Set[End] = frozenset(), number: int = 0) -> di
     """Every switch's rules under that policy, in an order that is safe to install."""
     policy = network.policies[number]
     classes = [
-        Classify(dscp, queue, (queue + 1) * (queue in policy.pins), Counter(number, "class", queue))
+        Classify(
+            dscp, queue, (queue + 1) * (queue in policy.pins), RuleCounter(number, "class", queue)
+        )
         for dscp, queue in (*policy.queues.items(), (None, policy.default_queue))
     ]
     pins = {0: None} | {queue + 1: pin for queue, pin in policy.pins.items()}
@@ -79,7 +81,7 @@ def rules(network: Network, down: Set[End] = frozenset(), number: int = 0) -> di
         own: list[Rule] = [LastResort()]
         for paths, table in ((paths, each[name]) for paths, each in routes.items()):
             own += _spraying(paths, table, network.spray)
-            own += (Route(paths, prefix, hop.ports, basis) for prefix, hop in table.items())
+            own += (RouteRule(paths, prefix, hop.ports, basis) for prefix, hop in table.items())
         tables[name] = list(dict.fromkeys([*own, *classes, *edge.entries(network, switch, number)]))
     return tables
 
@@ -124,5 +126,5 @@ def _spraying(paths: int, table: dict[str, NextHop], width: int) -> Iterator[Rul
             for turn in range(width):
                 # The turn is read as digits, one for each tier, so that tiers choose independently.
                 choice = sum(divmod(turn, hop.paths_beyond)) % len(hop.ports)
-                yield Deal(groups[hop], SPRAY_PORTS[turn], hop.ports[choice])
+                yield SprayBucket(groups[hop], SPRAY_PORTS[turn], hop.ports[choice])
         yield Spray(paths, prefix, groups[hop])

@@ -20,7 +20,7 @@ MOST_RULES = MOST_DOMAINS = 32
 """Each is one bit of a register."""
 
 
-class Packet(NamedTuple):
+class PacketHeaders(NamedTuple):
     source: str
     destination: str
     protocol: int
@@ -29,7 +29,7 @@ class Packet(NamedTuple):
 
 
 @dataclass(frozen=True)
-class EdgeRule:
+class RemarkRule:
     """Gives a new DSCP to packets as they come in from a host. What is left out matches all."""
 
     remark: int
@@ -46,7 +46,7 @@ class EdgeRule:
     def takes_to(self, host: str) -> bool:
         return self.destinations is None or host in self.destinations
 
-    def matches(self, packet: Packet) -> bool:
+    def matches(self, packet: PacketHeaders) -> bool:
         return (
             self.takes_from(packet.source)
             and self.takes_to(packet.destination)
@@ -57,7 +57,7 @@ class EdgeRule:
 
 
 @dataclass(frozen=True)
-class Pin:
+class PathPin:
     avoided: frozenset[End]
     """Both ends of each link that a queue's packets must keep off."""
     falls_back: bool
@@ -65,11 +65,11 @@ class Pin:
 
 
 @dataclass(frozen=True)
-class Policy:
+class ForwardingPolicy:
     queues: dict[int, int] = field(default_factory=dict)
     default_queue: int = 0
-    pins: dict[int, Pin] = field(default_factory=dict)
-    edge: tuple[EdgeRule, ...] = ()
+    pins: dict[int, PathPin] = field(default_factory=dict)
+    edge: tuple[RemarkRule, ...] = ()
     """The first that matches applies."""
     domains: dict[str, frozenset[str]] = field(default_factory=dict)
     """If there are any, two hosts reach each other only if they share one."""
@@ -77,10 +77,10 @@ class Policy:
     def queue_of(self, dscp: int) -> int:
         return self.queues.get(dscp, self.default_queue)
 
-    def rule_for(self, packet: Packet) -> int | None:
+    def rule_for(self, packet: PacketHeaders) -> int | None:
         return next((n for n, rule in enumerate(self.edge) if rule.matches(packet)), None)
 
-    def dscp_of(self, packet: Packet) -> int:
+    def dscp_of(self, packet: PacketHeaders) -> int:
         """Once it has passed the edge."""
         number = self.rule_for(packet)
         return packet.dscp if number is None else self.edge[number].remark
@@ -91,7 +91,7 @@ class Policy:
     def joins(self, one: str, other: str) -> bool:
         return not self.domains or bool({*self.domains_of(one)} & {*self.domains_of(other)})
 
-    def with_hosts(self, addresses: Callable[[str], Iterable[str]]) -> "Policy":
+    def with_hosts(self, addresses: Callable[[str], Iterable[str]]) -> "ForwardingPolicy":
         """For a policy that knows its hosts by other names."""
 
         def resolve(hosts: frozenset[str]) -> frozenset[str]:
@@ -118,18 +118,18 @@ class Policy:
         ) | {"domains": {name: sorted(members) for name, members in self.domains.items()}}
 
     @classmethod
-    def from_json(cls, document: dict[str, Any]) -> "Policy":
+    def from_json(cls, document: dict[str, Any]) -> "ForwardingPolicy":
         kinds: dict[str, Any] = dict.fromkeys(("sources", "destinations"), frozenset)
         kinds |= dict.fromkeys(("ports", "dscps"), tuple)
         return cls(
             queues={int(dscp): queue for dscp, queue in document.get("queues", {}).items()},
             default_queue=document.get("default_queue", 0),
             pins={
-                int(queue): Pin(frozenset(map(tuple, pin["avoided"])), pin["falls_back"])
+                int(queue): PathPin(frozenset(map(tuple, pin["avoided"])), pin["falls_back"])
                 for queue, pin in document.get("pins", {}).items()
             },
             edge=tuple(
-                EdgeRule(**{key: kinds.get(key, int)(value) for key, value in rule.items()})
+                RemarkRule(**{key: kinds.get(key, int)(value) for key, value in rule.items()})
                 for rule in document.get("edge", ())
             ),
             domains={name: frozenset(each) for name, each in document.get("domains", {}).items()},

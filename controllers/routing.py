@@ -13,14 +13,15 @@ not be there at all, as after a change of policy.
 
 import functools
 import heapq
-from collections import Counter
-from collections.abc import Sequence, Set
-from typing import NamedTuple
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterator, Sequence, Set
+from typing import NamedTuple, TypeVar
 
 from controllers.network import End, Network, Switch
-from controllers.policy import Pin
+from controllers.policy import PathPin
 
-_OTHER_PORT_COST, HOP_COST, DCI_COST = 1, 2, 2000
+_OTHER_PORT_COST, _HOP_COST, _DCI_COST = 1, 2, 2000
+_Link = TypeVar("_Link", bound=Hashable)
 
 
 class NextHop(NamedTuple):
@@ -29,16 +30,18 @@ class NextHop(NamedTuple):
     """The most paths that any of the next switches can choose from."""
 
 
-Tables = dict[str, dict[str, NextHop]]
+RoutingTables = dict[str, dict[str, NextHop]]
 """By switch, then by prefix."""
 
 
-def routes(network: Network, down: Set[End] = frozenset(), pin: Pin | None = None) -> Tables:
+def routes(
+    network: Network, down: Set[End] = frozenset(), pin: PathPin | None = None
+) -> RoutingTables:
     """`down` holds both ends of each dead link."""
     layers = [frozenset(), frozenset(down)]
     if pin:
         layers = [frozenset(), layers[1] if pin.falls_back else pin.avoided, pin.avoided | down]
-    tables: Tables = {name: {} for name in network.switches}
+    tables: RoutingTables = {name: {} for name in network.switches}
     for edge in network.switches.values():
         if edge.subnet:
             _route_to(edge, network, layers, tables)
@@ -54,8 +57,30 @@ def islands(network: Network, down: Set[End]) -> dict[str, str]:
     return found
 
 
+def next_hops(network: Network, target: str) -> dict[str, NextHop]:
+    """Give each switch's equal ports toward one switch, while all links work."""
+    return _toward(network, {target}, target, frozenset())
+
+
+def spread(
+    first: Sequence[_Link], onward: Callable[[_Link], Sequence[_Link]]
+) -> Iterator[tuple[_Link, float]]:
+    """Yield each link that some traffic crosses with its share, which ECMP splits evenly.
+
+    The traffic starts on the `first` links, and `onward` gives the equal links that follow one.
+    A link that it reaches after different numbers of hops is yielded once for each.
+    """
+    front = {link: 1 / len(first) for link in first}
+    while front:
+        yield from front.items()
+        behind, front = front, defaultdict(float)
+        for link, share in behind.items():
+            for each in (equal := onward(link)):
+                front[each] += share / len(equal)
+
+
 def _route_to(
-    edge: Switch, network: Network, layers: Sequence[frozenset[End]], tables: Tables
+    edge: Switch, network: Network, layers: Sequence[frozenset[End]], tables: RoutingTables
 ) -> None:
     """Each layer is a set of ports to do without. A switch takes the last that leaves it a path."""
     assert edge.subnet
@@ -106,7 +131,7 @@ def _toward(network: Network, targets: Set[str], home: str, down: Set[End]) -> d
 
 
 def _cost(switch: Switch, port: int) -> int:
-    return DCI_COST if port in switch.dci else HOP_COST
+    return _DCI_COST if port in switch.dci else _HOP_COST
 
 
 def _costs(network: Network, starts: dict[str, int], down: Set[End]) -> dict[str, int]:

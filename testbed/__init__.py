@@ -1,4 +1,4 @@
-"""fabriclab's Python interface: the names in `__all__`. Every submodule is private."""
+"""fabriclab's Python interface: the names in `__all__`, and those of `testbed.plugins`."""
 
 import importlib
 from typing import TYPE_CHECKING, Any
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
         run,
         study,
         sweep,
+        tabulate,
         validate,
     )
 
@@ -37,6 +38,7 @@ __all__ = [
     "run",
     "study",
     "sweep",
+    "tabulate",
     "validate",
 ]
 

@@ -2,18 +2,19 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from testbed import runner
 from testbed.batch.compare import Comparison
 from testbed.batch.sweep import Sweep
-from testbed.capacity import document as capacity
+from testbed.capacity import planning as capacity
 from testbed.interop.nccl_tests import sweep as size_sweep
 from testbed.interop.verbs import export_sonic, export_tc, import_sonic
 from testbed.results.directory import Result
 from testbed.scenario import bundled
 from testbed.scenario.load import Draft, File, Source
 from testbed.support.defaults import DEFAULT_MARGIN, DEFAULT_PACKETS, DEFAULT_SEEDS
+from testbed.support.documents import Json
 from testbed.support.progress import silent
 
 if TYPE_CHECKING:
@@ -32,6 +33,7 @@ __all__ = [
     "run",
     "study",
     "sweep",
+    "tabulate",
     "validate",
 ]
 
@@ -69,6 +71,13 @@ def run(
     return result
 
 
+def tabulate(directory: File) -> Result:
+    """Finish a run whose tables could not be written, from the raw records that it kept."""
+    result = runner.tabulate(Path(directory))
+    draw_report(result.directory)
+    return result
+
+
 def draw_report(directory: File, *, figures: str | None = None) -> list[Path]:
     """Redraw a run's, comparison's or sweep's report. `figures` also saves each as svg or png."""
     from testbed.report.draw import draw  # pandas is slow to import
@@ -90,13 +99,13 @@ def plan_capacity(
     set: Mapping[str, object] | None = None,
     policy: Source | None = None,
     window: str | None = None,
-) -> dict[str, Any]:
+) -> Json:
     """Work out what a scenario of any size needs and has, and set run directories beside that.
 
     `window` is the time that one round of every workload must fit in, as in "250ms".
     """
     scenario, policy = bundled.scenario(scenario), bundled.policy(policy)
-    return capacity.plan_capacity(scenario, runs, set=set, policy=policy, window=window)
+    return capacity.plan_capacity(scenario, runs, set=set, policy=policy, window=window).to_json()
 
 
 def compare(
@@ -109,9 +118,9 @@ def compare(
     confirm: bool = False,
     scheduler: str | None = None,
     out: File | None = None,
-) -> dict[str, Any]:
+) -> Json:
     """Test each arm against the first. Returns what compare.json holds, and its `directory`."""
-    return Comparison(
+    document, directory = Comparison(
         bundled.scenario(scenario),
         arms,
         overrides=set,
@@ -121,6 +130,7 @@ def compare(
         confirm=confirm,
         out=None if out is None else Path(out),
     ).execute(scheduler, silent)
+    return document.to_json() | {"directory": str(directory)}
 
 
 def sweep(
@@ -157,7 +167,7 @@ def nccl(
     out: File | None = None,
 ) -> "pd.DataFrame":
     """Sweep a collective's size. The table's `attrs` hold its `warnings` and its `directory`."""
-    prepared = size_sweep.Sweep(
+    prepared = size_sweep.SizeSweep(
         _draft(scenario, set, policy, seed),
         kind=kind,
         min_size=min_size,
@@ -186,5 +196,5 @@ def study(name: str, *, scheduler: str | None = None, out: File | None = None) -
     from testbed.evidence.studies.study import conduct  # pandas is slow to import
 
     table, page, directory = conduct(name, scheduler, None if out is None else Path(out), silent)
-    table.attrs = {"warnings": list(page.notices), "directory": str(directory)}
+    table.attrs = {"warnings": list(page.warnings), "directory": str(directory)}
     return table

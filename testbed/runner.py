@@ -4,14 +4,16 @@ import contextlib
 import importlib.metadata
 import os
 import platform
+import shlex
 import shutil
 import sys
 import time
+import traceback
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from testbed.contract import records
+from testbed.contract.pace import Pace
 from testbed.contract.plan import Plan
 from testbed.engines import choice
 from testbed.engines.base import Engine, NotStarted, is_full, memory_for
@@ -19,13 +21,21 @@ from testbed.planner import pace
 from testbed.planner.build import build
 from testbed.planner.outline import Outline, outline
 from testbed.results import directory as run_directory
+from testbed.results import raw
 from testbed.results.directory import Result
+from testbed.results.summary import (
+    BrokenRun,
+    RunHeader,
+    WallTimes,
+)
 from testbed.scenario.load import Draft, dump
+from testbed.scenario.model import Scenario
 from testbed.scenario.problems import suggest
 from testbed.support.defaults import CONTROLLERS, ENGINES
 from testbed.support.errors import InputError, RunError
 from testbed.support.progress import Progress
 
+RECORDS_KEPT = "The raw records are kept."
 _FULL = "The disk is full."
 _PACKAGES = ("fabriclab", "mininet", "scapy", "pandas")
 
@@ -100,7 +110,7 @@ class Run:
                 raise
             raise RunError(f"{error}\nThe logs are in {self._directory / records.LOGS}.") from error
 
-    def _paced(self, written: Outline, limit: pace.Pace) -> tuple[Outline, Plan]:
+    def _paced(self, written: Outline, limit: Pace) -> tuple[Outline, Plan]:
         scenario, warnings = pace.slowed(written, limit)
         with self._draft.blame():
             slowed = outline(scenario)
@@ -110,7 +120,7 @@ class Run:
     def _execute(self, engine: Engine, python: str, progress: Progress) -> Result:
         order = order_for(self.outline, self._plan, engine, python, progress, self._late_warnings)
         directory = self._directory = self._directory or run_directory.claim(self._out, self._name)
-        work, summary = directory / records.WORK, self._head(engine)
+        work, header = directory / records.WORK, self._header(engine)
 
         def timed(stage: str, fraction: float | None) -> None:
             if stage == records.TRAFFIC_STAGE:
@@ -126,21 +136,19 @@ class Run:
             nodes = len(self._plan.fabric.nodes(sort=False))
             engine.run(directory, memory_for(nodes, self._plan.most_bytes_in_flight), timed)
             timed("Writing the results", None)
-            self._write_results(engine, directory, summary)
+            measured = _collect(engine, directory)
+            note = raw.RunNote(
+                header=header, host_warnings=self._late_warnings, wall_s=self._wall()
+            )
+            note.save(work)
         except BaseException as error:
-            stopped, full = not isinstance(error, Exception), is_full(directory)
-            cause = "The run was interrupted." if stopped else _FULL if full else str(error)
-            summary |= {"status": "interrupted" if stopped else "error", "error": cause}
+            cause = _cause(error, directory) or str(error)
             shutil.rmtree(work, ignore_errors=True)
-            with contextlib.suppress(OSError):
-                for table in directory.glob("*.parquet"):
-                    table.unlink()
-                run_directory.write(directory, summary | {"trusted": False}, {})
+            _note_failure(directory, header, error, cause)
             if isinstance(error, NotStarted) or not isinstance(error, RunError | OSError):
                 raise
             raise RunError(cause) from error
-        shutil.rmtree(work, ignore_errors=True)
-        return Result(directory)
+        return _finish(directory, note, self.outline.scenario, self._plan, measured)
 
     def _controller_python(self) -> str:
         if self._controller == "os-ken":
@@ -153,52 +161,105 @@ class Run:
             )
         return str(python.absolute())
 
-    def _head(self, engine: Engine) -> dict[str, Any]:
-        """What is known before any packet is sent. A run is untrusted until it proves itself."""
+    def _header(self, engine: Engine) -> RunHeader:
+        """A run is untrusted until it proves itself."""
         versions = {package: importlib.metadata.version(package) for package in _PACKAGES}
-        return {
-            "format": run_directory.FORMAT,
-            "status": "error",
-            "engine": engine.name,
-            "trusted": False,
-            "warnings": self.outline.warnings,
-            "seed": self._plan.seed,
-            "shrink": self._plan.scale.shrink,
-            "dilation": self._plan.scale.dilation,
-            "batch": self._plan.batch,
-            "versions": versions
+        return RunHeader(
+            format=run_directory.FORMAT,
+            status="error",
+            engine=engine.name,
+            trusted=False,
+            warnings=self.outline.warnings,
+            seed=self._plan.seed,
+            shrink=self._plan.scale.shrink,
+            dilation=self._plan.scale.dilation,
+            batch=self._plan.batch,
+            versions=versions
             | {"python": platform.python_version(), "kernel_source": engine.kernel},
-        }
+        )
 
-    def _write_results(self, engine: Engine, directory: Path, summary: dict[str, Any]) -> None:
-        from testbed.diagnosis.summary import Diagnosis  # pandas is slow to import
-        from testbed.results.summary import summarise
-        from testbed.results.tables import Tabulator
+    def _wall(self) -> WallTimes:
+        return WallTimes(
+            setup=round(self._marks["traffic"] - self._started, 3),
+            traffic=round(self._marks["results"] - self._marks["traffic"], 3),
+            total=time.monotonic() - self._started,
+        )
 
-        work = directory / records.WORK
-        if (work / records.ERROR).exists():
-            raise RunError(
-                engine.known_cause(directory) or (work / records.ERROR).read_text() or _FULL
+
+def tabulate(directory: Path) -> Result:
+    """Finish a run from the raw records that it kept. Its plan is made again from its scenario."""
+    note, draft = raw.read_note(directory), Draft(directory / run_directory.SCENARIO)
+    planned = check(draft)
+    with draft.blame():
+        plan = build(planned)
+    return _finish(directory, note, planned.scenario, plan, raw.read_records(directory, plan))
+
+
+def _collect(engine: Engine, directory: Path) -> records.Records:
+    work = directory / records.WORK
+    if (work / records.ERROR).exists():
+        raise RunError(engine.known_cause(directory) or (work / records.ERROR).read_text() or _FULL)
+    try:
+        return records.load(work, records.Records)
+    except (OSError, EOFError):
+        raise RunError(engine.diagnose(directory)) from None
+
+
+def _finish(
+    directory: Path, note: raw.RunNote, scenario: Scenario, plan: Plan, measured: records.Records
+) -> Result:
+    """The raw records are removed only once the summary, which comes last, is written."""
+    try:
+        _write_results(directory, note, scenario, plan, measured)
+    except BaseException as error:
+        cause = _cause(error, directory) or f"The tables could not be written: {error!r}."
+        again = shlex.join(["fabriclab", "tabulate", str(directory)])
+        cause += f"\n{RECORDS_KEPT} Once the cause is removed, finish the run with: {again}"
+        _note_failure(directory, note.header, error, cause)
+        if not isinstance(error, Exception):
+            raise
+        with contextlib.suppress(OSError):
+            (directory / records.LOGS / "tabulating.log").write_text(
+                traceback.format_exc(), "utf-8"
             )
-        try:
-            measured = records.load(work, records.Records)
-        except (OSError, EOFError):
-            raise RunError(engine.diagnose(directory)) from None
-        measured.warnings += self._late_warnings
-        tabulator = Tabulator(self.outline, self._plan, measured, work)
-        tables = tabulator.tables()
-        summary["versions"] |= measured.versions
-        summary |= summarise(self.outline, self._plan, measured, tables)
-        diagnosis = Diagnosis(self.outline.scenario, self._plan, measured, tabulator.series)
-        try:
-            summary["diagnosis"] = diagnosis.summarise()
-        except Exception as error:  # the measurements are worth keeping without it
-            summary["diagnosis"] = {}
-            summary["warnings"].append(f"The diagnosis failed, which is a bug: {error!r}.")
-        tables |= diagnosis.tables()
-        summary["wall_s"] = {
-            "setup": round(self._marks["traffic"] - self._started, 3),
-            "traffic": round(self._marks["results"] - self._marks["traffic"], 3),
-            "total": round(time.monotonic() - self._started, 3),
-        }
-        run_directory.write(directory, summary, tables)
+        raise RunError(cause) from error
+    shutil.rmtree(directory / records.WORK, ignore_errors=True)
+    return Result(directory)
+
+
+def _write_results(
+    directory: Path, note: raw.RunNote, scenario: Scenario, plan: Plan, measured: records.Records
+) -> None:
+    started = time.monotonic() - note.wall_s.total
+    from testbed.diagnosis.summary import Diagnosis  # pandas is slow to import
+    from testbed.results.summarising import summarise
+    from testbed.results.tables import Tabulator
+
+    measured.warnings += note.host_warnings
+    tabulator = Tabulator(scenario, plan, measured, directory / records.WORK)
+    tables = tabulator.tables()
+    summary = summarise(note.header, scenario, plan, measured, tables, note.wall_s)
+    diagnosis = Diagnosis(scenario, plan, measured, tabulator.series)
+    try:
+        summary.diagnosis = diagnosis.summarise()
+    except Exception as error:  # the measurements are worth having without it
+        summary.warnings.append(f"The diagnosis failed, which is a bug: {error!r}.")
+    tables |= diagnosis.tables()
+    summary.wall_s.total = round(time.monotonic() - started, 3)
+    run_directory.write(directory, summary, tables)
+
+
+def _cause(error: BaseException, directory: Path) -> str | None:
+    """Why a run broke off, if the error itself would not say."""
+    if not isinstance(error, Exception):
+        return "The run was interrupted."
+    return _FULL if is_full(directory) else None
+
+
+def _note_failure(directory: Path, header: RunHeader, error: BaseException, cause: str) -> None:
+    status = "error" if isinstance(error, Exception) else "interrupted"
+    with contextlib.suppress(OSError):
+        for table in directory.glob("*.parquet"):
+            table.unlink()
+        broken = BrokenRun.model_validate(dict(header) | {"status": status, "error": cause})
+        run_directory.write(directory, broken, {})

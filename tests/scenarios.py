@@ -5,6 +5,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
 EXPERIMENTS = ROOT / "experiments"
+PLUGINS = ROOT / "tests" / "plugins"
 FABRICLAB = str(Path(sys.executable).with_name("fabriclab"))
 
 NIC_BPS = 400e9

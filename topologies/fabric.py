@@ -1,13 +1,18 @@
-"""Sites joined by DCIs, as a Mininet topology."""
+"""Sites joined by DCIs, as a Mininet topology.
+
+The planner lays one out for each run, the lab builds it, and `custom` gives it to stock Mininet.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from functools import cached_property
 from ipaddress import IPv4Address, IPv4Network
-from typing import Any, NamedTuple
+from typing import NamedTuple, NotRequired, TypedDict
 
 from mininet.topo import Topo
 
-from topologies.site import GPU_NETWORK, SCALE_UP, Dci, Nodes, Site
+from topologies.site import GPU_NETWORK, SCALE_UP, Dci, Nodes, Site, circuit_ends
+from topologies.tiers import BORDER, Layer, links_below
 
 _NETWORK = IPv4Network("10.0.0.0/8")
 _SUBNET_BITS = 12
@@ -15,18 +20,79 @@ MOST_SWITCHES = _NETWORK.num_addresses // 2**_SUBNET_BITS - 1
 
 
 class HostPort(NamedTuple):
+    """One port of a host, and the switch port that faces it."""
+
     number: int
     address: str
     switch: str
     switch_port: int
 
 
+class NodeInfo(NamedTuple):
+    """What is known of a host or a switch."""
+
+    name: str
+    """Mininet's name for it, such as `s1`."""
+    label: str
+    """The name that users see, such as `east/leaf0`."""
+    site: str
+    role: str = ""
+    """The role of a switch. A host has none."""
+    level: int = 0
+    """Its height: 0 for a host, 1 for a switch with hosts, and so on up to the borders."""
+    network: str = ""
+    """The network of a switch."""
+    plane: int | None = None
+    server: int | None = None
+    """The server of a host that is in one."""
+    rail: int | None = None
+    """The rail of a leaf in a rail-aligned fabric."""
+
+
+class Cable(NamedTuple):
+    """One link. Inside a site its first end is the lower one, so a host is always first."""
+
+    ends: tuple[NodeInfo, NodeInfo]
+    ports: tuple[int, int]
+    rate_bps: float
+    dci: str | None
+    circuit: int
+
+    @property
+    def tier(self) -> str:
+        """The name under which results count it, such as `east/spine links` or `dci/metro`."""
+        upper = self.ends[1]
+        if self.dci:
+            return f"dci/{self.dci}"
+        own = (
+            links_below(upper.role, upper.level) if upper.network == GPU_NETWORK else upper.network
+        )
+        return f"{upper.site}/{own}"
+
+
+class SwitchWiring(TypedDict):
+    """One switch in the controller's JSON. See `controllers.network`."""
+
+    dpid: int
+    links: dict[str, tuple[str, int]]
+    hosts: dict[str, str]
+    subnet: NotRequired[str]
+    dci: NotRequired[list[int]]
+    exempt: NotRequired[bool]
+
+
+class Wiring(TypedDict):
+    """The whole graph in the controller's JSON."""
+
+    switches: dict[str, SwitchWiring]
+    bonds: list[list[str]]
+
+
 class Fabric(Topo):  # type: ignore[misc]
     """One host per GPU, per node, and per server on each side network.
 
     Mininet's names are short (`h1`, `s1`) because interface names are made from them. The names
-    that users see are each node's `label`: `east/0/1`, `east/leaf0`. Every link has a `rate_bps`,
-    and a DCI's links have `dci` and `circuit` too.
+    that users see are each node's `label`: `east/0/1`, `east/leaf0`.
 
     Each port of a host has an address in the subnet of its switch, so that one route can stand
     for all of that switch's hosts. A host's ports on one network, one per plane, form a bond: they
@@ -34,62 +100,57 @@ class Fabric(Topo):  # type: ignore[misc]
     """
 
     def build(self, sites: Sequence[Site], dcis: Sequence[Dci] = ()) -> None:
+        """Add every node and link. Mininet's constructor calls this with its own arguments."""
+        self.info: dict[str, NodeInfo] = {}
+        """Each node, by Mininet's name for it."""
         self.named: dict[str, str] = {}
-        """Mininet's names, by label."""
+        """Mininet's name for each node, by its label."""
         self.bonds: dict[tuple[str, str], list[HostPort]] = defaultdict(list)
-        """By host and network."""
+        """The ports of each host on each of its networks."""
         self._counts: Counter[str] = Counter()
         joined = {dci.between[end] for dci in dcis for end in (0, 1) if dci.network == GPU_NETWORK}
         borders = {}
         for site in sites:
-            borders[site.name, GPU_NETWORK] = site.build(self, with_border=site.name in joined)
+            borders[site.name, GPU_NETWORK] = self._add_site(site, with_border=site.name in joined)
             self._add_scale_up(site)
             for network in site.networks:
                 switch = self._add_side_network(site, network.name, network.nic_bps)
                 borders[site.name, network.name] = [switch]
+        numbers = circuit_ends(sites, dcis)
         for dci in dcis:
-            for circuit in range(dci.circuits):
-                choices = (borders[name, dci.network] for name in dci.between)
-                ends = [
-                    among[(self._count(f"ends/{among[0]}") - 1) % len(among)] for among in choices
-                ]
+            for circuit, both in enumerate(numbers[dci.name]):
+                ends = (borders[s, dci.network][n] for s, n in zip(dci.between, both, strict=True))
                 self.addLink(*ends, rate_bps=dci.rate_bps, dci=dci.name, circuit=circuit)
 
     def label(self, node: str) -> str:
-        return str(self.nodeInfo(node)["label"])
+        """Give the name that users see for one of Mininet's nodes."""
+        return self.info[node].label
 
-    def add_tier(self, site: Site, role: str, count: int, plane: int | None = None) -> list[str]:
-        place = site.name if plane is None or site.planes == 1 else f"{site.name}/plane{plane}"
+    @cached_property
+    def cables(self) -> list[Cable]:
+        """Every link, in Mininet's sorted order."""
         return [
-            self._add_switch(site, f"{place}/{role}{index}", role, GPU_NETWORK, plane=plane)
-            for index in range(count)
+            Cable(
+                (self.info[link["node1"]], self.info[link["node2"]]),
+                (link["port1"], link["port2"]),
+                link["rate_bps"],
+                link.get("dci"),
+                link.get("circuit", 0),
+            )
+            for _, _, link in self.links(sort=True, withInfo=True)
         ]
 
-    def attach_gpu(self, site: Site, server: int, gpu: int, switch: str) -> None:
-        label = f"{site.name}/{server}/{gpu}"
-        self._attach(site, label, switch, site.nic_bps, server=server, gpu=gpu)
-
-    def attach_nodes(self, site: Site, group: Nodes, switch: str) -> None:
-        for index in range(group.count):
-            self._attach(site, f"{site.name}/{group.name}/{index}", switch, group.nic_bps)
-
-    def join_tiers(self, lower: list[str], upper: list[str], rate_bps: float) -> None:
-        for below in lower:
-            for above in upper:
-                self.addLink(below, above, rate_bps=rate_bps)
-
-    def wiring(self) -> dict[str, Any]:
-        """The graph in the form that the controller reads; see `controllers.network`."""
-        switches: dict[str, dict[str, Any]] = {
-            name: {"dpid": int(self.nodeInfo(name)["dpid"], 16), "links": {}, "hosts": {}}
-            for name in self.switches()
+    def wiring(self) -> Wiring:
+        """Give the graph in the form that the controller reads."""
+        switches = {
+            name: SwitchWiring(dpid=_number(name), links={}, hosts={}) for name in self.switches()
         }
         for name, switch in switches.items():
-            if self.nodeInfo(name)["role"] == SCALE_UP:
+            if self.info[name].role == SCALE_UP:
                 switch["exempt"] = True
         for one, other, link in self.links(withInfo=True):
             if self.isSwitch(one) and self.isSwitch(other):
-                ends = [link["node1"], link["port1"]], [link["node2"], link["port2"]]
+                ends = (link["node1"], link["port1"]), (link["node2"], link["port2"])
                 for (name, port), far_end in (ends, ends[::-1]):
                     switches[name]["links"][str(port)] = far_end
                     if "dci" in link:
@@ -97,61 +158,133 @@ class Fabric(Topo):  # type: ignore[misc]
         for ports in self.bonds.values():
             for port in ports:
                 switches[port.switch]["hosts"][str(port.switch_port)] = port.address
-                switches[port.switch]["subnet"] = str(self._subnet(port.switch))
+                switches[port.switch]["subnet"] = str(_subnet(port.switch))
         bonds = [[port.address for port in ports] for ports in self.bonds.values() if ports[1:]]
         return {"switches": switches, "bonds": bonds}
 
-    def _count(self, what: str) -> int:
-        self._counts[what] += 1
-        return self._counts[what]
+    def _add_site(self, site: Site, *, with_border: bool) -> list[str]:
+        """Returns the switches where DCIs may end."""
+        layers = site.layers(with_border=with_border)
+        own = [layer for layer in layers if layer.role != BORDER]
+        top = [
+            switch for plane in range(site.planes) for switch in self._add_plane(site, own, plane)
+        ]
+        if layers[-1].role != BORDER:
+            return top
+        (borders,) = self._add_layer(site, layers[-1], len(layers), None)
+        self._join(top, borders, layers[-1].link_bps[0])
+        return borders
 
-    def _add_switch(self, site: Site, label: str, role: str, network: str, **about: Any) -> str:
-        number = self._count("switches")
-        self.named[label] = self.addSwitch(
-            f"s{number}",
-            dpid=f"{number:016x}",
-            protocols="OpenFlow13",
-            **{"label": label, "site": site.name, "role": role, "network": network, **about},
-        )
-        return self.named[label]
+    def _add_plane(self, site: Site, layers: list[Layer], plane: int) -> list[str]:
+        """Returns its top tier. The order of adding decides each port's number."""
+        groups = [self._add_layer(site, each, n, plane) for n, each in enumerate(layers, 1)]
+        leaves, first = [leaf for (leaf,) in groups[0]], layers[0]
 
-    def _attach(self, site: Site, label: str, switch: str, rate_bps: float, **about: Any) -> None:
-        """Give a host a port on `switch`. Its first port makes the host."""
-        place = self._count(f"hosts/{switch}")
-        if place >= 1 << _SUBNET_BITS:
-            raise ValueError(f"a switch of {site.name} has more hosts than its subnet holds")
-        address = self._subnet(switch)[place]
-        if label not in self.named:
-            self.named[label] = self.addHost(
-                f"h{self._count('hosts')}",
-                ip=f"{address}/{_NETWORK.prefixlen}",
-                mac="02:00:" + address.packed.hex(":"),
-                **{"label": label, "site": site.name, **about},
+        def join_upward(level: int, members: range) -> None:
+            for member in members if layers[level:] else ():
+                upper = groups[level][layers[level].group_of[member]]
+                self._join(groups[level - 1][member], upper, layers[level].link_bps[member])
+
+        for number in range(site.servers * site.gpus):
+            (server, gpu), leaf = divmod(number, site.gpus), leaves[first.group_of[number]]
+            self._attach(site, f"{site.name}/{server}/{gpu}", leaf, site.nic_bps, server)
+            if site.rail_aligned:
+                self.info[leaf] = self.info[leaf]._replace(rail=gpu)
+        join_upward(1, range(first.gpu_groups))
+        for nodes in site.fabric_nodes:
+            own = first.group_of[site.first_host(GPU_NETWORK, nodes.name)]
+            self._attach_nodes(site, nodes, leaves[own])
+            join_upward(1, range(own, own + 1))
+        for level in range(2, len(layers)):
+            join_upward(level, range(layers[level - 1].groups))
+        return groups[-1][0]
+
+    def _add_layer(
+        self, site: Site, layer: Layer, level: int, plane: int | None
+    ) -> list[list[str]]:
+        place = site.name if plane is None or site.planes == 1 else f"{site.name}/plane{plane}"
+        names = [
+            self._add_switch(
+                site, f"{place}/{layer.role}{n}", layer.role, GPU_NETWORK, level, plane
             )
-        host = self.named[label]
-        number = len(self.ports.get(host, ()))
-        self.addLink(host, switch, rate_bps=rate_bps)
-        port = HostPort(number, str(address), *self.ports[host][number])
-        self.bonds[host, self.nodeInfo(switch)["network"]].append(port)
+            for n in range(layer.groups * layer.width)
+        ]
+        return [names[start : start + layer.width] for start in range(0, len(names), layer.width)]
 
     def _add_scale_up(self, site: Site) -> None:
         if not site.scale_up_bps:
             return
         for server in range(site.servers):
-            label = f"{site.name}/{server}/{SCALE_UP}"
-            switch = self._add_switch(site, label, SCALE_UP, SCALE_UP)
+            switch = self._add_switch(site, f"{site.name}/{server}/{SCALE_UP}", SCALE_UP, SCALE_UP)
             for gpu in range(site.gpus):
-                self._attach(site, f"{site.name}/{server}/{gpu}", switch, site.scale_up_bps)
+                self._attach(site, f"{site.name}/{server}/{gpu}", switch, site.scale_up_bps, server)
 
     def _add_side_network(self, site: Site, name: str, nic_bps: float) -> str:
         switch = self._add_switch(site, f"{site.name}/{name}", "switch", name)
         for server in range(site.servers):
-            self._attach(site, f"{site.name}/{server}/{name}", switch, nic_bps, server=server)
+            self._attach(site, f"{site.name}/{server}/{name}", switch, nic_bps, server)
         for group in site.nodes:
             if group.network == name:
-                self.attach_nodes(site, group, switch)
+                self._attach_nodes(site, group, switch)
         return switch
 
-    def _subnet(self, switch: str) -> IPv4Network:
-        first: IPv4Address = _NETWORK[int(self.nodeInfo(switch)["dpid"], 16) << _SUBNET_BITS]
-        return IPv4Network((first, 32 - _SUBNET_BITS))
+    def _add_switch(
+        self,
+        site: Site,
+        label: str,
+        role: str,
+        network: str,
+        level: int = 1,
+        plane: int | None = None,
+    ) -> str:
+        number = self._count("switches")
+        name: str = self.addSwitch(
+            f"s{number}", dpid=f"{number:016x}", protocols="OpenFlow13", label=label
+        )
+        self.named[label] = name
+        self.info[name] = NodeInfo(name, label, site.name, role, level, network, plane)
+        return name
+
+    def _attach_nodes(self, site: Site, group: Nodes, switch: str) -> None:
+        for index in range(group.count):
+            self._attach(site, f"{site.name}/{group.name}/{index}", switch, group.nic_bps, None)
+
+    def _attach(
+        self, site: Site, label: str, switch: str, rate_bps: float, server: int | None
+    ) -> None:
+        """Give a host a port on `switch`. Its first port makes the host."""
+        place = self._count(f"hosts/{switch}")
+        if place >= 1 << _SUBNET_BITS:
+            raise ValueError(f"a switch of {site.name} has more hosts than its subnet holds")
+        address = _subnet(switch)[place]
+        if label not in self.named:
+            self.named[label] = name = self.addHost(
+                f"h{self._count('hosts')}",
+                ip=f"{address}/{_NETWORK.prefixlen}",
+                mac="02:00:" + address.packed.hex(":"),
+                label=label,
+            )
+            self.info[name] = NodeInfo(name, label, site.name, server=server)
+        host = self.named[label]
+        number = len(self.ports.get(host, ()))
+        self.addLink(host, switch, rate_bps=rate_bps)
+        port = HostPort(number, str(address), *self.ports[host][number])
+        self.bonds[host, self.info[switch].network].append(port)
+
+    def _join(self, lower: list[str], upper: list[str], rate_bps: float) -> None:
+        for below in lower:
+            for above in upper:
+                self.addLink(below, above, rate_bps=rate_bps)
+
+    def _count(self, what: str) -> int:
+        self._counts[what] += 1
+        return self._counts[what]
+
+
+def _number(switch: str) -> int:
+    return int(switch.removeprefix("s"))
+
+
+def _subnet(switch: str) -> IPv4Network:
+    first: IPv4Address = _NETWORK[_number(switch) << _SUBNET_BITS]
+    return IPv4Network((first, 32 - _SUBNET_BITS))

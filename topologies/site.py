@@ -1,19 +1,24 @@
-"""What a site and a datacenter interconnect (DCI) are made of. All rates are in bit/s."""
+"""What a site and a datacenter interconnect (DCI) are made of. All rates are in bit/s.
 
+Each fabric is a subclass of `Site`. `topologies.fabric` wires them, and the planner, capacity and
+the diagnosis ask them for their tiers.
+"""
+
+import functools
+import itertools
 from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import ClassVar, dataclass_transform
 
-if TYPE_CHECKING:
-    from topologies.fabric import Fabric
+from topologies import tiers
+from topologies.tiers import Layer, Tier
 
 GPU_NETWORK = "gpu"
 """The fabric itself, as opposed to a side network."""
 SCALE_UP = "scale_up"
 """The network inside each server, and the role of its switch."""
-
-Ladder = list[tuple[str, float]]
-"""The switch tiers from a host up: each one's role, and the rate of its links down."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,9 +39,21 @@ class SideNetwork:
     nic_bps: float
 
 
-@dataclass(frozen=True, kw_only=True)
-class Site(ABC):
-    """One datacenter. A subclass is a way to wire one plane of its fabric."""
+@dataclass_transform(kw_only_default=True, frozen_default=True)
+class _Record(ABC):  # noqa: B024
+    """Makes every subclass a frozen dataclass, so that a fabric need only list its fields."""
+
+    def __init_subclass__(cls) -> None:
+        dataclass(frozen=True, kw_only=True)(cls)
+
+
+class Site(_Record):
+    """One datacenter. A subclass is a fabric, and the fields that it adds are its keys."""
+
+    fabric: ClassVar[str]
+    """What a scenario's `fabric` calls it."""
+    rail_aligned: ClassVar[bool] = False
+    """True if all GPUs on a leaf have the same number in their servers, which is its rail."""
 
     name: str
     servers: int
@@ -46,13 +63,25 @@ class Site(ABC):
     scale_up_bps: float | None = None
     nodes: tuple[Nodes, ...] = ()
     networks: tuple[SideNetwork, ...] = ()
+    borders: int = 1
+    border_uplink_bps: float | None = None
+    """The rate of a link to a border. By default the borders are non-blocking."""
+
+    @abstractmethod
+    def tiers(self) -> Sequence[Tier]:
+        """List the tiers of one plane, from the leaves up. Borders are added above them."""
+
+    def check(self) -> None:
+        """Raise FabricError if its settings do not go together."""
 
     @property
     def fabric_nodes(self) -> list[Nodes]:
+        """The groups of nodes that are on the GPUs' network."""
         return [group for group in self.nodes if group.network == GPU_NETWORK]
 
     @property
     def host_ports(self) -> int:
+        """How many ports its hosts have, on all networks together."""
         per_gpu = self.planes + bool(self.scale_up_bps)
         return self.servers * (self.gpus * per_gpu + len(self.networks)) + sum(
             group.count * (self.planes if group.network == GPU_NETWORK else 1)
@@ -60,17 +89,42 @@ class Site(ABC):
         )
 
     @property
-    @abstractmethod
     def switch_links(self) -> int:
-        """How many links join this site's switches to each other, at most."""
+        """How many links join its switches to each other, if it has borders."""
+        layers = _layers(self)
+        return self.planes * sum(
+            lower.groups * lower.width * upper.width for lower, upper in itertools.pairwise(layers)
+        )
 
-    @abstractmethod
-    def build(self, fabric: "Fabric", *, with_border: bool) -> list[str]:
-        """Add the fabric's switches and links. Return the switches where DCIs may end."""
+    def layers(self, *, with_border: bool) -> list[Layer]:
+        """Give its tiers with their links. A site of one switch is its own border."""
+        *own, borders = _layers(self)
+        return [*own, borders] if with_border and (own[1:] or self.planes > 1) else own
 
-    @abstractmethod
-    def climb(self, group: Nodes | None, *, with_border: bool) -> Ladder:
-        """The way up through the fabric from one of these nodes, or from a GPU."""
+    def first_host(self, network: str, group: str) -> int:
+        """Give the number of a group's first node on its network. GPUs or servers come first."""
+        if not group:
+            return 0
+        own = [nodes for nodes in self.nodes if nodes.network == network]
+        before = own[: [nodes.name for nodes in own].index(group)]
+        others = self.servers * (self.gpus if network == GPU_NETWORK else 1)
+        return others + sum(nodes.count for nodes in before)
+
+    def climb(self, group: str, *, with_border: bool) -> list[tuple[str, float]]:
+        """List each role and link rate on the way up from a group of nodes, or else from a GPU."""
+        member, way = self.first_host(GPU_NETWORK, group), []
+        for layer in self.layers(with_border=with_border):
+            way.append((layer.role, layer.link_bps[member]))
+            member = layer.group_of[member]
+        return way
+
+
+@functools.lru_cache(maxsize=256)
+def _layers(site: Site) -> list[Layer]:
+    tiers.check(own := site.tiers())
+    nodes = [(group.count, group.nic_bps) for group in site.fabric_nodes]
+    gpus = site.servers * site.gpus, site.nic_bps
+    return tiers.lay(own, gpus, nodes, site.borders, site.border_uplink_bps)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -82,3 +136,21 @@ class Dci:
     rate_bps: float
     circuits: int = 1
     network: str = GPU_NETWORK
+
+
+def circuit_ends(sites: Sequence[Site], dcis: Sequence[Dci]) -> dict[str, list[tuple[int, ...]]]:
+    """For each DCI and circuit, give the number of the border at either end.
+
+    A site deals the circuits of all its DCIs to its borders in turn. A side network has one switch.
+    """
+    borders = {(site.name, GPU_NETWORK): site.borders for site in sites}
+    dealt: Counter[tuple[str, str]] = Counter()
+    ends = {}
+    for dci in dcis:
+        places = [(site, dci.network) for site in dci.between]
+        ends[dci.name] = [
+            tuple((dealt[place] + circuit) % borders.get(place, 1) for place in places)
+            for circuit in range(dci.circuits)
+        ]
+        dealt.update(dict.fromkeys(places, dci.circuits))
+    return ends

@@ -5,6 +5,7 @@ import functools
 import hashlib
 import io
 import os
+import re
 import shutil
 import tarfile
 import tempfile
@@ -12,18 +13,16 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-import controllers
-import testbed
-import topologies
 from testbed import runner
 from testbed.engines import choice
 from testbed.results.directory import SUMMARY
-from testbed.scenario import document
-from testbed.scenario.load import Draft
+from testbed.scenario.load import Draft, dump
+from testbed.scenario.model import Scenario
 from testbed.support import parallel
 from testbed.support.cache import cache_directory
 from testbed.support.errors import InputError, RunError
 from testbed.support.progress import Progress, silent
+from testbed.support.sources import PACKAGES
 
 _STAGE = "Running"
 _CONNECT_S = 15
@@ -32,9 +31,10 @@ _SOURCE_SUFFIXES = (".py", ".c", ".h", ".config")
 
 
 def run_all(
-    scenarios: Mapping[str, str], directory: Path, scheduler: str | None, progress: Progress
+    scenarios: Mapping[str, Scenario], directory: Path, scheduler: str | None, progress: Progress
 ) -> dict[str, str]:
     """Puts each scenario's run in `directory`, under its name. Returns the errors, by name."""
+    texts = {name: dump(scenario) for name, scenario in scenarios.items()}
     shelf = cache_directory() / "runs"
     shelf.mkdir(parents=True, exist_ok=True)
     with _cluster(scheduler) as client, tempfile.TemporaryDirectory(dir=shelf) as passing:
@@ -45,22 +45,16 @@ def run_all(
         else:
             source, kernel = _fingerprint(progress)
         kept = {
-            text: (Path(passing) if _runs_programs(text) else shelf)
+            text: (Path(passing) if scenarios[name].is_code else shelf)
             / hashlib.sha256(f"{source}\n{kernel}\n{text}".encode()).hexdigest()[:32]
-            for text in scenarios.values()
+            for name, text in texts.items()
         }
         missing = [text for text, place in kept.items() if not (place / SUMMARY).exists()]
         errors = dict(_execute(missing, kept, (source, kernel), client, progress))
-        for name, text in scenarios.items():
+        for name, text in texts.items():
             if text not in errors:
                 shutil.copytree(kept[text], directory / name, dirs_exist_ok=True)
-    return {name: errors[text] for name, text in scenarios.items() if text in errors}
-
-
-def _runs_programs(text: str) -> bool:
-    """Then the text does not settle the result, since a program may change."""
-    workloads = document.parse(text, "scenario", ())["workloads"] if "command" in text else {}
-    return any(workload["kind"] == "command" for workload in workloads.values())
+    return {name: errors[text] for name, text in texts.items() if text in errors}
 
 
 def _execute(
@@ -129,7 +123,8 @@ def _run_one(text: str, fingerprint: tuple[str, str], progress: Progress = silen
                 archive.add(run.execute(progress).directory, "run")
             return packed.getvalue()
     except (InputError, RunError, OSError) as error:
-        return str(error).partition("\nThe logs are in")[0]
+        # The logs and any raw records went with the scratch directory.
+        return re.split(rf"\n(?:The logs are in|{runner.RECORDS_KEPT})", str(error))[0]
 
 
 def _fingerprint(progress: Progress = silent) -> tuple[str, str]:
@@ -143,8 +138,8 @@ def _fingerprint(progress: Progress = silent) -> tuple[str, str]:
 @functools.cache
 def _source_digest() -> str:
     digest = hashlib.sha256()
-    for package in (controllers, testbed, topologies):
-        for file in sorted(Path(str(package.__file__)).parent.rglob("*")):
+    for package in PACKAGES:
+        for file in sorted(package.rglob("*")):
             if file.suffix in _SOURCE_SUFFIXES:
                 digest.update(os.fsencode(file.name) + file.read_bytes())
     return digest.hexdigest()

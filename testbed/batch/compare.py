@@ -3,22 +3,29 @@
 import math
 import os
 import re
-import statistics
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 from testbed import runner
 from testbed.batch import cache, directory, untouched
+from testbed.batch.assessment import Outcome, assess
 from testbed.batch.gates import Gate
-from testbed.batch.verdict import judge
 from testbed.planner.build import build
 from testbed.results import metrics
+from testbed.results.comparison import (
+    COMPARISON,
+    FORMAT,
+    Candidate,
+    ComparisonDocument,
+    MetricChange,
+)
 from testbed.results.directory import Result
 from testbed.results.metrics import Metric
+from testbed.results.summary import Summary, summary_of
 from testbed.scenario import bundled
-from testbed.scenario.load import Draft, File, Source, dump, in_turn, repeated
+from testbed.scenario.load import Draft, File, Source, in_turn, repeated
 from testbed.scenario.model import Scenario
 from testbed.support import units
 from testbed.support.errors import InputError
@@ -29,7 +36,13 @@ UNCHANGED = "as-is"
 _NEXT_PART = re.compile(r"\+(?=[A-Za-z][\w.-]*=)")
 _SETTING = re.compile(r"([A-Za-z][\w.-]*)=(.*)", re.DOTALL)
 
-Runs = list[Result | None]
+
+class _Finished(NamedTuple):
+    result: Result
+    summary: Summary
+
+
+Runs = list[_Finished | None]
 """By seed. None where there is no run that can be trusted."""
 
 
@@ -132,12 +145,13 @@ class Comparison:
     def _scenario(self, arm: int) -> Scenario:
         return self._scenarios["", arm, self._seeds[0]]
 
-    def execute(self, scheduler: str | None, progress: Progress) -> dict[str, Any]:
+    def execute(self, scheduler: str | None, progress: Progress) -> tuple[ComparisonDocument, Path]:
+        """Make the runs that are missing, and give the comparison and its directory."""
         cache.check_scheduler(scheduler)
         place = directory.claim(self._out, f"{self._name}-compare")
         names = {key: "{}arm{}-seed{}".format(*key) for key in self._scenarios}
-        texts = {names[key]: dump(scenario) for key, scenario in self._scenarios.items()}
-        errors = cache.run_all(texts, place / directory.RUNS, scheduler, progress)
+        scenarios = {names[key]: scenario for key, scenario in self._scenarios.items()}
+        errors = cache.run_all(scenarios, place / directory.RUNS, scheduler, progress)
         runs = {
             (prefix, arm): [self._open(place, names[prefix, arm, s], errors) for s in self._seeds]
             for prefix in self._rounds
@@ -145,60 +159,61 @@ class Comparison:
         }
         candidates = [self._candidate(arm, runs) for arm in range(1, len(self._arms))]
         ranked = sorted(candidates, key=self._score, reverse=True)
-        document = {
-            "format": directory.FORMAT,
-            "a": self._arms[0].name,
-            "b": self._arms[1].name,
-            "seeds": list(self._seeds),
-            "margin": self._margin,
-            "metrics": candidates[0]["metrics"],
-            "candidates": candidates,
-            "ranking": [candidate["name"] for candidate in ranked],
-            "passed": not errors and all(all(c["requirements"].values()) for c in candidates),
-            "errors": errors,
-            "warnings": list(dict.fromkeys(self.warnings)),
-        }
-        directory.conclude(place, directory.COMPARISON, document, finished=not errors)
-        return document | {"directory": str(place)}
+        document = ComparisonDocument(
+            format=FORMAT,
+            a=self._arms[0].name,
+            b=self._arms[1].name,
+            seeds=list(self._seeds),
+            margin=self._margin,
+            metrics=candidates[0].metrics,
+            candidates=candidates,
+            ranking=[candidate.name for candidate in ranked],
+            passed=not errors and all(all(c.requirements.values()) for c in candidates),
+            errors=errors,
+            warnings=list(dict.fromkeys(self.warnings)),
+        )
+        directory.conclude(place, COMPARISON, document, finished=not errors)
+        return document, place
 
-    def _open(self, place: Path, name: str, errors: Mapping[str, str]) -> Result | None:
+    def _open(self, place: Path, name: str, errors: Mapping[str, str]) -> _Finished | None:
         if name in errors:
             return None
         run = Result(place / directory.RUNS / name)
-        if run.summary["trusted"]:
+        if (summary := summary_of(run)).trusted:
             # What a run warns of after the fact names its own figures, so one seed's is enough.
-            self.warnings += run.summary["warnings"] * name.endswith(f"-seed{self._seeds[0]}")
-            return run
-        why = run.summary["untrusted_because"][0]
+            self.warnings += summary.warnings * name.endswith(f"-seed{self._seeds[0]}")
+            return _Finished(run, summary)
+        why = summary.untrusted_because[0]
         self.warnings.append(f"The run {name} and its pair were left out: {why}.")
         return None
 
-    def _candidate(self, arm: int, runs: Mapping[tuple[str, int], Runs]) -> dict[str, Any]:
+    def _candidate(self, arm: int, runs: Mapping[tuple[str, int], Runs]) -> Candidate:
         name = self._arms[arm].name
         entries, *again = (
             {m.name: self._entry(m, runs[prefix, 0], runs[prefix, arm]) for m in self._metrics}
             for prefix in self._rounds
         )
         for metric, entry in entries.items():
-            for verdict in (other[metric]["verdict"] for other in again):
-                entry["verdict_at_half_shrink"] = verdict
-                if entry["verdict"] not in (verdict, "unclear"):
-                    entry |= {"verdict": "unclear", "seeds_needed": None}
+            for verdict in (other[metric].verdict for other in again):
+                entry.verdict_at_half_shrink = verdict
+                if entry.verdict not in (verdict, "unclear"):
+                    entry.verdict, entry.seeds_needed = "unclear", None
         self._note_untouched(arm, [*filter(None, runs["", 0] + runs["", arm])], entries)
         findings = [
-            f"{metric.workload} did not finish in {entry[key]} of {entry['pairs']} seeds "
-            f"under {who}."
+            f"{metric.workload} did not finish in {failed} of {entry.pairs} seeds under {who}."
             for metric in self._metrics
             if metric.workload and (entry := entries[metric.name])
-            for key, who in (("a_failed", self._arms[0].name), ("b_failed", name))
-            if entry[key]
+            for failed, who in ((entry.a_failed, self._arms[0].name), (entry.b_failed, name))
+            if failed
         ]
         met = {gate.text: gate.holds(entries[gate.metric]) for gate in self._gates}
-        if met and any(entry["b_failed"] > entry["a_failed"] for entry in entries.values()):
+        if met and any(entry.b_failed > entry.a_failed for entry in entries.values()):
             met["every workload finishes as often as before"] = False
-        return {"name": name, "metrics": entries, "findings": findings, "requirements": met}
+        return Candidate(name=name, metrics=entries, findings=findings, requirements=met)
 
-    def _note_untouched(self, arm: int, runs: list[Result], entries: Mapping[str, Any]) -> None:
+    def _note_untouched(
+        self, arm: int, runs: list[_Finished], entries: Mapping[str, MetricChange]
+    ) -> None:
         import pandas as pd
 
         name = self._arms[arm].name
@@ -206,67 +221,29 @@ class Comparison:
         if not changed:
             self.warnings.append(f"{name} is the same as {self._arms[0].name}.")
         elif runs:
-            tables = pd.concat(run.queues for run in runs), pd.concat(run.rules for run in runs)
+            tables = (
+                pd.concat(run.result.queues for run in runs),
+                pd.concat(run.result.rules for run in runs),
+            )
             found = list(untouched.find(changed, *tables))
             if moved := list(untouched.moved_senders(runs[0].summary, runs[-1].summary, name)):
                 found += moved
-            elif not found and all(e["a_by_seed"] == e["b_by_seed"] for e in entries.values()):
+            elif not found and all(e.a_by_seed == e.b_by_seed for e in entries.values()):
                 keys = ", ".join(".".join(path) for path in changed)
                 found = [f"No traffic met {keys}: every result of {name} is unchanged."]
             self.warnings += found
 
-    def _entry(self, metric: Metric, runs_a: Runs, runs_b: Runs) -> dict[str, Any]:
-        pairs = [(a.summary, b.summary) for a, b in zip(runs_a, runs_b, strict=True) if a and b]
+    def _entry(self, metric: Metric, runs_a: Runs, runs_b: Runs) -> MetricChange:
+        pairs = [
+            (Outcome.of(metric, a.summary), Outcome.of(metric, b.summary))
+            for a, b in zip(runs_a, runs_b, strict=True)
+            if a and b
+        ]
         headlines = sum(bool(each.workload) for each in self._metrics) * (len(self._arms) - 1)
         return assess(metric, pairs, self._margin, headlines)
 
-    def _score(self, candidate: Mapping[str, Any]) -> tuple[int, float]:
+    def _score(self, candidate: Candidate) -> tuple[int, float]:
         """Fewest failures first, then the mean gain over the headline metrics."""
-        own = [(m, candidate["metrics"][m.name]) for m in self._metrics if m.workload]
-        gains = [m.better * math.log(e["b"] / e["a"]) for m, e in own if e["a"] and e["b"]]
-        return -sum(entry["b_failed"] for _, entry in own), sum(gains)
-
-
-def assess(
-    metric: Metric,
-    pairs: Sequence[tuple[dict[str, Any], dict[str, Any]]],
-    margin: float,
-    comparisons: int,
-) -> dict[str, Any]:
-    """One metric's entry in compare.json, from pairs of summaries."""
-
-    def failed(summary: dict[str, Any]) -> bool:
-        return bool(metric.workload) and not summary["workloads"][metric.workload]["completed"]
-
-    a, b = ([None if failed(p[side]) else metric.of(p[side]) for p in pairs] for side in (0, 1))
-    both = [(x, y) for x, y in zip(a, b, strict=True) if x is not None and y is not None]
-    entry: dict[str, Any] = dict.fromkeys(("a", "b", "change", "ci95", "seeds_needed"))
-    entry |= {"verdict": "unclear", "headline": bool(metric.workload), "pairs": len(pairs)}
-    entry |= {f"{side}_failed": sum(failed(p[i]) for p in pairs) for i, side in enumerate("ab")}
-    entry |= {"a_by_seed": a, "b_by_seed": b}
-
-    positive = all(x > 0 and y > 0 for x, y in both)
-    if both:
-        mean = statistics.geometric_mean if positive else statistics.fmean
-        entry["a"], entry["b"] = (mean(side) for side in zip(*both, strict=True))
-        entry["change"] = entry["b"] / entry["a"] - 1 if entry["a"] else None if entry["b"] else 0.0
-    else:
-        for side, values in (("a", a), ("b", b)):
-            known = [value for value in values if value is not None]
-            entry[side] = statistics.fmean(known) if known else None
-    floor = 0 if positive else metric.floor
-    if both and (positive or floor):
-        judged = judge([(y + floor) / (x + floor) for x, y in both], margin, comparisons)
-        entry |= {"ci95": judged.ci95 and list(judged.ci95), "seeds_needed": judged.seeds_needed}
-        way = {"higher": 1, "lower": -1}.get(judged.verdict)
-        entry["verdict"] = (
-            judged.verdict if not way else "better" if way == metric.better else "worse"
-        )
-
-    # Finishing at all counts for more than any time.
-    alone = {"better" if failed(x) else "worse" for x, y in pairs if failed(x) != failed(y)}
-    if alone:
-        entry |= {"verdict": alone.pop() if len(alone) == 1 else "unclear", "seeds_needed": None}
-    if not metric.better:
-        entry |= {"verdict": None, "seeds_needed": None}
-    return entry
+        own = [(m, candidate.metrics[m.name]) for m in self._metrics if m.workload]
+        gains = [m.better * math.log(e.b / e.a) for m, e in own if e.a and e.b]
+        return -sum(entry.b_failed for _, entry in own), sum(gains)

@@ -3,13 +3,12 @@
 import json
 import os
 from pathlib import Path
-from typing import Any
 
 from testbed.contract.records import LOGS
 from testbed.results import directory as run_directory
+from testbed.support.documents import Document
 
-RUNS, COMPARISON, SWEEP = "runs", "compare.json", "sweep.json"
-FORMAT = 1
+RUNS = "runs"
 MOST_RUNS = 10_000
 _UNFINISHED = "unfinished"
 
@@ -28,10 +27,10 @@ def claim(out: Path | None, name: str) -> Path:
     return directory
 
 
-def conclude(directory: Path, file: str, document: dict[str, Any], *, finished: bool) -> None:
+def conclude(directory: Path, file: str, document: Document, *, finished: bool) -> None:
     from testbed.report.draw import draw  # pandas is slow to import
 
-    (directory / file).write_text(json.dumps(document, indent=2, allow_nan=False) + "\n")
+    (directory / file).write_text(json.dumps(document.to_json(), indent=2, allow_nan=False) + "\n")
     draw(directory)
     if finished:
         finish(directory)

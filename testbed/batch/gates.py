@@ -2,11 +2,11 @@
 
 import operator
 import re
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
-from typing import Any
 
 from testbed.results import metrics
+from testbed.results.comparison import MetricChange
 from testbed.scenario.problems import suggest
 from testbed.support import units
 from testbed.support.errors import InputError
@@ -52,10 +52,10 @@ class Gate:
             raise InputError(f"--require {text}: {error}") from None
         return cls(text, metric, sign == "<=", bound, relative)
 
-    def holds(self, entry: Mapping[str, Any]) -> bool:
+    def holds(self, entry: MetricChange) -> bool:
         """A change must hold over its whole 95% interval, and an objective in every seed."""
-        values = entry["ci95"] if self.relative else entry["b_by_seed"]
+        values = entry.ci95 if self.relative else entry.b_by_seed
         compare = operator.le if self.at_most else operator.ge
-        if not values or entry["b_failed"]:
+        if not values or entry.b_failed:
             return False
         return all(value is not None and compare(value, self.bound) for value in values)

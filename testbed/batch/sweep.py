@@ -14,10 +14,12 @@ from testbed.planner import buffers, layout
 from testbed.planner.outline import Outline
 from testbed.planner.port_kinds import in_bytes
 from testbed.results import metrics
+from testbed.results.comparison import FORMAT, SWEEP, SweepDocument
 from testbed.results.directory import Result
 from testbed.scenario.document import folded
 from testbed.scenario.fields import Model
-from testbed.scenario.load import Draft, Source, dump, in_turn, repeated
+from testbed.scenario.load import Draft, Source, in_turn, repeated
+from testbed.scenario.model import Scenario
 from testbed.support import spreadsheet
 from testbed.support.errors import InputError
 from testbed.support.progress import Progress
@@ -73,7 +75,7 @@ class Sweep:
         directory.refuse_if_taken(out)
         self._out, self._axes = out, list(axes)
         self._rows: dict[str, dict[str, Any]] = {}
-        self._texts: dict[str, str] = {}
+        self._scenarios: dict[str, Scenario] = {}
         self.headlines: dict[str, None] = {}
         self.warnings: list[str] = []
         for number, values in enumerate(itertools.product(*axes.values())):
@@ -90,7 +92,7 @@ class Sweep:
                 name = f"point{number}-seed{seed}"
                 self._rows[name] = {"point": number, "seed": seed, **known}
                 seeded = Draft(source, in_turn(overrides, point), policy, seed)
-                self._texts[name] = dump(seeded.validate())
+                self._scenarios[name] = seeded.validate().replacing()  # without its lists of ranks
         self._note_side_effects(axes)
 
     def _note_side_effects(self, axes: Mapping[str, Sequence[object]]) -> None:
@@ -106,7 +108,7 @@ class Sweep:
 
         cache.check_scheduler(scheduler)
         place = directory.claim(self._out, f"{self._name}-sweep")
-        errors = cache.run_all(self._texts, place / directory.RUNS, scheduler, progress)
+        errors = cache.run_all(self._scenarios, place / directory.RUNS, scheduler, progress)
         rows = []
         for name, known in self._rows.items():
             if name in errors:
@@ -119,9 +121,10 @@ class Sweep:
         table = pd.DataFrame(rows)
         table.to_parquet(place / f"{TABLE}.parquet", index=False)
         (place / f"{TABLE}.csv").write_text(spreadsheet.to_csv(table), encoding="utf-8")
-        about = {"format": directory.FORMAT, "axes": self._axes, "headlines": list(self.headlines)}
-        about["warnings"] = self.warnings
-        directory.conclude(place, directory.SWEEP, about, finished=not errors)
+        about = SweepDocument(
+            format=FORMAT, axes=self._axes, headlines=list(self.headlines), warnings=self.warnings
+        )
+        directory.conclude(place, SWEEP, about, finished=not errors)
         return table, place
 
 

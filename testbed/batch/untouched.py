@@ -3,22 +3,13 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from testbed.results.summary import Summary
 from testbed.scenario.model import Scenario
+from testbed.scenario.policy import SETTINGS, Setting
 
 if TYPE_CHECKING:
     import pandas as pd
 
-# A class's key, the counters that show it at work, and what it means if they are all zero.
-_SIGNS = {
-    "wred": (["wred_drops"], "nothing in that class was dropped early"),
-    "ecn": (["marks"], "nothing in that class was marked"),
-    **dict.fromkeys(
-        ("buffer", "alpha", "reserve"), (["drops", "pauses"], "that class never filled its buffer")
-    ),
-    **dict.fromkeys(
-        ("pfc", "headroom"), (["drops", "pauses"], "that class never dropped or paused")
-    ),
-}
 _RULES: dict[tuple[str, ...], tuple[str, str]] = {
     ("policy", "edge"): ("edge", "no packet matched a rule"),
     ("policy", "domains"): ("blocked", "no packet was blocked"),
@@ -39,12 +30,12 @@ def differences(a: Scenario, b: Scenario) -> Iterator[tuple[str, ...]]:
     return walk(first, second, ())
 
 
-def moved_senders(a: Mapping[str, Any], b: Mapping[str, Any], arm: str) -> Iterator[str]:
+def moved_senders(a: Summary, b: Summary, arm: str) -> Iterator[str]:
     """From two summaries. A workload follows its class to a new DSCP, and real hosts do not."""
-    for name, before in a["workloads"].items():
-        if (after := b["workloads"].get(name, before))["dscp"] != before["dscp"]:
+    for name, before in a.workloads.items():
+        if (after := b.workloads.get(name, before)).dscp != before.dscp:
             yield (
-                f"Under {arm}, {name} sends with DSCP {after['dscp']} and not {before['dscp']}, so "
+                f"Under {arm}, {name} sends with DSCP {after.dscp} and not {before.dscp}, so "
                 "the verdict holds only if the real senders change too. To test the switches "
                 f"alone, add --set workloads.{name}.dscp=NUMBER."
             )
@@ -63,7 +54,8 @@ def find(
         own, keys = queues[queues["class"] == path[2]], path[3:]
         if keys[0] == "dci":
             own, keys = own[own["role"] == "dci"], keys[1:]
-        counters, meaning = _SIGNS.get(keys[0] if keys else "", (None, ""))
+        setting = SETTINGS.get(keys[0] if keys else "", Setting())
+        counters, meaning = list(setting.shown_by), setting.if_unmet
         if not own["packets"].any():
             yield f"No traffic met {'.'.join(path)}: that class carried nothing there."
         elif counters and not own[counters].any(axis=None):

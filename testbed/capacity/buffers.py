@@ -1,10 +1,11 @@
 """Buffers, ECN thresholds and PFC headroom to start from, for each kind of switch port."""
 
 from collections.abc import Iterator
-from typing import Any
 
-from testbed.contract.plan import HOST_ROLES
-from testbed.contract.scale import FRAMING_BYTES, Scale
+from testbed.capacity.document import PortBuffers, SuggestedBuffers
+from testbed.contract.frames import FRAMING_BYTES
+from testbed.contract.ports import HOST_ROLES
+from testbed.contract.scale import Scale
 from testbed.planner import buffers
 from testbed.planner.classes import Classes
 from testbed.planner.lossless import HEADROOM_FRAMES
@@ -13,10 +14,10 @@ from testbed.planner.ports import LARGEST_QUEUE_BYTES, PortPlanner
 from testbed.planner.round_trips import round_trips
 from testbed.scenario.endpoints import Zone
 from testbed.scenario.model import Scenario
-from testbed.scenario.network import LINK_DELAY_S
+from testbed.scenario.sites import LINK_DELAY_S
 from topologies.site import GPU_NETWORK, SCALE_UP
 
-_IN_BDP = {"buffer_bytes": 2.5, "ecn_min_bytes": 0.75, "ecn_max_bytes": 1.5}
+_BUFFER_BDP, _ECN_MIN_BDP, _ECN_MAX_BDP = 2.5, 0.75, 1.5
 _LEAST_BDP_FRAMES = 8
 
 
@@ -27,7 +28,8 @@ def check(scenario: Scenario, classes: Classes) -> None:
         PortPlanner(scenario, classes, Scale(shrink, 1), kind, set(), []).queues()
 
 
-def suggest(scenario: Scenario) -> Iterator[dict[str, Any]]:
+def suggest(scenario: Scenario) -> Iterator[PortBuffers]:
+    """Yield an entry for each kind of switch port."""
     frame_bytes = scenario.frame_bytes + FRAMING_BYTES
     for kind in dict.fromkeys(port_kinds(scenario)):
         if kind.role in (*HOST_ROLES, SCALE_UP) or kind.is_bus:
@@ -39,18 +41,22 @@ def suggest(scenario: Scenario) -> Iterator[dict[str, Any]]:
         bdp_bytes, present = kind.rate_bps / 8 * rtt_s, buffers.of_port(scenario, kind)
         basis_bytes = max(bdp_bytes, _LEAST_BDP_FRAMES * frame_bytes)
         headroom_bytes = kind.rate_bps / 8 * link_s + HEADROOM_FRAMES * frame_bytes
-        yield {
-            "site": kind.site,
-            "role": kind.role,
-            "dci": kind.dci,
-            "rate_bps": kind.rate_bps,
-            "rtt_s": rtt_s,
-            "bdp_bytes": bdp_bytes,
-            "buffer_bytes": present.size_bytes,
-            "shared": present.shared,
-            "suggested": {key: share * basis_bytes for key, share in _IN_BDP.items()}
-            | {"pfc_headroom_bytes": headroom_bytes},
-        }
+        yield PortBuffers(
+            site=kind.site,
+            role=kind.role,
+            dci=kind.dci,
+            rate_bps=kind.rate_bps,
+            rtt_s=rtt_s,
+            bdp_bytes=bdp_bytes,
+            buffer_bytes=present.size_bytes,
+            shared=present.shared,
+            suggested=SuggestedBuffers(
+                buffer_bytes=_BUFFER_BDP * basis_bytes,
+                ecn_min_bytes=_ECN_MIN_BDP * basis_bytes,
+                ecn_max_bytes=_ECN_MAX_BDP * basis_bytes,
+                pfc_headroom_bytes=headroom_bytes,
+            ),
+        )
 
 
 def _site_rtt_s(scenario: Scenario, site: str) -> float:

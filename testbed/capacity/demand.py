@@ -1,32 +1,22 @@
-"""What each workload sends in one round, and how many rounds it makes."""
+"""One round of a workload's demand, as arrays of host numbers. `planning` asks for each."""
 
-import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
-from testbed.capacity import patterns
-from testbed.capacity.messages import Array, Messages, in_groups, merged, mesh, pairs
-from testbed.collectives.split import split
-from testbed.collectives.steps import Layout
-from testbed.contract.plan import Operation, Step
-from testbed.contract.scale import Scale
-from testbed.planner.jobs import READ_REQUEST
-from testbed.planner.port_kinds import in_bytes
-from testbed.planner.programs import Programmer
-from testbed.planner.training import TrainingProgram
-from testbed.scenario.endpoints import Endpoint, Gpu, Zone, select
+from testbed.capacity.tallies import Array, MessageArrays, as_arrays, in_groups, merged
+from testbed.collectives.layout import Layout
+from testbed.collectives.split import Operation, split
+from testbed.contract.jobs import Step
+from testbed.scenario.endpoints import Endpoint, Gpu, Zone, along_rails
 from testbed.scenario.model import Scenario
-from testbed.scenario.workloads.collectives import Collective, Graph
-from testbed.scenario.workloads.command import Command
-from testbed.scenario.workloads.pairs import Checkpoint, Dataset, Flow, Probe, Serving
-from testbed.scenario.workloads.training import Training
+from testbed.scenario.workloads.base import Demand
 from topologies.site import GPU_NETWORK
 
 
-class Hosts:
+class NumberedHosts:
     """A workload's endpoints, numbered like ranks. A node is a server with one GPU."""
 
     def __init__(self, ends: Sequence[Endpoint], network: str) -> None:
@@ -39,48 +29,32 @@ class Hosts:
         self.gpu = np.array([end.gpu if on_gpus and isinstance(end, Gpu) else 0 for end in ends])
 
 
-@dataclass(frozen=True)
-class Demand:
-    hosts: Hosts
-    messages: list[Messages]
-    """Of one round. They are empty if the workload takes whatever rate it can get."""
-    rounds: float | None
-    """In a whole run, unless that depends on the run."""
-    rounds_per_s: float | None = None
-    """Of a steady workload. The others send a round as fast as they can."""
+class Round(NamedTuple):
+    """A workload's demand, with all its messages of one round in as few arrays as they allow."""
 
-    def rounds_in(self, window_s: float) -> float:
-        return self.rounds_per_s * window_s if self.rounds_per_s else 1
+    demand: Demand
+    hosts: NumberedHosts
+    messages: list[MessageArrays]
 
 
-def of(scenario: Scenario, name: str) -> Demand:
-    workload = scenario.workloads[name]
-    if isinstance(workload, Serving):
-        return _serving(scenario, name, workload)
-    if isinstance(workload, Flow | Checkpoint | Dataset | Probe):
-        return _pairwise(scenario, name, workload)
-    assert not isinstance(workload, Command)
-    programmer = Programmer(scenario, Scale(1, 1), name, [])
-    match workload:
-        case Collective():
-            steps = programmer.collective(workload)
-        case Graph():
-            steps = programmer.graph(workload)
-        case Training():
-            steps = TrainingProgram(programmer, workload).steps
-    hosts = Hosts(programmer.gpus, GPU_NETWORK)
-    messages = _iteration(steps, programmer.gpus, hosts, scenario.along_rails)
-    return Demand(hosts, merged(messages), workload.iterations)
+def of(scenario: Scenario, name: str) -> Round | None:
+    """Ask a workload for its demand, which is None if it is not known before a run."""
+    if not (demand := scenario.workloads[name].demand(scenario.context(name))):
+        return None
+    hosts = NumberedHosts(demand.endpoints, demand.network)
+    gpus = scenario.ranks.get(name, [])
+    of_steps = _iteration(demand.steps, gpus, hosts, along_rails(scenario.sites))
+    return Round(demand, hosts, [*map(as_arrays, demand.messages), *merged(of_steps)])
 
 
 def _iteration(
-    steps: list[Step], gpus: list[Gpu], hosts: Hosts, along_rails: Sequence[str]
-) -> Iterator[Messages]:
+    steps: Sequence[Step], gpus: list[Gpu], hosts: NumberedHosts, along_rails: Sequence[str]
+) -> Iterator[MessageArrays]:
     railed = np.array([zone.site in along_rails for zone in hosts.zones])[hosts.zone]
     works: dict[tuple[Sequence[int], ...], Counter[Operation]] = defaultdict(Counter)
     for step in steps:
-        if isinstance(step.work, Operation):
-            works[step.groups][step.work] += 1
+        if step.operation:
+            works[step.groups][step.operation] += 1
     for groups, operations in works.items():
         for alike in _by_shape(groups, hosts, railed):
             places = [gpus[rank] for rank in alike[0].tolist()]
@@ -92,18 +66,20 @@ def _iteration(
 
 def _operation(
     operation: Operation, layouts: list[Layout], groups: Array, times: int
-) -> Iterator[Messages]:
+) -> Iterator[MessageArrays]:
     """A channel's chunks differ by a byte at most, so they all count as their mean."""
     pieces = split(operation, layouts)
     for layout in layouts:
         chunks = [piece for piece in pieces if piece.layout is layout and piece.total_bytes]
         if chunks:
             mean = sum(piece.total_bytes for piece in chunks) / len(chunks) / chunks[0].total_bytes
-            for each in patterns.of(chunks[0]):
+            for each in map(as_arrays, chunks[0].messages()):
                 yield in_groups(each, groups, times * len(chunks), each.size_bytes * mean)
 
 
-def _by_shape(groups: Sequence[Sequence[int]], hosts: Hosts, railed: Array) -> Iterator[Array]:
+def _by_shape(
+    groups: Sequence[Sequence[int]], hosts: NumberedHosts, railed: Array
+) -> Iterator[Array]:
     """Rows of ranks that an algorithm cannot tell apart, so that it is worked out only once."""
     by_length = defaultdict(list)
     for group in groups:
@@ -122,40 +98,3 @@ def _renumbered(rows: Array) -> Array:
     rising = np.take_along_axis(rows, order, 1)
     np.put_along_axis(found, order, (np.diff(rising, prepend=rising[:, :1]) > 0).cumsum(1), 1)
     return found
-
-
-def _pairwise(
-    scenario: Scenario, name: str, workload: Flow | Checkpoint | Dataset | Probe
-) -> Demand:
-    ends = [end for pair in workload.pairs(scenario.sites) for end in pair]
-    hosts = Hosts(ends, scenario.zones(name)[0][0].network)
-    sources, destinations = np.arange(len(ends)).reshape(-1, 2).T
-    size = in_bytes(workload.size, scenario) if workload.size else 0
-    there = pairs(sources, destinations, 1, size)
-    if isinstance(workload, Flow):
-        return Demand(hosts, [there], 1 if size else None)
-    period, rounds = workload.period, None
-    if period and workload.duration:
-        rounds = round(workload.duration / period, 9)
-    if isinstance(workload, Checkpoint):
-        return Demand(hosts, [there], workload.count or (rounds and math.ceil(rounds)))
-    back = pairs(
-        destinations, sources, 1, size if isinstance(workload, Probe) else READ_REQUEST.value
-    )
-    return Demand(hosts, [there, back], workload.count or rounds, 1 / period if period else None)
-
-
-def _serving(scenario: Scenario, name: str, workload: Serving) -> Demand:
-    """A round is one request, spread evenly over all the pairs that it might be on."""
-    clients, servers = (
-        list(select(text, scenario.sites, ())) for text in (workload.source, workload.destination)
-    )
-    hosts = Hosts(clients + servers, scenario.zones(name)[0][0].network)
-    asking, answering = np.split(np.arange(len(hosts.zone)), [len(clients)])
-    there = mesh(asking, answering, 1, in_bytes(workload.request, scenario))
-    to_itself, _ = there.tally([], [hosts.zone, hosts.server, hosts.gpu])
-    share = 1 / (len(clients) * len(servers) - to_itself.counts.sum())
-    back = mesh(answering, asking, share, in_bytes(workload.response, scenario))
-    rate = workload.requests_per_second
-    rounds = workload.count or (workload.duration and workload.duration * rate)
-    return Demand(hosts, [replace(there, count=share), back], rounds, rate)

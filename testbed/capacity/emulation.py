@@ -2,8 +2,8 @@
 
 import contextlib
 import math
-from typing import Any
 
+from testbed.capacity.document import Emulation, RunCost
 from testbed.planner import layout
 from testbed.planner.connections import MOST_STREAMS
 from testbed.planner.outline import Outline, outline
@@ -14,17 +14,16 @@ _PACKETS_PER_MINUTE = 10**6
 _SHRINKS = [2**power for power in range(20)]
 
 
-def estimate(scenario: Scenario, streams: int) -> dict[str, Any]:
+def estimate(scenario: Scenario, streams: int) -> Emulation:
     """Raises the Problem that stops a run, unless size is the cause or another shrink cures it."""
-    found: dict[str, Any] = dict.fromkeys(("too_large", "as_given", "suggested"))
     if problem := layout.too_large(scenario):
-        return found | {"too_large": _sentence(str(problem))}
+        return Emulation(too_large=_sentence(str(problem)), as_given=None, suggested=None)
     if streams > MOST_STREAMS:
         cause = (
             f"It opens {streams:,} queue pairs and sockets or more, and one machine emulates at "
             f"most {MOST_STREAMS:,}. Use fewer ranks, channels or queue pairs."
         )
-        return found | {"too_large": cause}
+        return Emulation(too_large=cause, as_given=None, suggested=None)
 
     given = None
     try:
@@ -36,7 +35,9 @@ def estimate(scenario: Scenario, streams: int) -> dict[str, Any]:
     wanted = known.packets * known.scale.shrink / _PACKETS_PER_MINUTE
     power = math.ceil(math.log2(max(wanted, 1)))
     best = _first_valid(scenario, _SHRINKS[: power + 1][::-1] + _SHRINKS[power + 1 :]) or known
-    return found | {"as_given": given and _cost(given), "suggested": _cost(best)}
+    return Emulation(
+        too_large=None, as_given=_cost(given) if given else None, suggested=_cost(best)
+    )
 
 
 def _first_valid(scenario: Scenario, shrinks: list[int]) -> Outline | None:
@@ -47,13 +48,13 @@ def _first_valid(scenario: Scenario, shrinks: list[int]) -> Outline | None:
     return None
 
 
-def _cost(planned: Outline) -> dict[str, Any]:
-    return {
-        "shrink": float(planned.scale.shrink),
-        "packets": planned.packets,
-        "wall_s": planned.packets / _PACKETS_PER_MINUTE * 60,
-        "warnings": planned.warnings,
-    }
+def _cost(planned: Outline) -> RunCost:
+    return RunCost(
+        shrink=float(planned.scale.shrink),
+        packets=planned.packets,
+        wall_s=planned.packets / _PACKETS_PER_MINUTE * 60,
+        warnings=planned.warnings,
+    )
 
 
 def _sentence(text: str) -> str:

@@ -2,25 +2,23 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from typing import Any
 
 import numpy as np
 
-from testbed.capacity.messages import Array
-from testbed.capacity.routing import Routed, Way
-
-_BYTES = ("payload_bytes", "line_bytes")
+from testbed.capacity.document import TierTraffic, Volume
+from testbed.capacity.placing import Direction, Placed
+from testbed.capacity.tallies import Array
 
 
 class Load:
-    def __init__(self, own: list[tuple[Routed, Way]]) -> None:
+    def __init__(self, own: list[tuple[Placed, Direction]]) -> None:
         self._own = own
         self._limits = list(self._bits_and_capacities())
 
     def _bits_and_capacities(self) -> Iterator[tuple[Array, Array, Array]]:
         """By bundle: bits of rounds, steady bit/s, and capacity. For all, and each capped class."""
-        first, way = self._own[0]
-        tier = first.tiers[way.tier]
+        first, where = self._own[0]
+        tier = first.tiers[where.tier]
         yield *self._bits(self._own), tier.link_bps * tier.width
         for name, entry in first.classes.by_name.items():
             cap = (entry.on_dci() if tier.dci else entry).cap
@@ -31,13 +29,13 @@ class Load:
                 yield *self._bits(own), np.minimum(cap_bps, tier.link_bps) * tier.width
 
     @staticmethod
-    def _bits(own: list[tuple[Routed, Way]]) -> tuple[Array, Array]:
+    def _bits(own: list[tuple[Placed, Direction]]) -> tuple[Array, Array]:
         once, steady = np.zeros((2, *own[0][0].line_bytes[own[0][1]].shape))
-        for routed, way in own:
-            if rate := routed.demand.rounds_per_s:
-                steady += routed.line_bytes[way] * 8 * rate
+        for placed, where in own:
+            if rate := placed.demand.rounds_per_s:
+                steady += placed.line_bytes[where] * 8 * rate
             else:
-                once += routed.line_bytes[way] * 8
+                once += placed.line_bytes[where] * 8
         return once, steady
 
     @property
@@ -51,32 +49,36 @@ class Load:
             times.append(float((once[once > 0] / room_bps).max(initial=0)))
         return max(times)
 
-    def describe(self, window_s: float) -> dict[str, Any]:
-        classes: dict[str, dict[str, float]] = defaultdict(lambda: defaultdict(float))
-        for routed, way in self._own:
-            rounds, own = routed.demand.rounds_in(window_s), classes[way.traffic_class]
-            own["payload_bytes"] += rounds * routed.payload_bytes[way]
-            own["line_bytes"] += rounds * float(routed.line_bytes[way].sum())
-        totals = {key: sum(own[key] for own in classes.values()) for key in _BYTES}
+    def describe(self, window_s: float) -> TierTraffic:
+        """Give its entry in the document, for a window of this length."""
+        classes: dict[str, Volume] = defaultdict(lambda: Volume(payload_bytes=0.0, line_bytes=0.0))
+        for placed, where in self._own:
+            rounds, own = placed.demand.rounds_in(window_s), classes[where.traffic_class]
+            own.payload_bytes += rounds * placed.payload_bytes[where]
+            own.line_bytes += rounds * float(placed.line_bytes[where].sum())
+        payload_bytes = sum(own.payload_bytes for own in classes.values())
+        line_bytes = sum(own.line_bytes for own in classes.values())
         shares = ((once / window_s + steady) / limit for once, steady, limit in self._limits)
-        return totals | {
-            "classes": {name: dict(own) for name, own in classes.items()},
-            "needed_payload_bps": totals["payload_bytes"] * 8 / window_s,
-            "needed_line_bps": totals["line_bytes"] * 8 / window_s,
-            "least_time_s": finite(self.least_time_s),
-            "spare": round(1 - max(float(share.max()) for share in shares), 12) + 0.0,  # never -0
-        }
+        return TierTraffic(
+            payload_bytes=payload_bytes,
+            line_bytes=line_bytes,
+            classes=classes,
+            needed_payload_bps=payload_bytes * 8 / window_s,
+            needed_line_bps=line_bytes * 8 / window_s,
+            least_time_s=finite(self.least_time_s),
+            spare=round(1 - max(float(share.max()) for share in shares), 12) + 0.0,  # never -0
+        )
 
 
 def finite(time_s: float) -> float | None:
     return time_s if 0 < time_s < float("inf") else None
 
 
-def of(workloads: Iterable[Routed]) -> dict[tuple[str, str], Load]:
+def of(workloads: Iterable[Placed]) -> dict[tuple[str, str], Load]:
     """By tier and direction, for those that carry a known amount."""
-    found: dict[tuple[str, str], list[tuple[Routed, Way]]] = defaultdict(list)
-    for routed in workloads:
-        for way, size in routed.payload_bytes.items():
+    found: dict[tuple[str, str], list[tuple[Placed, Direction]]] = defaultdict(list)
+    for placed in workloads:
+        for where, size in placed.payload_bytes.items():
             if size:
-                found[way.tier, way.direction].append((routed, way))
+                found[where.tier, where.direction].append((placed, where))
     return {key: Load(own) for key, own in found.items()}

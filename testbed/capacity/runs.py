@@ -1,78 +1,93 @@
 """What a run measured, beside what is planned for the whole of it."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from testbed.capacity.routing import Routed, Way
-from testbed.capacity.tiers import BORDER_LINKS, BUS, DOWN, NICS, SPINE_LINKS, UP
-from testbed.contract.plan import BUS_IN, BUS_OUT
+from testbed.capacity.document import (
+    BesideRun,
+    TierBesideRun,
+    WorkloadBesideRun,
+    WorkloadNeeds,
+)
+from testbed.capacity.placing import Direction, Placed
+from testbed.capacity.tiers import BUS
+from testbed.contract.frames import FRAMING_BYTES
+from testbed.contract.ports import BUS_IN, BUS_OUT, HOST_ROLES
 from testbed.contract.records import LOGS
-from testbed.contract.scale import FRAMING_BYTES
-from testbed.planner.jobs import IDLE_PROBES
+from testbed.planner.routes import DOWN, UP
 from testbed.results.directory import SCENARIO, SUMMARY, Result
+from testbed.results.summary import Summary, summary_of
 from testbed.scenario.load import Draft
 from testbed.scenario.model import Scenario
-from testbed.scenario.workloads.pairs import Probe
+from testbed.support.documents import damage
 from testbed.support.errors import InputError
 from topologies.site import SCALE_UP
+from topologies.tiers import BORDER, links_below
 
 _HOW_IT_IS_RUN = {"scale", "seed", "queues", "warmup", "pause_watchdog"}
-_LEVELS = {"nic": 0, "gpu": 0, SCALE_UP: 1, "leaf": 1, "switch": 1, "spine": 2, "border": 3}
-_UNDER = {SCALE_UP: SCALE_UP, "spine": SPINE_LINKS, "border": BORDER_LINKS}
 _MOST_NAMED = 4
 
 
 def compare(
-    directory: Path, scenario: Scenario, routed: Mapping[str, Routed], alone: Mapping[str, Any]
-) -> dict[str, Any]:
-    """`alone` is the document's `workloads`."""
-    found: dict[str, Any] = {
-        "directory": str(directory),
-        "warnings": [],
-        "workloads": {},
-        "tiers": [],
-    }
-    warnings = found["warnings"]
+    directory: Path,
+    scenario: Scenario,
+    tiers: Sequence[str],
+    placed: Mapping[str, Placed],
+    alone: Mapping[str, WorkloadNeeds],
+) -> BesideRun:
+    """Set a run beside the plan. One that is unfinished, or of another scenario, gets a warning."""
+    found = BesideRun(directory=str(directory), warnings=[], workloads={}, tiers=[])
     if (directory / LOGS).is_dir() and not (directory / SUMMARY).exists():
-        return found | {"warnings": ["It is unfinished: it has no summary yet."]}
+        found.warnings.append("It is unfinished: it has no summary yet.")
+        return found
     result = Result(directory)
     try:
-        status, trusted = result.summary["status"], result.summary["trusted"]
-        if status not in ("ok", "failed"):
-            return found | {"warnings": [f"It is unfinished: its status is {status}."]}
-        if keys := _differences(scenario, Draft(directory / SCENARIO).validate()):
-            named = ", ".join(keys[:_MOST_NAMED]) + (" and more" if keys[_MOST_NAMED:] else "")
-            return found | {"warnings": [f"It ran another scenario, which differs in {named}."]}
-        if not trusted:
-            warnings.append(f"It is not trusted: {'; '.join(result.summary['untrusted_because'])}.")
-        for name, measured in result.summary["workloads"].items():
-            if not measured["completed"]:
-                warnings.append(f"{name} did not finish, so it sent less than is planned.")
-            demand = routed[name].demand
-            one_round = "iterations" in measured or demand.rounds == 1
-            found["workloads"][name] = {
-                "planned_payload_bytes": demand.rounds and demand.rounds * routed[name].sent_bytes,
-                "measured_payload_bytes": measured["bytes"],
-                "least_time_s": alone[name]["least_time_s"],
-                "measured_time_s": measured["time_s"] if one_round else None,
-            }
-        measured_bytes = _measured(result, scenario)
+        if why := _why_not_comparable(result, scenario):
+            found.warnings.append(why)
+            return found
+        summary = summary_of(result)
+        measured_bytes = _measured(result, summary, scenario)
     except (KeyError, TypeError, ValueError, OSError) as error:
-        raise InputError(f"{directory}: its results are damaged: {error!r}.") from error
-    planned, tiers = _planned(routed), list(next(iter(routed.values())).tiers)
-    for way in sorted({*planned, *measured_bytes}, key=lambda way: (tiers.index(way.tier), way)):
-        found["tiers"].append(
-            {
-                "tier": way.tier,
-                "direction": way.direction,
-                "class": way.traffic_class,
-                "planned_line_bytes": planned.get(way, 0.0),
-                "measured_line_bytes": measured_bytes.get(way, 0.0),
-            }
+        raise InputError(f"{directory}: its results are damaged: {damage(error)}.") from error
+    if not summary.trusted:
+        found.warnings.append(f"It is not trusted: {'; '.join(summary.untrusted_because)}.")
+    for name, measured in summary.workloads.items():
+        if not measured.completed:
+            found.warnings.append(f"{name} did not finish, so it sent less than is planned.")
+        if name in placed:
+            rounds = placed[name].demand.rounds
+            one_round = measured.iterations is not None or rounds == 1
+            found.workloads[name] = WorkloadBesideRun(
+                planned_payload_bytes=rounds and rounds * placed[name].sent_bytes,
+                measured_payload_bytes=measured.bytes,
+                least_time_s=alone[name].least_time_s,
+                measured_time_s=measured.time_s if one_round else None,
+            )
+    planned = _planned(placed)
+    found.tiers += (
+        TierBesideRun(
+            tier=where.tier,
+            direction=where.direction,
+            traffic_class=where.traffic_class,
+            planned_line_bytes=planned.get(where, 0.0),
+            measured_line_bytes=measured_bytes.get(where, 0.0),
         )
+        for where in sorted({*planned, *measured_bytes}, key=lambda w: (tiers.index(w.tier), w))
+    )
     return found
+
+
+def _why_not_comparable(result: Result, scenario: Scenario) -> str | None:
+    """Plug-ins that only the run names are not loaded, because nobody asked to run them."""
+    if (status := result.summary["status"]) not in ("ok", "failed"):
+        return f"It is unfinished: its status is {status}."
+    ran = Draft(result.directory / SCENARIO)
+    same_code = ran.plugins == (scenario.plugins or [])
+    keys = _differences(scenario, ran.validate()) if same_code else ["plugins"]
+    named = ", ".join(keys[:_MOST_NAMED]) + (" and more" if keys[_MOST_NAMED:] else "")
+    return f"It ran another scenario, which differs in {named}." if keys else None
 
 
 def _differences(planned: Scenario, ran: Scenario) -> list[str]:
@@ -92,26 +107,26 @@ def _differences(planned: Scenario, ran: Scenario) -> list[str]:
     )
 
 
-def _planned(workloads: Mapping[str, Routed]) -> dict[Way, float | None]:
+def _planned(workloads: Mapping[str, Placed]) -> dict[Direction, float | None]:
     """None where a workload's volume or class is not known before the run."""
-    known: dict[Way, float] = defaultdict(float)
+    known: dict[Direction, float] = defaultdict(float)
     unknown = set()
-    for routed in workloads.values():
-        idle = IDLE_PROBES * isinstance(routed.scenario.workloads[routed.name], Probe)
-        for way, line_bytes in routed.line_bytes.items():
-            names = way.traffic_class.split("/")
-            if routed.demand.rounds is None or names[1:]:
-                unknown |= {way._replace(traffic_class=name) for name in names}
+    for placed in workloads.values():
+        idle = placed.demand.idle_rounds
+        for where, line_bytes in placed.line_bytes.items():
+            names = where.traffic_class.split("/")
+            if placed.demand.rounds is None or names[1:]:
+                unknown |= {where._replace(traffic_class=name) for name in names}
             else:
-                known[way] += (routed.demand.rounds + idle) * float(line_bytes.sum())
+                known[where] += (placed.demand.rounds + idle) * float(line_bytes.sum())
     return {**known, **dict.fromkeys(unknown)}
 
 
-def _measured(result: Result, scenario: Scenario) -> dict[Way, float]:
+def _measured(result: Result, summary: Summary, scenario: Scenario) -> dict[Direction, float]:
     links = result.links.to_dict("records")
-    roles = {link["from"]: link["role"] for link in links if link["role"] in _LEVELS}
+    roles = {link["from"]: link["role"] for link in links if link["role"] != "dci"}
     ports = {link["port"]: link for link in links}
-    found: dict[Way, float] = defaultdict(float)
+    found: dict[Direction, float] = defaultdict(float)
     for row in result.queues.query("packets > 0").to_dict("records"):
         link, each_bytes = ports[row["port"]], float(FRAMING_BYTES)
         if link["role"] == "dci":
@@ -122,8 +137,8 @@ def _measured(result: Result, scenario: Scenario) -> dict[Way, float]:
             each_bytes += extra.value if extra else 0
         else:
             place = _place(link["from"], link["to"], link["role"], roles, scenario)
-        framing_bytes = row["packets"] * each_bytes * result.summary["shrink"]
-        found[Way(*place, row["class"])] += row["bytes"] + framing_bytes
+        framing_bytes = row["packets"] * each_bytes * summary.shrink
+        found[Direction(*place, row["class"])] += row["bytes"] + framing_bytes
     return found
 
 
@@ -131,11 +146,17 @@ def _place(
     near: str, far: str, role: str, roles: Mapping[str, str], scenario: Scenario
 ) -> tuple[str, str]:
     """The tier and direction of a port inside a site."""
-    site = near.partition("/")[0]
+    name = near.partition("/")[0]
     if role in (BUS_OUT, BUS_IN):
-        return f"{site}/{BUS}", UP if role == BUS_OUT else DOWN
-    rising = _LEVELS[role] < _LEVELS[roles[far]]
+        return f"{name}/{BUS}", UP if role == BUS_OUT else DOWN
+    site = scenario.sites[name].topology(name)
+    upward = [*HOST_ROLES, *(tier.role for tier in site.tiers()), BORDER]
+    host_first = role in HOST_ROLES, roles[far] in HOST_ROLES
+    rising = host_first[0] if any(host_first) else upward.index(role) < upward.index(roles[far])
     upper = far if rising else near
-    name = upper.partition("/")[2]
-    tier = name if name in (scenario.sites[site].networks or ()) else _UNDER.get(roles[upper], NICS)
-    return f"{site}/{tier}", UP if rising else DOWN
+    tier = upper.partition("/")[2]
+    if roles[upper] == SCALE_UP:
+        tier = SCALE_UP
+    elif tier not in (network.name for network in site.networks):
+        tier = links_below(roles[upper], upward.index(roles[upper]) + 1 - len(HOST_ROLES))
+    return f"{name}/{tier}", UP if rising else DOWN

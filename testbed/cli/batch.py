@@ -2,37 +2,30 @@
 
 import json
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from testbed.cli import console
 from testbed.cli.console import results, say, table
 from testbed.report import changes
+from testbed.results.comparison import ComparisonDocument
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
-def comparison(document: dict[str, Any]) -> None:
-    for candidate in document["candidates"]:
-        say(f"A: {document['a']}\nB: {candidate['name']}\n")
-        rows = (
-            (
-                name,
-                *(changes.value(name, entry[arm]) for arm in "ab"),
-                *changes.change(name, entry),
-                changes.verdict(entry),
-            )
-            for name, entry in changes.worth_showing(candidate).items()
-        )
+def comparison(document: ComparisonDocument, directory: object) -> None:
+    for candidate in document.candidates:
+        say(f"A: {document.a}\nB: {candidate.name}\n")
+        rows = (changes.cells(*each) for each in changes.worth_showing(candidate).items())
         table(1, ("Metric", "A", "B", "Change", "95% interval", "B is"), rows)
-        for finding in candidate["findings"]:
+        for finding in candidate.findings:
             say(finding, "bold")
-        for text, met in candidate["requirements"].items():
+        for text, met in candidate.requirements.items():
             say(f"{'Met' if met else 'NOT MET'}: {text}", "green" if met else "bold red")
-    if len(document["ranking"]) > 1:
-        say(f"Best first: {', '.join(document['ranking'])}")
-    say(f"Paired seeds: {len(document['seeds'])}; 'same' means within {document['margin']:.1%}.")
-    results(document["directory"])
+    if len(document.ranking) > 1:
+        say(f"Best first: {', '.join(document.ranking)}")
+    say(f"Paired seeds: {len(document.seeds)}; 'same' means within {document.margin:.1%}.")
+    results(directory)
 
 
 def as_json(rows: "pd.DataFrame", directory: object, warnings: Sequence[str]) -> None:

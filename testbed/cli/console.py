@@ -6,10 +6,11 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from rich import box
 from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+from rich.progress import BarColumn, TaskProgressColumn, TextColumn, TimeElapsedColumn
+from rich.progress import Progress as ProgressBar
 from rich.table import Table
 
-import testbed.support.progress
+from testbed.support.progress import Progress
 
 _PIPE_WIDTH = 200
 
@@ -39,11 +40,11 @@ def warn(warnings: Iterable[str]) -> None:
 
 
 @contextlib.contextmanager
-def progress() -> Iterator[testbed.support.progress.Progress]:
+def progress() -> Iterator[Progress]:
     """A bar on a terminal. Elsewhere, a line for each stage that takes a known, long time."""
     console = _console(stderr=True)
     columns = TextColumn("{task.description}"), BarColumn(), TaskProgressColumn()
-    bar = Progress(
+    bar = ProgressBar(
         *columns,
         TimeElapsedColumn(),
         console=console,

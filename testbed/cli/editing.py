@@ -37,8 +37,24 @@ def experiments(
     console.say("To edit one: fabriclab experiments --copy NAME")
 
 
-def schema(name: Annotated[str, typer.Argument(metavar="scenario|policy")] = "scenario") -> None:
-    """Print a format's JSON Schema, for editors."""
-    from testbed.scenario.schema import generate
+def schema(
+    name: Annotated[
+        str, typer.Argument(metavar="scenario|policy|summary|comparison|capacity")
+    ] = "scenario",
+) -> None:
+    """Print the JSON Schema of a file that fabriclab reads or writes."""
+    from testbed.capacity.document import CapacityDocument
+    from testbed.results.comparison import ComparisonDocument
+    from testbed.results.summary import BrokenRun, Summary
+    from testbed.scenario.problems import suggest
+    from testbed.scenario.schema import FORMATS, generate
+    from testbed.support.documents import schema_of
 
-    console.json(generate(name.lower()))
+    written = {
+        "summary": Summary | BrokenRun,
+        "comparison": ComparisonDocument,
+        "capacity": CapacityDocument,
+    }
+    if (name := name.lower()) not in (*FORMATS, *written):
+        raise InputError(f"There is no format '{name}'. {suggest(name, (*FORMATS, *written))}")
+    console.json(schema_of(name, written[name]) if name in written else generate(name))

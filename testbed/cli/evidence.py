@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from testbed.cli import console
-from testbed.cli.options import Engine, Json, Out, Scheduler, completing
+from testbed.cli.options import EngineOption, JsonOption, OutOption, SchedulerOption, completing
 from testbed.scenario import bundled
 from testbed.support.errors import RunError
 
@@ -23,9 +23,9 @@ def validate(
             metavar="NAME", help="Such as transfer or reno. Default: all.", autocompletion=_claims
         ),
     ] = None,
-    engine: Engine = "auto",
-    out: Out = None,
-    as_json: Json = False,
+    engine: EngineOption = "auto",
+    out: OutOption = None,
+    as_json: JsonOption = False,
 ) -> None:
     """Rerun laws and hardware results, and show each error."""
     from testbed.cli import batch
@@ -55,9 +55,9 @@ def study(
             metavar="|".join(bundled.STUDIES), autocompletion=completing(bundled.STUDIES)
         ),
     ],
-    scheduler: Scheduler = None,
-    out: Out = None,
-    as_json: Json = False,
+    scheduler: SchedulerOption = None,
+    out: OutOption = None,
+    as_json: JsonOption = False,
 ) -> None:
     """Rerun a bundled study, and draw its figures. An interrupted one resumes."""
     from testbed.cli import batch
@@ -66,8 +66,8 @@ def study(
     with console.progress() as progress:
         table, page, directory = conduct(name, scheduler, out, progress)
     if as_json:
-        batch.as_json(table, directory, page.notices)
+        batch.as_json(table, directory, page.warnings)
     else:
         console.say(page.finding)
         console.results(directory)
-    console.warn(page.notices)
+    console.warn(page.warnings)

@@ -95,7 +95,7 @@ def _teach(
     from testbed.report.page import FILE
 
     if recorded:
-        _paragraph(page.recorded_notice(findings), "yellow")
+        _paragraph(page.recorded_warning(findings), "yellow")
     console.table(1, HEADINGS, (check.cells for check in findings.checks))
     console.warn(findings.warnings)
     for doubt in findings.doubts:

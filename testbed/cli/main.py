@@ -14,15 +14,15 @@ import typer
 from testbed.cli import capacity, console, doctor, editing, evidence, kernel, learn, switches
 from testbed.cli import nccl as nccl_table
 from testbed.cli.options import (
-    Engine,
-    Json,
-    Out,
-    Overrides,
-    Policy,
-    Scenario,
-    Scheduler,
-    Seed,
-    Seeds,
+    EngineOption,
+    JsonOption,
+    OutOption,
+    PolicyOption,
+    ScenarioArgument,
+    SchedulerOption,
+    SeedOption,
+    SeedsOption,
+    SetOption,
     completing,
     parse_overrides,
 )
@@ -62,17 +62,17 @@ def _options(
 
 @app.command()
 def run(
-    scenario: Scenario,
-    overrides: Overrides = None,
-    policy: Policy = None,
-    seed: Seed = None,
+    scenario: ScenarioArgument,
+    overrides: SetOption = None,
+    policy: PolicyOption = None,
+    seed: SeedOption = None,
     pcap: Annotated[
         list[str] | None, typer.Option(metavar="DCI", help="Write this DCI's frames to DCI.pcap.")
     ] = None,
-    engine: Engine = "auto",
+    engine: EngineOption = "auto",
     controller: Annotated[str, typer.Option(metavar="|".join(CONTROLLERS))] = "os-ken",
-    out: Out = None,
-    as_json: Json = False,
+    out: OutOption = None,
+    as_json: JsonOption = False,
 ) -> None:
     """Run a scenario on real packets."""
     from testbed import runner
@@ -101,7 +101,10 @@ def run(
 
 @app.command()
 def check(
-    scenario: Scenario, overrides: Overrides = None, policy: Policy = None, as_json: Json = False
+    scenario: ScenarioArgument,
+    overrides: SetOption = None,
+    policy: PolicyOption = None,
+    as_json: JsonOption = False,
 ) -> None:
     """Validate a scenario without running it."""
     from testbed import runner
@@ -127,7 +130,7 @@ def check(
 
 @app.command()
 def compare(
-    scenario: Scenario,
+    scenario: ScenarioArgument,
     arms: Annotated[
         list[str],
         typer.Argument(
@@ -136,8 +139,8 @@ def compare(
             autocompletion=completing(bundled.POLICIES),
         ),
     ],
-    overrides: Overrides = None,
-    seeds: Seeds = DEFAULT_SEEDS,
+    overrides: SetOption = None,
+    seeds: SeedsOption = DEFAULT_SEEDS,
     margin: Annotated[
         str, typer.Option(metavar="PERCENT", help="A change within this counts as the same.")
     ] = DEFAULT_MARGIN,
@@ -146,9 +149,9 @@ def compare(
         typer.Option(metavar="GATE", help="Exit with 1 unless it holds: 'job.time_s<=+2%'."),
     ] = None,
     confirm: Annotated[bool, typer.Option("--confirm", help="Repeat at half the shrink.")] = False,
-    scheduler: Scheduler = None,
-    out: Out = None,
-    as_json: Json = False,
+    scheduler: SchedulerOption = None,
+    out: OutOption = None,
+    as_json: JsonOption = False,
 ) -> None:
     """Test policies or settings against the first one."""
     from testbed.batch.compare import Comparison
@@ -165,27 +168,27 @@ def compare(
         out=out,
     )
     with console.progress() as progress:
-        document = prepared.execute(scheduler, progress)
+        document, directory = prepared.execute(scheduler, progress)
     if as_json:
-        console.json(document)
+        console.json(document.to_json() | {"directory": str(directory)})
     else:
-        batch.comparison(document)
-    console.warn(document["warnings"])
-    if not document["passed"]:
-        errors = [f"{name}: {error}" for name, error in document["errors"].items()]
+        batch.comparison(document, directory)
+    console.warn(document.warnings)
+    if not document.passed:
+        errors = [f"{name}: {error}" for name, error in document.errors.items()]
         raise RunError("\n".join(errors) or "A requirement was not met.")
 
 
 @app.command()
 def sweep(
-    scenario: Scenario,
+    scenario: ScenarioArgument,
     vary: Annotated[list[str], typer.Option(metavar="KEY=V1,V2", help="One axis of the grid.")],
-    overrides: Overrides = None,
-    policy: Policy = None,
-    seeds: Seeds = 1,
-    scheduler: Scheduler = None,
-    out: Out = None,
-    as_json: Json = False,
+    overrides: SetOption = None,
+    policy: PolicyOption = None,
+    seeds: SeedsOption = 1,
+    scheduler: SchedulerOption = None,
+    out: OutOption = None,
+    as_json: JsonOption = False,
 ) -> None:
     """Run a grid of settings into one table."""
     from testbed.batch.sweep import Sweep, parse_axis
@@ -211,10 +214,10 @@ def sweep(
 
 @app.command()
 def nccl(
-    scenario: Scenario,
-    overrides: Overrides = None,
-    policy: Policy = None,
-    seed: Seed = None,
+    scenario: ScenarioArgument,
+    overrides: SetOption = None,
+    policy: PolicyOption = None,
+    seed: SeedOption = None,
     kind: Annotated[
         str | None, typer.Option(metavar="COLLECTIVE", help="Default: the scenario's first.")
     ] = None,
@@ -229,15 +232,15 @@ def nccl(
     packets: Annotated[
         int, typer.Option(metavar="N", help="Shrink each size to about this many.")
     ] = DEFAULT_PACKETS,
-    out: Out = None,
-    as_json: Json = False,
+    out: OutOption = None,
+    as_json: JsonOption = False,
 ) -> None:
     """Sweep a collective's size, and print nccl-tests' table."""
     from testbed.cli import batch
     from testbed.interop.nccl_tests import sweep as size_sweep
     from testbed.scenario.load import Draft
 
-    prepared = size_sweep.Sweep(
+    prepared = size_sweep.SizeSweep(
         Draft(scenario, parse_overrides(overrides), policy, seed),
         kind=kind,
         min_size=min_size,
@@ -253,7 +256,9 @@ def nccl(
     if as_json:
         batch.as_json(table, directory, prepared.warnings)
     else:
-        console.say("\n".join([*nccl_table.lines(table), f"# Results: {directory}"]))
+        console.say(
+            "\n".join([*nccl_table.lines(table, prepared.collectives), f"# Results: {directory}"])
+        )
     console.warn(prepared.warnings[len(early) :])
     if errors := list(table["error"].dropna().unique()):
         raise RunError("\n".join(errors))
@@ -261,12 +266,12 @@ def nccl(
 
 @app.command()
 def shell(
-    scenario: Scenario,
-    overrides: Overrides = None,
-    policy: Policy = None,
-    seed: Seed = None,
+    scenario: ScenarioArgument,
+    overrides: SetOption = None,
+    policy: PolicyOption = None,
+    seed: SeedOption = None,
     engine: Annotated[str, typer.Option(metavar="auto|uml|native")] = "auto",
-    out: Out = None,
+    out: OutOption = None,
 ) -> None:
     """Open Mininet's prompt on the live fabric."""
     from testbed.cli import shell as prompt
@@ -288,6 +293,24 @@ def report(
     from testbed.report.draw import draw
 
     console.say("\n".join(f"Wrote {file}" for file in draw(directory, figures)))
+
+
+@app.command()
+def tabulate(
+    directory: Annotated[
+        Path, typer.Argument(metavar="DIR", help="Of a run that kept its records.")
+    ],
+) -> None:
+    """Finish a run whose tables could not be written."""
+    from testbed import runner
+    from testbed.cli import display
+    from testbed.report.draw import draw
+
+    display.result(result := runner.tabulate(directory))
+    console.warn(result.summary["warnings"])
+    draw(directory)
+    if result.summary["status"] != "ok":
+        raise RunError(result.summary["error"])
 
 
 app.command()(capacity.plan)

@@ -3,35 +3,34 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from testbed.collectives.registry import Collectives
+
 if TYPE_CHECKING:
     import pandas as pd
 
 _FLOAT_BYTES = 4
-_SUMMING = ("all_reduce", "reduce_scatter")
-_COUNTED_PER_RANK = ("all_gather", "reduce_scatter", "all_to_all")
-_PROGRAMS = {"all_to_all": "alltoall", "send_recv": "sendrecv"}
 _WIDTHS = 12, 13, 9, 7, 7, 10, 7, 7, 7, 7, 10, 7, 7, 9
 
 
-def lines(table: "pd.DataFrame") -> Iterator[str]:
+def lines(table: "pd.DataFrame", collectives: Collectives) -> Iterator[str]:
+    """Yield the lines to print: a heading for each test, and a row for each size."""
     for _, rows in table.groupby("test"):
         kind, compared = rows["kind"].iloc[0], "measured_time_s" in rows
+        known = collectives.algorithm(kind)
         ranks = int(rows["ranks"].fillna(0).max())
         names = ["size", "count", "type", "redop", "root", "time", "algbw", "busbw", "#wrong"]
         units = ["(B)", "(elements)", "", "", "", "(us)", "(GB/s)", "(GB/s)", "", ""]
-        yield f"# Collective test starting: {_PROGRAMS.get(kind, kind)}_perf"
+        yield f"# Collective test starting: {known.nccl_test or kind}_perf"
         yield f"# {ranks} ranks, emulated by fabriclab"
         yield "#" + "emulated".rjust(69) + ("measured".rjust(43) if compared else "")
         yield _line([*names, "shrink"] + ["time", "algbw", "busbw", "emulated"] * compared, "#")
         yield _line(units + ["(us)", "(GB/s)", "(GB/s)", "/measured"] * compared, "#")
         for _, row in rows.iterrows():
             count = (
-                row["size_bytes"]
-                // _FLOAT_BYTES
-                // (ranks or 1 if kind in _COUNTED_PER_RANK else 1)
+                row["size_bytes"] // _FLOAT_BYTES // (ranks or 1 if known.counted_per_rank else 1)
             )
-            cells = [row["size_bytes"], count, "float", "sum" if kind in _SUMMING else "none"]
-            cells += [0 if kind == "broadcast" else -1, *_speeds(row, ""), "N/A"]
+            cells = [row["size_bytes"], count, "float", "sum" if known.reduces else "none"]
+            cells += [0 if known.rooted else -1, *_speeds(row, ""), "N/A"]
             cells.append(f"{row['shrink'] or 0:g}")
             if compared:
                 cells += [

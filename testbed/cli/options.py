@@ -22,7 +22,7 @@ def completing(names: Iterable[str]) -> Callable[[str], list[str]]:
     return complete
 
 
-Scenario = Annotated[
+ScenarioArgument = Annotated[
     Path,
     typer.Argument(
         metavar="SCENARIO",
@@ -31,11 +31,11 @@ Scenario = Annotated[
         autocompletion=completing(bundled.EXPERIMENTS),
     ),
 ]
-Overrides = Annotated[
+SetOption = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="Change a key, as in dci.metro.distance=40km."),
 ]
-Policy = Annotated[
+PolicyOption = Annotated[
     Path | None,
     typer.Option(
         metavar="FILE",
@@ -44,7 +44,7 @@ Policy = Annotated[
         autocompletion=completing(bundled.POLICIES),
     ),
 ]
-Engine = Annotated[
+EngineOption = Annotated[
     str,
     typer.Option(
         metavar="|".join(ENGINES),
@@ -52,13 +52,15 @@ Engine = Annotated[
         autocompletion=completing(ENGINES),
     ),
 ]
-Json = Annotated[bool, typer.Option("--json", help="Print JSON instead of tables.")]
-Seed = Annotated[int | None, typer.Option(metavar="N", help="Use this seed instead.")]
-Out = Annotated[
+JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON instead of tables.")]
+SeedOption = Annotated[int | None, typer.Option(metavar="N", help="Use this seed instead.")]
+OutOption = Annotated[
     Path | None, typer.Option(metavar="DIR", help="A new directory. Default: runs/NAME-TIME.")
 ]
-Seeds = Annotated[int, typer.Option(metavar="N", help="How many, from the scenario's own seed up.")]
-Scheduler = Annotated[
+SeedsOption = Annotated[
+    int, typer.Option(metavar="N", help="How many, from the scenario's own seed up.")
+]
+SchedulerOption = Annotated[
     str | None, typer.Option(metavar="ADDRESS", help="Run on this dask.distributed scheduler.")
 ]
 

@@ -13,7 +13,7 @@ from testbed.contract import records
 from testbed.contract.plan import Plan
 from testbed.engines import choice, terminal
 from testbed.engines.base import Engine, memory_for
-from testbed.planner import wall_clock
+from testbed.planner import user_code, wall_clock
 from testbed.planner.outline import Outline
 from testbed.results import directory as run_directory
 from testbed.scenario.load import Draft
@@ -31,6 +31,7 @@ def converse(draft: Draft, engine: str, out: Path | None) -> None:
         live, plan = wall_clock.fabric_alone(written)
     mtu = min(port.mtu for port in plan.ports)
     console.say("\n".join(_introduction(written, live, plan, mtu)))
+    console.warn([user_code.about_plugins(written.scenario)] if written.scenario.plugins else [])
     console.warn(live.warnings)
     columns, rows = shutil.get_terminal_size()
     term = os.environ.get("TERM", "dumb")

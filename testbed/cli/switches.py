@@ -14,7 +14,7 @@ from testbed.support.errors import InputError
 importing = typer.Typer(help="Turn a switch's configuration into a policy.", no_args_is_help=True)
 exporting = typer.Typer(help="Turn a policy into a switch's configuration.", no_args_is_help=True)
 
-Policy = Annotated[Path, typer.Argument(metavar="POLICY", callback=bundled.policy)]
+PolicyArgument = Annotated[Path, typer.Argument(metavar="POLICY", callback=bundled.policy)]
 Output = Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="A new file.")]
 
 
@@ -56,7 +56,7 @@ def from_sonic(
 
 @exporting.command("sonic")
 def to_sonic(
-    policy: Policy,
+    policy: PolicyArgument,
     output: Output,
     files: Annotated[
         list[Path] | None, typer.Argument(metavar="FILE", help="Write a patch of these.")
@@ -85,7 +85,7 @@ def to_sonic(
 
 @exporting.command("tc")
 def to_tc(
-    policy: Policy,
+    policy: PolicyArgument,
     output: Output,
     rate: Annotated[str, typer.Option("--rate", metavar="RATE", help="The link's, as in 10Gbps.")],
     dev: Annotated[str, typer.Option(metavar="NAME", help="The interface.")] = "eth0",

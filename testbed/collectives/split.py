@@ -1,24 +1,41 @@
-"""Channels and chunks: one operation as several smaller ones that run side by side."""
+"""Channels and chunks: one operation as several smaller ones that run side by side.
 
+The lab runs the pieces, and capacity counts them.
+"""
+
+import functools
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 
-from testbed.collectives import ALGORITHMS
-from testbed.collectives.steps import Algorithm, Layout, part
-from testbed.contract.plan import Operation
+from testbed.collectives.algorithm import Algorithm, part
+from testbed.collectives.layout import Layout
+
+
+@dataclass(frozen=True)
+class Operation:
+    """One call of a collective. Its sizes are in emulated bytes."""
+
+    algorithm: type[Algorithm]
+    size: int
+    channels: int
+    chunk: int | None
+    """The largest message of a piece, or None to send each channel's share whole."""
 
 
 def split(operation: Operation, layouts: Sequence[Layout]) -> list[Algorithm]:
-    """`layouts` has one for each channel. Between them, the results cover the whole buffer.
+    """Cut an operation into pieces that cover its buffer, given a layout for each channel.
 
     The chunks of a channel queue on the same connections, so each moves on as soon as it arrives.
+    Equal pieces are one object, so their bytes are counted only once.
     """
-    make = ALGORITHMS[operation.kind][operation.algorithm]
+    make = functools.cache(operation.algorithm)
     pieces = []
     for channel in range(operation.channels):
-        share = part((0, operation.size), channel, operation.channels)
-        largest = make(layouts[channel], share[1] - share[0]).largest_message
-        chunks = max(math.ceil(largest / operation.chunk), 1) if operation.chunk else 1
+        share, chunks = part((0, operation.size), channel, operation.channels), 1
+        if operation.chunk:
+            largest = make(layouts[channel], share[1] - share[0]).largest_message
+            chunks = max(math.ceil(largest / operation.chunk), 1)
         for chunk in range(chunks):
             start, stop = part(share, chunk, chunks)
             pieces.append(make(layouts[channel], stop - start))

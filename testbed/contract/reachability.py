@@ -6,22 +6,26 @@ from typing import NamedTuple
 
 from controllers import routing
 from controllers.network import End, Network
-from controllers.policy import TCP, UDP, Packet, Pin
-from testbed.contract.plan import Bond, Plan, RoceSettings, Stream
+from controllers.policy import PacketHeaders, PathPin
+from testbed.contract.connections import Bond, Stream
+from testbed.contract.plan import Plan
 from topologies.site import SCALE_UP
 
 
-class Ways(NamedTuple):
-    """Indices into a bond: the sender's for its data, the receiver's for replies and for CNPs."""
+class UsablePorts(NamedTuple):
+    """The host ports that lead to the other end of a stream, as indices into a bond."""
 
-    out: list[int]
-    back: list[int]
-    notices: list[int]
+    data: list[int]
+    """The sender's ports for its data."""
+    replies: list[int]
+    """The receiver's ports for its ACKs and NAKs."""
+    cnps: list[int]
+    """The receiver's ports for its CNPs, which may be in a class with another pin."""
 
 
-class WayFinder:
+class Reachability:
     def __init__(self, plan: Plan, policy: int = 0, down: Set[End] = frozenset()) -> None:
-        self._plan, self._policy, self._down = plan, plan.regimes[policy].policy, frozenset(down)
+        self._plan, self._policy, self._down = plan, plan.configs[policy].policy, frozenset(down)
         self._islands = functools.cache(lambda off: routing.islands(self._graph, off))
 
     @functools.cached_property
@@ -38,25 +42,25 @@ class WayFinder:
         data = self._packet(stream, back=back)
         return data.dscp if stream.source[1] == SCALE_UP else self._policy.dscp_of(data)
 
-    def ways(self, stream: Stream) -> Ways:
+    def usable_ports(self, stream: Stream) -> UsablePorts:
         data, reply = self._packet(stream, back=False), self._packet(stream, back=True)
-        settings = stream.transport.settings
-        notice = (
-            reply._replace(dscp=settings.cnp_dscp) if isinstance(settings, RoceSettings) else reply
-        )
-        return Ways(
+        roce = stream.transport.roce
+        cnp = reply._replace(dscp=roce.cnp_dscp) if roce else reply
+        return UsablePorts(
             self._usable(data, stream.source, stream.destination),
-            *(self._usable(each, stream.destination, stream.source) for each in (reply, notice)),
+            *(self._usable(each, stream.destination, stream.source) for each in (reply, cnp)),
         )
 
-    def _packet(self, stream: Stream, *, back: bool) -> Packet:
+    def _packet(self, stream: Stream, *, back: bool) -> PacketHeaders:
         ends = [self._plan.fabric.bonds[b][0].address for b in (stream.source, stream.destination)]
-        protocol = UDP if isinstance(stream.transport.settings, RoceSettings) else TCP
+        protocol = stream.transport.protocol
         ports = stream.source_port, stream.destination_port
-        return Packet(ends[back], ends[not back], protocol, ports, stream.transport.dscp)
+        return PacketHeaders(ends[back], ends[not back], protocol, ports, stream.transport.dscp)
 
-    def _usable(self, packet: Packet, near: Bond, far: Bond) -> list[int]:
-        pin: Pin | None = self._policy.pins.get(self._policy.queue_of(self._policy.dscp_of(packet)))
+    def _usable(self, packet: PacketHeaders, near: Bond, far: Bond) -> list[int]:
+        pin: PathPin | None = self._policy.pins.get(
+            self._policy.queue_of(self._policy.dscp_of(packet))
+        )
         if not pin:
             return self._joined(near, far, self._down)
         pinned = self._joined(near, far, self._down | pin.avoided)

@@ -1,6 +1,7 @@
 """What passes between the host and the lab: the order, progress, and the raw measurements.
 
-All of it lives in a work directory that is gone when the run ends. Quantities are emulated ones.
+All of it lives in a work directory, which is removed once the run's tables are written.
+`runner` and the engines are the host's end of it. Quantities are emulated ones.
 """
 
 import pickle
@@ -11,6 +12,7 @@ from typing import NamedTuple, TypeVar
 
 from testbed.contract.plan import Plan
 from testbed.support import defaults
+from testbed.support.plugin_modules import PluginPickler
 
 WORK = "work"
 LOGS = defaults.LOGS
@@ -231,10 +233,28 @@ _Parcel = TypeVar("_Parcel", Order, Records, Seat)
 
 
 def save(work: Path, parcel: Order | Records | Seat) -> None:
-    (work / type(parcel).__name__).write_bytes(pickle.dumps(parcel))
+    """Leave an order, records or a seat in the work directory, for the other end."""
+    with (work / type(parcel).__name__).open("wb") as file:
+        PluginPickler(file).dump(parcel)
 
 
 def load(work: Path, kind: type[_Parcel]) -> _Parcel:
-    """Both ends are the same code on the same Python, and nothing stored is ever read this way."""
-    parcel: _Parcel = pickle.loads((work / kind.__name__).read_bytes())
+    """Read what the other end left. Records may have been stored, so they can hold no code."""
+    with (work / kind.__name__).open("rb") as file:
+        parcel: _Parcel = (_OnlyRecords if kind is Records else pickle.Unpickler)(file).load()
     return parcel
+
+
+class _OnlyRecords(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> object:
+        if (module, name) == ("collections", "Counter"):
+            return Counter
+        own = globals().get(name)
+        if (
+            module == __name__
+            and isinstance(own, type)
+            and own.__module__ == module
+            and name[0] != "_"
+        ):
+            return own
+        raise pickle.UnpicklingError(f"{module}.{name} is no part of a run's records")

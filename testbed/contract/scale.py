@@ -6,14 +6,17 @@ Production quantities are floats in bit/s, bytes and seconds. Emulated ones have
 from dataclasses import dataclass
 from typing import Any, NewType, TypeVar
 
+from testbed.contract.frames import FRAMING_BYTES
+
 Nanos = NewType("Nanos", int)
 Bytes = NewType("Bytes", int)
 BytesPerSecond = NewType("BytesPerSecond", int)
 
 _Value = TypeVar("_Value", float, Any)  # a number, or a column of them
 
-FRAMING_BYTES = 24
-"""What Ethernet adds to every frame: preamble, checksum and gap."""
+
+NEVER = 2**63 - 1
+"""The deadline, in emulated nanoseconds, of something that has none."""
 
 SLACK_NS = Nanos(2000)
 """How late a shaper's timer may be without the link losing time."""

@@ -4,18 +4,21 @@ import itertools
 import json
 import re
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from testbed.contract.plan import Port, RoceSettings
+from testbed.contract.ports import Port
 from testbed.diagnosis.causes import Finding
 from testbed.diagnosis.history import History, own_queue
 from testbed.planner.outline import outline
 from testbed.scenario.load import Draft
 from testbed.scenario.model import Scenario
+from testbed.scenario.policy import SETTINGS
+from testbed.support.documents import Json
 from testbed.support.errors import InputError
 from testbed.support.units import exactly
+from topologies.tiers import BORDER
 
-_NOT_INHERITED = ("dscp", "weight", "strict", "cap", "buffer", "queue")
+_NOT_INHERITED = ("dscp", "queue", *(key for key, each in SETTINGS.items() if not each.copied))
 _MOST_BYSTANDERS = 8
 
 
@@ -40,7 +43,7 @@ def best(scenario: Scenario, history: History, name: str, finding: Finding) -> A
     return None
 
 
-def _concerned(workloads: dict[str, Any], name: str, advice: Advice) -> dict[str, Any]:
+def _concerned(workloads: Json, name: str, advice: Advice) -> Json:
     """Trying each workload's advice on all the others would take the square of their number."""
     changed = (key.split(".")[1] for key in advice.settings if key.startswith("workloads."))
     wanted = {name, *changed, *itertools.islice(workloads, _MOST_BYSTANDERS)}
@@ -55,18 +58,18 @@ class _Adviser:
     def __init__(
         self,
         scenario: Scenario,
-        document: dict[str, Any],
+        document: Json,
         history: History,
         name: str,
         finding: Finding,
     ) -> None:
         self._scenario, self._history, self._found = scenario, history, finding
-        self._classes: dict[str, Any] = document["policy"]["classes"]
+        self._classes: Json = document["policy"]["classes"]
         self._name, self._scale = name, history.plan.scale
         if finding.stream is not None:
             self._connection, self._stream = history.streams[finding.stream]
             self._sender = f"workloads.{self._connection.sender or name}"
-            self._roce = isinstance(self._stream.transport.settings, RoceSettings)
+            self._roce = bool(self._stream.transport.roce)
             route = history.route(finding.stream, history.routing(finding.moment))
             self._round_trip_s = self._scale.to_seconds(2 * history.propagation(route))
         if finding.port is not None:
@@ -92,16 +95,13 @@ class _Adviser:
         change = self._history.plan.changes[found.change]
         cut = [self._history.plan.ports[i] for i, now in change.conditions.items() if not now.up]
         if cut and found.parts["loss_recovery"] > found.time / 2 and scenario.detection:
-            sooner, settings = scenario.detection / 10, self._stream.transport.settings
+            sooner, roce = scenario.detection / 10, self._stream.transport.roce
             faster = {"detection": _round(sooner, "s")}
             timeout_s = max(2 * sooner, 20 * self._round_trip_s)
             waited = self._connection.id in self._history.timed_out
             if not waited:
                 yield Advice("Detect failures sooner", faster)
-            elif (
-                isinstance(settings, RoceSettings)
-                and self._scale.time(timeout_s) < settings.timeout
-            ):
+            elif roce and self._scale.time(timeout_s) < roce.timeout:
                 faster[f"{self._sender}.roce.timeout"] = _round(timeout_s, "s")
                 yield Advice("Detect failures and time out sooner", faster)
         if cut and all(port.dci == cut[0].dci for port in cut) and (dci := cut[0].dci):
@@ -141,11 +141,11 @@ class _Adviser:
         yield Advice("Give it a queue of its own, with priority", settings)
 
     def lossy_link(self) -> Iterator[Advice]:
-        settings = self._stream.transport.settings
-        if isinstance(settings, RoceSettings) and not settings.selective:
+        roce, tcp = self._stream.transport.roce, self._stream.transport.tcp
+        if roce and not roce.selective:
             recovery = {f"{self._sender}.roce.recovery": "selective_repeat"}
             yield Advice("Resend only what was lost", recovery)
-        elif not isinstance(settings, RoceSettings) and settings.cc in ("reno", "cubic"):
+        elif tcp and tcp.cc in ("reno", "cubic"):
             yield Advice(
                 "Use a TCP that does not slow for each loss", {f"{self._sender}.cc": "bbr"}
             )
@@ -164,7 +164,8 @@ class _Adviser:
         size = flows * self._bdp_bytes * len(self._port.queues)
         key = f"dci.{self._port.dci}.buffer" if self._port.dci else f"sites.{self._site}.buffer"
         if self._port.pool and not self._port.dci:
-            key = f"sites.{self._site}.shared_buffer.{self._port.role}"
+            role = self._scenario.sites[self._site].pool_role(self._port.role)
+            key = f"sites.{self._site}.shared_buffer.{role}"
         settings = {key: _round(size, "B")}
         entry = self._classes.get(self._queue.name, {})
         on_dci = self._port.dci and "buffer" in entry.get("dci", {})
@@ -247,10 +248,15 @@ class _Adviser:
     def oversubscription(self) -> Iterator[Advice]:
         assert self._found.port is not None
         key, site = f"sites.{self._site}", self._scenario.sites[self._site]
-        if "border" in (self._port.role, self._history.plan.ports[self._found.port ^ 1].role):
+        ends = self._port, self._history.plan.ports[self._found.port ^ 1]
+        if any(end.role == BORDER for end in ends):
             yield Advice("Double the borders' links", {f"{key}.border.uplink": self._doubled})
-        elif (site.oversubscription or 1) > 1:
-            yield Advice("Make the fabric non-blocking", {f"{key}.oversubscription": "1"})
+            return
+        lower = site.topology(self._site).tiers()[min(end.level for end in ends) - 1]
+        if (lower.oversubscription or 1) > 1:
+            yield Advice(
+                "Make the fabric non-blocking", {f"{key}.{lower.oversubscription_key}": "1"}
+            )
 
     @property
     def _doubled(self) -> str:
@@ -261,7 +267,7 @@ def _round(value: float, unit: str) -> str:
     return exactly(float(f"{value:.3g}"), unit)
 
 
-def _inherited(entry: dict[str, Any]) -> dict[str, Any]:
+def _inherited(entry: Json) -> Json:
     """What a new class keeps of the one that it leaves."""
     kept = {key: value for key, value in entry.items() if key not in _NOT_INHERITED}
     if block := _inherited(kept.pop("dci")) if "dci" in kept else None:

@@ -5,11 +5,13 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from testbed.contract.plan import BUS_IN, BUS_OUT, HOST_ROLES, GraphJob, Job, Port, RoceSettings
+from testbed.contract.jobs import Job
+from testbed.contract.ports import BUS_IN, BUS_OUT, HOST_ROLES, Port
 from testbed.diagnosis.critical_path import Computation
 from testbed.diagnosis.evidence import Evidence, Span, length
 from testbed.diagnosis.history import History, own_queue
 from testbed.diagnosis.parts import Delay
+from topologies.tiers import BORDER
 
 _RIVAL = 0.15
 """The share of a port's bytes from which other workloads are held responsible."""
@@ -45,14 +47,10 @@ class Finding:
 
 
 def slow_ranks(job: Job, computations: Iterable[Computation]) -> Iterator[Finding]:
-    if not isinstance(job, GraphJob):
-        return
     took, nominal = Counter[int](), Counter[int]()
-    for start, end, step, rank in computations:
-        work = job.steps[step].work
-        assert isinstance(work, int)
+    for start, end, step, rank in computations if job.steps else ():
         took[rank] += end - start
-        nominal[rank] += work
+        nominal[rank] += job.steps[step].compute
     for rank in (rank for rank in took if took[rank] > nominal[rank]):
         parts = Counter(compute=took[rank] - nominal[rank])
         subject = rank if rank in job.slowdown else "jitter"
@@ -131,11 +129,10 @@ class _Inquiry:
         return self._evidence.gained(counter, index, self._found.queue, [(0, self._iteration[1])])
 
     def _held_by_itself(self) -> Finding | None:
-        settings = self._stream.transport.settings
         if self._worst.part != "rate_cuts":
             return None
-        if isinstance(settings, RoceSettings):
-            return self._is("window", None) if settings.window else None
+        if roce := self._stream.transport.roce:
+            return self._is("window", None) if roce.window else None
         return self._is("slow_start", None)
 
     def _failure(self, index: int, port: Port) -> Finding | None:
@@ -194,8 +191,7 @@ class _Inquiry:
     def _collision(self, index: int, port: Port) -> Finding | None:
         """Not if the equal links would have been more overloaded than they were uneven."""
         history, evidence, ports = self._history, self._evidence, self._history.plan.ports
-        settings = self._stream.transport.settings
-        if self._found.flows < 2 or (isinstance(settings, RoceSettings) and settings.spray):
+        if self._found.flows < 2 or self._stream.transport.sprays:
             return None
         equals = _equals(ports, index)
         carried = [evidence.carried(other, [self._iteration]) for other in equals]
@@ -229,7 +225,7 @@ class _Inquiry:
         if room < _SHALLOW * bdp and not queue.wred:
             return self._is("shallow_buffer", port.dci or port.role, room / bdp)
         recovering = self._found.parts["loss_recovery"] > self._found.time / 2
-        roce = isinstance(self._stream.transport.settings, RoceSettings)
+        roce = self._stream.transport.roce
         idle = self._evidence.load(index, self._spans) < _UNDERUSED
         if (recovering if roce else idle) and not self._is_thinned(index):
             return self._is("overflow", port.dci or port.role)
@@ -253,11 +249,11 @@ class _Inquiry:
     def _is_thinned(self, index: int) -> bool:
         """Whether it joins two tiers, and the lower has less capacity up than down."""
         ports = self._history.plan.ports
-        lower = min(ports[index], ports[index ^ 1], key=lambda end: end.role != "leaf")
-        if lower.dci or {ports[index].role, ports[index ^ 1].role} != {"leaf", "spine"}:
+        lower, upper = sorted((ports[index], ports[index ^ 1]), key=lambda end: end.level)
+        if lower.dci or not lower.level or upper.role == BORDER:
             return False
-        own = [(p.rate, ports[i ^ 1].role) for i, p in enumerate(ports) if p.node == lower.node]
-        return sum(rate if above == "spine" else -rate for rate, above in own) < -len(own)
+        own = [(p.rate, ports[i ^ 1].level) for i, p in enumerate(ports) if p.node == lower.node]
+        return sum(rate if level > lower.level else -rate for rate, level in own) < -len(own)
 
     def _too_slow(self, index: int, port: Port) -> Finding | None:
         """A NIC that is busy with the job's own messages is how it should be."""
@@ -289,6 +285,9 @@ def _equals(ports: tuple[Port, ...], index: int) -> list[int]:
         ]
     roles = port.role, ports[index ^ 1].role
     alike = [i for i, p in enumerate(ports) if p.wire and (p.role, ports[i ^ 1].role) == roles]
-    if port.role == "spine":
+    # Between tiers the choice is of the upper switch. A border is reached through any switch of the
+    # top tier, unless that has hosts of its own.
+    peer = ports[index ^ 1]
+    if port.level > 1 and port.role != BORDER and (peer.level < port.level or peer.role == BORDER):
         return [i for i in alike if ports[i].peer == port.peer]
     return [i for i in alike if ports[i].node == port.node]

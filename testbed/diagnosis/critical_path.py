@@ -7,12 +7,11 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from testbed.contract.plan import TcpSettings
 from testbed.diagnosis.history import History
 from testbed.lab.journal import NOTHING
 
 
-class Event(NamedTuple):
+class JournalEntry(NamedTuple):
     """A row of `records.SERIES["causes"]`."""
 
     cause: int
@@ -56,8 +55,8 @@ class Tracer:
         self._departure_rows = departures.groupby("stream").indices
         self._departures_of = functools.cache(self._read_departures)
 
-    def event(self, row: int) -> Event:
-        return Event(*map(int, self._events[row]))
+    def event(self, row: int) -> JournalEntry:
+        return JournalEntry(*map(int, self._events[row]))
 
     def last_row(self, stream: int) -> int | None:
         return int(self._rows[stream][-1]) if stream in self._rows else None
@@ -75,7 +74,7 @@ class Tracer:
                 row = messages[0].cause
         return path[::-1]
 
-    def _back_to_back(self, row: int, start: int) -> Iterator[Event]:
+    def _back_to_back(self, row: int, start: int) -> Iterator[JournalEntry]:
         yield (message := self.event(row))
         rows = np.asarray(self._rows[message.stream])
         for earlier in map(self.event, rows[: np.searchsorted(rows, row)][::-1]):
@@ -83,11 +82,11 @@ class Tracer:
                 return
             yield (message := earlier)
 
-    def _burst(self, messages: list[Event]) -> Burst:
+    def _burst(self, messages: list[JournalEntry]) -> Burst:
         start, last = messages[0].start, messages[-1]
         own, first = self._departures_of(last.stream), self._first_leaving(last)
         earlier = own["last"] <= messages[0].first
-        tcp = isinstance(self._history.streams[last.stream][1].transport.settings, TcpSettings)
+        tcp = bool(self._history.streams[last.stream][1].transport.tcp)
         before = earlier if tcp else earlier & (own["time"] <= start)
         needed = (own["last"] <= last.last) & (own["time"] <= last.end) & (not tcp)
         left = int(own["time"][needed].max(initial=first.time))
@@ -103,7 +102,7 @@ class Tracer:
             + (left - first.time),
         )
 
-    def _first_leaving(self, message: Event) -> _Leaving:
+    def _first_leaving(self, message: JournalEntry) -> _Leaving:
         """Of its final packet."""
         own = self._departures_of(message.stream)
         final = np.flatnonzero((own["last"] == message.last) & (own["final"] == 1))
@@ -116,6 +115,6 @@ class Tracer:
         rows = self._departures.iloc[self._departure_rows.get(stream, [])]
         own = {str(name): column.to_numpy() for name, column in rows.items()}
         history = self._history
-        if isinstance(history.streams[stream][1].transport.settings, TcpSettings):
+        if history.streams[stream][1].transport.tcp:
             own["time"] = own["time"] + round(history.propagation(history.route(stream, 0)))
         return own

@@ -2,18 +2,19 @@
 
 import shlex
 from collections.abc import Iterator
-from typing import Any
+
+from testbed.results.summary import WorkloadDiagnosis
 
 
-def explanation(name: str, entry: dict[str, Any]) -> Iterator[tuple[str, str]]:
+def explanation(name: str, entry: WorkloadDiagnosis) -> Iterator[tuple[str, str]]:
     """Paragraphs, each with the flags that it suggests, if any."""
-    if not entry["findings"]:
-        yield entry["sentence"], ""
-    for place, finding in enumerate(entry["findings"]):
-        later = f"{name} lost another {finding['share']:.0%} to {finding['text']}."
-        pairs = (shlex.quote(f"{key}={value}") for key, value in finding["set"].items())
+    if not entry.findings:
+        yield entry.sentence, ""
+    for place, finding in enumerate(entry.findings):
+        later = f"{name} lost another {finding.share:.0%} to {finding.text}."
+        pairs = (shlex.quote(f"{key}={value}") for key, value in finding.set.items())
         flags = " ".join(f"--set {pair}" for pair in pairs)
         yield (
-            (later if place else entry["sentence"]) + f" {finding['advice']}:" * bool(flags),
+            (later if place else entry.sentence) + f" {finding.advice}:" * bool(flags),
             flags,
         )

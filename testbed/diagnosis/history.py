@@ -4,7 +4,8 @@ import bisect
 import functools
 from collections import defaultdict
 
-from testbed.contract.plan import Condition, Plan, Port
+from testbed.contract.plan import Plan
+from testbed.contract.ports import Condition, Port
 from testbed.contract.records import Records, Route
 
 
@@ -42,7 +43,7 @@ class History:
 
     def port(self, index: int, time: int) -> Port:
         policy = max((c.policy or 0 for _, c in self._changes if c.time <= time), default=0)
-        return self.plan.regimes[policy].ports[index]
+        return self.plan.configs[policy].ports[index]
 
     def rate(self, index: int, queue: int, time: int) -> float:
         """The most that a class can get of a port."""

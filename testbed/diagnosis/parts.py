@@ -4,12 +4,11 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from testbed.contract.plan import BUS_OUT, HOST_ROLES, RoceSettings
+from testbed.contract.ports import BUS_OUT, HOST_ROLES
 from testbed.contract.records import Route
 from testbed.diagnosis.critical_path import Burst
 from testbed.diagnosis.evidence import Evidence, Span
 from testbed.diagnosis.history import History
-from testbed.lab.nic.roce import frames
 
 PARTS = (
     "compute",
@@ -22,9 +21,6 @@ PARTS = (
 )
 FULL = 0.85
 """The load, in frame bytes, from which a port counts as busy all the time."""
-
-_TCP_HEADER_BYTES = 66
-_ETHERNET_BYTES = 14
 
 
 class Delay(NamedTuple):
@@ -46,13 +42,8 @@ class Splitter:
         self._route = history.route(burst.stream, history.routing(burst.end))
         self._queue, self._ports = self._route.queue, history.plan.ports
         self._whole: list[Span] = [(burst.start, burst.end)]
-        settings = stream.transport.settings
-        self._roce = isinstance(settings, RoceSettings)
-        if isinstance(settings, RoceSettings):
-            payload, self._header = settings.path_mtu, frames.HEADER_BYTES
-        else:
-            payload = settings.mtu + _ETHERNET_BYTES - _TCP_HEADER_BYTES
-            self._header = _TCP_HEADER_BYTES
+        self._roce = bool(stream.transport.roce)
+        payload, self._header, _ = stream.transport.settings.framing
         self._packets = sum(-(-size // payload) for size in burst.sizes)
         self._last_payload = (burst.sizes[-1] - 1) % payload + 1
 

@@ -2,18 +2,21 @@
 
 from collections import Counter
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import pandas as pd
 
-from testbed.contract.plan import CheckpointJob, ExchangeJob, FlowJob, GraphJob, Job, Plan
+from testbed.contract.jobs import Episode, Job
+from testbed.contract.plan import Plan
 from testbed.contract.records import Records
 from testbed.diagnosis import advice, causes, wording
 from testbed.diagnosis.causes import Finding
 from testbed.diagnosis.critical_path import Burst, Computation, Tracer
+from testbed.diagnosis.episodes import EpisodeFinder
 from testbed.diagnosis.evidence import Evidence
 from testbed.diagnosis.history import History
 from testbed.diagnosis.parts import PARTS, Delay, Splitter
+from testbed.results.summary import DiagnosedCause, WorkloadDiagnosis
 from testbed.scenario.model import Scenario
 from testbed.support.units import roughly
 
@@ -22,13 +25,6 @@ NOTABLE = 0.05
 _MOST_FINDINGS = 3
 _STRETCH = {"workload": "str", "start_s": "float", "time_s": "float", "flow": "Int64"}
 _STRETCH |= {"rank": "Int64"} | {f"{part}_s": "float" for part in PARTS}
-
-
-class _Slowest(NamedTuple):
-    what: str
-    start: int
-    end: int
-    event: int
 
 
 class Diagnosis:
@@ -46,16 +42,14 @@ class Diagnosis:
         self._tracer = Tracer(self._history, series("causes"), series("departures"))
         self._stretches: list[dict[str, Any]] = []
 
-    def summarise(self) -> dict[str, Any]:
+    def summarise(self) -> dict[str, WorkloadDiagnosis]:
         """By workload, those that users care most about first."""
         found = [
             (job, self._explain(job, slowest))
             for job in self._plan.jobs
             if not self._records.jobs[job.name].failure and (slowest := self._slowest(job))
         ]
-        found.sort(
-            key=lambda each: (_in_the_background(each[0]), not isinstance(each[0], GraphJob))
-        )
+        found.sort(key=lambda each: (bool(each[0].until), not each[0].places))
         return {job.name: entry for job, entry in found}
 
     def tables(self) -> dict[str, pd.DataFrame]:
@@ -72,32 +66,12 @@ class Diagnosis:
             "paths": pd.DataFrame(paths, columns=["flow", "stream", "start_s", "port", "share"]),
         }
 
-    def _slowest(self, job: Job) -> _Slowest | None:
+    def _slowest(self, job: Job) -> Episode | None:
         record = self._records.jobs[job.name]
-        if isinstance(job, GraphJob | CheckpointJob):
-            what = "iteration" if isinstance(job, GraphJob) else "checkpoint"
-            own = enumerate(zip(record.iterations, record.last_events, strict=True))
-            choices = [_Slowest(f"{what} {n}", *span, event) for n, (span, event) in own]
-        elif isinstance(job, ExchangeJob):
-            made = self._series("requests")
-            made = made[made["flow"].isin(job.connections)]
-            made = made[made["made"] >= max(job.start, self._plan.warmup)]
-            rows = made[["made", "answered", "event"]].to_numpy().tolist()
-            choices = [_Slowest("the slowest request", *row) for row in rows]
-        elif isinstance(job, FlowJob):
-            events = record.last_events or self._least_delivered(job)
-            what = "the slowest flow" if job.size else "the time of the slowest flow"
-            choices = [_Slowest(what, job.start, record.end, row) for row in events]
-        else:
-            choices = []
-        return max(choices, key=lambda each: each.end - each.start, default=None)
+        parts = job.episodes(EpisodeFinder(self._plan, job, record, self._tracer, self._series))
+        return max(parts, key=lambda each: each.end - each.start, default=None)
 
-    def _least_delivered(self, job: FlowJob) -> list[int]:
-        streams = (s for id in job.connections for s in self._plan.connections[id].streams)
-        rows = [row for s in streams if (row := self._tracer.last_row(s.number)) is not None]
-        return sorted(rows, key=lambda row: self._tracer.event(row).last)[:1]
-
-    def _explain(self, job: Job, slowest: _Slowest) -> dict[str, Any]:
+    def _explain(self, job: Job, slowest: Episode) -> WorkloadDiagnosis:
         path, total = self._tracer.follow(slowest.event, slowest.start), slowest.end - slowest.start
         parts, delays = Counter(dict.fromkeys(PARTS, 0.0)), list[Delay]()
         for stretch in path:
@@ -113,51 +87,50 @@ class Diagnosis:
             *causes.in_the_network(self._history, self._evidence, delays, slowest[1:3]),
         ]
         notable = [each for each in causes.merged(found) if each.time >= NOTABLE * total]
-        entry: dict[str, Any] = {
-            "of": slowest.what,
-            "start_s": self._seconds(slowest.start),
-            "time_s": self._seconds(total),
-            "parts_s": {part: self._seconds(time) for part, time in parts.items()},
-            "unexplained_s": self._seconds(total - parts.total()),
-            "findings": [self._finding(job, each, total) for each in notable[:_MOST_FINDINGS]],
-        }
-        return {"sentence": _sentence(job.name, entry), **entry}
+        entry = WorkloadDiagnosis(
+            sentence="",
+            of=slowest.what,
+            start_s=self._seconds(slowest.start),
+            time_s=self._seconds(total),
+            parts_s={part: self._seconds(time) for part, time in parts.items()},
+            unexplained_s=self._seconds(total - parts.total()),
+            findings=[self._finding(job, each, total) for each in notable[:_MOST_FINDINGS]],
+        )
+        entry.sentence = _sentence(job.name, entry)
+        return entry
 
     def _note(self, job: Job, stretch: Burst | Computation, parts: dict[str, float]) -> None:
         if isinstance(stretch, Burst):
             connection = self._history.streams[stretch.stream][0]
             who = {"flow": connection.id, "rank": connection.ranks and connection.ranks[0]}
         else:
-            who = {"flow": None, "rank": stretch.rank if isinstance(job, GraphJob) else None}
+            who = {"flow": None, "rank": stretch.rank if job.places else None}
         times = {"start": stretch.start, "time": stretch.end - stretch.start}
         times_s = (times | dict.fromkeys(PARTS, 0.0) | parts).items()
         self._stretches.append(
             {"workload": job.name, **who} | {f"{key}_s": self._seconds(t) for key, t in times_s}
         )
 
-    def _finding(self, job: Job, finding: Finding, total: int) -> dict[str, Any]:
+    def _finding(self, job: Job, finding: Finding, total: int) -> DiagnosedCause:
         remedy = advice.best(self._scenario, self._history, job.name, finding)
-        return {
-            "cause": finding.cause,
-            "text": wording.describe(self._history, job, finding),
-            "time_s": self._seconds(finding.time),
-            "share": finding.time / total,
-            **wording.names(self._history, finding),
-            "advice": remedy and remedy.text,
-            "set": remedy.settings if remedy else {},
-        }
+        blamed = wording.names(self._history, finding)
+        return DiagnosedCause(
+            cause=finding.cause,
+            text=wording.describe(self._history, job, finding),
+            time_s=self._seconds(finding.time),
+            share=finding.time / total,
+            **blamed._asdict(),
+            advice=remedy.text if remedy else None,
+            set=remedy.settings if remedy else {},
+        )
 
 
-def _in_the_background(job: Job) -> bool:
-    return bool(getattr(job, "until", None))
-
-
-def _sentence(name: str, entry: dict[str, Any]) -> str:
-    subject = f"{entry['of']} of {name} ({roughly(entry['time_s'], 's')})"
-    if entry["findings"]:
-        first = entry["findings"][0]
-        return f"{first['share']:.0%} of {subject} went to {first['text']}."
-    shares = {part: time / (entry["time_s"] or 1) for part, time in entry["parts_s"].items()}
+def _sentence(name: str, entry: WorkloadDiagnosis) -> str:
+    subject = f"{entry.of} of {name} ({roughly(entry.time_s, 's')})"
+    if entry.findings:
+        first = entry.findings[0]
+        return f"{first.share:.0%} of {subject} went to {first.text}."
+    shares = {part: time / (entry.time_s or 1) for part, time in entry.parts_s.items()}
     ranked = sorted(shares.items(), key=lambda each: -each[1])
     main = [f"{share:.0%} {part.replace('_', ' ')}" for part, share in ranked if share >= NOTABLE]
     return f"Nothing stands out in {subject}: it was {', '.join(main)}."

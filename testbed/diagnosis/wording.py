@@ -1,6 +1,8 @@
 """Findings in words."""
 
-from testbed.contract.plan import GraphJob, Job
+from typing import NamedTuple
+
+from testbed.contract.jobs import Job
 from testbed.diagnosis.causes import Finding
 from testbed.diagnosis.history import History, own_queue
 from testbed.support.units import roughly
@@ -31,35 +33,46 @@ _TEXTS = {
 }
 
 
-def names(history: History, finding: Finding) -> dict[str, object]:
-    """Who is responsible, under the summary's keys."""
-    found: dict[str, object] = dict.fromkeys(("port", "class", "workload"))
-    if finding.port is not None:
-        port = history.plan.ports[finding.port]
-        found |= {"port": port.name, "class": port.queues[own_queue(port, finding.queue)].name}
-    if finding.rival is not None:
-        found["workload"] = history.streams[finding.rival][0].workload
+class Blamed(NamedTuple):
+    """Who or what a finding holds responsible."""
+
+    port: str | None
+    traffic_class: str | None
+    workload: str | None
+    rank: int | None
+
+
+def names(history: History, finding: Finding) -> Blamed:
+    """Name the port, class, workload and rank of a finding, where it has them."""
+    port = None if finding.port is None else history.plan.ports[finding.port]
     ranks = None if finding.stream is None else history.streams[finding.stream][0].ranks
-    return found | {"rank": ranks[0] if ranks else finding.rank}
+    return Blamed(
+        port.name if port else None,
+        port.queues[own_queue(port, finding.queue)].name if port else None,
+        None if finding.rival is None else history.streams[finding.rival][0].workload,
+        ranks[0] if ranks else finding.rank,
+    )
 
 
 def describe(history: History, job: Job, finding: Finding) -> str:
     known = names(history, finding)
     flows = f"{finding.flows} flow{'s' * (finding.flows != 1)}"
-    words = known | {
+    words = known._asdict() | {
         "figure": finding.figure,
         "percent": roughly(finding.figure, "%"),
-        "queue": known["class"],
-        "rival": known["workload"],
+        "queue": known.traffic_class,
+        "rival": known.workload,
         "flows": flows,
         "busy": f"{min(finding.figure, 1):.0%} busy with {flows}",
     }
-    if finding.rank is not None and isinstance(job, GraphJob):
+    if finding.rank is not None:
         words["gpu"] = "/".join(map(str, job.places[finding.rank]))
     if finding.change is not None:
         words["event"] = " and ".join(history.plan.changes[finding.change].what)
     if finding.rival is not None:
         apart = history.route(finding.rival, history.routing(finding.moment)).queue != finding.queue
-        words["sharing"] = "in another class" if apart else f"in the same class '{known['class']}'"
+        words["sharing"] = (
+            "in another class" if apart else f"in the same class '{known.traffic_class}'"
+        )
     spread = finding.parts["pauses"] > finding.time / 2 and finding.cause != "flow_control"
     return _TEXTS[finding.cause].format_map(words) + "; pauses spread back from there" * spread

@@ -14,14 +14,12 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import controllers
-import testbed
-import topologies
 from testbed.contract import records
+from testbed.contract.pace import Pace
 from testbed.engines.processors import free_cpu
 from testbed.engines.terminal import Line
 from testbed.lab.services import OVS_PROGRAMS
-from testbed.planner.pace import Pace
+from testbed.support import sources
 from testbed.support.errors import RunError
 from testbed.support.processes import supervised
 from testbed.support.progress import Progress
@@ -172,7 +170,7 @@ class Engine(ABC):
     def _init_script(self, directory: Path, entry: str, terminal: str) -> str:
         environment = {
             "PATH": _path(),
-            "PYTHONPATH": str(Path(testbed.__file__).resolve().parent.parent),
+            "PYTHONPATH": str(sources.ROOT),
             "PYTHONHASHSEED": "0",
             "PYTHONUTF8": "1",
             records.TERMINAL_VARIABLE: terminal,
@@ -242,8 +240,8 @@ def is_full(directory: Path) -> bool:
 @functools.cache
 def _compile_ahead() -> None:
     """The lab cannot write its own bytecode, and would compile our source in every run."""
-    for package in (controllers, testbed, topologies):
-        compileall.compile_dir(package.__path__[0], quiet=2)
+    for package in sources.PACKAGES:
+        compileall.compile_dir(package, quiet=2)
 
 
 def _path() -> str:

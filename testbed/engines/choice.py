@@ -16,12 +16,12 @@ from testbed.support.progress import Progress, silent
 
 KINDS: dict[str, type[Engine]] = {kind.name: kind for kind in (Uml, Qemu, Native)}
 
-_Outcome = TypeVar("_Outcome")
+_Done = TypeVar("_Done")
 
 
 def first_that_starts(
-    name: str, work: Callable[[Engine], _Outcome], progress: Progress, passed_over: list[str]
-) -> _Outcome:
+    name: str, work: Callable[[Engine], _Done], progress: Progress, passed_over: list[str]
+) -> _Done:
     """Does the work on that engine, or for `auto` on each in turn until one has started."""
     reasons = {}
     for each in KINDS if name == "auto" else [name]:

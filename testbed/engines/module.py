@@ -4,14 +4,14 @@ import hashlib
 import shutil
 from pathlib import Path
 
-import testbed.kernel
 from testbed.engines import kernel as kernels
 from testbed.engines.kernel import Kernel
+from testbed.support import sources
 from testbed.support.errors import RunError
 from testbed.support.progress import Progress, silent
 
 NAME = "sch_fabric"
-_SOURCE = Path(testbed.kernel.__file__).parent
+_SOURCE = sources.ROOT / "testbed" / "kernel"
 _FILES = sorted([*_SOURCE.glob("*.[ch]"), _SOURCE / "Kbuild"])
 
 

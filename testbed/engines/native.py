@@ -13,11 +13,11 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+from testbed.contract.pace import Pace
 from testbed.engines import module, stock
 from testbed.engines.base import Engine, Launch, which
 from testbed.engines.stock import Stock
 from testbed.linux import libc
-from testbed.planner.pace import Pace
 from testbed.support.errors import RunError
 from testbed.support.progress import Progress
 

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from testbed.contract import records
+from testbed.contract.pace import Pace
 from testbed.engines import initramfs, stock
 from testbed.engines.base import MIB, Engine, Launch, which
-from testbed.planner.pace import Pace
 from testbed.support.errors import RunError
 from testbed.support.progress import Progress
 

@@ -5,8 +5,9 @@ import re
 import shlex
 from collections.abc import Iterator
 
-from testbed.contract.plan import Port
-from testbed.contract.scale import FRAMING_BYTES, Scale
+from testbed.contract.frames import FRAMING_BYTES
+from testbed.contract.ports import Port
+from testbed.contract.scale import Scale
 from testbed.lab.queues import stock
 from testbed.linux.qdiscs import Bfifo, Htb, HtbClass, Red
 from testbed.linux.tc import ROOT, Element

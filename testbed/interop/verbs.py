@@ -4,11 +4,11 @@ import json
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 from testbed.interop import tc
 from testbed.interop.sonic import exporting, importing
 from testbed.scenario.load import File, Source, read_policy
+from testbed.support.documents import Json
 from testbed.support.errors import InputError
 
 
@@ -37,7 +37,7 @@ def export_sonic(
     out: File,
     port: str | Sequence[str] = (),
     dci_port: str | Sequence[str] = (),
-) -> dict[str, Any]:
+) -> Json:
     """Write SONiC's tables, or with `files` a patch of those and its rollback.
 
     Returns the `files` written and the `warnings`, and a patch's `changes`, `effects` and `ports`.

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from testbed.lab.network import Network
+from testbed.lab.network import LabNetwork
 from testbed.lab.services import OpenVSwitch
 from testbed.linux.datapath import Lookups
 
@@ -24,7 +24,7 @@ _TCP_FAULTS = (
 class Audit:
     """Compares the kernel's fault counters with their values when it was made."""
 
-    def __init__(self, network: Network, ovs: OpenVSwitch, programs: bool) -> None:
+    def __init__(self, network: LabNetwork, ovs: OpenVSwitch, programs: bool) -> None:
         """Programs pick their own ports, so the first packet of each flow may find none cached."""
         self._network, self._ovs = network, ovs
         self._flows = ovs.lookups().flows if programs else None

@@ -4,21 +4,21 @@ import select
 import struct
 from pathlib import Path
 
+from testbed.contract.frames import SHORTEST_FRAME_BYTES
 from testbed.contract.plan import Plan
 from testbed.contract.scale import frame_time
 from testbed.lab.loop import Loop, Timer
-from testbed.lab.network import Network
+from testbed.lab.network import LabNetwork
 from testbed.linux import bpf, ring
 from testbed.linux.ring import Ring
 
 _SLOTS = 1024
-_SHORTEST_FRAME_BYTES = 54
 _ONCE = select.EPOLLIN | select.EPOLLONESHOT
 _NANOSECOND_PCAP, _ETHERNET = 0xA1B23C4D, 1
 
 
 class Capture:
-    def __init__(self, plan: Plan, network: Network, loop: Loop, dci: str, path: Path) -> None:
+    def __init__(self, plan: Plan, network: LabNetwork, loop: Loop, dci: str, path: Path) -> None:
         self._loop, self._scale = loop, plan.scale
         self._file = path.open("wb", buffering=2**20)
         self._file.write(struct.pack("IHHiIII", _NANOSECOND_PCAP, 2, 4, 0, 0, 65535, _ETHERNET))
@@ -33,7 +33,7 @@ class Capture:
             )
             for port in ports
         ]
-        self._time_to_fill = _SLOTS * frame_time(_SHORTEST_FRAME_BYTES, ports[0].rate)
+        self._time_to_fill = _SLOTS * frame_time(SHORTEST_FRAME_BYTES, ports[0].rate)
         self._timer = Timer(loop, self._on_time)
         for each in self._rings:
             loop.watch(each.socket, _ONCE, self._on_first_frame)

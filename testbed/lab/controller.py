@@ -27,9 +27,9 @@ class Controller:
 
     def __init__(self, plan: Plan, python: str, scratch: Path, logs: Path) -> None:
         description = scratch / "network.json"
-        policies = [regime.policy.to_json() for regime in plan.regimes]
+        policies = [config.policy.to_json() for config in plan.configs]
         network = {"seed": plan.seed, "spray": plan.spray_width, "policies": policies}
-        description.write_text(json.dumps(network | plan.fabric.wiring()))
+        description.write_text(json.dumps({**network, **plan.fabric.wiring()}))
         self._listener = socket.socket(socket.AF_UNIX)
         self._listener.bind(address := str(scratch / "control"))
         self._listener.listen()

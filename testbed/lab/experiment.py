@@ -8,17 +8,17 @@ from functools import partial
 from pathlib import Path
 
 from testbed.contract import records
-from testbed.contract.plan import ExchangeJob, Plan
+from testbed.contract.jobs import CommandJob
+from testbed.contract.plan import Plan
 from testbed.contract.records import FlowRecord, JobRecord, PortCounters, Records
-from testbed.lab import jobs as workloads
-from testbed.lab import paths
+from testbed.lab import paths, scheduling
 from testbed.lab.audit import Audit
 from testbed.lab.capture import Capture
 from testbed.lab.faults import Faults
-from testbed.lab.jobs import Job
+from testbed.lab.jobs.base import RunningJob
 from testbed.lab.journal import Journal
 from testbed.lab.loop import Loop
-from testbed.lab.network import Network
+from testbed.lab.network import LabNetwork
 from testbed.lab.nic.connections import Connections
 from testbed.lab.nic.roce_nic import SPARE_FRAMES
 from testbed.lab.programs.commands import Commands
@@ -43,7 +43,7 @@ class Experiment:
     def __init__(
         self,
         plan: Plan,
-        network: Network,
+        network: LabNetwork,
         ovs: OpenVSwitch,
         backend: Backend,
         directory: Path,
@@ -55,8 +55,7 @@ class Experiment:
         self._backend, self._links = backend, Links(plan, network, backend)
         self._connections = Connections(plan, network.driver_hosts())
         self._commands = Commands(plan, network, directory, scratch)
-        leads = (job.lead_in for job in plan.jobs if isinstance(job, ExchangeJob))
-        self._lead_in = max(leads, default=0)
+        self._lead_in = max(job.lead_in for job in plan.jobs)
         self._at_warmup: list[PortCounters] | None = None
 
     def run(self) -> Records:
@@ -73,9 +72,8 @@ class Experiment:
         links.start_losing()
         if altered := links.altered():
             raise RunError(f"The kernel did not take the settings of {altered[0].label}.")
-        jobs = workloads.schedule(
-            plan, loop, channels, tasks, requests, journal, partial(self._commands.job, loop)
-        )
+        programs: scheduling.Starters = {CommandJob: partial(self._commands.job, loop)}
+        jobs = scheduling.schedule(plan, loop, channels, tasks, requests, journal, programs)
         sampler = Sampler(plan, loop, self._backend, queues_in_use, jobs, work, self._report)
         captures = {
             dci: Capture(plan, self._network, loop, dci, self._directory / f"{dci}.pcap")
@@ -227,7 +225,7 @@ class Experiment:
             before = state
         return counters, False
 
-    def _distortions(self, jobs: Sequence[Job], overslept: float) -> list[str]:
+    def _distortions(self, jobs: Sequence[RunningJob], overslept: float) -> list[str]:
         found = [
             f"{job.name}: {distortion}"
             for job in jobs

@@ -12,13 +12,14 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from controllers.network import End
-from testbed.contract.plan import HOST_ROLES, Plan
-from testbed.contract.reachability import WayFinder
+from testbed.contract.plan import Plan
+from testbed.contract.ports import HOST_ROLES
+from testbed.contract.reachability import Reachability
 from testbed.contract.records import ChangeRecord, Tally
 from testbed.lab.controller import REFRESH_NS
-from testbed.lab.jobs import Job
+from testbed.lab.jobs.base import RunningJob
 from testbed.lab.loop import Loop
-from testbed.lab.network import Network
+from testbed.lab.network import LabNetwork
 from testbed.lab.nic.connections import Connections
 from testbed.lab.queues.links import Links
 from testbed.lab.recovery import Recovery, tallies
@@ -30,10 +31,10 @@ class Faults:
         self,
         plan: Plan,
         loop: Loop,
-        network: Network,
+        network: LabNetwork,
         links: Links,
         connections: Connections,
-        jobs: Sequence[Job],
+        jobs: Sequence[RunningJob],
         before_rerouting: Callable[[], None],
     ) -> None:
         self._plan, self._loop, self._network, self._links = plan, loop, network, links
@@ -45,7 +46,7 @@ class Faults:
         self._declared_down: set[End] = set()
         self._awaiting_routes: list[Recovery] = []
         self._policy = 0
-        self._blocked = set(filter(WayFinder(plan).blocks, plan.streams))
+        self._blocked = set(filter(Reachability(plan).blocks, plan.streams))
         self._stranded = {stream.number for stream in self._blocked}
         self.warm: dict[str, Tally] = {}
         self.unreachable: dict[str, list[int]] = {}
@@ -71,7 +72,7 @@ class Faults:
     def _note_warm(self) -> None:
         self.warm = tallies(self._loop, self._jobs)
 
-    def _note_unreachable(self, job: Job) -> None:
+    def _note_unreachable(self, job: RunningJob) -> None:
         self.unreachable[job.name] = [
             id
             for id in job.channels
@@ -97,7 +98,7 @@ class Faults:
         if change.policy:
             self._before_rerouting()
             self._policy = change.policy
-            self._links.enforce(self._plan.regimes[change.policy])
+            self._links.enforce(self._plan.configs[change.policy])
             self._controller.order({"policy": change.policy})
             if not flipped:
                 self._awaiting_routes.append(self._recoveries[number])
@@ -131,12 +132,12 @@ class Faults:
                 self._on_rerouted()
 
     def _on_rerouted(self) -> None:
-        finder = WayFinder(self._plan, self._policy, self._declared_down)
-        self._blocked = set(filter(finder.blocks, self._plan.streams))
+        reach = Reachability(self._plan, self._policy, self._declared_down)
+        self._blocked = set(filter(reach.blocks, self._plan.streams))
         for stream in self._plan.streams:
-            ways = finder.ways(stream)
-            self._carriers[stream.number].route(ways)
-            works = ways.out and ways.back and stream not in self._blocked
+            usable = reach.usable_ports(stream)
+            self._carriers[stream.number].route(usable)
+            works = usable.data and usable.replies and stream not in self._blocked
             (self._stranded.discard if works else self._stranded.add)(stream.number)
         while self._awaiting_routes:
             recovery = self._awaiting_routes.pop(0)

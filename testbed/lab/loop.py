@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable
 from typing import IO
 
-from testbed.lab.nic.roce.control import NEVER
+from testbed.contract.scale import NEVER
 from testbed.linux import libc
 
 _ABSOLUTE = 1

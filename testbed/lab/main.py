@@ -11,10 +11,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from testbed.contract import records
-from testbed.contract.plan import Plan, TcpSettings
+from testbed.contract.plan import Plan
 from testbed.lab.controller import Controller
 from testbed.lab.experiment import Experiment
-from testbed.lab.network import Host, Network, Nodes, Switch
+from testbed.lab.network import LabHost, LabNetwork, LabSwitch, NodeClasses
 from testbed.lab.queues.backend import Backend
 from testbed.lab.queues.stock import StockQueues
 from testbed.lab.queues.switch import SwitchQueues
@@ -30,7 +30,7 @@ class Lab(NamedTuple):
     """A network that is up, with its rules installed."""
 
     plan: Plan
-    network: Network
+    network: LabNetwork
     ovs: OpenVSwitch
     controller: Controller
     backend: Backend
@@ -76,7 +76,7 @@ def _backend(order: records.Order) -> tuple[Backend, list[str]]:
 
 @contextlib.contextmanager
 def built(
-    directory: Path, scratch: Path, progress: Progress, nodes: Nodes = (Host, Switch)
+    directory: Path, scratch: Path, progress: Progress, nodes: NodeClasses = (LabHost, LabSwitch)
 ) -> Iterator[Lab]:
     order = records.load(directory / records.WORK, records.Order)
     logs = directory / records.LOGS
@@ -89,12 +89,12 @@ def built(
             cleanup.callback(service.stop)
 
         progress("Building the fabrics", None)
-        network = Network(order.plan, ovs, controller, nodes)
+        network = LabNetwork(order.plan, ovs, controller, nodes)
         network.staticArp()
         network.start()
         progress("Installing the rules", None)
         controller.wait_for_rules(ovs.version)
-        if any(regime.policy.domains for regime in order.plan.regimes):
+        if any(config.policy.domains for config in order.plan.configs):
             network.count_blocked()
         yield Lab(order.plan, network, ovs, controller, *_backend(order), order.computing_is_free)
         for service in services:
@@ -133,9 +133,7 @@ def _kernel_caveats(plan: Plan) -> Iterator[str]:
     version = tuple(map(int, re.findall(r"\d+", os.uname().release)[:2]))
     if version < (6, 6):
         yield "Before Linux 6.6, loss, jitter and noise do not follow the seed."
-    if version < (6, 7) and any(
-        isinstance(s.transport.settings, TcpSettings) for s in plan.streams
-    ):
+    if version < (6, 7) and any(stream.transport.tcp for stream in plan.streams):
         yield "Before Linux 6.7, TCP's timeouts are not counted, and read as zero."
 
 

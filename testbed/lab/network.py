@@ -17,7 +17,9 @@ import mininet.link
 import mininet.net
 import mininet.node
 
-from testbed.contract.plan import Bond, Plan, Port
+from testbed.contract.connections import Bond
+from testbed.contract.plan import Plan
+from testbed.contract.ports import Port
 from testbed.lab.controller import Controller
 from testbed.lab.nic import host as driver
 from testbed.lab.services import OpenVSwitch
@@ -57,7 +59,7 @@ class _Shelless(mininet.node.Node):  # type: ignore[misc]
             self.netlink = self.params["root"][1]
 
 
-class Host(_Shelless, mininet.node.Host):  # type: ignore[misc]
+class LabHost(_Shelless, mininet.node.Host):  # type: ignore[misc]
     """With several ports, a packet leaves by the one that its mark, or else its address, names."""
 
     def config(self, mac: str, addresses: dict[int, str], **params: Any) -> None:
@@ -97,7 +99,7 @@ class Interface(mininet.link.Intf):  # type: ignore[misc]
         ip.set_up(self.node.netlink, self.index)
 
 
-class Link(mininet.link.Link):  # type: ignore[misc]
+class VethLink(mininet.link.Link):  # type: ignore[misc]
     """A veth pair. One that crosses a host bus is two, whose inner ends `Links` splices."""
 
     def __init__(self, node1: Any, node2: Any, first: Port, **params: Any) -> None:
@@ -124,7 +126,7 @@ class Link(mininet.link.Link):  # type: ignore[misc]
             ip.set_up(node2.netlink, self.indices[name])
 
 
-class Switch(_Shelless, mininet.node.Switch):  # type: ignore[misc]
+class LabSwitch(_Shelless, mininet.node.Switch):  # type: ignore[misc]
     def __init__(self, name: str, dpid: str, **params: Any) -> None:
         mininet.node.Node.__init__(self, name, **params)  # Switch's own would run ifconfig
         self.dpid = dpid
@@ -145,7 +147,7 @@ class Switch(_Shelless, mininet.node.Switch):  # type: ignore[misc]
             self.commands += ["--", "set", "Interface", interface.name, f"ofport_request={number}"]
 
     @classmethod
-    def batchStartup(cls, switches: list["Switch"]) -> list["Switch"]:
+    def batchStartup(cls, switches: list["LabSwitch"]) -> list["LabSwitch"]:
         # With any other QoS type, Open vSwitch replaces the qdiscs of its ports.
         qos = ["--", "--id=@untouched", "create", "QoS", "type=linux-noop"]
         commands = list(qos)
@@ -157,12 +159,16 @@ class Switch(_Shelless, mininet.node.Switch):  # type: ignore[misc]
         return switches
 
 
-Nodes = tuple[type[Host], type[Switch]]
+NodeClasses = tuple[type[LabHost], type[LabSwitch]]
 
 
-class Network(mininet.net.Mininet):  # type: ignore[misc]
+class LabNetwork(mininet.net.Mininet):  # type: ignore[misc]
     def __init__(
-        self, plan: Plan, ovs: OpenVSwitch, controller: Controller, nodes: Nodes = (Host, Switch)
+        self,
+        plan: Plan,
+        ovs: OpenVSwitch,
+        controller: Controller,
+        nodes: NodeClasses = (LabHost, LabSwitch),
     ) -> None:
         mininet.net.Mininet.inited = True  # or it would change the machine's limits and sysctls
         self._plan = plan
@@ -183,7 +189,7 @@ class Network(mininet.net.Mininet):  # type: ignore[misc]
                 name, addresses=addresses[name], **timeout, **params
             ),
             switch=lambda name, **params: nodes[1](name, root=root, ovs=ovs, **params),
-            link=lambda one, other, **params: Link(
+            link=lambda one, other, **params: VethLink(
                 one, other, self._ports[one.name, params["port1"]], **params
             ),
             intf=Interface,
@@ -210,10 +216,10 @@ class Network(mininet.net.Mininet):  # type: ignore[misc]
             for own, far in itertools.product(bonds[one], bonds[other]):
                 ip.add_neighbour(host.netlink, host.intfs[own.number].index, far.address, mac)
 
-    def driver_hosts(self) -> dict[Bond, driver.Host]:
+    def driver_hosts(self) -> dict[Bond, driver.NicHost]:
         return {bond: self._driver_host(bond) for bond in self._plan.fabric.bonds}
 
-    def _driver_host(self, bond: Bond) -> driver.Host:
+    def _driver_host(self, bond: Bond) -> driver.NicHost:
         host, members = self[bond[0]], self._plan.fabric.bonds[bond]
         ports = []
         for member in members:
@@ -221,8 +227,8 @@ class Network(mininet.net.Mininet):  # type: ignore[misc]
             splice = interface.link.splice
             exit = (self._root, splice[1]) if splice else (host.namespace, interface.name)
             ports.append(
-                driver.HostPort(interface.name, member.address, exit, host.mark(member.number))
+                driver.NicPort(interface.name, member.address, exit, host.mark(member.number))
             )
 
         rate = self._ports[host.name, members[0].number].rate
-        return driver.Host(host.namespace, host.mac, tuple(ports), rate)
+        return driver.NicHost(host.namespace, host.mac, tuple(ports), rate)

@@ -11,8 +11,10 @@ from collections.abc import Iterator
 from controllers import pipeline, routing
 from controllers.network import End, Network
 from controllers.routing import NextHop
-from testbed.contract.plan import BUS_IN, BUS_OUT, HOST_ROLES, Lane, Plan, RoceSettings, Stream
-from testbed.contract.reachability import WayFinder
+from testbed.contract.connections import Lane, Stream
+from testbed.contract.plan import Plan
+from testbed.contract.ports import BUS_IN, BUS_OUT, HOST_ROLES
+from testbed.contract.reachability import Reachability
 from testbed.contract.records import Route
 from testbed.lab.nic.channel import pick_port
 from testbed.lab.nic.queue_pair import FIRST_NUMBER
@@ -44,13 +46,13 @@ class _Tracer:
 
     def _paths(self, number: int, down: frozenset[End]) -> dict[int, Route]:
         plan = self._plan
-        finder, policy = WayFinder(plan, number, down), plan.regimes[number].policy
+        reach, policy = Reachability(plan, number, down), plan.configs[number].policy
         routes = functools.cache(lambda pin: routing.routes(self._network, down, pin))
         paths = {}
         for stream in plan.streams:
-            queue = policy.queue_of(finder.dscp_of(stream))
+            queue = policy.queue_of(reach.dscp_of(stream))
             shares: dict[int, float] = defaultdict(float)
-            lanes = [] if finder.blocks(stream) else _lanes(stream, finder.ways(stream).out)
+            lanes = [] if reach.blocks(stream) else _lanes(stream, reach.usable_ports(stream).data)
             for port, lane in lanes:
                 tables = routes(policy.pins.get(queue))
                 for index, share in self._follow(stream, port, lane, tables):
@@ -59,12 +61,12 @@ class _Tracer:
         return paths
 
     def _follow(
-        self, stream: Stream, first: int, lane: Lane, tables: routing.Tables
+        self, stream: Stream, first: int, lane: Lane, tables: routing.RoutingTables
     ) -> Iterator[tuple[int, float]]:
-        ports, settings = self._plan.ports, stream.transport.settings
+        ports = self._plan.ports
         near, far = (self._plan.fabric.bonds[bond] for bond in (stream.source, stream.destination))
-        roce, address = isinstance(settings, RoceSettings), far[lane.destination].address
-        protocol = "udp" if roce else "tcp"
+        address = far[lane.destination].address
+        protocol = "tcp" if stream.transport.tcp else "udp"
         flow = (
             f"{protocol},nw_src={near[lane.source].address},nw_dst={address},"
             f"{protocol}_src={stream.source_port},{protocol}_dst={stream.destination_port}"
@@ -72,22 +74,18 @@ class _Tracer:
         start = self._index[stream.source[0], near[first].number]
         if ports[start].bus:
             yield self._buses[ports[start].bus, BUS_OUT], 1
-        front = {start: 1.0}
-        while front:
-            yield from front.items()
-            behind, front = front, defaultdict(float)
-            for index, share in behind.items():
-                node = ports[index].peer
-                if node not in tables:
-                    if bus := ports[index ^ 1].bus:
-                        yield self._buses[bus, BUS_IN], share
-                    continue
-                equal = self._lookup(tables[node], address)
-                if equal[1:] and not _sprays(stream):
-                    basis = pipeline.hash_basis(self._network, node)
-                    equal = (self._hashed(node, flow, basis, equal),)
-                for number in equal:
-                    front[self._index[node, number]] += share / len(equal)
+
+        def onward(index: int) -> list[int]:
+            if (node := ports[index].peer) not in tables:
+                bus = ports[index].wire and ports[index ^ 1].bus
+                return [self._buses[bus, BUS_IN]] if bus else []
+            equal = self._lookup(tables[node], address)
+            if equal[1:] and not stream.transport.sprays:
+                basis = pipeline.hash_basis(self._network, node)
+                equal = (self._hashed(node, flow, basis, equal),)
+            return [self._index[node, number] for number in equal]
+
+        yield from routing.spread([start], onward)
 
     def _lookup(self, table: dict[str, NextHop], address: str) -> tuple[int, ...]:
         home = self._network.switches[self._homes[address]].subnet
@@ -99,16 +97,11 @@ class _Tracer:
         return {p.address: p.switch for ports in self._plan.fabric.bonds.values() for p in ports}
 
 
-def _sprays(stream: Stream) -> bool:
-    settings = stream.transport.settings
-    return isinstance(settings, RoceSettings) and settings.spray
-
-
 def _lanes(stream: Stream, usable: list[int]) -> list[tuple[int, Lane]]:
     """Each with the host port that it leaves by."""
     if not usable:
         return []
-    roce = isinstance(stream.transport.settings, RoceSettings)
+    roce = stream.transport.roce
     left = [(lane.source, lane) for lane in stream.lanes if lane.source in usable]
     return left or [
         (

@@ -4,15 +4,14 @@ from collections.abc import Mapping, Sequence, Set
 
 from testbed.contract.plan import Plan
 from testbed.contract.records import ChangeRecord, Tally
-from testbed.lab.jobs import Job
-from testbed.lab.jobs.base import Clock
+from testbed.lab.jobs.base import Clock, RunningJob
 from testbed.lab.nic.channel import Carrier
 
 _RESOLUTION = 0.01  # of the time since the change
 _FEWEST_FRAMES_BETWEEN_LOOKS = 16
 
 
-def tallies(clock: Clock, jobs: Sequence[Job]) -> dict[str, Tally]:
+def tallies(clock: Clock, jobs: Sequence[RunningJob]) -> dict[str, Tally]:
     return {job.name: Tally(clock.now, job.delivered_bytes()) for job in jobs}
 
 
@@ -24,7 +23,7 @@ class Recovery:
     """
 
     def __init__(
-        self, plan: Plan, clock: Clock, carriers: Mapping[int, Carrier], jobs: Sequence[Job]
+        self, plan: Plan, clock: Clock, carriers: Mapping[int, Carrier], jobs: Sequence[RunningJob]
     ) -> None:
         self._plan, self._clock, self._carriers, self._jobs = plan, clock, carriers, jobs
         self.record = ChangeRecord()

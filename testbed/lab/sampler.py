@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from testbed.contract.plan import Plan
-from testbed.lab.jobs import Job
+from testbed.lab.jobs.base import RunningJob
 from testbed.lab.loop import Loop
 from testbed.lab.queues.backend import Backend
 
@@ -51,7 +51,7 @@ class Sampler:
         loop: Loop,
         backend: Backend,
         queues: Sequence[tuple[int, int]],
-        jobs: Sequence[Job],
+        jobs: Sequence[RunningJob],
         work: Path,
         report: Callable[[float], None],
     ) -> None:

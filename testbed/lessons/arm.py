@@ -4,27 +4,28 @@
 """
 
 from collections.abc import Iterator
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import pandas as pd
 
-from testbed.contract.scale import FRAMING_BYTES
-from testbed.lab.nic.roce.frames import HEADER_BYTES
+from testbed.contract import frames
+from testbed.contract.frames import FRAMING_BYTES
 from testbed.results.directory import Result
 from testbed.scenario.model import Scenario
-from testbed.scenario.network import LINK_DELAY_S
-from testbed.scenario.workloads.pairs import Flow
-from testbed.scenario.workloads.sending import Traffic
+from testbed.scenario.sites import LINK_DELAY_S
+from testbed.support.documents import Json
 from testbed.support.units import Amount, roughly
 
 _Kind = TypeVar("_Kind")
 
 NEAR = "east"
 
-ROCE_PAYLOAD_BYTES = 4096
-"""At the default MTU, which the lessons on RoCE keep."""
-ROCE_FRAME_BYTES = ROCE_PAYLOAD_BYTES + HEADER_BYTES
-ROCE_WIRE_BYTES = ROCE_FRAME_BYTES + FRAMING_BYTES
+_ROCE = frames.roce(max(frames.PATH_MTUS))  # at the default MTU, which the lessons on RoCE keep
+ROCE_PAYLOAD_BYTES, ROCE_FRAME_BYTES, ROCE_WIRE_BYTES = (
+    _ROCE.payload_bytes,
+    _ROCE.frame_bytes,
+    _ROCE.line_bytes,
+)
 
 CLOSE = 0.05
 """How near its theory a measurement must be, unless a lesson has a reason for another figure."""
@@ -38,11 +39,11 @@ def given(value: object, kind: type[_Kind]) -> _Kind:
     return value
 
 
-class Link:
+class LessonLink:
     def __init__(self, scenario: Scenario, name: str) -> None:
         dci = scenario.dci[name]
         self.name, self.scenario, self.dci = name, scenario, dci
-        self.workload = given(scenario.workloads[name], Traffic)
+        self.workload = scenario.workloads[name]
         self.rate_Bps = dci.rate / 8
         self.distance_m = dci.distance[0]
         self.fibre_s = dci.delays_s[0]
@@ -54,7 +55,7 @@ class Link:
 
     @property
     def senders(self) -> int:
-        return given(self.workload, Flow).width(self.scenario.sites)
+        return self.workload.width(self.scenario.context(self.name))
 
     @property
     def buffer_bytes(self) -> float:
@@ -89,8 +90,8 @@ class Link:
 class Readings:
     def __init__(self, result: Result, name: str, warmup_s: float) -> None:
         self._result, self._name, self._warmup_s = result, name, warmup_s
-        self.workload: dict[str, Any] = result.summary["workloads"][name]
-        self.dci: dict[str, Any] = result.summary["dci"][name][f"{NEAR}>{name}"]
+        self.workload: Json = result.summary["workloads"][name]
+        self.dci: Json = result.summary["dci"][name][f"{NEAR}>{name}"]
 
     @property
     def queues(self) -> pd.DataFrame:
@@ -112,6 +113,6 @@ class Readings:
         return first.set_index("time_s")[column]
 
 
-def arms(scenario: Scenario, result: Result) -> Iterator[tuple[Link, Readings]]:
+def arms(scenario: Scenario, result: Result) -> Iterator[tuple[LessonLink, Readings]]:
     for name in scenario.dci:
-        yield Link(scenario, name), Readings(result, name, scenario.warmup)
+        yield LessonLink(scenario, name), Readings(result, name, scenario.warmup)

@@ -9,10 +9,10 @@ from testbed.support.units import roughly
 
 _MOST_POINTS = 400
 
-Number = Annotated[
+RoundedNumber = Annotated[
     float, Field(allow_inf_nan=False), AfterValidator(lambda value: float(f"{value:.5g}"))
 ]
-Source = Literal["measured", "theory"]
+CurveSource = Literal["measured", "theory"]
 
 
 class Check(BaseModel):
@@ -21,10 +21,10 @@ class Check(BaseModel):
     what: str
     unit: str
     """One of `units.roughly`'s, or empty for a count."""
-    measured: Number
-    theory: Number | None = None
-    low: Number | None = None
-    high: Number | None = None
+    measured: RoundedNumber
+    theory: RoundedNumber | None = None
+    low: RoundedNumber | None = None
+    high: RoundedNumber | None = None
 
     @classmethod
     def near(cls, what: str, unit: str, measured: float, theory: float, within: float) -> Self:
@@ -56,12 +56,12 @@ class Check(BaseModel):
 HEADINGS = "What", "Measured", "Theory", "Accepted", "Holds"
 
 
-class Series(BaseModel):
-    source: Source
+class Curve(BaseModel):
+    source: CurveSource
     mark: Literal["line", "point"]
     label: str
     """Series with one label share a colour."""
-    points: list[tuple[Number, Number]]
+    points: list[tuple[RoundedNumber, RoundedNumber]]
 
     @classmethod
     def theory(cls, x: Iterable[float], y: Iterable[float], label: str = "") -> Self:
@@ -79,7 +79,7 @@ class Series(BaseModel):
         step = len(points) // _MOST_POINTS + 1
         return cls(source="measured", mark="line", label=label, points=points[::step])
 
-    def level(self, value: float) -> "Series":
+    def level(self, value: float) -> "Curve":
         """A level of the theory, as wide as this series and in its colour."""
         return self.theory((self.points[0][0], self.points[-1][0]), (value, value), self.label)
 
@@ -94,16 +94,16 @@ class Plot(BaseModel):
     title: str
     x: Axis
     y: Axis
-    series: list[Series]
+    series: list[Curve]
     caption: str
 
 
-class Evidence(BaseModel):
+class Observations(BaseModel):
     checks: list[Check] = Field(min_length=1)
     plots: list[Plot]
 
 
-class Findings(Evidence):
+class Findings(Observations):
     scenario_digest: str
     versions: dict[str, str]
     trusted: bool

@@ -4,7 +4,7 @@ import importlib
 from pathlib import Path
 
 from testbed import runner
-from testbed.lessons.findings import Evidence, Findings
+from testbed.lessons.findings import Findings, Observations
 from testbed.lessons.lesson import Lesson
 from testbed.results.directory import Result
 from testbed.scenario.load import Draft
@@ -22,6 +22,6 @@ def examine(lesson: Lesson, result: Result) -> Findings:
     if summary["status"] != "ok":
         raise RunError(f"{summary['error']}\nThe run is in {result.directory}.")
     topic = importlib.import_module(f"testbed.lessons.topics.{lesson.name.replace('-', '_')}")
-    evidence: Evidence = topic.examine(Draft(lesson.scenario).validate(), result)
+    evidence: Observations = topic.examine(Draft(lesson.scenario).validate(), result)
     kept = {key: summary[key] for key in ("versions", "trusted", "untrusted_because", "warnings")}
     return Findings(**dict(evidence), scenario_digest=lesson.scenario_digest, **kept)

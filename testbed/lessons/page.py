@@ -12,7 +12,7 @@ from testbed.report.page import Code, Figure, Page, Section, Table
 RECORDED = "Recorded run"
 
 
-def recorded_notice(findings: Findings) -> str:
+def recorded_warning(findings: Findings) -> str:
     return (
         f"{RECORDED}: these measurements were shipped with fabriclab "
         f"{findings.versions['fabriclab']}. No packets were sent on this computer."
@@ -68,5 +68,5 @@ def page(
             Section("Exercise", [*exercise, commands]),
             Section("What was run", [scenario, *warnings]),
         ],
-        [recorded_notice(findings)] * recorded + findings.doubts,
+        [recorded_warning(findings)] * recorded + findings.doubts,
     )

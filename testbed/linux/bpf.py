@@ -22,11 +22,11 @@ class Match(NamedTuple):
 
 OUTGOING = Match(0xFFFFF004, 4, socket.PACKET_OUTGOING)  # the offset selects the packet's type
 
-Rule = tuple[Sequence[Match], int]
+FilterRule = tuple[Sequence[Match], int]
 """If all the matches hold, keep this many bytes of the packet. Keeping 0 drops it."""
 
 
-def attach(sock: socket.socket, rules: Sequence[Rule]) -> None:
+def attach(sock: socket.socket, rules: Sequence[FilterRule]) -> None:
     """A packet that fits no rule is dropped."""
     program = bytearray()
     for matches, keep in rules:

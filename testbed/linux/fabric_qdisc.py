@@ -72,7 +72,7 @@ class ClassOptions(NamedTuple):
     headroom: int = 0
 
 
-class Counters(NamedTuple):
+class ClassCounters(NamedTuple):
     id: int
     queue: int
     packets: int
@@ -103,11 +103,11 @@ class Counters(NamedTuple):
 
 _PORT_LAYOUT = struct.Struct(f"{len(PortOptions._fields) - 1}Q64s")
 _CLASS_LAYOUT = struct.Struct(f"{len(ClassOptions._fields)}Q")
-_COUNTERS = struct.Struct(f"{len(Counters._fields)}Q")
+_COUNTERS = struct.Struct(f"{len(ClassCounters._fields)}Q")
 
 
 @dataclass(frozen=True)
-class Fabric:
+class FabricQdisc:
     kind: ClassVar[str] = "fabric"
     port: PortOptions
     classes: tuple[ClassOptions, ...]
@@ -128,8 +128,8 @@ def load(module: Path) -> None:
     libc.call("init_module", image, len(image), b"")
 
 
-def counters() -> list[Counters]:
-    return list(map(Counters._make, _COUNTERS.iter_unpack(_read("counters"))))
+def counters() -> list[ClassCounters]:
+    return list(map(ClassCounters._make, _COUNTERS.iter_unpack(_read("counters"))))
 
 
 def samples() -> list[tuple[int, int, int, int, int, int, int, int]]:

@@ -25,7 +25,13 @@ class Ring:
     """Open it inside the interface's namespace."""
 
     def __init__(
-        self, interface: str, protocol: int, rules: Sequence[bpf.Rule], *, slots: int, keep: int
+        self,
+        interface: str,
+        protocol: int,
+        rules: Sequence[bpf.FilterRule],
+        *,
+        slots: int,
+        keep: int,
     ) -> None:
         self._slot_bytes = 1 << (_FRAME_AT + keep - 1).bit_length()
         block_bytes = max(self._slot_bytes, mmap.PAGESIZE)

@@ -22,7 +22,7 @@ _MESSAGE = struct.Struct("4xiIII")  # interface, handle, parent, info
 _SO_RCVBUFFORCE = 33
 
 
-class Counters(NamedTuple):
+class QdiscCounters(NamedTuple):
     bytes: int = 0
     packets: int = 0
     """Like `bytes`, what has left the qdisc."""
@@ -135,7 +135,7 @@ class Gauge:
         self._replies = ReplyBatch(max(1, min(len(qdiscs), self._BATCH)), self._REPLY_BYTES)
         self._layouts: dict[bytes, tuple[int, int, int]] = {}
 
-    def read(self) -> list[Counters]:
+    def read(self) -> list[QdiscCounters]:
         counters = []
         data = self._replies.data
         for requests, marking in self._batches:
@@ -147,7 +147,7 @@ class Gauge:
                 sent_bytes, packets = struct.unpack_from("QI", data, start + basic)
                 length, backlog, drops = struct.unpack_from("3I", data, start + queue)
                 marked = struct.unpack_from("12xI", data, start + extra)[0] if marks else 0
-                counters.append(Counters(sent_bytes, packets, drops, marked, backlog, length))
+                counters.append(QdiscCounters(sent_bytes, packets, drops, marked, backlog, length))
         return counters
 
     def _layout(self, start: int) -> tuple[int, int, int]:
@@ -175,6 +175,6 @@ class Gauges:
             qdiscs.setdefault(netlink, []).extend(elements)
         self._gauges = {netlink: Gauge(netlink, own) for netlink, own in qdiscs.items()}
 
-    def read(self) -> list[list[Counters]]:
+    def read(self) -> list[list[QdiscCounters]]:
         read = {netlink: iter(gauge.read()) for netlink, gauge in self._gauges.items()}
         return [[next(read[netlink]) for _ in elements] for netlink, elements in self._groups]

@@ -3,8 +3,10 @@
 from collections.abc import Iterator
 
 from testbed.scenario.model import Scenario
-from testbed.scenario.policy import Ecn
+from testbed.scenario.policy import SETTINGS
 from testbed.scenario.problems import KeyPath, Problem
+
+_OF_SWITCHES = ("shared_buffer", "flow_control")
 
 
 def beyond_stock(scenario: Scenario) -> list[str]:
@@ -22,12 +24,12 @@ def _keys(scenario: Scenario) -> Iterator[KeyPath]:
     blocks += ((("dci", name), dci) for name, dci in scenario.dci.items())
     for name, site in scenario.sites.items():
         blocks += [(("sites", name), site), (("sites", name, "border"), site.border)]
+    for at, block in blocks:
+        yield from ((*at, key) for key in _OF_SWITCHES if getattr(block, key, None))
     for name, entry in scenario.policy.classes.items():
         path = ("policy", "classes", name)
-        blocks += [(path, entry), ((*path, "dci"), entry.dci)]
-    for at, block in blocks:
-        for key in ("shared_buffer", "flow_control", "pfc", "wred"):
-            if getattr(block, key, None) not in (None, "off") and getattr(block, key):
-                yield *at, key
-        if isinstance(ecn := getattr(block, "ecn", None), Ecn) and ecn.at == "dequeue":
-            yield *at, "ecn", "at"
+        for at, treatment in ((path, entry), ((*path, "dci"), entry.dci)):
+            for key, setting in SETTINGS.items():
+                value = getattr(treatment, key, None)
+                if value and value != "off" and (inner := setting.beyond_stock(value)) is not None:
+                    yield *at, key, *inner

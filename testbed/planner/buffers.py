@@ -4,15 +4,16 @@ from collections import defaultdict
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from testbed.contract.plan import Pool, Queue
+from testbed.contract.ports import Pool, Queue
 from testbed.contract.scale import Bytes, Scale
 from testbed.planner.port_kinds import PortKind, climb, in_bytes, kinds_of_link
 from testbed.scenario.endpoints import Zone
 from testbed.scenario.model import Scenario
-from testbed.scenario.network import DEFAULT_BUFFER
 from testbed.scenario.problems import KeyPath, Problem
+from testbed.scenario.sites import DEFAULT_BUFFER
 from testbed.support.units import roughly
 from topologies import Fabric
+from topologies.tiers import BORDER
 
 MOST_HEADROOM = 0.9
 """Of a buffer. The rest must stay, or a class would be paused with nothing to send."""
@@ -32,7 +33,8 @@ def of_port(scenario: Scenario, kind: PortKind) -> Buffer:
         if dci.buffer:
             return Buffer(in_bytes(dci.buffer, scenario, kind), ("dci", kind.dci, "buffer"))
         role = climb(scenario, Zone(kind.site, dci.network), with_border=True)[-1].role
-    border = site.border if role == "border" else None
+    role = site.pool_role(role)
+    border = site.border if role == BORDER else None
     choices = (
         (getattr(scenario.policy.shared_buffer, role, None), ("policy", "shared_buffer", role)),
         (border and border.shared_buffer, (*at, "border", "shared_buffer")),
@@ -54,12 +56,10 @@ def pools(
     """By switch. Reservations and headroom are set aside first."""
     buffers = {kind: of_port(scenario, kind) for kind in queues if queues[kind][0].pooled}
     members: dict[str, list[PortKind]] = defaultdict(list)
-    for _, _, link in fabric.links(sort=True, withInfo=True):
-        for end, kind in zip(
-            ("node1", "node2"), kinds_of_link(scenario, fabric, link), strict=True
-        ):
+    for cable in fabric.cables:
+        for end, kind in zip(cable.ends, kinds_of_link(scenario, cable), strict=True):
             if kind in buffers:
-                members[fabric.label(link[end])].append(kind)
+                members[end.label].append(kind)
 
     found, reported = {}, set()
     for name, kinds in members.items():

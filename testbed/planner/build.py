@@ -6,14 +6,15 @@ from collections.abc import Sequence
 
 from controllers import pipeline
 from controllers.network import End, Network
-from testbed.contract.plan import Plan, Port, Regime, RoceSettings
-from testbed.contract.reachability import WayFinder
+from testbed.contract.plan import Plan, Sorting
+from testbed.contract.ports import NetworkConfig, Port
+from testbed.contract.reachability import Reachability
 from testbed.contract.scale import Bytes, Nanos
-from testbed.planner import commands, layout, pins, wires
 from testbed.planner import jobs as job_planning
+from testbed.planner import layout, pins, user_code, wires
 from testbed.planner.connections import Connector
 from testbed.planner.outline import Outline
-from testbed.planner.phases import Stage
+from testbed.planner.phases import Phase
 from testbed.planner.transports import TCP_MIN_TIMEOUT_S
 from testbed.scenario.policy import DEFAULT_CLASS
 from testbed.scenario.problems import Problem, suggest
@@ -28,18 +29,22 @@ def build(outline: Outline, capture: Sequence[str] = ()) -> Plan:
             raise InputError(f"--pcap: there is no DCI '{name}'. {suggest(name, scenario.dci)}")
     layout.check_cost(scenario, outline.packets)
     fabric = layout.lay_out(scenario)
-    regimes = tuple(_regime(outline, stage, fabric) for stage in outline.stages)
+    configs = tuple(_config(outline, phase, fabric) for phase in outline.phases)
     connector = Connector(outline, fabric)
     jobs = tuple(job_planning.job(outline, connector, fabric, name) for name in scenario.workloads)
-    settings = {s.transport.settings for c in connector.connections for s in c.all_streams}
-    roce = [each for each in settings if isinstance(each, RoceSettings)]
+    roce = [own for c in connector.connections for s in c.all_streams if (own := s.transport.roce)]
     plan = Plan(
         seed=scenario.seed,
         scale=scale,
         fabric=fabric,
         mtu=scenario.mtu,
-        regimes=regimes,
-        spray_width=_spray_width(outline, fabric, regimes) if any(r.spray for r in roce) else 0,
+        configs=configs,
+        queue_names=tuple(outline.queue_names),
+        marking_classes=frozenset(
+            name for phase in outline.phases for name, c in phase.classes.by_name.items() if c.marks
+        ),
+        sorting={name: _sorting(outline, name) for name in scenario.workloads},
+        spray_width=_spray_width(outline, fabric, configs) if any(r.spray for r in roce) else 0,
         connections=tuple(connector.connections),
         jobs=jobs,
         changes=tuple(outline.changes),
@@ -50,22 +55,28 @@ def build(outline: Outline, capture: Sequence[str] = ()) -> Plan:
         warmup=scale.time(scenario.warmup),
         shortest_run=Nanos(max(job_planning.earliest_end(outline, job) for job in jobs)),
         packets=outline.packets,
-        most_bytes_in_flight=Bytes(max(sum(map(_capacity, each.ports)) for each in regimes)),
+        most_bytes_in_flight=Bytes(max(sum(map(_capacity, each.ports)) for each in configs)),
         capture=tuple(dict.fromkeys(capture)),
     )
     _check_handshakes(plan)
-    commands.check_planes(plan.commands)
+    user_code.check_planes(plan.commands)
     return plan
 
 
-def _regime(outline: Outline, stage: Stage, fabric: Fabric) -> Regime:
-    scenario, classes = stage.scenario, stage.classes.by_name
+def _sorting(outline: Outline, workload: str) -> Sorting:
+    classes = outline.classes
+    sender = workload if workload in classes.dscp_of else f"{workload}.dci"
+    return Sorting(classes.dscp_of[sender], tuple(classes.data_classes[sender]))
+
+
+def _config(outline: Outline, phase: Phase, fabric: Fabric) -> NetworkConfig:
+    scenario, classes = phase.scenario, phase.classes.by_name
     numbers = {name: outline.queue_names.index(name) for name in classes}
     addresses: dict[str, list[str]] = defaultdict(list)
     for (host, _), bond in fabric.bonds.items():
         addresses[fabric.label(host)] += (port.address for port in bond)
     policy = dataclasses.replace(
-        stage.classes.at_the_edge.with_hosts(addresses.__getitem__),
+        phase.classes.at_the_edge.with_hosts(addresses.__getitem__),
         queues={dscp: numbers[name] for name, entry in classes.items() for dscp in entry.dscp},
         default_queue=numbers.get(DEFAULT_CLASS, max(numbers.values())),
         pins={
@@ -74,16 +85,16 @@ def _regime(outline: Outline, stage: Stage, fabric: Fabric) -> Regime:
             if entry.pin
         },
     )
-    ports = wires.ports(scenario, outline.scale, fabric, stage.queues, stage.pools)
-    return Regime(tuple(ports), policy)
+    ports = wires.ports(scenario, outline.scale, fabric, phase.queues, phase.pools)
+    return NetworkConfig(tuple(ports), policy)
 
 
 def _check_handshakes(plan: Plan) -> None:
-    first, *later = (WayFinder(plan, number) for number in range(len(plan.regimes)))
+    first, *later = (Reachability(plan, number) for number in range(len(plan.configs)))
     for connection in plan.connections if later else ():
         stream = connection.streams[0]
-        shut_out = not isinstance(stream.transport.settings, RoceSettings) and first.blocks(stream)
-        if shut_out and not all(finder.blocks(stream) for finder in later):
+        shut_out = stream.transport.tcp and first.blocks(stream)
+        if shut_out and not all(reach.blocks(stream) for reach in later):
             cause = "its TCP connections open before time zero, when the domains still block them"
             advice = "Use RoCE, or start under a policy that lets them through."
             raise Problem(("workloads", connection.workload), cause, advice)
@@ -95,8 +106,8 @@ def _templates() -> dict[int, bytes]:
     return layers.templates()
 
 
-def _spray_width(outline: Outline, fabric: Fabric, regimes: Sequence[Regime]) -> int:
-    ports, policies = regimes[0].ports, tuple(regime.policy for regime in regimes)
+def _spray_width(outline: Outline, fabric: Fabric, configs: Sequence[NetworkConfig]) -> int:
+    ports, policies = configs[0].ports, tuple(config.policy for config in configs)
     up: dict[End, bool] = {}
     states: set[frozenset[End]] = {frozenset()}
     for change in outline.changes:

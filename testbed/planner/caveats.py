@@ -4,7 +4,6 @@ from testbed.contract.scale import Scale
 from testbed.planner.classes import Classes
 from testbed.planner.round_trips import RoundTrip
 from testbed.scenario.model import Scenario
-from testbed.scenario.workloads.pairs import Pairwise
 from testbed.support.units import roughly
 
 _HEAVY_LOSS = 0.05
@@ -33,7 +32,7 @@ def of_scaling(
             for own in classes.data_classes[name]:
                 caveats += _dcqcn_caveats(scenario, classes, scale, name, own, trips)
         return caveats
-    if name in scenario.commands:
+    if name in scenario.programs:
         return [_PROGRAMS] if scale.shrink * scale.dilation > 1 else []
     if scale.shrink > 1:
         caveats.append(
@@ -66,8 +65,8 @@ def _dcqcn_caveats(
             f"{name} shares the marks of class '{class_name}' with other senders, so after "
             f"shrinking it gets up to {scale.shrink:g} times fewer CNPs than in production."
         )
-    job = scenario.workloads[name.removesuffix(".dci")]
-    flows = job.width(scenario.sites) if isinstance(job, Pairwise) else 1
+    job = name.removesuffix(".dci")
+    flows = scenario.workloads[job].flows_in_step(scenario.context(job))
     flows *= roce.queue_pairs or 1
     for trip in trips:
         gap_s = flows * scenario.frame_bytes * 8 * scale.shrink / trip.bottleneck_bps

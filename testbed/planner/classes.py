@@ -23,10 +23,10 @@ class Classes:
     """In the switches. Edge rules may split a workload over several."""
     reply_classes: dict[str, list[str]]
     cnp_class: str | None
-    """None if no workload sends congestion notices."""
+    """None if no workload sends CNPs."""
     ecn_cc_of: dict[str, str]
     """The congestion control of each ECN-capable sender."""
-    at_the_edge: enforced.Policy
+    at_the_edge: enforced.ForwardingPolicy
     """The edge rules and domains alone, with hosts known by their labels."""
 
     def ecn_users(self, name: str) -> set[str]:
@@ -60,7 +60,7 @@ def _default(policy: Policy) -> TrafficClass:
 def assign(scenario: Scenario, dscp_of: dict[str, int], warnings: list[str]) -> Classes:
     policy, at_the_edge = scenario.policy, edge.rules(scenario)
     classes, default = dict(policy.classes), _default(policy)
-    data, replies, notices = _after_the_edge(scenario, at_the_edge, dscp_of, warnings)
+    data, replies, cnps = _after_the_edge(scenario, at_the_edge, dscp_of, warnings)
     class_of = {name: policy.class_of(dscp) for name, dscp in dscp_of.items()}
     data_classes, reply_classes = (
         {name: list(dict.fromkeys(map(policy.class_of, own))) for name, own in each.items()}
@@ -74,14 +74,14 @@ def assign(scenario: Scenario, dscp_of: dict[str, int], warnings: list[str]) -> 
                 f"{name} names the class '{named}', but its traffic falls to 'default'."
             )
 
-    notified = [
+    draw_cnps = [
         name
         for name, sender in scenario.senders.items()
         if sender.dcqcn and sender.ecn
         if any(classes.get(own, default).marks for own in data_classes[name])
     ]
     sent = {name: [dscp_of[name], *data[name], *replies[name]] for name in dscp_of}
-    sent["CNPs"] = [dscp for name in notified for dscp in (CNP_DSCP, *notices[name])]
+    sent["CNPs"] = [dscp for name in draw_cnps for dscp in (CNP_DSCP, *cnps[name])]
     strays = [
         f"{name} (DSCP {dscp})"
         for name, own in sent.items()
@@ -106,7 +106,7 @@ def assign(scenario: Scenario, dscp_of: dict[str, int], warnings: list[str]) -> 
         class_of=class_of,
         data_classes=data_classes,
         reply_classes=reply_classes,
-        cnp_class=policy.class_of(CNP_DSCP) if notified else None,
+        cnp_class=policy.class_of(CNP_DSCP) if draw_cnps else None,
         ecn_cc_of={name: entry.cc for name, entry in scenario.senders.items() if entry.ecn},
         at_the_edge=at_the_edge,
     )
@@ -115,14 +115,17 @@ def assign(scenario: Scenario, dscp_of: dict[str, int], warnings: list[str]) -> 
 
 
 def _after_the_edge(
-    scenario: Scenario, policy: enforced.Policy, dscp_of: dict[str, int], warnings: list[str]
+    scenario: Scenario,
+    policy: enforced.ForwardingPolicy,
+    dscp_of: dict[str, int],
+    warnings: list[str],
 ) -> list[dict[str, list[int]]]:
     """By sender, the DSCPs of its data, of its replies and of its CNPs."""
     seen: list[dict[str, dict[int, None]]] = [defaultdict(dict) for _ in range(3)]
     used: set[int | None] = set()
     matters = policy.edge or policy.domains
     for sender, exchange in edge.exchanges(scenario, policy, dscp_of) if matters else ():
-        packets = (*exchange, exchange.notices)[: 3 if scenario.senders[sender].dcqcn else 2]
+        packets = (*exchange, exchange.cnps)[: 3 if scenario.senders[sender].dcqcn else 2]
         for own, packet in zip(seen, packets, strict=False):
             own[sender][policy.dscp_of(packet)] = None
             used.add(policy.rule_for(packet))
@@ -132,7 +135,7 @@ def _after_the_edge(
     warnings += (
         f"No workload matches edge rule {number}."
         for number in range(len(policy.edge))
-        if number not in used and not scenario.commands
+        if number not in used and not scenario.programs
     )
     unchanged = dscp_of, dscp_of, dict.fromkeys(dscp_of, CNP_DSCP)
     return [

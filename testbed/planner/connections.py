@@ -4,24 +4,21 @@ import random
 from collections import Counter, defaultdict
 
 from controllers.pipeline import SPRAY_PORTS
-from testbed.contract.plan import (
+from testbed.contract.connections import (
     Bond,
     Connection,
     Hop,
     Lane,
-    RoceSettings,
     Stream,
-    TcpSettings,
     Transport,
 )
+from testbed.contract.frames import ROCE_PORT
 from testbed.contract.scale import Bytes
-from testbed.lab.nic.roce.frames import ROCE_PORT
 from testbed.planner import transports
-from testbed.planner.edge import host_label
 from testbed.planner.outline import Outline
-from testbed.planner.programs import FEW_PACKETS
-from testbed.scenario.endpoints import Endpoint, Gpu, zone_of
+from testbed.scenario.endpoints import Endpoint, Gpu, host_label, zone_of
 from testbed.scenario.problems import Problem
+from testbed.scenario.workloads.base import FEW_PACKETS
 from topologies import Fabric
 from topologies.site import GPU_NETWORK, SCALE_UP
 
@@ -65,7 +62,7 @@ class Connector:
         local = bool(streams)
         if not local:
             assert transport
-            bonds = self._bond(start, network), self._bond(destination, network)
+            bonds = self.bond(start, network), self.bond(destination, network)
             lanes = [Lane(*lane[:: 1 if zones[0] <= zones[1] else -1]) for lane in transport.lanes]
             streams = tuple(
                 self._stream(workload, bonds, lanes, transport, rng)
@@ -86,7 +83,8 @@ class Connector:
         )
         return len(self.connections) - 1
 
-    def _bond(self, end: Endpoint, network: str) -> Bond:
+    def bond(self, end: Endpoint, network: str) -> Bond:
+        """Give the ports of an endpoint's host on a network."""
         return self._fabric.named[host_label(end, network)], network
 
     def _inside(self, workload: str, one: Gpu, other: Gpu, rng: random.Random) -> Stream:
@@ -94,14 +92,13 @@ class Connector:
         transport = transports.inside_a_server(
             self._scenario, outline.scale, one.site, outline.batch
         )
-        bonds = self._bond(one, SCALE_UP), self._bond(other, SCALE_UP)
+        bonds = self.bond(one, SCALE_UP), self.bond(other, SCALE_UP)
         return self._stream(workload, bonds, [Lane(0, 0)], transport, rng)
 
     def _hop(self, workload: str, one: Gpu, via: Gpu, onward: Transport, rng: random.Random) -> Hop:
         scale, site = self._outline.scale, self._scenario.sites[one.site]
         stream = self._inside(workload, one, via, rng)
-        assert isinstance(stream.transport.settings, RoceSettings)
-        packet = stream.transport.settings.path_mtu
+        packet = stream.transport.settings.framing.payload_bytes
         piece = max(scale.size(_HOP_PIECE_BYTES) // packet, FEW_PACKETS) * packet
         in_flight = scale.rate(site.nic * site.planes) * onward.longest_rtt // 10**9
         return Hop(stream, str(via), Bytes(piece), Bytes(in_flight + 4 * piece))
@@ -114,15 +111,12 @@ class Connector:
         transport: Transport,
         rng: random.Random,
     ) -> Stream:
-        roce = transport.settings if isinstance(transport.settings, RoceSettings) else None
-        if not (roce and roce.spray):
+        if not transport.sprays:
             turn = self._lanes_dealt[workload, bonds[0]]
             self._lanes_dealt[workload, bonds[0]] += 1
             lanes = [lanes[turn % len(lanes)]]
         self._streams += 1
-        fixed = (
-            transport.settings.port if isinstance(transport.settings, TcpSettings) else ROCE_PORT
-        )
+        fixed = transport.tcp.port if transport.tcp else ROCE_PORT
         return Stream(
             number=self._streams - 1,
             source=bonds[0],

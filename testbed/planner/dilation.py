@@ -6,12 +6,12 @@ than that. RoCE can be dilated freely. The kernel's TCP keeps its own time, so i
 
 import math
 
-from testbed.contract.plan import HOST_ROLES
-from testbed.contract.scale import FRAMING_BYTES, SLOWEST_RATE, Scale
+from testbed.contract.frames import FRAMING_BYTES
+from testbed.contract.ports import HOST_ROLES
+from testbed.contract.scale import SLOWEST_RATE, Scale
 from testbed.planner.port_kinds import port_kinds
 from testbed.scenario.model import Scenario
 from testbed.scenario.problems import KeyPath, Problem
-from testbed.scenario.workloads.pairs import Pairwise
 from testbed.support.units import roughly
 
 # The shortest emulated frame time on a NIC or a DCI:
@@ -19,7 +19,6 @@ _ROCE_FRAME_S = 32e-6
 _TCP_FRAME_S = 8e-6
 _EVENTFUL_TCP_FRAME_S = 64e-6
 _FRAME_S_PER_WRITER = 2e-6
-_WRITERS_PER_RANK = 3
 _LONGEST_TCP_FRAME_S = 128e-6
 _EVENTFUL_FRAME_S = 512e-6  # Open vSwitch's own timers add milliseconds to a reroute
 _LEAST_FRAME_S = 4e-6
@@ -34,13 +33,7 @@ def _wanted_frame_s(scenario: Scenario) -> float:
     if not over_tcp:
         return _EVENTFUL_FRAME_S if scenario.events else _ROCE_FRAME_S
     # All hosts write through one processor, and ranks write at the same moments, again and again.
-    writers = sum(
-        job.width(scenario.sites)
-        if isinstance(job, Pairwise)
-        else _WRITERS_PER_RANK * len(scenario.ranks.get(name, [job]))
-        for name, job in scenario.workloads.items()
-        if name in over_tcp
-    )
+    writers = sum(scenario.workloads[name].writers(scenario.context(name)) for name in over_tcp)
     least_s = _EVENTFUL_TCP_FRAME_S if scenario.events else _TCP_FRAME_S
     return min(max(least_s, writers * _FRAME_S_PER_WRITER), _LONGEST_TCP_FRAME_S)
 

@@ -1,18 +1,17 @@
 """A policy's edge rules and domains, over hosts' labels, and what they do to each workload."""
 
-import itertools
-from collections.abc import Iterable, Iterator, Sequence
+import functools
+from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple
 
 from controllers import policy as enforced
-from controllers.policy import TCP, UDP, Packet
-from testbed.lab.nic.roce.frames import ROCE_PORT
-from testbed.scenario.endpoints import Endpoint, Gpu, Zone, select
+from controllers.policy import TCP, UDP, PacketHeaders
+from testbed.contract.frames import ROCE_PORT
+from testbed.scenario.endpoints import Endpoint, Gpu, Zone, host_label, select
 from testbed.scenario.model import Scenario
 from testbed.scenario.problems import KeyPath, Problem
 from testbed.scenario.separation import EdgeRule
-from testbed.scenario.workloads.pairs import Pairwise, Probe, Serving
-from topologies.site import GPU_NETWORK, SCALE_UP
+from topologies.site import GPU_NETWORK
 
 CNP_DSCP = 48
 NO_DOMAIN = "(none)"
@@ -22,20 +21,15 @@ NO_DOMAIN = "(none)"
 class Exchange(NamedTuple):
     """The packets of one connection, as its hosts send them."""
 
-    data: Packet
-    replies: Packet
+    data: PacketHeaders
+    replies: PacketHeaders
 
     @property
-    def notices(self) -> Packet:
+    def cnps(self) -> PacketHeaders:
         return self.replies._replace(dscp=CNP_DSCP)
 
 
-def host_label(end: Endpoint, network: str) -> str:
-    on_the_side = isinstance(end, Gpu) and network not in (GPU_NETWORK, SCALE_UP)
-    return f"{end.site}/{end[1]}/{network}" if on_the_side else str(end)
-
-
-def rules(scenario: Scenario) -> enforced.Policy:
+def rules(scenario: Scenario) -> enforced.ForwardingPolicy:
     policy = scenario.policy
     edge = (_rule(scenario, r, ("policy", "edge", i)) for i, r in enumerate(policy.edge or ()))
     domains = {
@@ -46,14 +40,14 @@ def rules(scenario: Scenario) -> enforced.Policy:
         rest := _hosts(scenario, list(scenario.sites), ()).difference(*domains.values())
     ):
         domains[NO_DOMAIN] = rest
-    found = enforced.Policy(edge=tuple(edge), domains=domains)
+    found = enforced.ForwardingPolicy(edge=tuple(edge), domains=domains)
     _check_servers(scenario, found)
     return found
 
 
-def _rule(scenario: Scenario, rule: EdgeRule, path: KeyPath) -> enforced.EdgeRule:
+def _rule(scenario: Scenario, rule: EdgeRule, path: KeyPath) -> enforced.RemarkRule:
     remark = rule.remark
-    return enforced.EdgeRule(
+    return enforced.RemarkRule(
         remark=remark if isinstance(remark, int) else scenario.policy.classes[remark].dscp[0],
         sources=_hosts(scenario, rule.source, (*path, "from")) if rule.source else None,
         destinations=_hosts(scenario, rule.destination, (*path, "to"))
@@ -78,7 +72,7 @@ def _hosts(scenario: Scenario, texts: Sequence[str], path: KeyPath) -> frozenset
     return frozenset(labels)
 
 
-def _check_servers(scenario: Scenario, policy: enforced.Policy) -> None:
+def _check_servers(scenario: Scenario, policy: enforced.ForwardingPolicy) -> None:
     for name, site in scenario.sites.items():
         for server in range(site.servers) if policy.domains and site.scale_up else ():
             gpus = (str(Gpu(name, server, gpu)) for gpu in range(site.gpus))
@@ -88,12 +82,13 @@ def _check_servers(scenario: Scenario, policy: enforced.Policy) -> None:
 
 
 def exchanges(
-    scenario: Scenario, policy: enforced.Policy, dscp_of: dict[str, int]
+    scenario: Scenario, policy: enforced.ForwardingPolicy, dscp_of: dict[str, int]
 ) -> Iterator[tuple[str, Exchange]]:
     """By sender, one for each sort of connection that the policy can tell apart."""
     for name in scenario.workloads:
         network = scenario.zones(name)[0][0].network
-        for one, other in _pairs(scenario, policy, name, network):
+        workload, sort_of = scenario.workloads[name], functools.partial(_sort_of, policy, network)
+        for one, other in workload.sample_pairs(scenario.context(name), sort_of):
             sender = scenario.sender(name, Zone(one.site, network), Zone(other.site, network))
             if sender not in dscp_of:
                 continue
@@ -101,40 +96,14 @@ def exchanges(
             ports = (ROCE_PORT,) if not tcp else (tcp.port,) if tcp.port else ()
             if isinstance(one, Gpu) and isinstance(other, Gpu) and one.site == other.site:
                 hops = network == GPU_NETWORK and scenario.sites[one.site].hops_rails
-                hops = hops and name not in scenario.commands
+                hops = hops and not workload.runs_program
                 one = one._replace(gpu=other.gpu) if hops else one
             ends = host_label(one, network), host_label(other, network)
-            data = Packet(*ends, TCP if tcp else UDP, ports, dscp_of[sender])
+            data = PacketHeaders(*ends, TCP if tcp else UDP, ports, dscp_of[sender])
             yield sender, Exchange(data, data._replace(source=ends[1], destination=ends[0]))
 
 
-def _pairs(
-    scenario: Scenario, policy: enforced.Policy, name: str, network: str
-) -> Iterable[tuple[Endpoint, Endpoint]]:
-    def sort_of(end: Endpoint) -> object:
-        label = host_label(end, network)
-        named = tuple((rule.takes_from(label), rule.takes_to(label)) for rule in policy.edge)
-        return end.site, isinstance(end, Gpu) and end.gpu, named, policy.domains_of(label)
-
-    def examples(ends: Iterable[Endpoint]) -> list[Endpoint]:
-        """Up to two of each sort, since they may talk to each other."""
-        by_sort: dict[object, list[Endpoint]] = {}
-        for end in ends:
-            by_sort.setdefault(sort_of(end), []).append(end)
-        return [end for alike in by_sort.values() for end in alike[:2]]
-
-    if name in scenario.commands:
-        host, *others = scenario.company[name][1]
-        return [(host, other) for other in others]
-    workload = scenario.workloads[name]
-    if not isinstance(workload, Pairwise):
-        return itertools.permutations(examples(scenario.ranks[name]), 2)
-    pairs = workload.pairs(scenario.sites)
-    if isinstance(workload, Serving):
-        ends = (
-            select(text, scenario.sites, ()) for text in (workload.source, workload.destination)
-        )
-        pairs = ((a, b) for a, b in itertools.product(*map(examples, ends)) if a != b)
-    distinct = list({(sort_of(a), sort_of(b)): (a, b) for a, b in pairs}.values())
-    both_ways = isinstance(workload, Serving | Probe)
-    return distinct + [(b, a) for a, b in distinct if both_ways]
+def _sort_of(policy: enforced.ForwardingPolicy, network: str, end: Endpoint) -> Hashable:
+    label = host_label(end, network)
+    named = tuple((rule.takes_from(label), rule.takes_to(label)) for rule in policy.edge)
+    return end.site, isinstance(end, Gpu) and end.gpu, named, policy.domains_of(label)

@@ -4,9 +4,9 @@ import itertools
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from testbed.contract.plan import Change, Condition
+from testbed.contract.ports import Change, Condition
 from testbed.contract.scale import SLOWEST_RATE, Scale
 from testbed.planner.port_kinds import PortKind, kinds_of_link
 from testbed.scenario.events import Event
@@ -14,13 +14,13 @@ from testbed.scenario.model import Scenario
 from testbed.scenario.problems import KeyPath, Problem
 from testbed.support.units import roughly
 from topologies import Fabric
-from topologies.site import GPU_NETWORK, SCALE_UP
+from topologies.fabric import Cable
+from topologies.site import SCALE_UP
 
 _MOST_FORMS = 16
-_KEYWORD = re.compile(r"(?i)^dci/|/((leaf|spine|border|switch|plane|rail)\d+|scale_up)(?=[/>]|$)")
 
 
-class _State(NamedTuple):
+class _LinkState(NamedTuple):
     up: bool
     rate_bps: float
     loss: float
@@ -39,11 +39,11 @@ class Timeline:
     """Link i of the fabric, in sorted order, is the plan's ports 2i and 2i + 1."""
 
     def __init__(self, scenario: Scenario, scale: Scale, fabric: Fabric) -> None:
-        self._scenario, self._scale, self._fabric = scenario, scale, fabric
-        self._links = [link for _, _, link in fabric.links(sort=True, withInfo=True)]
+        self._scenario, self._scale = scenario, scale
+        self._links = fabric.cables
         self._parts: dict[str, set[int]] = defaultdict(set)
         for index, link in enumerate(self._links):
-            for name in self._names(link):
+            for name in _parts_of(link):
                 self._parts[name].add(index)
         self._faults: list[tuple[Event, set[int]]] = []
         self._policy = 0
@@ -71,37 +71,13 @@ class Timeline:
             self.changes.append(Change(scale.time(time_s), what, conditions, left, policy))
             self.impairments.append(self._impairment(states))
 
-    def _names(self, link: dict[str, Any]) -> Iterator[str]:
-        """Every part whose failure would cut this link. A host is always its first end."""
-        ends = [self._fabric.nodeInfo(link[end]) for end in ("node1", "node2")]
-        yield from ("{label}>".format_map(a) + b["label"] for a, b in (ends, ends[::-1]))
-        if "dci" in link:
-            yield from (f"dci/{link['dci']}", f"dci/{link['dci']}/{link['circuit']}")
-        for end in ends:
-            site, label, plane = end["site"], end["label"], end.get("plane")
-            yield site
-            if "role" not in end:
-                yield label.rpartition("/")[0]  # its server, or its group of nodes
-                if ends[1]["role"] == SCALE_UP:
-                    continue
-                if ends[1].get("plane") is not None:
-                    yield f"{label}/plane{ends[1]['plane']}"
-            yield label
-            if plane is not None:
-                yield f"{site}/plane{plane}"
-            settings = self._scenario.sites[site]
-            if end.get("role") == "leaf" and settings.fabric == "rail":
-                rail = int(label.rpartition("leaf")[2])
-                if rail < settings.gpus:
-                    yield from (f"{site}/rail{rail}", f"{site}/plane{plane}/rail{rail}")
-
     def _apply(self, event: Event, path: KeyPath) -> str:
         if event.policy:
             self._policy += 1
             return f"change to policy {self._policy}"
         name = re.sub(r"\s*(<-?>|-?>)\s*", ">", event.target)
         if name not in self._parts:
-            name = _KEYWORD.sub(lambda found: found[0].lower(), name)
+            name = self._with_keywords_lowered(name)
         if name not in self._parts:
             raise Problem((*path, event.verb), f"there is no '{name}'", self._hint(name))
         links = self._parts[name]
@@ -121,6 +97,11 @@ class Timeline:
             hit -= links
         return f"restore {name}"
 
+    def _with_keywords_lowered(self, name: str) -> str:
+        roles = {"plane", "rail", *(end.role for link in self._links for end in link.ends)} - {""}
+        keyword = rf"(?i)^dci/|/(({'|'.join(roles)})\d+|{SCALE_UP})(?=[/>]|$)"
+        return re.sub(keyword, lambda found: found[0].lower(), name)
+
     def _hint(self, name: str) -> str:
         """The last part of each form, which shows both the form and how many there are."""
         alike = [part for part in self._parts if (">" in part) == (">" in name)]
@@ -130,60 +111,70 @@ class Timeline:
 
     def _check_rate(self, event: Event, links: set[int], path: KeyPath) -> None:
         for link in (self._links[index] for index in links):
-            if (rate_bps := _degraded(event, link["rate_bps"])) > link["rate_bps"]:
-                cause = f"it is above the link's own {roughly(link['rate_bps'], 'bps')}"
+            if (rate_bps := _degraded(event, link.rate_bps)) > link.rate_bps:
+                cause = f"it is above the link's own {roughly(link.rate_bps, 'bps')}"
                 raise Problem(path, cause, "Lower it, or give a percentage.")
             if self._scale.rate(rate_bps) < SLOWEST_RATE:
                 raise Problem(path, "it is too slow to emulate", "Raise it, or use fail.")
 
-    def _states(self) -> list[_State]:
+    def _states(self) -> list[_LinkState]:
         states = [
-            _State(
-                True, link["rate_bps"], self._scenario.dci[link["dci"]].loss if "dci" in link else 0
-            )
+            _LinkState(True, link.rate_bps, self._scenario.dci[link.dci].loss if link.dci else 0)
             for link in self._links
         ]
         for event, links in self._faults:
             for index in links:
                 state = states[index]
-                states[index] = _State(
+                states[index] = _LinkState(
                     up=state.up and event.fail is None,
-                    rate_bps=min(state.rate_bps, _degraded(event, self._links[index]["rate_bps"])),
+                    rate_bps=min(state.rate_bps, _degraded(event, self._links[index].rate_bps)),
                     loss=state.loss + (1 - state.loss) * (event.loss or 0),
                 )
         return states
 
-    def _impairment(self, states: list[_State]) -> Impairment:
+    def _impairment(self, states: list[_LinkState]) -> Impairment:
         slowed = (
             (kind, state.rate_bps)
             for link, state in zip(self._links, states, strict=True)
-            if state.rate_bps < link["rate_bps"]
-            for kind in kinds_of_link(self._scenario, self._fabric, link)
+            if state.rate_bps < link.rate_bps
+            for kind in kinds_of_link(self._scenario, link)
         )
         return Impairment(not all(state.up for state in states), frozenset(slowed), self._policy)
 
-    def _condition(self, state: _State) -> Condition:
+    def _condition(self, state: _LinkState) -> Condition:
         loss = state.loss if state.up else 1.0
         return Condition(
             state.up, self._scale.rate(state.rate_bps), loss, self._scale.roce_loss(loss)
         )
 
-    def _left(self, states: list[_State]) -> dict[str, float]:
+    def _left(self, states: list[_LinkState]) -> dict[str, float]:
         whole: Counter[str] = Counter()
         working: Counter[str] = Counter()
         for link, state in zip(self._links, states, strict=True):
-            whole[tier := self._tier(link)] += round(link["rate_bps"])
+            whole[tier := link.tier] += round(link.rate_bps)
             working[tier] += round(state.rate_bps) * state.up
         return {tier: working[tier] / whole[tier] for tier in whole if working[tier] < whole[tier]}
 
-    def _tier(self, link: dict[str, Any]) -> str:
-        upper = self._fabric.nodeInfo(link["node2"])
-        if "dci" in link:
-            return f"dci/{link['dci']}"
-        if upper["network"] != GPU_NETWORK:
-            return f"{upper['site']}/{upper['network']}"
-        tiers = {"spine": "spine links", "border": "border links"}
-        return f"{upper['site']}/{tiers.get(upper['role'], 'NICs')}"
+
+def _parts_of(link: Cable) -> Iterator[str]:
+    """Every part whose failure would cut this link."""
+    upper = link.ends[1]
+    yield from (f"{one.label}>{other.label}" for one, other in (link.ends, link.ends[::-1]))
+    if link.dci:
+        yield from (f"dci/{link.dci}", f"dci/{link.dci}/{link.circuit}")
+    for end in link.ends:
+        yield end.site
+        if not end.role:
+            yield end.label.rpartition("/")[0]  # its server, or its group of nodes
+            if upper.role == SCALE_UP:
+                continue
+            if upper.plane is not None:
+                yield f"{end.label}/plane{upper.plane}"
+        yield end.label
+        if end.plane is not None:
+            yield f"{end.site}/plane{end.plane}"
+        if end.rail is not None:
+            yield from (f"{end.site}/rail{end.rail}", f"{end.site}/plane{end.plane}/rail{end.rail}")
 
 
 def _degraded(event: Event, rate_bps: float) -> float:

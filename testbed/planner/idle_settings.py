@@ -2,21 +2,17 @@
 
 from collections.abc import Iterator, Mapping
 
-from testbed.contract.plan import HOST_ROLES, Queue
+from testbed.contract.ports import HOST_ROLES, Queue
 from testbed.planner import buffers
 from testbed.planner.port_kinds import PortKind
 from testbed.scenario.model import Scenario
-from testbed.scenario.policy import Ecn
-from testbed.scenario.workloads.training import Training
+from testbed.scenario.policy import SETTINGS, Ecn
 
 
 def find(scenario: Scenario, ports: Mapping[PortKind, tuple[Queue, ...]]) -> Iterator[str]:
     for name, workload in scenario.workloads.items():
-        if workload.dci and f"{name}.dci" not in scenario.senders:
+        if workload.dci_sending and f"{name}.dci" not in scenario.senders:
             yield f"{name} stays within one site, so its dci block has no effect."
-        pipeline = workload.pipeline if isinstance(workload, Training) else None
-        if pipeline and pipeline.stages == len(scenario.ranks[name]):
-            yield f"Each stage of {name} has one rank, so no gradients are all-reduced."
     fastest_nic_bps = max(site.nic * site.planes for site in scenario.sites.values())
     for name, sender in scenario.senders.items():
         if sender.dcqcn and sender.dcqcn.min_rate >= fastest_nic_bps:
@@ -33,19 +29,15 @@ def find(scenario: Scenario, ports: Mapping[PortKind, tuple[Queue, ...]]) -> Ite
         if entry.dci and (entry.dci.alpha or entry.dci.reserve) and not in_dci_pool:
             yield f"No DCI draws on a pool, so alpha and reserve in {name}.dci have no effect."
         pauses = any(queue.lossless and not queue.lossless.credits for queue in own)
-        for keys, works, why in (
-            (("alpha", "reserve"), any(queue.pooled for queue in own), "no pool on its ports"),
-            (("headroom",), pauses, "no pfc"),
-            (("pfc",), pauses, "credits in its place"),
-        ):
-            for key in keys:
-                if not works and (getattr(entry, key) or getattr(entry.dci, key, None)):
-                    yield f"With {why}, the {key} of class '{name}' has no effect."
+        has = {None: True, "pool": any(queue.pooled for queue in own), "pauses": pauses}
+        for key, setting in SETTINGS.items():
+            if not has[setting.needs] and (getattr(entry, key) or getattr(entry.dci, key, None)):
+                yield f"With {setting.if_idle}, the {key} of class '{name}' has no effect."
     yield from _pools(scenario, ports)
     yield from _lone_lossless_dcis(scenario, ports)
     if scenario.pause_watchdog and not any(q.lossless for each in ports.values() for q in each):
         yield "Without PFC or credits, pause_watchdog has no effect."
-    trains = any(isinstance(workload, Training) for workload in scenario.workloads.values())
+    trains = any(workload.counts_gpus for workload in scenario.workloads.values())
     for name, site in scenario.sites.items():
         if site.gpus_per_rank > 1 and not trains:
             yield f"Without a training job, {name}'s gpus_per_rank changes no time."

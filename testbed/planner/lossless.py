@@ -1,13 +1,15 @@
 """PFC and credits for one class on one kind of port."""
 
-from testbed.contract.plan import Lossless
-from testbed.contract.scale import FRAMING_BYTES, SLACK_NS, Bytes, Scale
+from testbed.contract.frames import FRAMING_BYTES
+from testbed.contract.ports import Lossless
+from testbed.contract.scale import SLACK_NS, Bytes, Scale
 from testbed.planner.buffers import MOST_HEADROOM, Buffer, short_of_headroom
 from testbed.planner.port_kinds import PortKind, in_bytes
+from testbed.scenario.dci import SPEED_M_PER_S
 from testbed.scenario.model import Scenario
-from testbed.scenario.network import LINK_DELAY_S, SPEED_M_PER_S
 from testbed.scenario.policy import Treatment
 from testbed.scenario.problems import KeyPath, Problem
+from testbed.scenario.sites import LINK_DELAY_S
 from testbed.support.units import Amount, roughly
 
 # Beyond the round trip: the frame that tripped XOFF, one that the peer had just begun, one being

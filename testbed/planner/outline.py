@@ -6,26 +6,22 @@ Events and pools are the exceptions. They depend on the wiring, so it is laid ou
 from collections import defaultdict
 from dataclasses import dataclass
 
-from testbed.contract.plan import Change, Queue, Step, Transport
+from testbed.contract.connections import Transport
+from testbed.contract.jobs import Step
+from testbed.contract.ports import Change, Queue
 from testbed.contract.scale import Scale
-from testbed.planner import backends, commands, cost, dilation, layout
-from testbed.planner import phases as staging
+from testbed.planner import backends, dilation, layout, user_code
+from testbed.planner import phases as phasing
 from testbed.planner.classes import Classes
 from testbed.planner.events import Impairment, Timeline
-from testbed.planner.phases import Stage
-from testbed.planner.port_kinds import PortKind, in_bytes
-from testbed.planner.programs import Programmer, check_message
+from testbed.planner.phases import Phase
+from testbed.planner.port_kinds import PortKind
 from testbed.planner.round_trips import RoundTrip
-from testbed.planner.training import TrainingProgram
-from testbed.planner.transports import Ports, TransportPlanner
+from testbed.planner.transports import PlannedPorts, TransportPlanner
 from testbed.planner.wires import check_dcis
 from testbed.scenario.endpoints import Zone
 from testbed.scenario.model import Scenario
 from testbed.scenario.problems import Problem
-from testbed.scenario.workloads.collectives import Collective, Computing, Graph
-from testbed.scenario.workloads.command import Command
-from testbed.scenario.workloads.pairs import Flow, Pairwise, Probe, Serving
-from testbed.scenario.workloads.training import Training
 from testbed.support.units import roughly
 
 _MANY_PACKETS = 10**7
@@ -36,42 +32,42 @@ class Outline:
     scenario: Scenario
     scale: Scale
     queue_names: list[str]
-    stages: list[Stage]
+    phases: list[Phase]
     """One for each of the scenario's policies."""
     beyond_stock: list[str]
     """The keys that need our own qdisc."""
     transports: dict[tuple[str, frozenset[Zone]], Transport]
     """By workload and the places at its two ends."""
     trips: dict[str, list[RoundTrip]]
-    """By workload, like `programs`."""
-    programs: dict[str, list[Step]]
+    """By workload, like `steps`."""
+    steps: dict[str, list[Step]]
     changes: list[Change]
     packets: int
-    """An estimate."""
+    """A low estimate, which leaves out retransmissions, programs and what has an `until`."""
     batch: int
     warnings: list[str]
 
     @property
     def classes(self) -> Classes:
         """At the start, like `queues`."""
-        return self.stages[0].classes
+        return self.phases[0].classes
 
     @property
     def queues(self) -> dict[PortKind, tuple[Queue, ...]]:
-        return self.stages[0].queues
+        return self.phases[0].queues
 
 
 def outline(scenario: Scenario) -> Outline:
     warnings: list[str] = []
     beyond_stock = backends.beyond_stock(scenario)
     scale = dilation.choose(scenario)
-    warnings += commands.check(scenario, scale)
-    queue_names, stages = staging.plan(scenario, scale, warnings)
+    warnings += user_code.check(scenario, scale)
+    queue_names, phases = phasing.plan(scenario, scale, warnings)
     check_dcis(scenario, scale)
     _check_warmup(scenario)
     changes, impairments = _events(scenario, scale, warnings)
 
-    ports = Ports(scenario, scale, stages, impairments)
+    ports = PlannedPorts(scenario, scale, phases, impairments)
     planners = {
         (name, frozenset(ends)): TransportPlanner(ports, name, *ends)
         for name in scenario.workloads
@@ -81,8 +77,14 @@ def outline(scenario: Scenario) -> Outline:
     for (name, _), planner in planners.items():
         by_workload[name] += planner.trips
         warnings += planner.warnings()
-    programs = {name: _program(scenario, scale, name, warnings) for name in scenario.workloads}
-    packets = cost.packets(scenario, scale, programs, by_workload)
+    steps, emulated_bytes = {}, 0.0
+    for name, workload in scenario.workloads.items():
+        context = scenario.context(name)
+        warnings += workload.check(context, scale)
+        steps[name] = workload.steps_for(context, scale, warnings)
+        slowest_bps = min(trip.bottleneck_bps for trip in by_workload[name])
+        emulated_bytes += workload.emulated_bytes(context, scale, steps[name], slowest_bps)
+    packets = round(emulated_bytes / scenario.mtu)
     if packets > _MANY_PACKETS and not layout.too_large(scenario):
         warnings.append(
             f"The run sends {packets / 1e6:,.0f} million packets or more, at about a million a "
@@ -94,11 +96,11 @@ def outline(scenario: Scenario) -> Outline:
         scenario=scenario,
         scale=scale,
         queue_names=queue_names,
-        stages=stages,
+        phases=phases,
         beyond_stock=beyond_stock,
         transports={key: planner.transport() for key, planner in planners.items()},
         trips=dict(by_workload),
-        programs=programs,
+        steps=steps,
         changes=changes,
         packets=packets,
         batch=scenario.scale.batch or min(p.largest_batch() for p in planners.values()),
@@ -124,41 +126,7 @@ def _events(
 
 
 def _check_warmup(scenario: Scenario) -> None:
-    timed = [w for w in scenario.workloads.values() if isinstance(w, Flow) and not w.size]
-    if len(timed) == len(scenario.workloads):
-        end_s = max(flow.start + (flow.duration or 0) for flow in timed)
-        if scenario.warmup >= end_s:
-            cause = f"it covers the whole run, which ends at {roughly(end_s, 's')}"
-            raise Problem(("warmup",), cause, "Shorten it, or lengthen a duration.")
-
-
-def _program(scenario: Scenario, scale: Scale, name: str, warnings: list[str]) -> list[Step]:
-    """Only workloads with ranks have steps. The others just have their messages checked."""
-    workload = scenario.workloads[name]
-    if isinstance(workload, Command):
-        return []
-    if isinstance(workload, Serving | Probe):
-        if scale.shrink > 1:
-            warnings.append(
-                f"After shrinking, a packet of {name} can wait behind one that lasts "
-                f"{scale.shrink:g} times too long, so short latencies read high. "
-                "Lower scale.shrink."
-            )
-        return []
-    if isinstance(workload, Pairwise):
-        if workload.size:
-            size = scale.size(in_bytes(workload.size, scenario))
-            warnings += check_message(scenario, scale, name, size, ("workloads", name, "size"))
-        return []
-    programmer = Programmer(scenario, scale, name, warnings)
-    ranks = len(programmer.gpus)
-    if isinstance(workload, Computing) and workload.slow and workload.slow.rank >= ranks:
-        path, cause = (*programmer.path, "slow", "rank"), f"there is no rank {workload.slow.rank}"
-        raise Problem(path, cause, f"Count from 0: the last is {ranks - 1}.")
-    match workload:
-        case Collective():
-            return programmer.collective(workload)
-        case Graph():
-            return programmer.graph(workload)
-        case Training():
-            return TrainingProgram(programmer, workload).steps
+    ends_s = [end_s for w in scenario.workloads.values() if (end_s := w.timed_end_s) is not None]
+    if len(ends_s) == len(scenario.workloads) and scenario.warmup >= max(ends_s):
+        cause = f"it covers the whole run, which ends at {roughly(max(ends_s), 's')}"
+        raise Problem(("warmup",), cause, "Shorten it, or lengthen a duration.")

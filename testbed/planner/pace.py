@@ -2,22 +2,15 @@
 
 import dataclasses
 import math
-from typing import NamedTuple
 
+from testbed.contract.pace import Pace
 from testbed.contract.plan import Plan
 from testbed.planner import dilation
 from testbed.planner.outline import Outline
 from testbed.scenario.model import Scenario
-from testbed.scenario.workloads.pairs import Pairwise
 
 _BATCH = 2
 """All NICs wake at one tick, and the last must not wait longer than its spare frames last."""
-
-
-class Pace(NamedTuple):
-    packet_s: float
-    """The processor's time for one packet, from its sender to its receiver."""
-    least_frame_s: float
 
 
 def slowed(written: Outline, pace: Pace) -> tuple[Scenario, list[str]]:
@@ -42,12 +35,7 @@ def forgiving(plan: Plan) -> Plan:
 
 def _senders(scenario: Scenario) -> int:
     """How many ports may send at once."""
-    wanted = sum(
-        job.width(scenario.sites)
-        if isinstance(job, Pairwise)
-        else len(scenario.ranks.get(name, [0]))
-        for name, job in scenario.workloads.items()
-    )
+    wanted = sum(job.width(scenario.context(name)) for name, job in scenario.workloads.items())
     planes = max(site.planes + bool(site.scale_up) for site in scenario.sites.values())
     ports = sum(site.topology(name).host_ports for name, site in scenario.sites.items())
     return min(wanted * planes, ports)

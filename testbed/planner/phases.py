@@ -12,7 +12,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from testbed.contract.plan import Pool, Queue
+from testbed.contract.ports import Pool, Queue
 from testbed.contract.scale import Scale
 from testbed.planner import buffers, caveats, idle_settings, layout, pins
 from testbed.planner import classes as classification
@@ -27,30 +27,30 @@ from topologies.site import SCALE_UP
 
 
 @dataclass(frozen=True)
-class Stage:
+class Phase:
     scenario: Scenario
-    """With this stage's policy as its own."""
+    """With this phase's policy as its own."""
     classes: Classes
     queues: dict[PortKind, tuple[Queue, ...]]
     pools: dict[str, Pool]
     """By switch."""
 
 
-def plan(scenario: Scenario, scale: Scale, warnings: list[str]) -> tuple[list[str], list[Stage]]:
-    """The names of every port's queues, and the stages."""
-    dscp_of, stages = classification.dscps(scenario), []
+def plan(scenario: Scenario, scale: Scale, warnings: list[str]) -> tuple[list[str], list[Phase]]:
+    """The names of every port's queues, and the phases."""
+    dscp_of, phases = classification.dscps(scenario), []
     for path, policy in scenario.policies.items():
         own: list[str] = []
         with _written_at(path):
-            stages.append(
-                _stage(scenario.model_copy(update={"policy": policy}), scale, dscp_of, own)
+            phases.append(
+                _phase(scenario.model_copy(update={"policy": policy}), scale, dscp_of, own)
             )
-        lead = f"Under the policy of events.{path[1]}: " if stages[1:] else ""
+        lead = f"Under the policy of events.{path[1]}: " if phases[1:] else ""
         warnings += [lead + warning for warning in own if warning not in warnings]
-    if not stages[1:]:
-        return list(stages[0].classes.by_name), stages
-    names = _queue_names(stages)
-    padded = [_padded(stages, number, names) for number in range(len(stages))]
+    if not phases[1:]:
+        return list(phases[0].classes.by_name), phases
+    names = _queue_names(phases)
+    padded = [_padded(phases, number, names) for number in range(len(phases))]
     for path, (before, after) in zip(
         list(scenario.policies)[1:], itertools.pairwise(padded), strict=True
     ):
@@ -68,7 +68,7 @@ def _written_at(path: KeyPath) -> Iterator[None]:
         raise
 
 
-def _stage(scenario: Scenario, scale: Scale, dscp_of: dict[str, int], warnings: list[str]) -> Stage:
+def _phase(scenario: Scenario, scale: Scale, dscp_of: dict[str, int], warnings: list[str]) -> Phase:
     classes = classification.assign(scenario, dscp_of, warnings)
     pins.check(scenario, classes, warnings)
     detours = bool(scenario.events) or scenario.pins_circuits
@@ -91,14 +91,14 @@ def _stage(scenario: Scenario, scale: Scale, dscp_of: dict[str, int], warnings: 
     for sender, own in trips.items():
         warnings += caveats.of_scaling(scenario, classes, scale, sender, own)
     warnings += idle_settings.find(scenario, queues)
-    return Stage(scenario, classes, queues, pools)
+    return Phase(scenario, classes, queues, pools)
 
 
-def _queue_names(stages: Sequence[Stage]) -> list[str]:
+def _queue_names(phases: Sequence[Phase]) -> list[str]:
     """In an order that keeps that of every policy's strict classes."""
     order: graphlib.TopologicalSorter[str] = graphlib.TopologicalSorter()
-    for stage in stages:
-        classes = stage.classes.by_name
+    for phase in phases:
+        classes = phase.classes.by_name
         for name in classes:
             order.add(name)
         strict = [name for name, entry in classes.items() if entry.strict or entry.on_dci().strict]
@@ -117,17 +117,17 @@ def _queue_names(stages: Sequence[Stage]) -> list[str]:
     return names
 
 
-def _padded(stages: Sequence[Stage], number: int, names: list[str]) -> Stage:
-    by_rising_say = [*reversed(stages[number:]), *stages[: number + 1]]
+def _padded(phases: Sequence[Phase], number: int, names: list[str]) -> Phase:
+    by_rising_say = [*reversed(phases[number:]), *phases[: number + 1]]
     queues = {}
-    for kind, own in stages[number].queues.items():
-        known = {queue.name: queue for stage in by_rising_say for queue in stage.queues[kind]}
+    for kind, own in phases[number].queues.items():
+        known = {queue.name: queue for phase in by_rising_say for queue in phase.queues[kind]}
         outside = kind.role in ("gpu", SCALE_UP)
         queues[kind] = own if outside else tuple(known[name] for name in names)
-    return dataclasses.replace(stages[number], queues=queues)
+    return dataclasses.replace(phases[number], queues=queues)
 
 
-def _check_change(before: Stage, after: Stage, path: KeyPath) -> None:
+def _check_change(before: Phase, after: Phase, path: KeyPath) -> None:
     for kind, queues in after.queues.items():
         for old, new in zip(before.queues[kind], queues, strict=True):
             if old.pooled != new.pooled:

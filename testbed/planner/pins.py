@@ -1,6 +1,5 @@
 """Which planes and circuits a pinned class may use."""
 
-import itertools
 from collections.abc import Iterator
 
 import networkx as nx
@@ -45,8 +44,8 @@ def check(scenario: Scenario, classes: Classes, warnings: list[str]) -> None:
         for workload in scenario.workloads:
             for ends in scenario.zones(workload):
                 sender = scenario.sender(workload, *ends)
-                notified = name == classes.cnp_class and scenario.senders[sender].dcqcn
-                if name in classes.all_of(sender) or notified:
+                gets_cnps = name == classes.cnp_class and scenario.senders[sender].dcqcn
+                if name in classes.all_of(sender) or gets_cnps:
                     _check_reach(scenario, pin, sender, ends, path)
 
 
@@ -82,16 +81,15 @@ def _check_reach(
         raise Problem((*path, "circuits"), cause, "Add one that does.")
 
 
-def enforce(scenario: Scenario, pin: Pin, fabric: Fabric) -> enforced.Pin:
+def enforce(scenario: Scenario, pin: Pin, fabric: Fabric) -> enforced.PathPin:
     def avoided() -> Iterator[End]:
-        for _, _, link in fabric.links(withInfo=True):
-            nodes = [fabric.nodeInfo(link[end]) for end in ("node1", "node2")]
+        for cable in fabric.cables:
             if any(
-                node["plane"] not in planes(scenario, pin, Zone(node["site"], GPU_NETWORK))
-                for node in nodes
-                if node.get("plane") is not None
-            ) or ("dci" in link and link["circuit"] not in circuits(scenario, pin, link["dci"])):
-                ends = (link["node1"], link["port1"]), (link["node2"], link["port2"])
-                yield from itertools.compress(ends, ("role" in node for node in nodes))
+                node.plane not in planes(scenario, pin, Zone(node.site, GPU_NETWORK))
+                for node in cable.ends
+                if node.plane is not None
+            ) or (cable.dci and cable.circuit not in circuits(scenario, pin, cable.dci)):
+                ends = zip(cable.ends, cable.ports, strict=True)
+                yield from ((node.name, port) for node, port in ends if node.role)
 
-    return enforced.Pin(frozenset(avoided()), falls_back=pin.fallback == "any")
+    return enforced.PathPin(frozenset(avoided()), falls_back=pin.fallback == "any")

@@ -1,14 +1,13 @@
 """The kinds of port that a scenario has. Their number does not grow with the fabric."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
-from testbed.contract.plan import BUS_IN, BUS_OUT
+from testbed.contract.ports import BUS_IN, BUS_OUT
 from testbed.scenario.endpoints import Zone
 from testbed.scenario.model import Scenario
 from testbed.support.units import Amount
-from topologies import Fabric
+from topologies.fabric import Cable
 from topologies.site import GPU_NETWORK, SCALE_UP
 
 
@@ -39,9 +38,7 @@ def climb(scenario: Scenario, zone: Zone, *, with_border: bool) -> list[PortKind
     if zone.network == SCALE_UP:
         return [PortKind(zone.site, role, site.scale_up or 0) for role in ("gpu", SCALE_UP)]
     if zone.network == GPU_NETWORK:
-        topology = site.topology(zone.site)
-        group = next((nodes for nodes in topology.nodes if nodes.name == zone.group), None)
-        tiers = topology.climb(group, with_border=with_border)
+        tiers = site.topology(zone.site).climb(zone.group, with_border=with_border)
     else:
         tiers = [("switch", site.nic_bps(zone.group, zone.network))]
     below = ["nic", *(role for role, _ in tiers)]
@@ -75,14 +72,13 @@ def port_kinds(scenario: Scenario) -> Iterator[PortKind]:
             yield from dci_ports(scenario, name, delay_s)
 
 
-def kinds_of_link(scenario: Scenario, fabric: Fabric, link: Mapping[str, Any]) -> list[PortKind]:
-    """The port at the link's first node, and the one at its second."""
-    ends = [fabric.nodeInfo(link[end]) for end in ("node1", "node2")]
-    if name := link.get("dci"):
-        delays_s = scenario.dci[name].delays_s
-        return dci_ports(scenario, name, delays_s[link["circuit"] % len(delays_s)])
-    host_role = "gpu" if ends[1]["role"] == SCALE_UP else "nic"
-    return [PortKind(end["site"], end.get("role", host_role), link["rate_bps"]) for end in ends]
+def kinds_of_link(scenario: Scenario, cable: Cable) -> list[PortKind]:
+    """Give the kind of the port at a link's first end, and of the one at its second."""
+    if cable.dci:
+        delays_s = scenario.dci[cable.dci].delays_s
+        return dci_ports(scenario, cable.dci, delays_s[cable.circuit % len(delays_s)])
+    host_role = "gpu" if cable.ends[1].role == SCALE_UP else "nic"
+    return [PortKind(end.site, end.role or host_role, cable.rate_bps) for end in cable.ends]
 
 
 def in_bytes(amount: Amount, scenario: Scenario, port: PortKind | None = None) -> float:

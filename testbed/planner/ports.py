@@ -2,7 +2,8 @@
 
 from collections.abc import Set
 
-from testbed.contract.plan import BUS_OUT, Lossless, Marking, Queue
+from testbed.contract.frames import CNP_BYTES
+from testbed.contract.ports import BUS_OUT, Lossless, Marking, Queue
 from testbed.contract.scale import SLOWEST_RATE, Bytes, BytesPerSecond, Scale
 from testbed.planner import buffers
 from testbed.planner.classes import Classes
@@ -14,7 +15,6 @@ from testbed.scenario.problems import KeyPath, Problem
 from testbed.support.units import Amount, roughly
 from topologies.site import SCALE_UP
 
-_CNP_BYTES = 74
 LARGEST_QUEUE_BYTES = 2**31 - 1
 _COARSE_PACKETS = 4
 TOO_COARSE = "too coarse to behave as in production"
@@ -117,7 +117,7 @@ class PortPlanner:
                 self._check_room(share, self._scenario.frame_bytes, keys[name], what)
                 self._check_grain(share, what)
             elif name == self._classes.cnp_class:
-                self._check_room(share, _CNP_BYTES, keys[name], what)
+                self._check_room(share, CNP_BYTES, keys[name], what)
         return {name: max(self._scale.size(share), Bytes(1)) for name, share in shares.items()}
 
     def _lossless(self, name: str, limit: Bytes | None) -> Lossless | None:

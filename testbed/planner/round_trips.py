@@ -1,15 +1,15 @@
 """Bounds on the paths that a workload's packets may take. They size timers, never results."""
 
 import itertools
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import networkx as nx
 
 from testbed.planner.port_kinds import PortKind, climb, dci_ports
+from testbed.planner.routes import site_routes
 from testbed.scenario.endpoints import Zone
 from testbed.scenario.model import Scenario
-from testbed.scenario.network import LINK_DELAY_S
+from testbed.scenario.sites import LINK_DELAY_S
 
 _MOST_ROUTES = 64
 
@@ -33,8 +33,11 @@ def round_trips(
     apart = one.site != other.site
     ends = [port for zone in (one, other) for port in climb(scenario, zone, with_border=apart)]
     graph = scenario.site_graph(one.network)
+    routes = site_routes(scenario, one.network, one.site, other.site)
+    if detours and apart:
+        routes = nx.shortest_simple_paths(nx.Graph(graph), one.site, other.site)
     trips = []
-    for sites in _routes(graph, one.site, other.site, detours):
+    for sites in itertools.islice(routes, _MOST_ROUTES):
         inside = ends + [port for site in sites[1:-1] for port in _transit(scenario, one, site)]
         choices = (
             [(name, delay_s) for name in graph[a][b] for delay_s in _extremes(scenario, name)]
@@ -56,23 +59,13 @@ def round_trips(
     return trips
 
 
-def _routes(
-    graph: "nx.MultiGraph[str]", one: str, other: str, detours: bool
-) -> Iterator[list[str]]:
-    if detours and one != other:
-        routes = nx.shortest_simple_paths(nx.Graph(graph), one, other)
-    else:
-        routes = nx.all_shortest_paths(graph, one, other)
-    return itertools.islice(routes, _MOST_ROUTES)
-
-
 def _extremes(scenario: Scenario, dci: str) -> list[float]:
     delays_s = scenario.dci[dci].delays_s
     return sorted({min(delays_s), max(delays_s)})
 
 
 def _transit(scenario: Scenario, start: Zone, site: str) -> list[PortKind]:
-    """From one border to another a packet dips to the spines, in each direction."""
+    """From one border to another a packet dips to the top tier, in each direction."""
     border = scenario.sites[site].border
     if not border or border.count == 1:
         return []

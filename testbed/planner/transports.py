@@ -5,26 +5,26 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from testbed.contract.plan import DcqcnSettings, Lane, Queue, RoceSettings, TcpSettings, Transport
+from testbed.contract import frames
+from testbed.contract.connections import DcqcnSettings, Lane, RoceSettings, TcpSettings, Transport
+from testbed.contract.ports import Queue
 from testbed.contract.scale import Bytes, Nanos, Scale, frame_time
 from testbed.planner import pins
 from testbed.planner.edge import CNP_DSCP
 from testbed.planner.events import Impairment
-from testbed.planner.phases import Stage
+from testbed.planner.phases import Phase
 from testbed.planner.port_kinds import PortKind, in_bytes
 from testbed.planner.ports import TOO_COARSE
 from testbed.planner.round_trips import RoundTrip, round_trips
 from testbed.scenario.endpoints import Zone
 from testbed.scenario.model import Scenario
-from testbed.scenario.network import LINK_DELAY_S
 from testbed.scenario.problems import Problem
-from testbed.scenario.transports import Dcqcn, Roce
+from testbed.scenario.sites import LINK_DELAY_S
+from testbed.scenario.transports import DcqcnKeys, RoceKeys
 
 TCP_MIN_TIMEOUT_S = 5e-3
 LARGEST_BATCH = 16
 
-_PATH_MTUS = (4096, 2048, 1024, 512, 256)
-_ROCE_HEADER_BYTES = 60  # IP, UDP, BTH, RETH and ICRC
 _TIMEOUT_MARGIN = 1.25
 _BATCHES_PER_PIPE = 32
 _ACKS_PER_WINDOW = 64
@@ -34,19 +34,19 @@ _LONGEST_TCP_RTT_NS = 30 * 10**9  # the kernel's timeout stops growing at 120 s
 
 
 @dataclass(frozen=True)
-class Ports:
+class PlannedPorts:
     """What transports need to know of the network."""
 
     scenario: Scenario
     scale: Scale
-    stages: Sequence[Stage]
+    phases: Sequence[Phase]
     impairments: Sequence[Impairment]
 
 
 def inside_a_server(scenario: Scenario, scale: Scale, site: str, batch: int) -> Transport:
     """Scale-up links run on credits. So these have a window, and queues that never drop."""
     rate = scale.rate(scenario.sites[site].scale_up or 0)
-    mtu, ack_every = largest_path_mtu(scenario.mtu), 16
+    mtu, ack_every = frames.path_mtu(scenario.mtu), 16
     # Twice what fills the link, so that ACKs may come late and in batches.
     window = 2 * (rate * scale.time(4 * LINK_DELAY_S) // 10**9 + (ack_every + 2 * batch + 8) * mtu)
     longest_rtt = Nanos(scenario.sites[site].gpus * window * 10**9 // rate)
@@ -55,12 +55,8 @@ def inside_a_server(scenario: Scenario, scale: Scale, site: str, batch: int) -> 
     return Transport(0, False, settings, 1, (Lane(0, 0),), longest_rtt, Nanos(timeout << 9))
 
 
-def largest_path_mtu(mtu: int) -> int:
-    return next(size for size in _PATH_MTUS if size + _ROCE_HEADER_BYTES <= mtu)
-
-
 class TransportPlanner:
-    def __init__(self, ports: Ports, workload: str, one: Zone, other: Zone) -> None:
+    def __init__(self, ports: PlannedPorts, workload: str, one: Zone, other: Zone) -> None:
         scenario = self._scenario = ports.scenario
         self._ports, self._scale = ports, ports.scale
         self.sender = scenario.sender(workload, one, other)
@@ -70,9 +66,8 @@ class TransportPlanner:
         self._sending = scenario.senders[self.sender]
         self._path = ("workloads", *self.sender.split("."))
         self._lanes = self._deal_lanes(*sorted((one, other)))
-        roce, tcp = self._sending.roce, self._sending.tcp
-        asked = roce.queue_pairs if roce else tcp and tcp.sockets
-        self._streams = asked or (1 if roce and roce.spray else len(self._lanes))
+        default = 1 if self._sending.sprays else len(self._lanes)
+        self._streams = self._sending.parallel_streams or default
         self._mtu = self._smallest_mtu(self._detours)
 
     def warnings(self) -> Iterator[str]:
@@ -92,9 +87,9 @@ class TransportPlanner:
     def _deal_lanes(self, *ends: Zone) -> tuple[Lane, ...]:
         """Plane to plane, and evenly over both ends if their numbers of planes differ."""
         own = [
-            stage.classes.by_name[name].pin
-            for stage in self._ports.stages
-            for name in stage.classes.data_classes[self.sender]
+            phase.classes.by_name[name].pin
+            for phase in self._ports.phases
+            for name in phase.classes.data_classes[self.sender]
         ]
         near, far = (
             sorted({plane for pin in own for plane in pins.planes(self._scenario, pin, zone)})
@@ -105,8 +100,8 @@ class TransportPlanner:
 
     def _own_queues(self, port: PortKind, policy: int) -> Iterator[tuple[Queue, tuple[Queue, ...]]]:
         """Each that its packets may be in, up to that policy, with all of the port's."""
-        for stage in self._ports.stages[: policy + 1]:
-            names, queues = stage.classes.all_of(self.sender), stage.queues[port]
+        for phase in self._ports.phases[: policy + 1]:
+            names, queues = phase.classes.all_of(self.sender), phase.queues[port]
             yield from ((queue, queues) for queue in queues if queue.name in names)
 
     def _smallest_mtu(self, trips: list[RoundTrip]) -> int:
@@ -131,7 +126,7 @@ class TransportPlanner:
             port = self._sending.tcp.port if self._sending.tcp else None
             settings = TcpSettings(self._sending.cc, self._tcp_window(longest_rtt), self._mtu, port)
             patience = max(timeout, self._scale.time(TCP_MIN_TIMEOUT_S)) << 9
-        dscp, ecn = self._ports.stages[0].classes.dscp_of[self.sender], self._sending.ecn
+        dscp, ecn = self._ports.phases[0].classes.dscp_of[self.sender], self._sending.ecn
         changing = tuple(later) if roce and not roce.timeout else ()
         return Transport(
             dscp, ecn, settings, self._streams, self._lanes, longest_rtt, Nanos(patience), changing
@@ -145,8 +140,8 @@ class TransportPlanner:
         packets = pipe_bytes / self._scenario.frame_bytes
         return max(1, min(LARGEST_BATCH, int(packets / _BATCHES_PER_PIPE)))
 
-    def _roce(self, roce: Roce, timeout: Nanos) -> RoceSettings:
-        path_mtu, window, ack_every = largest_path_mtu(self._mtu), None, roce.ack_every
+    def _roce(self, roce: RoceKeys, timeout: Nanos) -> RoceSettings:
+        path_mtu, window, ack_every = frames.path_mtu(self._mtu), None, roce.ack_every
         if roce.window:
             window = self._scale.size(in_bytes(roce.window, self._scenario) / self._streams)
             if window < path_mtu:
@@ -171,7 +166,7 @@ class TransportPlanner:
         )
 
     def _bytes_sent_before_a_loss_shows(self, trip: RoundTrip) -> float:
-        last = len(self._ports.stages) - 1
+        last = len(self._ports.phases) - 1
         limits = [own.limit for port in trip.ports for own, _ in self._own_queues(port, last)]
         full_queue = 0 if trip.lossy else min(limit for limit in limits if limit)
         return self._scale.size(trip.bottleneck_bps / 8 * trip.propagation_s) + full_queue
@@ -180,7 +175,7 @@ class TransportPlanner:
         """In a lossless class, a packet can wait while every NIC's buffer drains by one link."""
         limits = {
             kind: [q.limit or 0 for q, _ in self._own_queues(kind, impairment.policy) if q.lossless]
-            for kind in self._ports.stages[0].queues
+            for kind in self._ports.phases[0].queues
         }
         if not any(limits[port] for trip in self.trips for port in trip.ports):
             return 0
@@ -228,7 +223,7 @@ class TransportPlanner:
         # Recovery holds two windows, and the kernel counts its own overhead against the buffer.
         return Bytes(min(round(4 * rate * longest_rtt / 1e9) + 2**22, _LARGEST_TCP_WINDOW))
 
-    def _dcqcn(self, dcqcn: Dcqcn) -> DcqcnSettings:
+    def _dcqcn(self, dcqcn: DcqcnKeys) -> DcqcnSettings:
         scale = self._scale
         return DcqcnSettings(
             g=dcqcn.g,

@@ -2,10 +2,11 @@
 
 import dataclasses
 from collections.abc import Iterator
-from typing import Any
 
-from testbed.contract.plan import HOST_ROLES, Plan
-from testbed.contract.scale import FRAMING_BYTES, Nanos
+from testbed.contract.frames import FRAMING_BYTES
+from testbed.contract.plan import Plan
+from testbed.contract.ports import HOST_ROLES
+from testbed.contract.scale import Nanos
 from testbed.planner import buffers, classes
 from testbed.planner.build import build
 from testbed.planner.outline import Outline, outline
@@ -13,7 +14,7 @@ from testbed.planner.port_kinds import port_kinds
 from testbed.planner.ports import TOO_COARSE
 from testbed.scenario.model import ScaleSettings, Scenario
 from testbed.scenario.problems import Problem
-from testbed.scenario.workloads.command import Command
+from testbed.scenario.workloads.kinds.command import Command
 from topologies.site import GPU_NETWORK
 
 _SHORTEST_FRAME_S = 500e-6
@@ -31,12 +32,13 @@ def fabric_alone(written: Outline) -> tuple[Outline, Plan]:
     if ports > _MOST_HOST_PORTS:
         cause = f"there are {ports} host ports, and a shell takes at most {_MOST_HOST_PORTS}"
         raise Problem(("sites",), cause, "Use fewer servers.")
-    keys: dict[str, Any] = {key: value for key, value in scenario if key in Scenario.model_fields}
-    keys |= {"workloads": _stand_ins(scenario), "events": [], "warmup": 0.0, "stagger": None}
+    bare = scenario.replacing(
+        workloads=_stand_ins(scenario), events=[], warmup=0.0, stagger=None, plugins=None
+    )
     found, problems = [], []
     for scale in _scales(written):
         try:
-            tried = outline(Scenario.model_construct(**keys).model_copy(update={"scale": scale}))
+            tried = outline(bare.replacing(scale=scale))
         except Problem as problem:
             problems.append(problem)
             continue

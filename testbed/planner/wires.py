@@ -5,20 +5,13 @@ import random
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from testbed.contract.plan import BUS_OUT, HOST_ROLES, Bucket, Pool, Port, Queue, Wire
-from testbed.contract.scale import (
-    FRAMING_BYTES,
-    SLOWEST_RATE,
-    Bytes,
-    BytesPerSecond,
-    Nanos,
-    Scale,
-    frame_time,
-)
+from testbed.contract.frames import FRAMING_BYTES
+from testbed.contract.ports import BUS_OUT, HOST_ROLES, Bucket, Pool, Port, Queue, Wire
+from testbed.contract.scale import SLOWEST_RATE, Bytes, BytesPerSecond, Nanos, Scale, frame_time
 from testbed.planner.port_kinds import PortKind, bus_ports, dci_ports, in_bytes, kinds_of_link
 from testbed.scenario.model import Scenario
-from testbed.scenario.network import LINK_DELAY_S
 from testbed.scenario.problems import Problem
+from testbed.scenario.sites import LINK_DELAY_S
 from topologies import Fabric
 
 _HEADROOM = 1.001  # a wire is never the slower part of its link, whatever the rounding
@@ -56,25 +49,28 @@ def ports(
         )
 
     tcp = any(sender.transport == "tcp" for sender in scenario.senders.values())
-    for _, _, link in fabric.links(sort=True, withInfo=True):
-        ends = [(link["node1"], link["port1"]), (link["node2"], link["port2"])]
-        kinds, host = kinds_of_link(scenario, fabric, link), fabric.nodeInfo(link["node1"])
-        on_bus = kinds[0].role == "nic" and "server" in host and bus_ports(scenario, host["site"])
-        bus = f"{host['site']}/{host['server']}/bus" if on_bus else None
+    for cable in fabric.cables:
+        ends = list(zip(cable.ends, cable.ports, strict=True))
+        kinds, host = kinds_of_link(scenario, cable), cable.ends[0]
+        on_bus = (
+            kinds[0].role == "nic" and host.server is not None and bus_ports(scenario, host.site)
+        )
+        bus = f"{host.site}/{host.server}/bus" if on_bus else None
         for kind, ((node, number), (peer, far)) in zip(kinds, (ends, ends[::-1]), strict=True):
             # A switch's port evens out a NIC's noise, so TCP needs more on the way to the next.
-            noisy = kind.role in HOST_ROLES or (tcp and fabric.isSwitch(peer))
+            noisy = kind.role in HOST_ROLES or (tcp and bool(peer.role))
             port = dataclasses.replace(
-                plain(kind, fabric.label(node), fabric.label(peer), bus),
-                wire=_wire(scenario, scale, kind, f"{fabric.label(node)}/{number}", noisy=noisy),
-                node=node,
+                plain(kind, node.label, peer.label, bus),
+                wire=_wire(scenario, scale, kind, f"{node.label}/{number}", noisy=noisy),
+                level=node.level,
+                node=node.name,
                 number=number,
-                peer=peer,
+                peer=peer.name,
                 peer_number=far,
             )
             if port.queues[0].pooled:
                 port = _in_pool(port, pools[port.label])
-            yield _on_dci(scenario, scale, kind, port, link["circuit"]) if kind.dci else port
+            yield _on_dci(scenario, scale, kind, port, cable.circuit) if kind.dci else port
 
     for name, site in scenario.sites.items():
         for kind in bus_ports(scenario, name):

@@ -1,8 +1,7 @@
 """A comparison's numbers in words, for the terminal and the report."""
 
-from typing import Any
-
 from testbed.results import metrics
+from testbed.results.comparison import Candidate, MetricChange
 from testbed.support.units import roughly
 
 
@@ -11,33 +10,36 @@ def value(name: str, number: float | None) -> str:
     return roughly(number, unit) if unit else "-" if number is None else f"{number:,.0f}"
 
 
-def verdict(entry: dict[str, Any]) -> str:
-    if entry["verdict"] != "unclear":
-        return entry["verdict"] or "-"
-    if entry.get("verdict_at_half_shrink", "unclear") != "unclear" and not entry["seeds_needed"]:
-        return f"unclear ({entry['verdict_at_half_shrink']} at half the shrink)"
-    return "unclear" + (f" (try {entry['seeds_needed']} seeds)" if entry["seeds_needed"] else "")
+def verdict(entry: MetricChange) -> str:
+    if entry.verdict != "unclear":
+        return entry.verdict or "-"
+    if entry.verdict_at_half_shrink not in (None, "unclear") and not entry.seeds_needed:
+        return f"unclear ({entry.verdict_at_half_shrink} at half the shrink)"
+    return "unclear" + (f" (try {entry.seeds_needed} seeds)" if entry.seeds_needed else "")
 
 
-def change(name: str, entry: dict[str, Any]) -> tuple[str, str]:
+def change(name: str, entry: MetricChange) -> tuple[str, str]:
     """With its interval. From or to zero, a percentage says nothing."""
-    a, b = entry["a"], entry["b"]
-    if a is None or b is None or (entry["change"] is None and a):
+    a, b = entry.a, entry.b
+    if a is None or b is None or (entry.change is None and a):
         return "-", "-"
     if not (a and b):
         return "+" * (b > a) + value(name, b - a), "-"
-    return f"{entry['change']:+.1%}", interval(entry) if has_interval(entry) else "-"
+    return f"{entry.change:+.1%}", _interval(entry)
 
 
-def has_interval(entry: dict[str, Any]) -> bool:
-    return bool(entry["ci95"]) and 0 not in entry["a_by_seed"] + entry["b_by_seed"]
-
-
-def interval(entry: dict[str, Any]) -> str:
-    return "{:+.1%} to {:+.1%}".format(*entry["ci95"])
-
-
-def worth_showing(candidate: dict[str, Any]) -> dict[str, Any]:
+def worth_showing(candidate: Candidate) -> dict[str, MetricChange]:
     """The headline metrics, and then any others that are not zero throughout."""
-    ranked = sorted(candidate["metrics"].items(), key=lambda item: not item[1]["headline"])
-    return {name: e for name, e in ranked if e["headline"] or e["a"] or e["b"]}
+    ranked = sorted(candidate.metrics.items(), key=lambda item: not item[1].headline)
+    return {name: e for name, e in ranked if e.headline or e.a or e.b}
+
+
+def cells(name: str, entry: MetricChange) -> tuple[str, ...]:
+    """Give a metric's row of the table: its name, A, B, change, interval and verdict."""
+    return name, value(name, entry.a), value(name, entry.b), *change(name, entry), verdict(entry)
+
+
+def _interval(entry: MetricChange) -> str:
+    if not entry.ci95 or 0 in entry.a_by_seed + entry.b_by_seed:
+        return "-"
+    return "{:+.1%} to {:+.1%}".format(*entry.ci95)

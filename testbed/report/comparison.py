@@ -1,7 +1,6 @@
 """The report of a comparison."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import pandas as pd
 
@@ -9,76 +8,69 @@ from testbed.report import changes, charts
 from testbed.report.charts import Spec, Unit
 from testbed.report.page import Block, Figure, Page, Section, Table
 from testbed.results import metrics
+from testbed.results.comparison import Candidate, ComparisonDocument, MetricChange
 
 _VERDICTS = {"better": "#009e73", "worse": "#d55e00", "same": "#0072b2", "unclear": "#8a8a8a"}
 _MOST_SEED_CHARTS = 6
 
 
-def page(name: str, document: dict[str, Any]) -> Page:
-    candidates = document["candidates"]
-    best = next(each for each in candidates if each["name"] == document["ranking"][0])
-    finding = _sentence(document["a"], best)
+def page(name: str, document: ComparisonDocument) -> Page:
+    candidates = document.candidates
+    best = next(each for each in candidates if each.name == document.ranking[0])
+    finding = _sentence(document.a, best)
     sections = [
-        Section(f"{each['name']} against {document['a']}", list(_candidate(document, number)))
+        Section(f"{each.name} against {document.a}", list(_candidate(document, number)))
         for number, each in enumerate(candidates)
     ]
     sections.append(Section("Seed by seed", list(_seeds(document))))
-    notices = [f"{run}: {error}" for run, error in document["errors"].items()]
-    notices += (
-        f"{each['name']} does not meet the requirement: {text}."
+    warnings = [f"{run}: {error}" for run, error in document.errors.items()]
+    warnings += (
+        f"{each.name} does not meet the requirement: {text}."
         for each in candidates
-        for text, met in each["requirements"].items()
+        for text, met in each.requirements.items()
         if not met
     )
     finding += f" It ranks first of {len(candidates)} candidates." * bool(candidates[1:])
     title = f"fabriclab comparison: {name}"
-    return Page(title, finding, sections, notices + document["warnings"])
+    return Page(title, finding, sections, warnings + document.warnings)
 
 
-def _sentence(baseline: str, candidate: dict[str, Any]) -> str:
+def _sentence(baseline: str, candidate: Candidate) -> str:
     said = []
-    for metric, entry in candidate["metrics"].items():
-        if entry["headline"]:
+    for metric, entry in candidate.metrics.items():
+        if entry.headline:
             change, interval = changes.change(metric, entry)
             details = [text for text in (change, f"95% interval {interval}") if text[-1] != "-"]
-            verdict = "the same" if entry["verdict"] == "same" else entry["verdict"]
+            verdict = "the same" if entry.verdict == "same" else entry.verdict
             said.append(f"{verdict} for {metric}" + f" ({', '.join(details)})" * bool(details))
-    return f"Against {baseline}, {candidate['name']} is {'; '.join(said)}."
+    return f"Against {baseline}, {candidate.name} is {'; '.join(said)}."
 
 
-def _candidate(document: dict[str, Any], number: int) -> Iterator[Block]:
-    candidate = document["candidates"][number]
-    yield from candidate["findings"]
-    yield from (f"It meets {text}." for text, met in candidate["requirements"].items() if met)
+def _candidate(document: ComparisonDocument, number: int) -> Iterator[Block]:
+    candidate = document.candidates[number]
+    yield from candidate.findings
+    yield from (f"It meets {text}." for text, met in candidate.requirements.items() if met)
     shown = changes.worth_showing(candidate)
-    headlines = {name: e for name, e in shown.items() if e["headline"] and e["change"] is not None}
+    headlines = {name: e for name, e in shown.items() if e.headline and e.change is not None}
     if headlines:
         caption = (
-            f"Each workload's change, with its 95% interval over {len(document['seeds'])} paired "
-            f"seeds. The grey band is the margin of ±{document['margin']:.1%}."
+            f"Each workload's change, with its 95% interval over {len(document.seeds)} paired "
+            f"seeds. The grey band is the margin of ±{document.margin:.1%}."
         )
-        yield Figure(f"changes-{number}", _changes(headlines, document["margin"]), caption)
-    rows = [
-        (
-            name,
-            *(changes.value(name, e[arm]) for arm in "ab"),
-            *changes.change(name, e),
-            changes.verdict(e),
-        )
-        for name, e in shown.items()
-    ]
+        yield Figure(f"changes-{number}", _changes(headlines, document.margin), caption)
+    rows = [changes.cells(name, entry) for name, entry in shown.items()]
     columns = ["metric", "A", "B", "change", "95% interval", "B is"]
     numbers = pd.DataFrame(
-        {"metric": name, "a": e["a"], "b": e["b"], "change": e["change"], "verdict": e["verdict"]}
-        | dict(zip(("ci95_low", "ci95_high"), e["ci95"] or (None, None), strict=True))
+        {"metric": name, "a": e.a, "b": e.b, "change": e.change, "verdict": e.verdict}
+        | dict(zip(("ci95_low", "ci95_high"), e.ci95 or (None, None), strict=True))
         for name, e in shown.items()
     )
     yield Table(f"metrics-{number}", pd.DataFrame(rows, columns=columns), saved=numbers)
 
 
-def _changes(entries: dict[str, Any], margin: float) -> Spec:
+def _changes(entries: dict[str, MetricChange], margin: float) -> Spec:
     rows = pd.DataFrame(
-        (name, e["verdict"], *(100 * x for x in (e["change"], *(e["ci95"] or [e["change"]] * 2))))
+        (name, e.verdict, *(100 * (x or 0) for x in (e.change, *(e.ci95 or [e.change] * 2))))
         for name, e in entries.items()
     ).set_axis(["metric", "verdict", "change", "low", "high"], axis=1)
     title, colours = (
@@ -118,11 +110,11 @@ def _changes(entries: dict[str, Any], margin: float) -> Spec:
     }
 
 
-def _seeds(document: dict[str, Any]) -> Iterator[Block]:
-    headlines = [name for name, entry in document["metrics"].items() if entry["headline"]]
+def _seeds(document: ComparisonDocument) -> Iterator[Block]:
+    headlines = [name for name, entry in document.metrics.items() if entry.headline]
     for number, name in enumerate(headlines[:_MOST_SEED_CHARTS]):
-        arms = [(f"A: {document['a']}", document["metrics"][name]["a_by_seed"])]
-        arms += ((c["name"], c["metrics"][name]["b_by_seed"]) for c in document["candidates"])
+        arms = [(f"A: {document.a}", document.metrics[name].a_by_seed)]
+        arms += ((c.name, c.metrics[name].b_by_seed) for c in document.candidates)
         rows = pd.DataFrame(
             [(arm, value) for arm, values in arms for value in values if value is not None],
             columns=["arm", "value"],

@@ -5,11 +5,18 @@ from pathlib import Path
 
 import pandas as pd
 
-from testbed.batch import directory as study
 from testbed.report import comparison, run, sweep
 from testbed.report.page import FILE, FORMATS, Page
+from testbed.results.comparison import (
+    COMPARISON,
+    FORMAT,
+    SWEEP,
+    ComparisonDocument,
+    SweepDocument,
+)
 from testbed.results.directory import SUMMARY, Result, expect, read
 from testbed.scenario.problems import suggest
+from testbed.support.documents import damage
 from testbed.support.errors import InputError
 
 _FIGURES = "figures"
@@ -23,8 +30,9 @@ def draw(directory: str | os.PathLike[str], figures: str | None = None) -> list[
     try:
         (page := _page(place)).write(place / FILE)
     except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
-        cause = f"{error} is missing" if isinstance(error, KeyError) else repr(error)
-        raise InputError(f"{place}: its files are damaged or incomplete: {cause}.") from error
+        raise InputError(
+            f"{place}: its files are damaged or incomplete: {damage(error)}."
+        ) from error
     return [
         place / FILE,
         *(page.save_figures(place / _FIGURES, figures.lower()) if figures else ()),
@@ -35,16 +43,15 @@ def _page(place: Path) -> Page:
     name = place.resolve().name
     if (place / SUMMARY).exists():
         return run.page(Result(place))
-    if (file := place / study.COMPARISON).exists():
-        document = read(file, "a comparison", study.FORMAT)
-        names = {candidate["name"] for candidate in document["candidates"]}
-        expect(names == set(document["ranking"]), file, "its ranking and its candidates differ")
-        expect(isinstance(document["margin"], int | float), file, "its margin is not a number")
+    if (file := place / COMPARISON).exists():
+        document = ComparisonDocument.model_validate(read(file, "a comparison", FORMAT))
+        names = {candidate.name for candidate in document.candidates}
+        expect(names == set(document.ranking), file, "its ranking and its candidates differ")
         return comparison.page(name, document)
-    if (file := place / study.SWEEP).exists():
-        about = read(file, "a sweep", study.FORMAT)
+    if (file := place / SWEEP).exists():
+        about = SweepDocument.model_validate(read(file, "a sweep", FORMAT))
         return sweep.page(name, about, pd.read_parquet(file.with_suffix(".parquet")))
     raise InputError(
         f"{place}: it is not the directory of a finished run, comparison or sweep, as it has no "
-        f"{SUMMARY}, {study.COMPARISON} or {study.SWEEP}."
+        f"{SUMMARY}, {COMPARISON} or {SWEEP}."
     )

@@ -1,7 +1,6 @@
 """Charts of the workloads: where their time went, each rank's timeline, and distributions."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,17 +9,18 @@ from testbed.report import charts
 from testbed.report.charts import Spec, Unit
 from testbed.report.page import Figure
 from testbed.results.directory import Result
+from testbed.results.summary import Summary, WorkloadDiagnosis
 
 _MOST_RANKS, _MOST_BARS, _MOST_JOBS = 48, 4000, 3
 _QUANTILES = 200
 _PART_COLOURS = ["#9aa5ad", "#0072b2", "#56b4e9", "#e69f00", "#cc79a7", "#6a3d9a", "#d7191c"]
 
 
-def breakdown(diagnosis: dict[str, Any]) -> Spec:
+def breakdown(diagnosis: dict[str, WorkloadDiagnosis]) -> Spec:
     rows = pd.DataFrame(
-        (name, part.replace("_", " "), order, 100 * time_s / (entry["time_s"] or 1))
+        (name, part.replace("_", " "), order, 100 * time_s / (entry.time_s or 1))
         for name, entry in diagnosis.items()
-        for order, (part, time_s) in enumerate(entry["parts_s"].items())
+        for order, (part, time_s) in enumerate(entry.parts_s.items())
     ).set_axis(["workload", "part", "order", "share"], axis=1)
     legend = {"orient": "top", "title": None}
     return {
@@ -38,8 +38,8 @@ def breakdown(diagnosis: dict[str, Any]) -> Spec:
     }
 
 
-def rank_timelines(run: Result) -> Iterator[Figure]:
-    diagnosis, steps = run.summary["diagnosis"], run.steps
+def rank_timelines(run: Result, summary: Summary) -> Iterator[Figure]:
+    diagnosis, steps = summary.diagnosis, run.steps
     for number, name in enumerate(steps["workload"].unique()[:_MOST_JOBS]):
         done = run.iterations[run.iterations["workload"] == name].set_index("iteration")["time_s"]
         slowest = done.idxmax() if name in diagnosis else steps["iteration"].max()
@@ -96,14 +96,14 @@ def _ranks(steps: pd.DataFrame, path: pd.DataFrame) -> Spec:
     }
 
 
-def distributions(run: Result, warmup_s: float) -> Iterator[Figure]:
+def distributions(run: Result, summary: Summary, warmup_s: float) -> Iterator[Figure]:
     requests = run.requests[run.requests["start_s"] >= warmup_s]
     idle = run.requests[run.requests["start_s"] < 0]
     requests = pd.concat([requests, idle.assign(workload=idle["workload"].astype(str) + ", idle")])
     iterated = run.flows["workload"].isin({*run.iterations["workload"], *requests["workload"]})
     completions = pd.concat([run.iterations, run.flows[~iterated]])
     rtts = run.rtts[run.rtts["time_s"] >= warmup_s]
-    names = list(dict.fromkeys([*run.summary["workloads"], *requests["workload"]]))
+    names = list(dict.fromkeys([*summary.workloads, *requests["workload"]]))
     for name, rows, column, quantity, what in (
         ("completion", completions, "time_s", "Completion time", "iterations or flows"),
         ("latency", requests, "round_trip_s", "Latency", "requests"),

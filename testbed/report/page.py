@@ -98,7 +98,7 @@ class Page:
     title: str
     finding: str
     sections: Sequence[Section]
-    notices: Sequence[str] = ()
+    warnings: Sequence[str] = ()
     """What a reader must know before believing the finding."""
 
     def write(self, file: Path) -> None:

@@ -1,7 +1,6 @@
 """The report of one run."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import pandas as pd
 
@@ -9,7 +8,8 @@ from testbed.diagnosis.explanation import explanation
 from testbed.report import jobs, timeline, topology
 from testbed.report.page import Block, Code, Figure, Page, Section, Table
 from testbed.results.directory import SCENARIO, Result
-from testbed.scenario.load import Draft
+from testbed.results.summary import Summary, WorkloadDiagnosis, summary_of
+from testbed.scenario.saved import SavedScenario
 from testbed.support import textfile
 
 _QUEUE_COLUMNS = ["port", "class", "rate_bps", "buffer_bytes", "bytes", "utilization"]
@@ -19,33 +19,36 @@ _FLOW_COLUMNS += ["goodput_bps", "retransmits", "timeouts", "cnps", "rtt_p99_s"]
 
 
 def page(run: Result) -> Page:
-    summary, title = run.summary, f"fabriclab run: {run.directory.resolve().name}"
-    if "workloads" not in summary:
-        return Page(title, f"The run has no results. {summary['error']}", [])
-    scenario = Draft(run.directory / SCENARIO).validate()
+    title = f"fabriclab run: {run.directory.resolve().name}"
+    if "workloads" not in run.summary:
+        return Page(title, f"The run has no results. {run.summary['error']}", [])
+    summary, scenario = summary_of(run), SavedScenario.read(run.directory / SCENARIO)
     sections = [
-        Section("Diagnosis", list(_diagnosis(summary["diagnosis"]))),
+        Section("Diagnosis", list(_diagnosis(summary.diagnosis))),
         Section("Workloads", list(_workloads(summary))),
         Section("Topology", [Figure("topology", topology.chart(run), topology.CAPTION)]),
-        Section("Over time", [Figure("timeline", timeline.chart(run, scenario), timeline.CAPTION)]),
-        Section("Ranks", list(jobs.rank_timelines(run))),
-        Section("Distributions", list(jobs.distributions(run, scenario.warmup))),
+        Section(
+            "Over time",
+            [Figure("timeline", timeline.chart(run, summary, scenario), timeline.CAPTION)],
+        ),
+        Section("Ranks", list(jobs.rank_timelines(run, summary))),
+        Section("Distributions", list(jobs.distributions(run, summary, scenario.warmup))),
         Section("Queues and flows", list(_details(run))),
         Section("How it was run", list(_method(run))),
     ]
-    return Page(title, _finding(summary), sections, summary["warnings"])
+    return Page(title, _finding(summary), sections, summary.warnings)
 
 
-def _finding(summary: dict[str, Any]) -> str:
-    if not summary["trusted"]:
-        return f"This run cannot be trusted: {summary['untrusted_because'][0]}."
-    if summary["status"] != "ok":
-        return f"A workload did not finish. {summary['error'].splitlines()[0]}"
-    sentences = (entry["sentence"] for entry in summary["diagnosis"].values())
+def _finding(summary: Summary) -> str:
+    if not summary.trusted:
+        return f"This run cannot be trusted: {summary.untrusted_because[0]}."
+    if summary.status != "ok":
+        return f"A workload did not finish. {str(summary.error).splitlines()[0]}"
+    sentences = (entry.sentence for entry in summary.diagnosis.values())
     return next(sentences, "Every workload finished.")
 
 
-def _diagnosis(diagnosis: dict[str, Any]) -> Iterator[Block]:
+def _diagnosis(diagnosis: dict[str, WorkloadDiagnosis]) -> Iterator[Block]:
     if diagnosis:
         caption = "The time along each workload's critical path."
         yield Figure("breakdown", jobs.breakdown(diagnosis), caption)
@@ -54,20 +57,20 @@ def _diagnosis(diagnosis: dict[str, Any]) -> Iterator[Block]:
             yield from (text, Code(flags)) if flags else (text,)
 
 
-def _workloads(summary: dict[str, Any]) -> Iterator[Block]:
+def _workloads(summary: Summary) -> Iterator[Block]:
     keys = ["class", "completed", "time_s", "slowest_iteration_s", "goodput_bps", "overlap"]
     keys += ["retransmits", "timeouts", "cnps", "failure"]
     rows = pd.DataFrame(
         {"workload": name}
-        | {key: entry.get(key) for key in keys}
-        | ({"goodput_bps": None} if "ranks" in entry else {})
-        | {"latency_p99_s": entry.get("latency_s", {}).get("p99")}
-        for name, entry in summary["workloads"].items()
+        | {key: entry.to_json().get(key) for key in keys}
+        | ({"goodput_bps": None} if entry.ranks else {})
+        | {"latency_p99_s": entry.latency_s.p99 if entry.latency_s else None}
+        for name, entry in summary.workloads.items()
     )
     yield Table("workloads", rows.dropna(axis=1, how="all"))
-    if events := [event for event in summary["events"] if event["happened"]]:
-        rows = pd.DataFrame(events)[["what", "at_s", "rerouted_s", "recovery_s"]]
-        rows["capacity_share"] = [event["capacity_left"] for event in events]
+    if events := [event for event in summary.events if event.happened]:
+        rows = pd.DataFrame(map(dict, events))[["what", "at_s", "rerouted_s", "recovery_s"]]
+        rows["capacity_share"] = [event.capacity_left for event in events]
         caption = "Events. On the time axis each is a dashed red line."
         yield Table("events", rows.rename(columns={"what": "event"}), caption)
 

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from typing import Any
 
 import pandas as pd
 
@@ -10,21 +9,22 @@ from testbed.report import changes, charts
 from testbed.report.charts import Spec, Unit
 from testbed.report.page import Block, Figure, Page, Section, Table
 from testbed.results import metrics
+from testbed.results.comparison import SweepDocument
 
 _MOST_METRICS, _MOST_MAPS, _MOST_LABELS = 6, 4, 14
 _QUANTITY = re.compile(r"(\d+\.?\d*)\s*([^\d\s]*)")
 
 
-def page(name: str, about: dict[str, Any], table: pd.DataFrame) -> Page:
-    axes, good = about["axes"], table[table["trusted"] & (table["status"] == "ok")]
-    headlines = [each for each in about["headlines"] if each in good and good[each].notna().any()]
-    notices = list(about["warnings"])
+def page(name: str, about: SweepDocument, table: pd.DataFrame) -> Page:
+    axes, good = about.axes, table[table["trusted"] & (table["status"] == "ok")]
+    headlines = [each for each in about.headlines if each in good and good[each].notna().any()]
+    warnings = list(about.warnings)
     if left_out := len(table) - len(good):
-        notices.append(
+        warnings.append(
             f"Runs that failed or cannot be trusted are in no chart: {left_out} of {len(table)}."
         )
     if "warnings" in table:
-        notices += list(table["warnings"].dropna().loc[lambda texts: texts != ""].unique()[:3])
+        warnings += list(table["warnings"].dropna().loc[lambda texts: texts != ""].unique()[:3])
     sections = [
         Section(metric, list(_charts(good.dropna(subset=metric), axes, metric, number)))
         for number, metric in enumerate(headlines[:_MOST_METRICS])
@@ -36,7 +36,7 @@ def page(name: str, about: dict[str, Any], table: pd.DataFrame) -> Page:
     caption = "One row for each run. sweep.csv has every column."
     sections.append(Section("Runs", [Table("runs", shown, caption)]))
     finding = _sentence(good, axes, headlines[0]) if headlines else "No run gave a result to trust."
-    return Page(f"fabriclab sweep: {name}", finding, sections, notices)
+    return Page(f"fabriclab sweep: {name}", finding, sections, warnings)
 
 
 def _sentence(rows: pd.DataFrame, axes: list[str], metric: str) -> str:

@@ -9,7 +9,8 @@ import pandas as pd
 from testbed.report import charts
 from testbed.report.charts import Spec, Unit
 from testbed.results.directory import Result
-from testbed.scenario.model import Scenario
+from testbed.results.summary import Summary
+from testbed.scenario.saved import SavedScenario
 from testbed.support.units import roughly
 
 CAPTION = (
@@ -27,8 +28,8 @@ _MOST_PHASES = 2000
 _PACKETS_PER_POINT = 100  # ACKs come in steps, which would show as spikes in fewer
 
 
-def chart(run: Result, scenario: Scenario) -> Spec:
-    return _Timeline(run, scenario).chart()
+def chart(run: Result, summary: Summary, scenario: SavedScenario) -> Spec:
+    return _Timeline(run, summary, scenario).chart()
 
 
 def keeping(how: str, curve: pd.DataFrame, end_s: float) -> pd.DataFrame:
@@ -42,12 +43,12 @@ def keeping(how: str, curve: pd.DataFrame, end_s: float) -> pd.DataFrame:
 
 
 class _Timeline:
-    def __init__(self, run: Result, scenario: Scenario) -> None:
-        self._scenario = scenario
-        self._run, self._end_s = run, run.summary["duration_s"] or 1e-9
+    def __init__(self, run: Result, summary: Summary, scenario: SavedScenario) -> None:
+        self._summary, self._scenario = summary, scenario
+        self._run, self._end_s = run, summary.duration_s or 1e-9
         self._time = Unit.fitting("s", [self._end_s])
-        self._events = [event for event in run.summary["events"] if event["happened"]]
-        self._diagnosis = run.summary["diagnosis"]
+        self._events = [event for event in summary.events if event.happened]
+        self._diagnosis = summary.diagnosis
         self._samples = run.queue_samples.copy()
         at_hosts = self._samples["port"].isin(run.queues["port"][run.queues["buffer_bytes"].isna()])
         self._samples.loc[at_hosts, ["depth_bytes", "peak_bytes"]] = 0  # a NIC pulls as it sends
@@ -74,7 +75,7 @@ class _Timeline:
         }
 
     def _rules(self) -> Spec:
-        rows = [{"time": e["at_s"] / self._time.size, "event": e["what"]} for e in self._events]
+        rows = [{"time": e.at_s / self._time.size, "event": e.what} for e in self._events]
         return {
             "data": charts.data(pd.DataFrame(rows)),
             "mark": {"type": "rule", "color": "#d7191c", "strokeDash": [4, 3], "clip": True},
@@ -83,19 +84,20 @@ class _Timeline:
 
     def _phases(self) -> Spec:
         run, rows = self._run, list[tuple[object, ...]]()
-        for name, workload in run.summary["workloads"].items():
+        for name, workload in self._summary.workloads.items():
             own = run.iterations[run.iterations["workload"] == name]
             if not 0 < len(own) <= _MOST_PHASES:
-                start_s, times = self._scenario.start_s(name), run.flows["time_s"]
-                known = [*times[run.flows["workload"] == name].dropna(), workload["time_s"]]
-                time_s = max(known) if workload["completed"] else self._end_s - start_s
+                flows = run.flows[run.flows["workload"] == name]
+                start_s = min(flows["start_s"], default=self._scenario.workloads[name].start)
+                known = [*flows["time_s"].dropna(), workload.time_s or 0]
+                time_s = max(known) if workload.completed else self._end_s - start_s
                 own = pd.DataFrame({"start_s": [start_s], "time_s": [time_s]})
             rows += (
                 (name, start_s, start_s + time_s, "iteration or run")
                 for start_s, time_s in own[["start_s", "time_s"]].to_numpy()
             )
         rows += (
-            (name, entry["start_s"], entry["start_s"] + entry["time_s"], "the one diagnosed")
+            (name, entry.start_s, entry.start_s + entry.time_s, "the one diagnosed")
             for name, entry in self._diagnosis.items()
         )
         phases = pd.DataFrame(rows, columns=["workload", "time", "end", "kind"])
@@ -139,8 +141,8 @@ class _Timeline:
         samples = self._samples
         worst = samples.groupby(["port", "class"], observed=True).max()
         worst["peak"] = worst[["peak_bytes", "depth_bytes"]].max(axis=1)
-        named = [(f["port"], f["class"]) for e in self._diagnosis.values() for f in e["findings"]]
-        passing = _FRAMES_IN_PASSING * self._scenario.frame_bytes * self._scenario.scale.shrink
+        named = [(f.port, f.traffic_class) for e in self._diagnosis.values() for f in e.findings]
+        passing = _FRAMES_IN_PASSING * self._scenario.frame_bytes * self._summary.shrink
         columns = ["peak", "drops", "marks", "paused_s"]
         leaders = [worst[c].idxmax() for c in columns if len(worst) and worst[c].max() > 0]
         rest = worst[worst["peak"] > max(worst["peak"].max() / 50, passing)].sort_values(
@@ -202,7 +204,7 @@ class _Timeline:
             goodputs,
             "Acknowledged",
             "bps",
-            scale=charts.colours(list(run.summary["workloads"]), goodputs),
+            scale=charts.colours(list(self._summary.workloads), goodputs),
         )
 
         critical = run.critical_path.groupby("flow")["time_s"].sum()

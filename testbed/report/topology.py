@@ -1,16 +1,20 @@
 """The fabric as a map of load and loss."""
 
 import itertools
+import math
 import re
 from collections import defaultdict
 from typing import Any
 
+import networkx as nx
 import pandas as pd
 
-from testbed.contract.plan import HOST_ROLES
+from testbed.contract.ports import HOST_ROLES
 from testbed.report import charts
 from testbed.report.charts import Spec
 from testbed.results.directory import Result
+from topologies.site import SCALE_UP
+from topologies.tiers import BORDER
 
 CAPTION = (
     "Each half of a link shows what its nearer end sent: the mean load over the run, and in red "
@@ -19,7 +23,6 @@ CAPTION = (
 )
 
 _WIDTH, _ROW, _LANE, _GAP = 900, 70, 18, 30
-_TIERS = {"border": 0, "switch": 0, "spine": 1, "leaf": 2, "host": 3, "scale_up": 4}
 _LETTER = 6.5  # pixels
 _MOST_LANES = 8
 
@@ -127,14 +130,10 @@ def chart(run: Result) -> Spec:
 
 def _place(links: pd.DataFrame, top: float) -> pd.DataFrame:
     """Sites side by side, and in each a row for every tier."""
-    rows: dict[str, dict[int, list[str]]] = defaultdict(lambda: defaultdict(list))
-    roles = links[links["role"] != "dci"].groupby("from")["role"].first()
-    fabric = links[links["role"].isin(("leaf", "border"))]["from"].str.partition("/")
-    for node in sorted(links["from"].unique(), key=_naturally):
-        site, role = node.partition("/")[0], roles.get(node, "border")
-        tier = _TIERS["host" if role in HOST_ROLES else role]
-        below_others = role == "switch" and len(fabric) and site in set(fabric[0])
-        rows[site][_TIERS["leaf"] if below_others else tier].append(node)
+    rows: dict[str, dict[float, list[str]]] = defaultdict(lambda: defaultdict(list))
+    heights = _heights(links)
+    for node in sorted(heights, key=_naturally):
+        rows[node.partition("/")[0]][-heights[node]].append(node)
     tiers = sorted({tier for site in rows.values() for tier in site})
     widths = {site: max(map(len, own.values())) + 1 for site, own in rows.items()}
     unit = (_WIDTH - _GAP * (len(rows) - 1)) / sum(widths.values())
@@ -153,6 +152,22 @@ def _place(links: pd.DataFrame, top: float) -> pd.DataFrame:
                 )
         left += widths[site] * unit + _GAP
     return pd.DataFrame(placed)
+
+
+def _heights(links: pd.DataFrame) -> dict[str, float]:
+    """Each node's hops above the hosts. Borders are on top, and so is a site's only tier."""
+    inside = links[links["role"] != "dci"]
+    roles = inside.groupby("from")["role"].first()
+    graph = nx.Graph(list(zip(inside["from"], inside["to"], strict=True)))
+    hosts = {str(node) for node, role in roles.items() if role in HOST_ROLES}
+    heights: dict[str, float] = dict(nx.multi_source_dijkstra_path_length(graph, hosts))
+    tiered = {node.partition("/")[0] for node, height in heights.items() if height > 1}
+    for node, height in heights.items():
+        if roles[node] == SCALE_UP:
+            heights[node] = -1
+        elif roles[node] == BORDER or (height and node.partition("/")[0] not in tiered):
+            heights[node] = math.inf
+    return heights
 
 
 def _half(

@@ -2,10 +2,11 @@
 
 import pandas as pd
 
-from testbed.contract.plan import BUS_IN, BUS_OUT, HOST_ROLES
+from testbed.contract.ports import BUS_IN, BUS_OUT, HOST_ROLES
+from testbed.results.summary import PacketAccount
 
 
-def account(links: pd.DataFrame, blocked: dict[str, int]) -> tuple[dict[str, int], list[str]]:
+def account(links: pd.DataFrame, blocked: dict[str, int]) -> tuple[PacketAccount, list[str]]:
     """The totals, and each place where packets vanished, appeared or were dropped without cause."""
     offered = links["sent"] + links["queue_drops"] + links["waiting"]
     from_host, is_bus = links["role"].isin(HOST_ROLES), links["role"].isin((BUS_OUT, BUS_IN))
@@ -43,4 +44,4 @@ def account(links: pd.DataFrame, blocked: dict[str, int]) -> tuple[dict[str, int
         for text, counts in faults.items()
         for place, count in counts[counts != 0].items()
     ]
-    return {name: int(total) for name, total in totals.items()}, found
+    return PacketAccount.model_validate(totals), found

@@ -9,10 +9,11 @@ import unicodedata
 from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from testbed.support import textfile
 from testbed.support.defaults import LOGS
+from testbed.support.documents import Document, Json
 from testbed.support.errors import InputError
 
 if TYPE_CHECKING:
@@ -64,18 +65,16 @@ def _taken(directory: Path) -> InputError:
     )
 
 
-def write(
-    directory: Path, summary: Mapping[str, Any], tables: Mapping[str, "pd.DataFrame"]
-) -> None:
+def write(directory: Path, summary: Document, tables: Mapping[str, "pd.DataFrame"]) -> None:
     """The summary comes last and whole, so a directory that has one is complete."""
     for name, table in tables.items():
         table.to_parquet(directory / f"{name}.parquet", index=False)
     draft = directory / f"{SUMMARY}.part"
-    draft.write_text(json.dumps(summary, indent=2, allow_nan=False) + "\n")
+    draft.write_text(json.dumps(summary.to_json(), indent=2, allow_nan=False) + "\n")
     draft.replace(directory / SUMMARY)
 
 
-def read(file: Path, what: str, version: int) -> dict[str, Any]:
+def read(file: Path, what: str, version: int) -> Json:
     """One of our own JSON files, which an editor may have saved since."""
     document = textfile.read_json(file, _AS_WRITTEN)
     if not isinstance(document, dict) or not isinstance(document.get("format"), int | float):

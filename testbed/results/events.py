@@ -2,16 +2,17 @@
 
 import math
 from collections.abc import Mapping
-from typing import Any
 
-from testbed.contract.plan import CommandJob, Job, Plan
+from testbed.contract.jobs import Job
+from testbed.contract.plan import Plan
 from testbed.contract.records import Records, Tally
+from testbed.results.summary import EventSummary, GoodputAround
 from testbed.support.units import roughly
 
 _SLOW_REROUTE = 1.25  # times the detection delay
 
 
-def summarise(plan: Plan, records: Records, warnings: list[str]) -> list[dict[str, Any]]:
+def summarise(plan: Plan, records: Records, warnings: list[str]) -> list[EventSummary]:
     seconds, entries = plan.scale.to_seconds, []
     final = dict.fromkeys(records.jobs, 0)
     for connection in plan.connections:
@@ -35,25 +36,22 @@ def summarise(plan: Plan, records: Records, warnings: list[str]) -> list[dict[st
                 "own timers added to the detection delay. Raise scale.dilation."
             )
         entries.append(
-            {
-                "at_s": at_s,
-                "what": what,
-                "happened": record.happened,
-                "rerouted_s": rerouted_s,
-                "recovery_s": recovery_s if plan.connections else math.nan,
-                "capacity_left": min(change.capacity_left.values(), default=1.0),
-                "capacity_left_by_tier": change.capacity_left,
-                "workloads": {
-                    job.name: {
-                        key: _goodput(plan, records, job, *window)
-                        for key, window in (
-                            ("goodput_before_bps", (settled, record.before)),
-                            ("goodput_after_bps", (record.after, following)),
-                        )
-                    }
+            EventSummary(
+                at_s=at_s,
+                what=what,
+                happened=record.happened,
+                rerouted_s=rerouted_s,
+                recovery_s=recovery_s if plan.connections else None,
+                capacity_left=min(change.capacity_left.values(), default=1.0),
+                capacity_left_by_tier=change.capacity_left,
+                workloads={
+                    job.name: GoodputAround(
+                        goodput_before_bps=_goodput(plan, records, job, settled, record.before),
+                        goodput_after_bps=_goodput(plan, records, job, record.after, following),
+                    )
                     for job in plan.jobs
                 },
-            }
+            )
         )
         settled = record.after
     return entries
@@ -63,7 +61,7 @@ def _goodput(
     plan: Plan, records: Records, job: Job, since: Mapping[str, Tally], until: Mapping[str, Tally]
 ) -> float:
     """Over the part of the time between two tallies in which the job ran."""
-    if isinstance(job, CommandJob) or job.name not in since or job.name not in until:
+    if job.commands() or job.name not in since or job.name not in until:
         return math.nan
     first, last = since[job.name], until[job.name]
     elapsed = min(last.time, records.jobs[job.name].end) - max(first.time, job.start)

@@ -1,13 +1,12 @@
 """The summary's account of drops, pauses, pause storms and deadlock."""
 
-from typing import Any
-
 import networkx as nx
 import pandas as pd
 
 from testbed.contract.plan import Plan
 from testbed.contract.records import Records
-from testbed.planner.outline import Outline
+from testbed.results.summary import Deadlock, DropsByCause, FlowControlSummary, PauseStorm
+from testbed.scenario.model import Scenario
 from testbed.support.units import roughly
 
 _CAUSES = ("threshold", "pool", "headroom", "wred")
@@ -15,8 +14,8 @@ _SHORTEST_STORM_S, _ROUND_TRIPS_IN_A_STORM = 1e-3, 20
 
 
 def summarise(
-    outline: Outline, plan: Plan, records: Records, queues: pd.DataFrame, warnings: list[str]
-) -> dict[str, Any]:
+    scenario: Scenario, plan: Plan, records: Records, queues: pd.DataFrame, warnings: list[str]
+) -> tuple[DropsByCause, FlowControlSummary]:
     causes = {cause: queues[f"{cause}_drops"].sum() for cause in _CAUSES}
     causes = {"limit": queues["drops"].sum() - sum(causes.values()), **causes}
     overflowing = queues[queues["headroom_overflows"] > 0]
@@ -30,11 +29,11 @@ def summarise(
 
     deadlocks = _deadlocks(plan, records)
     warnings += (
-        f"Deadlock in class '{found['class']}': each of {', '.join(found['ports'])} waits for the "
-        "next."
+        f"Deadlock in class '{found.traffic_class}': each of {', '.join(found.ports)} waits for "
+        "the next."
         for found in deadlocks
     )
-    storms = queues[queues["longest_pause_s"] >= _watchdog_s(outline)]
+    storms = queues[queues["longest_pause_s"] >= _watchdog_s(scenario)]
     storms = storms.sort_values("longest_pause_s", ascending=False, kind="stable")
     if not storms.empty:
         worst = storms.iloc[0]
@@ -43,24 +42,21 @@ def summarise(
             f"{roughly(worst['longest_pause_s'], 's')} on end."
             + (f" {len(storms)} queues passed the watchdog's time." if len(storms) > 1 else "")
         )
-    return {
-        "drops_by_cause": causes,
-        "flow_control": {
-            "pauses": queues["pauses"].sum(),
-            "storms": storms[["port", "class", "longest_pause_s"]].to_dict("records"),
-            "deadlocks": deadlocks,
-        },
-    }
+    rows = storms[["port", "class", "longest_pause_s"]].to_dict("records")
+    return DropsByCause.model_validate(causes), FlowControlSummary(
+        pauses=queues["pauses"].sum(),
+        storms=list(map(PauseStorm.model_validate, rows)),
+        deadlocks=deadlocks,
+    )
 
 
-def _watchdog_s(outline: Outline) -> float:
+def _watchdog_s(scenario: Scenario) -> float:
     """An ordinary pause on a long link lasts a few of its round trips."""
-    scenario = outline.scenario
     longest_s = max((2 * max(dci.delays_s) for dci in scenario.dci.values()), default=0)
     return scenario.pause_watchdog or max(_SHORTEST_STORM_S, _ROUND_TRIPS_IN_A_STORM * longest_s)
 
 
-def _deadlocks(plan: Plan, records: Records) -> list[dict[str, Any]]:
+def _deadlocks(plan: Plan, records: Records) -> list[Deadlock]:
     """Packets that are still queued when all else has drained can only be waiting in a circle."""
     found = []
     for number in range(max(len(port.queues) for port in plan.ports)):
@@ -75,5 +71,5 @@ def _deadlocks(plan: Plan, records: Records) -> list[dict[str, Any]]:
         if records.still and not nx.is_directed_acyclic_graph(graph):
             circle = [graph.edges[one, other]["port"] for one, other, *_ in nx.find_cycle(graph)]
             names = [port.name for port in circle]
-            found.append({"class": circle[0].queues[number].name, "ports": names})
+            found.append(Deadlock(traffic_class=circle[0].queues[number].name, ports=names))
     return found

@@ -6,25 +6,30 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from testbed.contract.plan import Plan, Port
+from testbed.contract.plan import Plan
+from testbed.contract.ports import Port
 from testbed.contract.records import Records
-from testbed.planner.outline import Outline
 from testbed.results import statistics
+from testbed.scenario.model import Scenario
 
 _DEPTHS = ("p50", "p99", "max")
 
 
 class QueueTabulator:
     def __init__(
-        self, outline: Outline, plan: Plan, records: Records, series: Callable[[str], pd.DataFrame]
+        self,
+        scenario: Scenario,
+        plan: Plan,
+        records: Records,
+        series: Callable[[str], pd.DataFrame],
     ) -> None:
-        self._outline, self._plan, self._records, self._series = outline, plan, records, series
+        self._scenario, self._plan, self._records, self._series = scenario, plan, records, series
         self._scale = plan.scale
 
     def tables(self) -> dict[str, pd.DataFrame]:
         samples, depths = self._samples(), self._depths()
         if self._records.backend == "stock":
-            settled = samples[samples["time_s"] >= self._outline.scenario.warmup]
+            settled = samples[samples["time_s"] >= self._scenario.warmup]
             groups = settled.set_index("time_s").groupby(["port", "class"], observed=True)
             known = {key: statistics.from_samples(rows["depth_bytes"]) for key, rows in groups}
         else:
@@ -34,10 +39,10 @@ class QueueTabulator:
         return tables | {"queue_samples": samples, "queue_depths": depths}
 
     def _by_queue(self, raw: pd.DataFrame) -> dict[str, Any]:
-        ports, classes = [port.name for port in self._plan.ports], self._outline.queue_names
+        ports, classes = [port.name for port in self._plan.ports], list(self._plan.queue_names)
         return {
             "port": pd.Categorical(ports).take(raw["port"].to_numpy()),
-            "class": pd.Categorical(list(classes)).take(raw["queue"].to_numpy(), allow_fill=True),
+            "class": pd.Categorical(classes).take(raw["queue"].to_numpy(), allow_fill=True),
             "depth_bytes": self._scale.to_bytes(raw["depth"]),
         }
 

@@ -1,152 +1,267 @@
-"""The contents of `summary.json`. docs/results.md describes them."""
+"""A run's `summary.json` as a model. docs/results.md describes its keys.
 
-import math
-from typing import Any
+`summarising` and the diagnosis fill it in. The command, reports, comparisons and capacity read it.
+"""
 
-import pandas as pd
+from collections.abc import Sequence
+from typing import Literal
 
-from testbed.contract.plan import Plan, RoceSettings
-from testbed.contract.records import Records
-from testbed.planner.outline import Outline
-from testbed.results import events, flow_control, rules, statistics, workloads
-from testbed.results.accounting import account
-from testbed.results.workloads import Tables
+from pydantic import BaseModel, ConfigDict, Field
 
-_MOST_REASONS = 10
+from testbed.results.directory import Result
+from testbed.support.documents import Document, Number
 
 
-def summarise(outline: Outline, plan: Plan, records: Records, tables: Tables) -> dict[str, Any]:
-    """The part of the summary that comes from packets."""
-    jobs = {job.name: workloads.summarise(job, outline, plan, records, tables) for job in plan.jobs}
-    failures = [f"{name}: {job['failure']}" for name, job in jobs.items() if "failure" in job]
-    blocked = {plan.fabric.label(name): count for name, count in records.rules.blocked.items()}
-    packets, faults = account(tables["links"], blocked)
-    reasons = (records.distortions + faults)[:_MOST_REASONS]
-    warnings = outline.warnings + records.warnings + [f"Not trusted: {why}." for why in reasons]
-    if records.at_warmup is None:
-        warnings.append(
-            "The run ended during the warm-up, so it has no utilisation, queue or RTT statistics."
-        )
-    warnings += (
-        f"{name} ended before it made a request."
-        for name, job in jobs.items()
-        if job.get("requests") == 0 and job["completed"]
-    )
-    warnings += _unheard_congestion(outline, tables) + _shrunk_collapse(plan, tables)
-    changes = events.summarise(plan, records, warnings)
-    pausing = flow_control.summarise(outline, plan, records, tables["queues"], warnings)
-    if failures and pausing["flow_control"]["deadlocks"]:
-        failures.append("The network is deadlocked.")
-    summary = {
-        "status": "failed" if failures else "ok",
-        **({"error": "\n".join(failures)} if failures else {}),
-        "trusted": not reasons,
-        "warnings": warnings,
-        "untrusted_because": reasons,
-        "duration_s": plan.scale.to_seconds(records.end),
-        "data_packets": int(tables["flows"]["data_packets"].sum()),
-        "packets": packets,
-        "queues": records.backend,
-        **pausing,
-        "workloads": jobs,
-        "dci": {name: _dci(name, outline, records, tables) for name in outline.scenario.dci},
-        "events": changes,
-        "rules": rules.summarise(tables["rules"]),
-    }
-    plain: dict[str, Any] = _plain(summary)
-    return plain
+class RunHeader(Document):
+    """What is known before any packet is sent."""
+
+    format: int
+    status: Literal["ok", "failed", "error", "interrupted"]
+    engine: str
+    trusted: bool
+    warnings: list[str]
+    seed: int
+    shrink: Number
+    dilation: Number
+    batch: int
+    versions: dict[str, str]
+    error: str | None = None
 
 
-def _unheard_congestion(outline: Outline, tables: Tables) -> list[str]:
-    flows, queues = tables["flows"], tables["queues"]
-    classes = [entry for stage in outline.stages for entry in stage.classes.by_name.items()]
-    overflowed = queues.loc[queues["drops"] > 0, "class"]
-    deaf = flows["class"].isin(set(overflowed) - {name for name, entry in classes if entry.marks})
-    hurt = flows[deaf & (flows["cc"] == "dcqcn") & (flows["retransmits"] > 0)]
-    return [
-        f"{name} lost packets in class '{own}', which has no ECN, so DCQCN never slowed down. "
-        "Give the class ecn, or the workload a roce.window."
-        for name, own in hurt[["workload", "class"]].drop_duplicates().to_numpy()
-    ]
+class BrokenRun(RunHeader):
+    """The whole summary of a run that broke off, and so has no results."""
+
+    status: Literal["error", "interrupted"]
 
 
-def _shrunk_collapse(plan: Plan, tables: Tables) -> list[str]:
-    """The scaling study measures this error. Only a run shows whether a buffer overflows."""
-    if plan.scale.shrink == 1:
-        return []
-    flows, queues = tables["flows"], tables["queues"]
-    unruly = {
-        connection.workload
-        for connection in plan.connections
-        for settings in (stream.transport.settings for stream in connection.streams)
-        if isinstance(settings, RoceSettings) and not (settings.dcqcn or settings.selective)
-    }
-    overflowed = flows["class"].isin(queues.loc[queues["drops"] > 0, "class"])
-    hurt = flows[overflowed & flows["workload"].isin(unruly) & (flows["retransmits"] > 0)]
-    return [
-        f"{name} overflowed a buffer and went back N without congestion control. Shrinking can "
-        "move the time of such a collapse by a quarter, and so can the seed. Lower "
-        "scale.shrink, and try several seeds."
-        for name in hurt["workload"].unique()
-    ]
+class PacketAccount(Document):
+    """What became of every packet that the hosts sent."""
+
+    sent: int
+    delivered: int
+    queue_drops: int
+    policer_drops: int
+    blocked: int
+    wire_losses: int
+    in_flight: int
+    unexplained: int
 
 
-def _dci(name: str, outline: Outline, records: Records, tables: Tables) -> dict[str, Any]:
-    dci, samples = outline.scenario.dci[name], tables["queue_samples"]
-    samples = samples[samples["time_s"] >= outline.scenario.warmup]
-    interval_s = outline.scale.to_seconds(records.sample_interval)
+class DropsByCause(Document):
+    """The queues' drops, by the limit that each one met."""
 
-    sampled, spent = records.backend == "stock", tables["queue_depths"]
-
-    def depth(port: str, class_name: str | None) -> dict[str, float]:
-        """Without a class, of all together."""
-        if not sampled:
-            own = spent["class"] == class_name if class_name else spent["class"].isna()
-            return statistics.from_histogram(spent[own & (spent["port"] == port)])
-        rows = samples[samples["port"] == port]
-        rows = rows[rows["class"] == class_name] if class_name else rows
-        return statistics.from_samples(rows.groupby("time_s")["depth_bytes"].sum())
-
-    def totals(queues: pd.DataFrame, class_name: str | None = None) -> dict[str, Any]:
-        circuits = [depth(port, class_name) for port in queues["port"].unique()]
-        fullest = max(circuits, key=lambda depth: (depth["max"], depth["p50"]))
-        if records.at_warmup is None:
-            fullest = dict.fromkeys(fullest, math.nan)
-        return {
-            "bytes": queues["bytes"].sum(),
-            "utilization": queues["utilization"].sum(skipna=False) / dci.circuits,
-            "drops": queues["drops"].sum(),
-            "marks": queues["marks"].sum(),
-            "paused_s": queues["paused_s"].max(),
-            "headroom_overflows": queues["headroom_overflows"].sum(),
-            "queue_bytes": {
-                **fullest,
-                "sampled": sampled,
-                "interval_s": interval_s if sampled else 0,
-            },
-        }
-
-    directions = {}
-    for direction in (">".join(dci.between), ">".join(reversed(dci.between))):
-        queues, links = (
-            table[(table["dci"] == name) & (table["direction"] == direction)]
-            for table in (tables["queues"], tables["links"])
-        )
-        directions[direction] = totals(queues) | {
-            **{count: links[count].sum() for count in ("wire_losses", "policer_drops")},
-            "classes": {
-                key: totals(rows, str(key)) for key, rows in queues.groupby("class", sort=False)
-            },
-        }
-    return directions
+    limit: int
+    threshold: int
+    pool: int
+    headroom: int
+    wred: int
 
 
-def _plain(value: Any) -> Any:
-    """Without numpy's types, and with null for NaN, which JSON lacks."""
-    if isinstance(value, dict):
-        return {key: _plain(entry) for key, entry in value.items()}
-    if isinstance(value, list):
-        return list(map(_plain, value))
-    if hasattr(value, "item"):
-        value = value.item()
-    return None if isinstance(value, float) and math.isnan(value) else value
+class PauseStorm(Document):
+    """A queue that could not send for longer than the watchdog allows."""
+
+    port: str
+    traffic_class: str = Field(alias="class")
+    longest_pause_s: Number
+
+
+class Deadlock(Document):
+    """A circle of ports, each of which waits for the next."""
+
+    traffic_class: str = Field(alias="class")
+    ports: list[str]
+
+
+class FlowControlSummary(Document):
+    """What PFC and credits did."""
+
+    pauses: int
+    storms: list[PauseStorm]
+    deadlocks: list[Deadlock]
+
+
+class Percentiles(Document):
+    """The spread of some times. Each is null if there were none."""
+
+    p50: Number | None
+    p95: Number | None
+    p99: Number | None
+    max: Number | None
+
+
+class ProbeDelays(Document):
+    """The probes that were sent on the idle network, or on the loaded one."""
+
+    probes: int
+    one_way_s: Percentiles
+    round_trip_s: Percentiles
+
+
+class Unreachable(Document):
+    """A connection that did not get through."""
+
+    source: str = Field(alias="from")
+    destination: str = Field(alias="to")
+    from_rank: int | None
+    to_rank: int | None
+
+
+class WorkloadSummary(Document):
+    """One workload's results. Only some kinds have the keys with defaults, or keys of their own."""
+
+    model_config = ConfigDict(extra="allow")
+
+    completed: bool
+    time_s: Number | None
+    bytes: Number | None
+    goodput_bps: Number | None
+    retransmits: int | None
+    timeouts: int | None
+    cnps: int | None
+    dscp: int
+    traffic_class: str = Field(alias="class")
+    iterations: int | None = None
+    slowest_iteration_s: Number | None = None
+    dci_bytes_per_step: Number | None = None
+    exit_status: int | None = None
+    output: str | None = None
+    ranks: int | None = None
+    gpus: int | None = None
+    algbw_Bps: Number | None = None
+    busbw_Bps: Number | None = None
+    compute_s: Number | None = None
+    exposed_communication_s: Number | None = None
+    overlap: Number | None = None
+    tokens_per_s: Number | None = None
+    requests: int | None = None
+    latency_s: Percentiles | None = None
+    idle: ProbeDelays | None = None
+    loaded: ProbeDelays | None = None
+    failure: str | None = None
+    unreachable: list[Unreachable] | None = None
+
+
+class QueueDepth(Document):
+    """The depth of the fullest circuit's queue, in bytes."""
+
+    p50: Number | None
+    p99: Number | None
+    max: Number | None
+    sampled: bool
+    interval_s: Number
+
+
+class DciClass(Document):
+    """What one class sent in one direction of a DCI."""
+
+    bytes: Number
+    utilization: Number | None
+    drops: int
+    marks: int
+    paused_s: Number
+    headroom_overflows: int
+    queue_bytes: QueueDepth
+
+
+class DciDirection(DciClass):
+    """What all classes together sent in one direction of a DCI."""
+
+    wire_losses: int
+    policer_drops: int
+    classes: dict[str, DciClass]
+
+
+class GoodputAround(Document):
+    """A workload's goodput on either side of an event."""
+
+    goodput_before_bps: Number | None
+    goodput_after_bps: Number | None
+
+
+class EventSummary(Document):
+    """What followed the events of one moment."""
+
+    at_s: Number
+    what: str
+    happened: bool
+    rerouted_s: Number | None
+    recovery_s: Number | None
+    capacity_left: Number
+    capacity_left_by_tier: dict[str, Number]
+    workloads: dict[str, GoodputAround]
+
+
+class RuleCount(Document):
+    """The packets that met one edge rule or domain, on all switches together."""
+
+    policy: int
+    kind: str
+    name: str
+    packets: int
+    bytes: Number
+
+
+class DiagnosedCause(Document):
+    """One cause of a workload's time, with a change to try."""
+
+    cause: str
+    text: str
+    time_s: Number
+    share: Number
+    port: str | None
+    traffic_class: str | None = Field(alias="class")
+    workload: str | None
+    rank: int | None
+    advice: str | None
+    set: dict[str, str]
+
+
+class WorkloadDiagnosis(Document):
+    """Where the time of a workload's slowest iteration, flow or request went."""
+
+    sentence: str
+    of: str
+    start_s: Number
+    time_s: Number
+    parts_s: dict[str, Number]
+    unexplained_s: Number
+    findings: list[DiagnosedCause]
+
+
+class WallTimes(Document):
+    """How long the run took on the wall clock, in seconds."""
+
+    setup: Number
+    traffic: Number
+    total: Number
+
+
+class Summary(RunHeader):
+    """The summary of a run that has results, whether or not every workload finished."""
+
+    status: Literal["ok", "failed"]
+    untrusted_because: list[str]
+    duration_s: Number
+    data_packets: int
+    packets: PacketAccount
+    queues: str
+    drops_by_cause: DropsByCause
+    flow_control: FlowControlSummary
+    workloads: dict[str, WorkloadSummary]
+    dci: dict[str, dict[str, DciDirection]]
+    events: list[EventSummary]
+    rules: list[RuleCount]
+    diagnosis: dict[str, WorkloadDiagnosis]
+    wall_s: WallTimes
+
+    def number_at(self, path: Sequence[str]) -> float | None:
+        """Follow these keys down to a number, and give None if there is none."""
+        value: object = self
+        for key in path:
+            value = dict(value).get(key) if isinstance(value, dict | BaseModel) else None
+        return float(value) if isinstance(value, int | float) else None
+
+
+def summary_of(result: Result) -> Summary:
+    """Read the summary of a run that has results. Raises ValueError if it is damaged."""
+    return Summary.model_validate(result.summary)

@@ -6,13 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from testbed.contract.plan import GraphJob, Plan, RoceSettings
-from testbed.contract.reachability import WayFinder
+from testbed.contract.plan import Plan
+from testbed.contract.reachability import Reachability
 from testbed.contract.records import SERIES, Records
-from testbed.planner.outline import Outline
 from testbed.results import rules
 from testbed.results.queue_tables import QueueTabulator
-from testbed.scenario.workloads.pairs import Probe
+from testbed.scenario.model import Scenario
 from topologies.site import SCALE_UP
 
 _FLOWS = {
@@ -30,14 +29,14 @@ _FLOWS = {
 
 
 class Tabulator:
-    def __init__(self, outline: Outline, plan: Plan, records: Records, work: Path) -> None:
-        self._outline, self._plan, self._records, self._work = outline, plan, records, work
+    def __init__(self, scenario: Scenario, plan: Plan, records: Records, work: Path) -> None:
+        self._scenario, self._plan, self._records, self._work = scenario, plan, records, work
         self._scale = plan.scale
-        self._warmup_s = outline.scenario.warmup
+        self._warmup_s = scenario.warmup
 
     def tables(self) -> dict[str, pd.DataFrame]:
         rtts = self._rtts()
-        of_queues = QueueTabulator(self._outline, self._plan, self._records, self.series).tables()
+        of_queues = QueueTabulator(self._scenario, self._plan, self._records, self.series).tables()
         return of_queues | {
             "flows": self._flows(rtts),
             "iterations": self._iterations(),
@@ -45,7 +44,7 @@ class Tabulator:
             "rtts": rtts,
             "steps": self._steps(),
             "requests": self._requests(),
-            "rules": rules.table(self._plan, self._records, self._outline.queue_names),
+            "rules": rules.table(self._plan, self._records),
         }
 
     def series(self, name: str) -> pd.DataFrame:
@@ -76,14 +75,14 @@ class Tabulator:
         return pd.DataFrame(self._by_flow(raw) | measured)
 
     def _flows(self, rtts: pd.DataFrame) -> pd.DataFrame:
-        scenario, starts = self._outline.scenario, {job.name: job.start for job in self._plan.jobs}
-        finder, policy, rows = WayFinder(self._plan), self._plan.regimes[0].policy, []
+        scenario, starts = self._scenario, {job.name: job.start for job in self._plan.jobs}
+        reach, policy, rows = Reachability(self._plan), self._plan.configs[0].policy, []
         for connection in self._plan.connections:
             name, flow = connection.workload, self._records.flows[connection.id]
             sending = scenario.senders[connection.sender] if connection.sender else None
             transport = connection.streams[0].transport
-            roce = transport.settings if isinstance(transport.settings, RoceSettings) else None
-            queue = policy.queue_of(finder.dscp_of(connection.streams[0]))
+            roce = transport.roce
+            queue = policy.queue_of(reach.dscp_of(connection.streams[0]))
             time_s = self._scale.to_seconds(flow.end - starts[name])
             size = self._scale.to_bytes(flow.delivered_bytes)
             rows.append(
@@ -97,7 +96,7 @@ class Tabulator:
                     "cc": sending.cc if sending else "none",
                     "streams": len(connection.streams),
                     "dscp": transport.dscp,
-                    "class": self._outline.queue_names[queue] if sending else SCALE_UP,
+                    "class": self._plan.queue_names[queue] if sending else SCALE_UP,
                     "completed": flow.completed,
                     "start_s": scenario.start_s(name),
                     "time_s": time_s if flow.completed else np.nan,
@@ -129,15 +128,14 @@ class Tabulator:
 
     def _steps(self) -> pd.DataFrame:
         raw, jobs, seconds = self.series("tasks"), self._plan.jobs, self._scale.to_seconds
-        graphs = {index: job for index, job in enumerate(jobs) if isinstance(job, GraphJob)}
         tasks = list(zip(raw["job"], raw["step"], raw["rank"], strict=True))
         columns = {
-            "workload": [graphs[job].name for job, _, _ in tasks],
+            "workload": [jobs[job].name for job, _, _ in tasks],
             "iteration": raw["iteration"],
-            "step": [graphs[job].steps[step].name for job, step, _ in tasks],
-            "compute": [isinstance(graphs[job].steps[step].work, int) for job, step, _ in tasks],
+            "step": [jobs[job].steps[step].name for job, step, _ in tasks],
+            "compute": [not jobs[job].steps[step].operation for job, step, _ in tasks],
             "rank": raw["rank"],
-            "gpu": ["{}/{}/{}".format(*graphs[job].places[rank]) for job, _, rank in tasks],
+            "gpu": ["{}/{}/{}".format(*jobs[job].places[rank]) for job, _, rank in tasks],
             "start_s": seconds(raw["start"]),
             "time_s": seconds(raw["end"] - raw["start"]),
         }
@@ -147,7 +145,7 @@ class Tabulator:
         raw, seconds = self.series("requests"), self._scale.to_seconds
         loaded = pd.Series(False, raw.index)
         for job in self._plan.jobs:
-            if not isinstance(self._outline.scenario.workloads[job.name], Probe):
+            if self._scenario.workloads[job.name].is_load:
                 loaded |= raw["made"].between(job.start, self._records.jobs[job.name].end)
         columns = self._by_flow(raw.rename(columns={"made": "time"}))
         return pd.DataFrame(

@@ -36,7 +36,7 @@ _TOO_FAR = (
 _COLON = re.compile(r"\s*:")
 
 
-class Table(dict[str, Any]):
+class KeyBlock(dict[str, Any]):
     def __init__(self) -> None:
         super().__init__()
         self.places: dict[str, Place] = {}
@@ -78,17 +78,17 @@ def locate(tree: Any, path: KeyPath, fallback: Place) -> tuple[Place, KeyPath]:
     place = fallback
     found: list[str | int] = []
     for part in path:
-        in_table = isinstance(tree, Table) and part in tree
+        in_table = isinstance(tree, KeyBlock) and part in tree
         if in_table or (isinstance(tree, Items) and isinstance(part, int) and part < len(tree)):
             place, tree = tree.places[part], tree[part]
             found.append(part)
     return place, tuple(found)
 
 
-def read(file: Path, at: KeyPath = ()) -> Table:
+def read(file: Path, at: KeyPath = ()) -> KeyBlock:
     """The mapping in `file`, which will sit at `at` in a scenario."""
     tree = parse(textfile.read(file, _MOST_BYTES), str(file), at, numbered=True)
-    if not isinstance(tree, Table):
+    if not isinstance(tree, KeyBlock):
         cause = "it is empty" if tree is None else "it holds no keys"
         raise InputError(f"{file}:1: {cause}. A scenario or policy starts with version: 1.")
     return tree
@@ -131,7 +131,7 @@ def adopt(value: Any, place: Place, at: KeyPath) -> Any:
     if len(at) > DEEPEST:
         raise InputError(f"{place}: it nests deeper than {DEEPEST} levels. Does it hold itself?")
     if isinstance(value, Mapping):
-        table = Table()
+        table = KeyBlock()
         for key, entry in value.items():
             name = fold(str(key), at)
             table.put(name, adopt(entry, place, (*at, name)), place)
@@ -224,8 +224,8 @@ class _Expander:
                 )
             before = value
 
-    def _table(self, node: MappingNode, at: KeyPath, depth: int) -> Table:
-        table = Table()
+    def _table(self, node: MappingNode, at: KeyPath, depth: int) -> KeyBlock:
+        table = KeyBlock()
         written: dict[str, Place] = {}
         self._refuse_bare_keys(node)
         for key_node, value_node in node.value:
@@ -242,7 +242,7 @@ class _Expander:
                 many = isinstance(value_node, SequenceNode)
                 for source in reversed(value_node.value if many else [value_node]):
                     merged = self.expand(source, at, depth)
-                    if not isinstance(merged, Table):
+                    if not isinstance(merged, KeyBlock):
                         raise InputError(f"{place}: << merges only keys. Point it at a mapping.")
                     for key in (key for key in merged if key not in written):
                         table.put(key, merged[key], merged.places[key])

@@ -5,11 +5,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from testbed.scenario.network import Site
 from testbed.scenario.problems import KeyPath, Problem, suggest
-from topologies.site import GPU_NETWORK
+from testbed.scenario.sites import SiteSettings
+from topologies.site import GPU_NETWORK, SCALE_UP
 
-Sites = Mapping[str, Site]
+Sites = Mapping[str, SiteSettings]
 
 _FORM = "Write SITE/SERVER/GPU, counted from 0, with * for all: east/0/1, east/0-3 or east/*."
 
@@ -33,6 +33,7 @@ class Node(NamedTuple):
 
 
 Endpoint = Gpu | Node
+Pair = tuple[Endpoint, Endpoint]
 
 
 class Zone(NamedTuple):
@@ -117,3 +118,14 @@ def select(text: str, sites: Sites, path: KeyPath, *, whole_server: bool = False
     if second is None:
         second = "*" if whole_server or server == "*" else "0"
     return Selection(name, span(server, site.servers, "server"), span(second, site.gpus, "GPU"))
+
+
+def host_label(end: Endpoint, network: str) -> str:
+    """Name the host of an endpoint. On a side network, the GPUs of a server share one."""
+    on_the_side = isinstance(end, Gpu) and network not in (GPU_NETWORK, SCALE_UP)
+    return f"{end.site}/{end[1]}/{network}" if on_the_side else str(end)
+
+
+def along_rails(sites: Sites) -> tuple[str, ...]:
+    """Name the sites in which a ring should follow the rails, because servers span the spines."""
+    return tuple(name for name, site in sites.items() if site.rail_aligned and not site.scale_up)

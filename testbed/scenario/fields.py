@@ -2,7 +2,7 @@
 
 import re
 from decimal import Decimal
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import (
     AfterValidator,
@@ -123,3 +123,6 @@ Share = Annotated[Amount, _size_in("%", "pkt"), _AS_TEXT]
 DciShare = Annotated[Amount, _size_in("%", "pkt", "bdp"), _AS_TEXT]
 Headroom = Annotated[Amount, _size_in("%", "pkt", "m"), _AS_TEXT]
 DciHeadroom = Annotated[Amount, _size_in("%", "pkt", "bdp", "m"), _AS_TEXT]
+
+
+FlowControl = Annotated[Literal["credits"], ANY_CASE]

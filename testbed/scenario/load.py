@@ -7,6 +7,7 @@ import os
 import re
 from collections import Counter
 from collections.abc import Container, Iterable, Iterator, Mapping
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +15,9 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 from ruamel.yaml import YAML
 
-from testbed.scenario import bundled, document
-from testbed.scenario.document import Items, Table
+from testbed.scenario import bundled, catalogue, document
+from testbed.scenario.catalogue import Catalogue
+from testbed.scenario.document import Items, KeyBlock
 from testbed.scenario.fields import Model
 from testbed.scenario.model import Scenario
 from testbed.scenario.policy import Policy
@@ -46,7 +48,7 @@ class Draft:
         self.name = "scenario" if isinstance(source, Mapping) else Path(source).stem
         if isinstance(source, Mapping):
             self._start, folder = Place("scenario"), Path()
-            self._tree: Table = document.adopt(source, self._start, ())
+            self._tree: KeyBlock = document.adopt(source, self._start, ())
         else:
             self._start, folder = Place(str(source), 1), Path(source).parent
             self._tree = document.read(Path(source))
@@ -55,7 +57,7 @@ class Draft:
             raise InputError("set must be a dict, as in set={'dci.metro.distance': '40km'}.")
         changes = dict(overrides or {})
         self._load_later_policies(folder)
-        self._anchor_commands(home := folder)
+        self._home = folder
         for key in [key for key in changes if key.strip().lower() == "policy"]:
             self._override(key, changes.pop(key))
             folder = Path()
@@ -68,9 +70,25 @@ class Draft:
         for key, change in changes.items():
             self._override(key, change)
             self._load_later_policies(Path())
-        self._anchor_commands(Path(), home)
+        self._anchor_plugins()
         if seed is not None:
             self._tree.put("seed", str(seed), Place("--seed"))
+
+    @property
+    def plugins(self) -> list[str]:
+        """The plug-ins that it lists, with absolute paths. Asking does not run them."""
+        written = self._tree.get("plugins")
+        return (
+            [each for each in written if isinstance(each, str)]
+            if isinstance(written, Items)
+            else []
+        )
+
+    @cached_property
+    def catalogue(self) -> Catalogue:
+        """The parts that it may name. Asking runs its plug-ins."""
+        with self.blame():
+            return catalogue.load(self.plugins)
 
     @property
     def has_events(self) -> bool:
@@ -79,14 +97,14 @@ class Draft:
     def workload_kinds(self) -> dict[str, str]:
         """As written, by name."""
         written = self._tree.get("workloads")
-        entries = written.items() if isinstance(written, Table) else ()
-        return {name: str(keys.get("kind")) for name, keys in entries if isinstance(keys, Table)}
+        entries = written.items() if isinstance(written, KeyBlock) else ()
+        return {name: str(keys.get("kind")) for name, keys in entries if isinstance(keys, KeyBlock)}
 
     def reduced_to(self, name: str, keys: Mapping[str, str | None], shrink: int) -> "Draft":
         """A copy with no events and only this workload, which gets these keys."""
         draft = copy.deepcopy(self)
-        tree, workloads = draft._tree, Table()
-        own = tree["workloads"][name] if name in self.workload_kinds() else Table()
+        tree, workloads = draft._tree, KeyBlock()
+        own = tree["workloads"][name] if name in self.workload_kinds() else KeyBlock()
         for key, value in keys.items():
             own.put(key, value, own.places.get(key, self._start))
         workloads.put(name, own, self._start)
@@ -97,8 +115,9 @@ class Draft:
         return draft
 
     def validate(self) -> Scenario:
+        self._anchor_paths()
         try:
-            return Scenario.model_validate(self._tree)
+            return Scenario.model_validate(self._tree, context=self.catalogue)
         except ValidationError as error:
             messages = dict.fromkeys(filter(None, map(self._explain, error.errors())))
             raise InputError("\n".join(list(messages)[:_MOST_REPORTED])) from None
@@ -116,23 +135,40 @@ class Draft:
             self._tree.put("policy", document.adopt(_FIFO, self._start, ("policy",)), self._start)
         self._read_policy(self._tree, ("policy",), folder)
 
-    def _anchor_commands(self, folder: Path, default: Path | None = None) -> None:
-        """Makes each `directory` absolute. One that is written is relative to `folder`."""
+    def _absolute(self, written: str, place: Place) -> str:
+        """A path in a file is relative to that file, and one in a flag to the current directory."""
+        with contextlib.suppress(ValueError):  # a model refuses what no path can hold
+            return os.path.realpath((self._home if place.line else Path()) / written)
+        return written
+
+    def _anchor_plugins(self) -> None:
+        if isinstance(written := self._tree.get("plugins"), str):
+            place = self._tree.places["plugins"]
+            self._tree.put(
+                "plugins", written := document.adopt([written], place, ("plugins",)), place
+            )
+        for index, plugin in enumerate(written if isinstance(written, Items) else ()):
+            if isinstance(plugin, str) and catalogue.is_file(plugin):
+                assert isinstance(written, Items)
+                written[index] = self._absolute(plugin.replace("\\", "/"), written.places[index])
+
+    def _anchor_paths(self) -> None:
+        """Makes workloads' paths absolute, so that a saved scenario means the same anywhere."""
         for name, kind in self.workload_kinds().items():
+            model = self.catalogue.kinds.get(self.catalogue.kind_named(kind))
             keys = self._tree["workloads"][name]
-            written = keys.get("directory", default)
-            if kind.lower() == "command" and isinstance(written, str | Path):
-                place = keys.places.get("directory", self._start)
-                with contextlib.suppress(ValueError):  # the model refuses what no path can hold
-                    keys.put("directory", os.path.realpath(folder / written), place)
+            for key, default in model.path_keys.items() if model else ():
+                place = keys.places[key] if key in keys else self._start
+                if isinstance(written := keys.get(key, default), str):
+                    keys.put(key, self._absolute(written, place), place)
 
     def _load_later_policies(self, folder: Path) -> None:
         events = self._tree.get("events")
         for index, event in enumerate(events if isinstance(events, Items) else ()):
-            if isinstance(event, Table):
+            if isinstance(event, KeyBlock):
                 self._read_policy(event, ("events", index, "policy"), folder)
 
-    def _read_policy(self, holder: Table, at: KeyPath, folder: Path) -> None:
+    def _read_policy(self, holder: KeyBlock, at: KeyPath, folder: Path) -> None:
         """Replaces a path with what the file holds."""
         if not isinstance(written := holder.get("policy"), str):
             return
@@ -161,13 +197,13 @@ class Draft:
                         f"{place}: {_dotted(path)} has {len(table)} entries. Count them from 0."
                     )
                 path, table = (*path, int(entry)), table[int(entry)]
-            elif isinstance(table, Table):
+            elif isinstance(table, KeyBlock):
                 if entry not in table:
                     if document.holds_names(path):
                         raise InputError(f"{place}: there is no '{entry}'. {suggest(entry, table)}")
-                    table.put(entry, Table(), place)
+                    table.put(entry, KeyBlock(), place)
                 path, table = (*path, entry), table[entry]
-        if not isinstance(table, Table):
+        if not isinstance(table, KeyBlock):
             raise InputError(f"{place}: {_dotted(path)} has no keys inside it. Set it as a whole.")
         last = document.fold(last, path)
         if isinstance(value, str):

@@ -1,27 +1,45 @@
 """A whole scenario, and the checks that span its sections."""
 
-import itertools
 import random
 from functools import cached_property
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import networkx as nx
-from pydantic import Field, model_validator
+from pydantic import (
+    Field,
+    PlainValidator,
+    PrivateAttr,
+    SerializeAsAny,
+    ValidationInfo,
+    model_validator,
+)
 
-from testbed.scenario.endpoints import Endpoint, Gpu, Zone, zone_of
+from testbed.contract import frames
+from testbed.scenario import catalogue
+from testbed.scenario.catalogue import Catalogue
+from testbed.scenario.dci import DciSettings
+from testbed.scenario.endpoints import Gpu, Zone
 from testbed.scenario.events import Event
-from testbed.scenario.fields import ANY_CASE, Count, Model, Mtu, Name, Period, Time, Version
-from testbed.scenario.network import Dci, Site
+from testbed.scenario.fields import (
+    ANY_CASE,
+    ONE_OR_MANY,
+    Count,
+    Model,
+    Mtu,
+    Name,
+    Period,
+    Time,
+    Version,
+)
 from testbed.scenario.policy import Policy
 from testbed.scenario.problems import KeyPath, Problem, suggest
-from testbed.scenario.workloads import Workload
-from testbed.scenario.workloads.command import Command
-from testbed.scenario.workloads.pairs import Pairwise
-from testbed.scenario.workloads.placement import Ranked, place
+from testbed.scenario.sites import SiteSettings
+from testbed.scenario.workloads.base import Context, ProgramHosts, Workload
+from testbed.scenario.workloads.placement import place
 from testbed.scenario.workloads.sending import Sending
 from topologies.site import GPU_NETWORK
+from topologies.tiers import FabricError
 
-ETHERNET_HEADER_BYTES = 14
 _MOST_HOSTS = 10_000_000  # even a check lists a job's ranks
 Factor = Annotated[float, Field(ge=1, le=1e6)]
 
@@ -32,19 +50,32 @@ class ScaleSettings(Model):
     batch: Annotated[Count, Field(le=64)] | None = None
 
 
+def _site(data: Any, info: ValidationInfo) -> SiteSettings:
+    known: Catalogue = info.context or catalogue.load()
+    return known.site.model_validate(data)
+
+
+def _workload(data: Any, info: ValidationInfo) -> Workload:
+    known: Catalogue = info.context or catalogue.load()
+    return known.workload(data)
+
+
 class Scenario(Model):
+    """Sites, the links between them, a QoS policy, workloads and events, in production units."""
+
     version: Version = Field(examples=["1"])
+    plugins: Annotated[list[str], ONE_OR_MANY] | None = None
     seed: Annotated[int, Field(ge=0)] = 1
     scale: ScaleSettings = ScaleSettings()
     mtu: Mtu = 4200
     warmup: Time = 0.0
     stagger: Time | None = None
-    sites: dict[Name, Site] = Field(
+    sites: dict[Name, Annotated[SiteSettings, PlainValidator(_site), SerializeAsAny()]] = Field(
         min_length=1, examples=["{east: {fabric: single, servers: 2, nic: 400Gbps}}"]
     )
-    dci: dict[Name, Dci] = Field(default_factory=dict)
+    dci: dict[Name, DciSettings] = Field(default_factory=dict)
     policy: Policy
-    workloads: dict[Name, Workload] = Field(
+    workloads: dict[Name, Annotated[Workload, PlainValidator(_workload), SerializeAsAny()]] = Field(
         min_length=1, examples=["{copy: {kind: flow, from: east/0, to: east/1, size: 64MB}}"]
     )
     events: list[Event] = Field(default_factory=list)
@@ -52,41 +83,44 @@ class Scenario(Model):
     queues: Annotated[Literal["stock", "switch"], ANY_CASE] | None = None
     pause_watchdog: Period | None = None
 
+    _catalogue: Catalogue = PrivateAttr()
+
     @property
     def frame_bytes(self) -> int:
         """The largest frame, which is also the unit `pkt`."""
-        return self.mtu + ETHERNET_HEADER_BYTES
+        return frames.largest_frame(self.mtu)
+
+    @property
+    def is_code(self) -> bool:
+        """True if it runs the user's code, so that its text does not settle its result."""
+        return bool(self.plugins or self.programs)
 
     @cached_property
     def ranks(self) -> dict[str, list[Gpu]]:
         """The GPU of each rank, for the workloads that have ranks."""
-        jobs = {name: job for name, job in self.workloads.items() if isinstance(job, Ranked)}
-        return place(jobs, self.sites, self.seed)
-
-    @property
-    def commands(self) -> dict[str, Command]:
-        return {name: job for name, job in self.workloads.items() if isinstance(job, Command)}
+        asked = ((name, workload.rank_request()) for name, workload in self.workloads.items())
+        return place({name: request for name, request in asked if request}, self.sites, self.seed)
 
     @cached_property
-    def company(self) -> dict[str, tuple[str, list[Endpoint]]]:
-        """By command: its network, its host, and then the hosts that it names or is named by."""
-        own = {n: job.ends(self.sites, ("workloads", n)) for n, job in self.commands.items()}
-        found = {}
-        for name, (network, ends) in own.items():
-            callers = (e[0] for on, e in own.values() if on == network and ends[0] in e[1:])
-            found[name] = network, list(dict.fromkeys([*ends, *callers]))
+    def programs(self) -> dict[str, ProgramHosts]:
+        """For each workload that runs a program: its host, and those it names or is named by."""
+        asked = (
+            (n, w.program_hosts(self.sites, ("workloads", n))) for n, w in self.workloads.items()
+        )
+        own, found = {name: hosts for name, hosts in asked if hosts}, {}
+        for name, (network, host, others) in own.items():
+            callers = (e.host for e in own.values() if e.network == network and host in e.others)
+            _, *company = dict.fromkeys([host, *others, *callers])
+            found[name] = ProgramHosts(network, host, company)
         return found
 
     @cached_property
     def senders(self) -> dict[str, Sending]:
         """The ways of sending that are in use: each workload's, and as `NAME.dci` its DCI block."""
         names = (self.sender(name, *pair) for name in self.workloads for pair in self.zones(name))
-        ways: dict[str, Sending | None] = {
-            name: job.sending if isinstance(job, Command) else job
-            for name, job in self.workloads.items()
-        }
-        ways |= {f"{name}.dci": workload.dci for name, workload in self.workloads.items()}
-        return {name: way for name in names if (way := ways[name])}
+        blocks: dict[str, Sending | None] = {n: w.sending for n, w in self.workloads.items()}
+        blocks |= {f"{name}.dci": each.dci_sending for name, each in self.workloads.items()}
+        return {name: block for name in names if (block := blocks[name])}
 
     @cached_property
     def policies(self) -> dict[KeyPath, Policy]:
@@ -102,34 +136,40 @@ class Scenario(Model):
         classes = (entry for policy in self.policies.values() for entry in policy.classes.values())
         return any(entry.pin and entry.pin.circuits for entry in classes)
 
-    @property
-    def along_rails(self) -> tuple[str, ...]:
-        """The sites in which a ring should follow the rails, because servers span the spines."""
-        sites = self.sites.items()
-        return tuple(name for name, site in sites if site.fabric == "rail" and not site.scale_up)
+    def context(self, workload: str) -> Context:
+        """Give what a workload's methods need to know of this scenario."""
+        return Context(
+            name=workload,
+            sites=self.sites,
+            mtu=self.mtu,
+            seed=self.seed,
+            workloads=self.workloads,
+            collectives=self._catalogue.collectives,
+            gpus=self.ranks.get(workload, ()),
+            hosts=self.programs.get(workload),
+        )
+
+    def replacing(self, **keys: Any) -> "Scenario":
+        """Make a copy with other values for these keys, which are taken as valid."""
+        own = {key: value for key, value in self if key in type(self).model_fields}
+        copy = self.model_construct(**own | keys)
+        copy._catalogue = self._catalogue
+        return copy
 
     def start_s(self, workload: str) -> float:
-        if (command := self.commands.get(workload)) and command.serves and not command.mentions():
-            return command.start  # a server must not start after its clients
-        late_s = random.Random(f"{self.seed}/{workload}/start").random() * (self.stagger or 0)
-        return self.workloads[workload].start + late_s
+        """Give the time at which a workload starts, with its random share of `stagger`."""
+        own, stagger_s = self.workloads[workload], self.stagger or 0
+        late_s = random.Random(f"{self.seed}/{workload}/start").random() * stagger_s
+        return own.start + late_s * own.may_be_staggered
 
     def sender(self, workload: str, one: Zone, other: Zone) -> str:
-        crosses = one.site != other.site and self.workloads[workload].dci
+        """Give the key of `senders` that says how a workload sends between two places."""
+        crosses = one.site != other.site and self.workloads[workload].dci_sending
         return f"{workload}.dci" if crosses else workload
 
-    def zones(self, name: str) -> list[tuple[Zone, Zone]]:
-        """The pairs of places that a workload may connect."""
-        if isinstance(workload := self.workloads[name], Pairwise):
-            return [workload.zones(self.sites, ("workloads", name))]
-        if isinstance(workload, Command):
-            network, (host, *others) = self.company[name]
-            far = dict.fromkeys(zone_of(end, network) for end in others or [host])
-            return [(zone_of(host, network), zone) for zone in far]
-        sites = [gpu.site for gpu in self.ranks[name]]
-        zones = [Zone(site, GPU_NETWORK) for site in dict.fromkeys(sites)]
-        inside = [(zone, zone) for zone in zones if sites.count(zone.site) > 1]
-        return inside + list(itertools.combinations(zones, 2))
+    def zones(self, workload: str) -> list[tuple[Zone, Zone]]:
+        """List the pairs of places that a workload may connect."""
+        return self.workloads[workload].zones(self.context(workload))
 
     def site_graph(self, network: str) -> "nx.MultiGraph[str]":
         """Sites joined by the DCIs of one network. Each edge's key is its DCI's name."""
@@ -144,8 +184,10 @@ class Scenario(Model):
         return any(site in dci.between and dci.network == GPU_NETWORK for dci in self.dci.values())
 
     @model_validator(mode="after")
-    def _references_hold(self) -> Self:
+    def _references_hold(self, info: ValidationInfo) -> Self:
+        self._catalogue = info.context or catalogue.load()
         self._check_size()
+        self._check_fabrics()
         self._check_dcis()
         for name in self.workloads:
             for one, other in self.zones(name):
@@ -167,6 +209,13 @@ class Scenario(Model):
         if hosts > _MOST_HOSTS:
             cause = f"there are {hosts:,} GPUs and nodes, and the limit is {_MOST_HOSTS:,}"
             raise Problem(("sites",), cause, "Use fewer, or lump them with gpus_per_rank.")
+
+    def _check_fabrics(self) -> None:
+        for name, site in self.sites.items():
+            try:
+                site.topology(name).layers(with_border=False)
+            except FabricError as error:
+                raise Problem(("sites", name, error.key), error.cause, error.advice) from None
 
     def _check_dcis(self) -> None:
         for name, dci in self.dci.items():
@@ -190,12 +239,12 @@ class Scenario(Model):
 
     def _check_until(self, name: str) -> None:
         chain = [name]
-        while isinstance(last := self.workloads[chain[-1]], Pairwise | Command) and last.until:
+        while awaited := (last := self.workloads[chain[-1]]).awaited:
             path = ("workloads", chain[-1], "until")
-            if last.until not in self.workloads:
-                cause = f"there is no workload '{last.until}'"
-                raise Problem(path, cause, suggest(last.until, self.workloads))
-            if last.until in chain:
-                cause = f"it would never end: {' waits for '.join([*chain, last.until])}"
+            if awaited not in self.workloads:
+                cause = f"there is no workload '{awaited}'"
+                raise Problem(path, cause, suggest(awaited, self.workloads))
+            if awaited in chain:
+                cause = f"it would never end: {' waits for '.join([*chain, awaited])}"
                 raise Problem(path, cause, f"Give one of them a {last.endings[0]} or a duration.")
-            chain.append(last.until)
+            chain.append(awaited)

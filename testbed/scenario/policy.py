@@ -1,8 +1,10 @@
 """A QoS policy: which DSCPs share a queue, and how each queue is served, limited and marked."""
 
-from typing import Annotated, Any, Literal, Self
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, create_model, model_validator
 
 from testbed.scenario.fields import (
     ANY_CASE,
@@ -23,13 +25,12 @@ from testbed.scenario.fields import (
     Size,
     Version,
 )
-from testbed.scenario.network import Pools
 from testbed.scenario.problems import Problem, suggest
 from testbed.scenario.separation import Domains, EdgeRules, Pin
+from testbed.scenario.sites import Pools
 
 DEFAULT_CLASS = "default"
 MOST_CLASSES = 8
-_RAMPS = ("ecn", "wred")
 
 
 class Ecn(Model):
@@ -75,19 +76,76 @@ class DciPfc(Pfc):
     xon: DciSize | None = None
 
 
-class Treatment(Model):
-    """How a port treats one class."""
+@dataclass(frozen=True)
+class Setting:
+    """What the rest of fabriclab needs to know of one key of a class, given beside that key."""
 
-    strict: bool | None = None
-    weight: Proportion | None = None
-    cap: RateOrShare | None = None
-    buffer: Annotated[Share, POSITIVE] | None = None
-    ecn: Annotated[Ecn | None, BeforeValidator(_switched_off)] = None
-    alpha: Annotated[Ratio, Field(ge=1 / 1024, le=1024)] | None = None
-    reserve: Size | None = None
-    pfc: Pfc | None = None
-    headroom: Headroom | None = None
-    wred: Annotated[Ecn | None, BeforeValidator(_switched_off)] = None
+    on_dci: Any = None
+    """Its type in a `dci` block, if that takes more, such as sizes in `bdp`."""
+    beyond_stock: Callable[[Any], tuple[str, ...] | None] = lambda value: None
+    """Gives the keys inside a value that need our own qdisc: () for all of it, None for none."""
+    shown_by: tuple[str, ...] = ()
+    """The columns of the `queues` table that are all zero if no traffic met it."""
+    if_unmet: str = ""
+    """What it means if they are, for the warnings of `compare`."""
+    needs: Literal["pool", "pauses"] | None = None
+    """What a class must have on some port for this key to have any effect."""
+    if_idle: str = ""
+    """Why it then has none, for the planner's warnings."""
+    copied: bool = True
+    """True if it carries over when the diagnosis advises moving a workload to a new class."""
+
+
+_OptionalRamp = Annotated[Ecn | None, BeforeValidator(_switched_off)]
+_DciRamp = DciEcn | Literal["off"] | None
+_FILLED = Setting(shown_by=("drops", "pauses"), if_unmet="that class never filled its buffer")
+_IN_A_POOL = replace(_FILLED, needs="pool", if_idle="no pool on its ports")
+_PAUSED = replace(_FILLED, if_unmet="that class never dropped or paused", needs="pauses")
+
+
+def _always(value: object) -> tuple[str, ...]:
+    return ()
+
+
+class Treatment(Model):
+    """How a port treats one class. Each key is declared here alone, with its `Setting`."""
+
+    strict: Annotated[bool | None, Setting(copied=False)] = None
+    weight: Annotated[Proportion | None, Setting(copied=False)] = None
+    cap: Annotated[RateOrShare | None, Setting(copied=False)] = None
+    buffer: Annotated[
+        Annotated[Share, POSITIVE] | None,
+        replace(_FILLED, on_dci=Annotated[DciShare, POSITIVE] | None, copied=False),
+    ] = None
+    ecn: Annotated[
+        _OptionalRamp,
+        Setting(
+            on_dci=_DciRamp,
+            beyond_stock=lambda ecn: ("at",) if ecn.at == "dequeue" else None,
+            shown_by=("marks",),
+            if_unmet="nothing in that class was marked",
+        ),
+    ] = None
+    alpha: Annotated[Annotated[Ratio, Field(ge=1 / 1024, le=1024)] | None, _IN_A_POOL] = None
+    reserve: Annotated[Size | None, replace(_IN_A_POOL, on_dci=DciSize | None)] = None
+    pfc: Annotated[
+        Pfc | None,
+        replace(
+            _PAUSED, on_dci=DciPfc | None, beyond_stock=_always, if_idle="credits in its place"
+        ),
+    ] = None
+    headroom: Annotated[
+        Headroom | None, replace(_PAUSED, on_dci=DciHeadroom | None, if_idle="no pfc")
+    ] = None
+    wred: Annotated[
+        _OptionalRamp,
+        Setting(
+            on_dci=_DciRamp,
+            beyond_stock=_always,
+            shown_by=("wred_drops",),
+            if_unmet="nothing in that class was dropped early",
+        ),
+    ] = None
 
     @model_validator(mode="after")
     def _strict_or_weighted(self) -> Self:
@@ -98,15 +156,24 @@ class Treatment(Model):
         return self
 
 
-class DciTreatment(Treatment):
-    """The keys that DCI ports replace."""
+SETTINGS = {
+    key: next((note for note in field.metadata if isinstance(note, Setting)), Setting())
+    for key, field in Treatment.model_fields.items()
+}
+"""What is known of each key of a class."""
+_RAMPS = [key for key, setting in SETTINGS.items() if setting.on_dci == _DciRamp]
+if TYPE_CHECKING:
+    _WithDciUnits = Treatment
+else:
+    _WithDciUnits = create_model(
+        "_WithDciUnits",
+        __base__=Treatment,
+        **{key: (each.on_dci, None) for key, each in SETTINGS.items() if each.on_dci},
+    )
 
-    buffer: Annotated[DciShare, POSITIVE] | None = None
-    ecn: DciEcn | Literal["off"] | None = None  # type: ignore[assignment]
-    reserve: DciSize | None = None
-    pfc: DciPfc | None = None
-    headroom: DciHeadroom | None = None
-    wred: DciEcn | Literal["off"] | None = None  # type: ignore[assignment]
+
+class DciTreatment(_WithDciUnits):
+    """The keys of a class that DCI ports replace."""
 
     @model_validator(mode="before")
     @classmethod

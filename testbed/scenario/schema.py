@@ -12,17 +12,17 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 from pydantic import BaseModel, BeforeValidator, PlainValidator
 from pydantic.fields import FieldInfo
 
-from testbed.collectives import ALGORITHMS
+from testbed.scenario import catalogue
+from testbed.scenario.catalogue import Catalogue
 from testbed.scenario.model import Scenario
-from testbed.scenario.network import Pools
 from testbed.scenario.policy import Pfc, Policy
-from testbed.scenario.problems import suggest
-from testbed.support.errors import InputError
+from testbed.scenario.sites import Pools, SiteSettings
+from testbed.scenario.workloads.base import Workload
 from testbed.support.units import Amount
 
 Schema = dict[str, Any]
 
-_FORMATS: dict[str, type[BaseModel]] = {"scenario": Scenario, "policy": Policy}
+FORMATS: dict[str, type[BaseModel]] = {"scenario": Scenario, "policy": Policy}
 _TEXT: Schema = {"type": ["string", "number"]}
 _SWITCH: Schema = {"enum": [True, False, "on", "off", "yes", "no"]}
 # Only zero, and a probability such as 1e-3, go without a unit.
@@ -44,13 +44,12 @@ _BOUNDS = {"ge": "minimum", "gt": "exclusiveMinimum", "le": "maximum", "lt": "ex
 
 
 def generate(name: str) -> Schema:
-    if name not in _FORMATS:
-        raise InputError(f"There is no format '{name}'. {suggest(name, _FORMATS)}")
-    writer = _Writer()
+    """Give the schema of one of `FORMATS`."""
+    writer = _Writer(catalogue.load())
     return {
         "$schema": "http://json-schema.org/draft-07/schema#",
         "title": f"fabriclab {name}",
-        **writer.block(_FORMATS[name]),
+        **writer.block(FORMATS[name]),
         "definitions": writer.definitions,
     }
 
@@ -68,7 +67,8 @@ def _lengths(notes: list[Any], noun: str) -> Schema:
 
 
 class _Writer:
-    def __init__(self) -> None:
+    def __init__(self, parts: Catalogue) -> None:
+        self._parts = parts
         self.definitions: dict[str, Schema] = {}
 
     def block(self, model: type[BaseModel]) -> Schema:
@@ -76,7 +76,7 @@ class _Writer:
         for name, field in model.model_fields.items():
             key, entry = field.alias or name, self._value(field.annotation, field.metadata)
             if key == "kind" and field.annotation is str:
-                entry = {"enum": list(ALGORITHMS)}
+                entry = {"enum": list(self._parts.collectives.by_kind)}
             if field.examples:
                 entry = entry | {"description": f"For example: {field.examples[0]}"}
             # A key that users must write has an example. The loader fills in the others.
@@ -96,6 +96,10 @@ class _Writer:
         notes = [each for n in notes for each in (n.metadata if isinstance(n, FieldInfo) else [n])]
         if origin is Annotated:
             return self._value(parts[0], [*parts[1:], *notes])
+        if kind is Workload:
+            return _any_of(map(self._value, dict.fromkeys(self._parts.kinds.values())))
+        if kind is SiteSettings:
+            return self._value(self._parts.site)
         if origin in (Union, UnionType):
             return _any_of(self._value(part, () if part is NoneType else notes) for part in parts)
         if origin is Literal:

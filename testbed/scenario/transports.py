@@ -23,7 +23,7 @@ from testbed.scenario.problems import Problem
 Parallel = Annotated[Count, Field(le=128)]
 
 
-class Roce(Model):
+class RoceKeys(Model):
     timeout: Period | None = None
     retries: Annotated[int, Field(ge=0, le=16)] = 7
     ack_every: Count = 16
@@ -48,7 +48,7 @@ class Roce(Model):
         return self
 
 
-class Tcp(Model):
+class TcpKeys(Model):
     sockets: Parallel | None = None
     port: PortNumber | None = None
 
@@ -69,7 +69,7 @@ _PRESETS = {
 }
 
 
-class Dcqcn(Model):
+class DcqcnKeys(Model):
     """A preset, with any of its parameters replaced. The default is what deployed NICs run."""
 
     preset: Annotated[Literal["nvidia", "paper"], ANY_CASE] = "nvidia"

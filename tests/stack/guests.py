@@ -18,9 +18,7 @@ import mininet.net
 from testbed.lab import network, services
 from testbed.lab.experiment import Experiment
 from testbed.lab.main import main
-from testbed.lab.nic import connections, tcp
-from testbed.lab.nic import roce_nic as nic
-from testbed.lab.nic import sockets as nic_sockets
+from testbed.lab.nic import connections, roce_nic, sockets, tcp
 from testbed.lab.queues import links, switch
 from testbed.linux import fabric_qdisc, ip, libc, tc
 from testbed.linux.fabric_qdisc import ClassFlag
@@ -68,7 +66,7 @@ def tiny_backlog(*paths):
 
 
 def tiny_rings(*paths):
-    nic.NicSockets = lambda host, port, slots: nic_sockets.NicSockets(host, port, 1)
+    roce_nic.NicSockets = lambda host, port, slots: sockets.NicSockets(host, port, 1)
     main(*paths)
 
 
@@ -81,7 +79,7 @@ def tiny_tcp_window(*paths):
 
 
 def sleepy_driver(*paths):
-    _around(nic.Nic, "_supply", before=lambda *_: time.sleep(0.002))
+    _around(roce_nic.Nic, "_supply", before=lambda *_: time.sleep(0.002))
     main(*paths)
 
 
@@ -172,7 +170,7 @@ def refused_rule(*paths):
 
 def silent_nics(*paths):
     """NICs that never get to send, so that no protocol timer ever starts."""
-    nic.Nic.start_sending = lambda *_: None
+    roce_nic.Nic.start_sending = lambda *_: None
     main(*paths)
 
 
@@ -288,7 +286,7 @@ def bad_parameters(directory, scratch):
         ip.add_ifb(netlink, 99_999, "spare")
 
         def attempt(expected, port=None, count=1, change=False, encoded=None, **keys):
-            options = fabric_qdisc.Fabric(
+            options = fabric_qdisc.FabricQdisc(
                 good._replace(**port or {}), (own._replace(**keys),) * count
             )
             if encoded is not None:

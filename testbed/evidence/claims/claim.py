@@ -7,7 +7,7 @@ from testbed.results.directory import Result
 from testbed.scenario.load import Draft
 
 Keys = dict[str, Any]
-Run = Callable[[Keys | Draft], Result]
+RunScenario = Callable[[Keys | Draft], Result]
 
 
 class Reading(NamedTuple):
@@ -33,7 +33,7 @@ class Reading(NamedTuple):
 class Claim(NamedTuple):
     statement: str
     source: str
-    measure: Callable[[Run], Iterator[Reading]]
+    measure: Callable[[RunScenario], Iterator[Reading]]
 
 
 def flow(source: str = "east/*", to: str = "west/*", **keys: object) -> Keys:

@@ -3,7 +3,15 @@
 import statistics
 from collections.abc import Iterator
 
-from testbed.evidence.claims.claim import Claim, Reading, Run, dumbbell, flow, one_class, workload
+from testbed.evidence.claims.claim import (
+    Claim,
+    Reading,
+    RunScenario,
+    dumbbell,
+    flow,
+    one_class,
+    workload,
+)
 from testbed.evidence.studies import dci_buffer, study
 from testbed.results.statistics import depth_at
 
@@ -16,7 +24,7 @@ _HYPER = (
 _BURST = "four windows of 1 BDP that open together need 3 BDP of buffer. HPE's start is not known."
 
 
-def _dctcp_queue(run: Run) -> Iterator[Reading]:
+def _dctcp_queue(run: RunScenario) -> Iterator[Reading]:
     link = {"rate": "100Mbps", "distance": "30km", "buffer": "425pkt"}
     keys = {"policy": one_class(ecn={"min": "20pkt", "max": "20pkt"}), "mtu": 1500}
     for cc, seconds, hardware in (("dctcp", 6, (17.1, 19.0, 20.7)), ("reno", 30, (225, 337, 418))):
@@ -31,7 +39,7 @@ def _dctcp_queue(run: Run) -> Iterator[Reading]:
             yield Reading(f"{cc}, p{percent}, in packets", packets, measured, "", _AS_CLOSE_AS_HIFI)
 
 
-def _notices(run: Run) -> Iterator[Reading]:
+def _cnp_interval(run: RunScenario) -> Iterator[Reading]:
     """Every packet is marked and the rate is held, so only the NIC's own limit spaces them."""
     for preset, interval_s in (("nvidia", 4e-6), ("paper", 50e-6)):
         held = flow(duration="10ms", dcqcn={"preset": preset, "min_rate": "100Gbps"})
@@ -42,7 +50,7 @@ def _notices(run: Run) -> Iterator[Reading]:
         yield Reading(f"preset: {preset}", interval_s, measured_s, "s", 0.01)
 
 
-def _long_distance(run: Run) -> Iterator[Reading]:
+def _long_distance(run: RunScenario) -> Iterator[Reading]:
     """Means over seeds. Full gets the 4% that HPE's other case falls short by, and "about 1" gets
     a quarter."""
     for km, mark, share in ((50, 0.75, 1), (200, 0.75, 1), (500, 0.75, 1), (200, 0.5, 0.97)):
@@ -71,6 +79,6 @@ CLAIMS = {
     "dcqcn": Claim(
         "A receiver sends a CNP at most every 4 µs on NVIDIA's NICs, and 50 µs in the paper.",
         "NVIDIA's defaults, and Zhu et al. 2015 (both second-hand)",
-        _notices,
+        _cnp_interval,
     ),
 }

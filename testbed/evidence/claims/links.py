@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from testbed.evidence.claims.claim import (
     Claim,
     Reading,
-    Run,
+    RunScenario,
     dumbbell,
     flow,
     one_class,
@@ -24,7 +24,7 @@ _PAYLOAD, _FRAME, _WIRE = 4096, 4154, 4178  # bytes of a full packet
 _SPEED = {"smf": 2e8, "hcf": 3e8}
 
 
-def _transfer(run: Run) -> Iterator[Reading]:
+def _transfer(run: RunScenario) -> Iterator[Reading]:
     for km, fiber in ((1, "smf"), (30, "hcf"), (1000, "smf"), (1000, "hcf")):
         link = {"rate": "400Gbps", "distance": f"{km}km", "fiber": fiber}
         result = run(dumbbell(flow(size="64MB", cc="none"), link, nic="400Gbps"))
@@ -33,7 +33,7 @@ def _transfer(run: Run) -> Iterator[Reading]:
         yield Reading(case, expected_s, workload(result)["time_s"], "s", _EXACT)
 
 
-def _in_flight(run: Run) -> Iterator[Reading]:
+def _in_flight(run: RunScenario) -> Iterator[Reading]:
     limited = flow(duration="6ms", cc="none", roce={"window": "50MB"})
     link = {"rate": "800Gbps", "distance": "100km"}
     result = run(dumbbell(limited, link, nic="800Gbps", scale={"shrink": 4}, warmup="1ms"))
@@ -43,7 +43,7 @@ def _in_flight(run: Run) -> Iterator[Reading]:
     )
 
 
-def _ecmp(run: Run) -> Iterator[Reading]:
+def _ecmp(run: RunScenario) -> Iterator[Reading]:
     """Each of 24 leaves is one draw. The tolerance is three standard errors of their mean."""
     n = m = 4
     many = flow("east/1-24", "east/0", size="16kB", roce={"queue_pairs": n})
@@ -60,7 +60,7 @@ def _ecmp(run: Run) -> Iterator[Reading]:
     yield Reading(case, 1 - idle, statistics.fmean(used), "%", tolerance)
 
 
-def _dynamic_threshold(run: Run) -> Iterator[Reading]:
+def _dynamic_threshold(run: RunScenario) -> Iterator[Reading]:
     for n, alpha in ((1, 1), (2, 4), (3, 0.5)):
         floods = {
             f"w{i}": flow(f"east/{3 + 2 * i}-{4 + 2 * i}", f"east/{i}", duration="600us", cc="none")
@@ -73,7 +73,7 @@ def _dynamic_threshold(run: Run) -> Iterator[Reading]:
         yield Reading(case, 4e6 * alpha / (1 + n * alpha), depth, "B", _EXACT)
 
 
-def _headroom(run: Run) -> Iterator[Reading]:
+def _headroom(run: RunScenario) -> Iterator[Reading]:
     """Four NICs fill the DCI, which leads to one. The law counts frames, not their gaps."""
     for km, shrink in ((1, 1), (30, 6), (500, 100)):
         incast = flow(to="west/0", size=f"{0.4 * km + 1}MB", cc="none")
@@ -87,7 +87,7 @@ def _headroom(run: Run) -> Iterator[Reading]:
         yield Reading(f"{case}: drops", 0, result.summary["packets"]["queue_drops"], "", 0)
 
 
-def _bus_bandwidth(run: Run) -> Iterator[Reading]:
+def _bus_bandwidth(run: RunScenario) -> Iterator[Reading]:
     """The factors are made so that a collective which keeps its links full shows their rate."""
     kinds = ("all_reduce", "all_gather", "reduce_scatter", "all_to_all", "broadcast", "send_recv")
     for kind in kinds:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from testbed.evidence.claims.claim import (
     Claim,
     Reading,
-    Run,
+    RunScenario,
     dumbbell,
     flow,
     one_class,
@@ -26,7 +26,7 @@ _BELOW_K = (
 )
 
 
-def _one_flow(run: Run) -> Iterator[Reading]:
+def _one_flow(run: RunScenario) -> Iterator[Reading]:
     reno = flow(duration="90s", transport="tcp", cc="reno")
     for b in (0.05, 0.25, 0.5, 1):
         result = run(dumbbell(reno, _WAN | {"buffer": f"{b}bdp"}, nic="400Mbps", warmup="30s"))
@@ -34,7 +34,7 @@ def _one_flow(run: Run) -> Iterator[Reading]:
         yield Reading(f"b = {b}", law, outbound(result)["utilization"], "%", _FLUID)
 
 
-def _many_flows(run: Run) -> Iterator[Reading]:
+def _many_flows(run: RunScenario) -> Iterator[Reading]:
     """Eight sites send through one link, and their round trips are 40 ms on average.
 
     Seeds differ by over a point, so each reading is the mean of three.
@@ -57,7 +57,7 @@ def _many_flows(run: Run) -> Iterator[Reading]:
         )
 
 
-def _random_loss(run: Run) -> Iterator[Reading]:
+def _random_loss(run: RunScenario) -> Iterator[Reading]:
     """The range itself is ±4%, and a few hundred losses leave as much again to chance."""
     for loss, seconds in ((0.001, 300), (0.01, 200)):
         reno = flow(duration=f"{seconds}s", transport="tcp", cc="reno")
@@ -67,7 +67,7 @@ def _random_loss(run: Run) -> Iterator[Reading]:
         yield Reading(f"The constant at p = {loss:.1%}", 1.25, window * math.sqrt(loss), "", 0.08)
 
 
-def _dctcp(run: Run) -> Iterator[Reading]:
+def _dctcp(run: RunScenario) -> Iterator[Reading]:
     """The paper's own analysis puts the peak at K + 1 for one flow. Queues get a packet's slack."""
     dctcp = flow(duration="20s", transport="tcp", cc="dctcp")
     for packets in (20, 60):  # the BDP is 119

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import pandas as pd
 
 from testbed.evidence.studies.panels import logarithmic, panels
-from testbed.evidence.studies.study import Point
+from testbed.evidence.studies.study import StudyPoint
 from testbed.report import charts
 from testbed.report.page import Figure, Section, Table
 from testbed.results.directory import Result
@@ -31,7 +31,7 @@ _FULL = 0.95
 
 def point(
     km: float, mark: float = 0.75, buffer: float = 2.5, nic: str = TUNED, seed: int = 1
-) -> Point:
+) -> StudyPoint:
     """Marking rises from `mark` to twice that. The defaults are HPE's, in BDPs."""
     bdp, trip_s = km * _BDP_BYTES_PER_KM, km * _ROUND_TRIP_S_PER_KM
     changes = {
@@ -46,10 +46,10 @@ def point(
         "workloads.w.roce.window": f"{bdp:.0f}B",
     }
     labels = {"km": km, "mark_bdp": mark, "buffer_bdp": buffer, "nic": nic, "seed": seed}
-    return Point(labels, changes | _NICS[nic])
+    return StudyPoint(labels, changes | _NICS[nic])
 
 
-def points() -> Iterator[Point]:
+def points() -> Iterator[StudyPoint]:
     for km in _KM:
         yield from (point(km, mark, seed=seed) for mark, seed in itertools.product(_MARKS, SEEDS))
         yield from (point(km, mark, nic=STEADY) for mark in _MARKS)
@@ -57,7 +57,7 @@ def points() -> Iterator[Point]:
         yield from (point(km, 0.3 * b, b, STEADY) for b in _BUFFERS if b != 2.5)
 
 
-def read(point: Point, result: Result) -> dict[str, float]:
+def read(point: StudyPoint, result: Result) -> dict[str, float]:
     km, link = point.labels["km"], result.summary["dci"]["link"]["east>west"]
     (port,) = result.queues.query("direction == 'east>west'")["port"]
     samples = result.queue_samples[result.queue_samples["port"] == port]

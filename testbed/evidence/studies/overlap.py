@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from testbed.evidence.studies.panels import logarithmic, panels
-from testbed.evidence.studies.study import Point
+from testbed.evidence.studies.study import StudyPoint
 from testbed.report import charts
 from testbed.report.page import Block, Figure, Section, Table
 from testbed.results.directory import Result
@@ -22,7 +22,7 @@ _PACKETS_PER_LAYER = 600
 _KEYS = ["messages", "model", "gpu", "gpus", "fibre", "km", "gbps"]
 
 
-def _point(part: str, *values: Any) -> Point:
+def _point(part: str, *values: Any) -> StudyPoint:
     messages, model, gpu, gpus, fibre, km, gbps = values
     layers, parameters, _ = _MODELS[model]
     changes: dict[str, object] = {
@@ -37,10 +37,10 @@ def _point(part: str, *values: Any) -> Point:
         changes |= {f"sites.{site}.gpus_per_rank": gpus // 2, f"sites.{site}.nic": f"{gbps}Gbps"}
     if messages == _SMALL:
         changes |= {"workloads.job.gradients_per_layer": f"{_SMALL_BYTES}B", "scale.shrink": 8}
-    return Point({"part": part, **dict(zip(_KEYS, values, strict=True))}, changes)
+    return StudyPoint({"part": part, **dict(zip(_KEYS, values, strict=True))}, changes)
 
 
-def points() -> Iterator[Point]:
+def points() -> Iterator[StudyPoint]:
     for job in itertools.product(_MODELS, _FLOPS, _GPUS):
         for fibre, km in itertools.product(_SPEED, _KM if job[2] == _GPUS[-1] else _KM[1::2]):
             yield _point("paper", _SMALL, *job, fibre, km, 800)
@@ -52,7 +52,7 @@ def points() -> Iterator[Point]:
     yield from _left_out()
 
 
-def _left_out() -> Iterator[Point]:
+def _left_out() -> Iterator[StudyPoint]:
     """A job that hides nearly all of its full gradients, until one thing is added."""
     base = _point("", _FULL, "13B", "H100", 256, "SMF", 100, 800)
     storage = {
@@ -76,7 +76,7 @@ def _left_out() -> Iterator[Point]:
     for part, variants in cases.items():
         for case, changes in variants.items():
             labels = {**base.labels, "part": part, "case": case}
-            yield Point(labels, {**base.changes, "scale.shrink": 128, **changes})
+            yield StudyPoint(labels, {**base.changes, "scale.shrink": 128, **changes})
 
 
 def closed_form(labels: Any) -> tuple[float, float]:
@@ -92,7 +92,7 @@ def closed_form(labels: Any) -> tuple[float, float]:
     return compute_s, compute_s / 3 + tail_s
 
 
-def read(point: Point, result: Result) -> dict[str, float]:
+def read(point: StudyPoint, result: Result) -> dict[str, float]:
     job, (compute_s, step_s) = result.summary["workloads"]["job"], closed_form(point.labels)
     measured = {"overlap": job["overlap"], "step_s": job["time_s"], "resent": job["retransmits"]}
     return measured | {"formula_overlap": compute_s / step_s, "formula_step_s": step_s}

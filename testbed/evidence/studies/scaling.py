@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import pandas as pd
 
 from testbed.evidence.studies.panels import logarithmic, panels
-from testbed.evidence.studies.study import Point
+from testbed.evidence.studies.study import StudyPoint
 from testbed.report import charts
 from testbed.report.page import Figure, Section, Table
 from testbed.results.directory import Result
@@ -27,7 +27,7 @@ _LINKS: dict[str, dict[str, object]] = {
 _LARGE_PERCENT = 5
 
 
-def points() -> Iterator[Point]:
+def points() -> Iterator[StudyPoint]:
     scales = [(link, "shrink", n, {"scale.shrink": n}) for link in _LINKS for n in _SHRINKS]
     scales += [
         (_DEEP, "dilation", n, {"scale.shrink": _DILATED_SHRINK, "scale.dilation": n})
@@ -36,10 +36,10 @@ def points() -> Iterator[Point]:
     for (link, varied, n, scale), cc, seed in itertools.product(scales, _TRANSPORTS, _SEEDS):
         sender = {"workloads.w.transport": _TRANSPORTS[cc], "workloads.w.cc": cc, "seed": seed}
         labels = {"link": link, "varied": varied, "factor": n, "cc": cc, "seed": seed}
-        yield Point(labels, _LINKS[link] | scale | sender)
+        yield StudyPoint(labels, _LINKS[link] | scale | sender)
 
 
-def read(point: Point, result: Result) -> dict[str, float]:
+def read(point: StudyPoint, result: Result) -> dict[str, float]:
     summary, link = result.summary, result.summary["dci"]["link"]["east>west"]
     return {
         "step_s": summary["workloads"]["w"]["time_s"],

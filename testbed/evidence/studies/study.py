@@ -12,14 +12,14 @@ from testbed.batch import cache, directory
 from testbed.report.page import FILE, Page
 from testbed.results.directory import SCENARIO, Result
 from testbed.scenario import bundled
-from testbed.scenario.load import Draft, dump
+from testbed.scenario.load import Draft
 from testbed.scenario.problems import suggest
 from testbed.support import spreadsheet
 from testbed.support.errors import InputError, RunError
 from testbed.support.progress import Progress
 
 
-class Point(NamedTuple):
+class StudyPoint(NamedTuple):
     labels: Mapping[str, Any]
     """Its first columns in the table."""
     changes: Mapping[str, object]
@@ -34,14 +34,14 @@ def conduct(
     directory.refuse_if_taken(out)
     cache.check_scheduler(scheduler)
     topic = importlib.import_module(f"testbed.evidence.studies.{name.replace('-', '_')}")
-    points: Sequence[Point] = list(topic.points())
-    texts = {f"point{n}": dump(runner.check(draft(name, p)).scenario) for n, p in enumerate(points)}
+    points: Sequence[StudyPoint] = list(topic.points())
+    scenarios = {f"point{n}": runner.check(draft(name, p)).scenario for n, p in enumerate(points)}
     place = directory.claim(out, name)
-    if errors := cache.run_all(texts, place / directory.RUNS, scheduler, progress):
+    if errors := cache.run_all(scenarios, place / directory.RUNS, scheduler, progress):
         raise RunError("\n".join(f"{run}: {error}" for run, error in errors.items()))
 
     rows, doubts = [], []
-    for run, point in zip(texts, points, strict=True):
+    for run, point in zip(scenarios, points, strict=True):
         result = Result(place / directory.RUNS / run)
         row = {**point.labels, "run": f"{directory.RUNS}/{run}"}
         if flaw := result.summary.get("error") or "; ".join(result.summary["untrusted_because"]):
@@ -57,5 +57,5 @@ def conduct(
     return table, page, place
 
 
-def draft(name: str, point: Point) -> Draft:
+def draft(name: str, point: StudyPoint) -> Draft:
     return Draft(bundled.STUDIES[name] / SCENARIO, point.changes)

@@ -9,7 +9,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from testbed.collectives import bus_factor, kind_named
+from testbed.collectives.kinds import AllReduce
+from testbed.collectives.registry import Collectives
 from testbed.support import textfile
 from testbed.support.errors import InputError
 
@@ -57,17 +58,16 @@ class Test:
     failure: str | None = None
     unread_lines: list[int] = field(default_factory=list)
 
-    @property
-    def kind(self) -> str | None:
-        """Which of our collectives it is, if the log shows that."""
+    def kind(self, collectives: Collectives) -> str | None:
+        """Say which of these collectives it ran, if the log shows that."""
         if self.name:
-            return kind_named(self.name)
+            return collectives.kind_named(self.name)
         if not self.rows:
             return None
         best = max(self.rows, key=lambda row: row.algbw_Bps)
         # Only an all-reduce has more bus bandwidth than algorithm bandwidth.
-        expected = bus_factor("all_reduce", self.ranks) * best.algbw_Bps if self.ranks > 2 else 0
-        return "all_reduce" if abs(best.busbw_Bps - expected) < 0.02 * expected else None
+        expected = AllReduce.bus_factor(self.ranks) * best.algbw_Bps if self.ranks > 2 else 0
+        return AllReduce.collective if abs(best.busbw_Bps - expected) < 0.02 * expected else None
 
 
 def read(file: Path) -> list[Test]:

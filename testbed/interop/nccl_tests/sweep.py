@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from testbed import runner
-from testbed.collectives import ALGORITHMS, kind_named
-from testbed.collectives.steps import Layout
+from testbed.collectives.layout import Layout
 from testbed.interop.nccl_tests import log
 from testbed.planner.ports import TOO_COARSE
 from testbed.results import directory as run_directory
+from testbed.results.summary import Summary, summary_of
 from testbed.scenario.load import Draft
 from testbed.scenario.problems import suggest
 from testbed.support import parallel, units
@@ -36,7 +36,7 @@ class _Point:
     measured: log.Row | None
 
 
-class Sweep:
+class SizeSweep:
     """Making one raises every InputError. Nothing starts until `execute`."""
 
     def __init__(
@@ -57,10 +57,11 @@ class Sweep:
             run_directory.refuse_if_taken(out)
         if packets < 1:
             raise InputError("--packets: it must be 1 or more.")
+        self.collectives = draft.catalogue.collectives
+        kind_named = self.collectives.kind_named
         if kind and not kind_named(kind):
-            raise InputError(
-                f"--kind: there is no collective '{kind}'. {suggest(kind, ALGORITHMS)}"
-            )
+            hint = suggest(kind, self.collectives.by_kind)
+            raise InputError(f"--kind: there is no collective '{kind}'. {hint}")
         kinds = {name: kind_named(given) for name, given in draft.workload_kinds().items()}
         self._name = next((name for name, known in kinds.items() if known), None)
         self._own_kind = kinds[self._name] if self._name else None
@@ -88,19 +89,20 @@ class Sweep:
     ) -> Iterable[_Point]:
         found, tests = False, log.read(file)
         for number, test in enumerate(tests):
+            logged = test.kind(self.collectives)
             name = f"{test.name}_perf" if test.name else f"test {number + 1}"
             if test.failure:
                 self.warnings.append(f"In {file}, {name} failed ({test.failure}).")
             if test.unread_lines:
                 lines = ", ".join(map(str, test.unread_lines))
                 self.warnings.append(f"In {file}, broken rows were left out: line {lines}.")
-            if not test.rows or (chosen and test.name and test.kind != chosen):
+            if not test.rows or (chosen and test.name and logged != chosen):
                 continue
-            if test.name and not test.kind:
+            if test.name and not logged:
                 self.warnings.append(f"{name} was left out: fabriclab has no such collective.")
                 continue
-            kind = chosen or test.kind or self._own_kind or "all_reduce"
-            if not (chosen or test.kind):
+            kind = chosen or logged or self._own_kind or "all_reduce"
+            if not (chosen or logged):
                 self.warnings.append(
                     f"{file} does not say which collective it ran. If not {kind}, add --kind."
                 )
@@ -135,7 +137,7 @@ class Sweep:
         scenario = draft.validate()
         ((name, gpus),) = scenario.ranks.items()
         job: Any = scenario.workloads[name]
-        make = ALGORITHMS[kind][job.algorithm or next(iter(ALGORITHMS[kind]))]
+        make = self.collectives.algorithm(kind, job.algorithm)
         if not make(Layout(gpus), size // job.channels).total_bytes:
             self.warnings.append(f"A {kind} of {size} B sends nothing, so it was left out.")
             return None
@@ -165,10 +167,12 @@ class Sweep:
         for point in self._points:
             if (summary := outcomes.get((point.kind, point.size))) is None:
                 continue
-            job: dict[str, Any] = next(iter(summary.get("workloads", {}).values()), {})
-            row = {"test": point.test, "kind": point.kind, "size_bytes": point.size}
-            row |= {key: job.get(key) for key in ("ranks", "time_s", "algbw_Bps", "busbw_Bps")}
-            row |= {key: summary.get(key) for key in ("shrink", "trusted", "error")}
+            row: dict[str, object] = {
+                "test": point.test,
+                "kind": point.kind,
+                "size_bytes": point.size,
+            }
+            row |= _figures(summary)
             if point.measured:
                 row |= {
                     f"measured_{k}": v for k, v in point.measured._asdict().items() if k != "size"
@@ -182,21 +186,31 @@ class Sweep:
         return table, directory
 
     @staticmethod
-    def _task(run: runner.Run, out: Path) -> Callable[[Progress], dict[str, Any]]:
-        def task(progress: Progress) -> dict[str, Any]:
+    def _task(run: runner.Run, out: Path) -> Callable[[Progress], Summary | str]:
+        def task(progress: Progress) -> Summary | str:
             try:
-                return run.execute(progress, out).summary
+                return summary_of(run.execute(progress, out))
             except RunError as error:  # one size's failure must not lose the others
-                return {"error": str(error), "trusted": False, "warnings": []}
+                return str(error)
 
         return task
 
 
-def _by_size(outcomes: dict[tuple[str, int], dict[str, Any]]) -> list[str]:
+def _figures(outcome: Summary | str) -> dict[str, object]:
+    """A row's columns, from a run's summary or else from its error."""
+    keys = "ranks", "time_s", "algbw_Bps", "busbw_Bps"
+    if isinstance(outcome, str):
+        return {**dict.fromkeys(keys), "shrink": None, "trusted": False, "error": outcome}
+    (job,) = outcome.workloads.values()
+    own = {key: getattr(job, key) for key in keys}
+    return own | {"shrink": outcome.shrink, "trusted": outcome.trusted, "error": outcome.error}
+
+
+def _by_size(outcomes: dict[tuple[str, int], Summary | str]) -> list[str]:
     """Each kind of warning once, at the smallest size that drew it."""
     first: dict[str, str] = {}
     for (_, size), summary in sorted(outcomes.items(), key=lambda entry: entry[0][1]):
-        for warning in summary["warnings"]:
+        for warning in () if isinstance(summary, str) else summary.warnings:
             warning = warning.replace("Lower scale.shrink", "Raise --packets")
             first.setdefault(re.sub(r"[\d.]+ ?\w*", "", warning), f"First at {size} B: {warning}")
     return list(first.values())

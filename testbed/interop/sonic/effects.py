@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from testbed.interop.sonic.config_db import ConfigDb
-from testbed.interop.sonic.port_settings import Port, Ramp
+from testbed.interop.sonic.port_settings import Ramp, SonicPort
 
 KEYS = {"cable_m": "headroom", "ceiling": "buffer"}
 """The fields of `QueueSettings` that a policy calls otherwise."""
@@ -15,12 +15,12 @@ def effects(old: ConfigDb, new: ConfigDb) -> dict[str, list[str]]:
     """Each change, with the ports that get it."""
     found = defaultdict(list)
     for name in old.ports("PORT_QOS_MAP"):
-        for text in _of_port(Port(old, name), Port(new, name)):
+        for text in _of_port(SonicPort(old, name), SonicPort(new, name)):
             found[text].append(name)
     return dict(found)
 
 
-def _of_port(old: Port, new: Port) -> Iterator[str]:
+def _of_port(old: SonicPort, new: SonicPort) -> Iterator[str]:
     if old.settings.pool != new.settings.pool:
         yield f"pool: from {old.settings.pool}B to {new.settings.pool}B"
     before, after = ({d: n for n, q in p.settings.queues for d in q.dscp} for p in (old, new))

@@ -11,7 +11,13 @@ from typing import Any
 from testbed.interop.sonic import effects as sonic_effects
 from testbed.interop.sonic import port_settings
 from testbed.interop.sonic.config_db import Cell, Changes, ConfigDb, json_patch
-from testbed.interop.sonic.port_settings import LARGEST_ALPHA, Port, QueueSettings, Ramp, side_of
+from testbed.interop.sonic.port_settings import (
+    LARGEST_ALPHA,
+    QueueSettings,
+    Ramp,
+    SonicPort,
+    side_of,
+)
 from testbed.scenario.policy import DEFAULT_CLASS, MOST_CLASSES, Ecn, Policy, Treatment
 from testbed.support.errors import InputError
 from testbed.support.units import Amount
@@ -61,7 +67,7 @@ def patch(
         notes.append(
             f"The lab applies a policy to every port, but this patch leaves out {', '.join(left)}."
         )
-    if len({Port(old, name).settings for name in ports}) > 1:
+    if len({SonicPort(old, name).settings for name in ports}) > 1:
         notes.append(
             "These ports are not set alike today, and each gets the whole policy. To keep what "
             "differs, import, change and export each kind of port by itself."
@@ -77,10 +83,10 @@ def _apply(
     config: ConfigDb, policy: Policy, ports: Sequence[str], dci_ports: Sequence[str]
 ) -> list[str]:
     """Edits `config`, reads it back, and returns a note for whatever did not take."""
-    numbers = _queue_numbers(policy, Port(config, (*ports, *dci_ports)[0]))
+    numbers = _queue_numbers(policy, SonicPort(config, (*ports, *dci_ports)[0]))
     wanted = dict.fromkeys(ports, _wanted(policy, numbers, on_dci=False))
     wanted |= dict.fromkeys(dci_ports, _wanted(policy, numbers, on_dci=True) if dci_ports else {})
-    if (pool := _pool_bytes(policy)) and (own := Port(config, next(iter(wanted))).pool_name):
+    if (pool := _pool_bytes(policy)) and (own := SonicPort(config, next(iter(wanted))).pool_name):
         config.tables["BUFFER_POOL"][own]["size"] = str(pool)
     _set_maps(config, wanted)
     _set_queues(config, wanted, pooled=bool(pool))
@@ -104,7 +110,7 @@ def _apply(
         )
     name_of = {number: name for name, number in numbers.items()}
     for port, queues in wanted.items():
-        size, listed = Port(config, port).settings
+        size, listed = SonicPort(config, port).settings
         got = dict(listed)
         notes += (
             f"Class '{name_of[number]}' can never reach its threshold: the pool is smaller."
@@ -130,7 +136,7 @@ def _comparable(queue: QueueSettings, pooled: bool) -> dict[str, Any]:
     return {field: value for field, value in queue._asdict().items() if field not in silent}
 
 
-def _queue_numbers(policy: Policy, port: Port) -> dict[str, int]:
+def _queue_numbers(policy: Policy, port: SonicPort) -> dict[str, int]:
     """A class's own `queue`; or the one that its DSCP has now; or a free one, highest if strict."""
     numbers = {
         name: entry.queue for name, entry in policy.classes.items() if entry.queue is not None
@@ -201,7 +207,7 @@ def _set_maps(config: ConfigDb, wanted: Mapping[str, Wanted]) -> None:
     dscps: dict[Cell, Changes] = {}
     pauses: dict[Cell, Changes] = {}
     for name, queues in wanted.items():
-        port = Port(config, name)
+        port = SonicPort(config, name)
         now = {dscp: number for number, queue in port.settings.queues for dscp in queue.dscp}
         moved = {d: number for number, q in queues.items() for d in q.dscp if now[d] != number}
         if moved:
@@ -219,7 +225,7 @@ def _set_queues(config: ConfigDb, wanted: Mapping[str, Wanted], *, pooled: bool)
     pools = config.table("BUFFER_POOL")
     egress_pool = next((name for name, pool in pools.items() if side_of(pool) == "egress"), "")
     for name, queues in wanted.items():
-        port = Port(config, name)
+        port = SonicPort(config, name)
         for number, new in queues.items():
             old, cell = port.queue(number), (name, number)
             differs = {

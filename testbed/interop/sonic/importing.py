@@ -10,7 +10,7 @@ from ruamel.yaml.comments import CommentedMap
 
 from testbed.interop.sonic import port_settings
 from testbed.interop.sonic.config_db import ConfigDb
-from testbed.interop.sonic.port_settings import Port, QueueSettings, Ramp
+from testbed.interop.sonic.port_settings import QueueSettings, Ramp, SonicPort
 from testbed.scenario.load import read_policy
 from testbed.scenario.policy import DEFAULT_CLASS
 from testbed.support.errors import InputError
@@ -114,7 +114,9 @@ def _keys(queue: QueueSettings) -> dict[str, Any]:
     return {key: value for key, value in keys.items() if value}
 
 
-def _add_dci_blocks(classes: dict[int, dict[str, Any]], inside: Port, outside: Port) -> list[str]:
+def _add_dci_blocks(
+    classes: dict[int, dict[str, Any]], inside: SonicPort, outside: SonicPort
+) -> list[str]:
     notes = []
     maps = ({n: queue.dscp for n, queue in port.settings.queues} for port in (inside, outside))
     if next(maps) != next(maps):

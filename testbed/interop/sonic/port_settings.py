@@ -46,7 +46,7 @@ class PortSettings(NamedTuple):
     """By number, for those that some DSCP leads to."""
 
 
-class Port:
+class SonicPort:
     def __init__(self, config: ConfigDb, name: str) -> None:
         self._config, self.name = config, name
         self._qos = config.entry("PORT_QOS_MAP", (name, None))
@@ -221,10 +221,10 @@ def side_of(pool: dict[str, Any]) -> str:
     return str(pool.get("type")).strip().lower()
 
 
-def choose(config: ConfigDb, name: str | None) -> tuple[Port, list[str]]:
+def choose(config: ConfigDb, name: str | None) -> tuple[SonicPort, list[str]]:
     """That port, or one with the commonest settings; and all the ports that are set alike."""
     names = config.ports("PORT_QOS_MAP") or config.ports("QUEUE") or [GLOBAL]
-    ports = {each: Port(config, each) for each in names}
+    ports = {each: SonicPort(config, each) for each in names}
     if name and name not in ports:
         raise InputError(f"{config.origin}: no QoS is set for '{name}'. {suggest(name, ports)}")
     ((usual, _),) = Counter(port.settings for port in ports.values()).most_common(1)

@@ -4,8 +4,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple, Protocol
+from typing import ClassVar, NamedTuple, Protocol
 
+from testbed.contract.jobs import Job
 from testbed.lab.journal import Journal
 from testbed.lab.nic.channel import Channel
 
@@ -22,8 +23,10 @@ class Equipment(NamedTuple):
     clock: Clock
     channels: Mapping[int, Channel]
     patience: int
-    log: Callable[..., None]
-    """Takes one row of the job's own series."""
+    log_task: Callable[..., None]
+    """Takes a row of the `tasks` series, without the job's number."""
+    log_request: Callable[..., None]
+    """Takes a row of the `requests` series."""
     journal: Journal
 
 
@@ -36,7 +39,12 @@ class Ending:
     completed: bool
 
 
-class Job(ABC):
+class RunningJob(ABC):
+    """A job of the plan while it runs."""
+
+    carries_out: ClassVar[type[Job] | None] = None
+    """The type of job that `lab.scheduling` gives to this class."""
+
     def __init__(self, name: str, start: int, equipment: Equipment) -> None:
         self.name = name
         self.start = start
@@ -48,7 +56,8 @@ class Job(ABC):
         self.last_events: list[int] = []
         self.exit_status: int | None = None
         self.on_end: list[Callable[[], None]] = []
-        self._clock, self.channels, self._patience, self._log, self._journal = equipment
+        self._clock, self.channels, self._patience = equipment[:3]
+        self._log_task, self._log_request, self._journal = equipment[3:]
         for id, channel in self.channels.items():
             channel.on_message = partial(self._on_arrival, id)
             channel.on_failure = partial(self._on_failure, id)
@@ -63,6 +72,9 @@ class Job(ABC):
 
     @abstractmethod
     def _on_message(self, connection: int, time: int) -> None: ...
+
+    def stop(self) -> None:  # noqa: B027
+        """End it, because the job that it runs `until` has ended. Not every job can be stopped."""
 
     def delivered_bytes(self) -> int:
         return sum(channel.delivered_bytes() for channel in self.channels.values())

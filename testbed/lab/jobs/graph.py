@@ -5,40 +5,41 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from testbed.collectives.split import split
-from testbed.collectives.steps import Algorithm, Layout, Send, Step
-from testbed.contract import dependencies
-from testbed.contract import plan as model
-from testbed.contract.dependencies import Task
-from testbed.contract.plan import Operation
-from testbed.lab.jobs.base import Equipment, Job
+from testbed.collectives.algorithm import Action, Algorithm, Send
+from testbed.collectives.layout import Layout
+from testbed.collectives.split import Operation, split
+from testbed.contract import graphs
+from testbed.contract.graphs import GraphJob, Task
+from testbed.lab.jobs.base import Equipment, RunningJob
 
 _Tag = tuple[int, int, int]
 """What a message's header would say: its connection, its step, and which program it is for."""
 
 
-class _Program(NamedTuple):
+class _Strand(NamedTuple):
     """One rank's part in one strand of one piece of an operation."""
 
     task: Task
     number: int
     group: Sequence[int]
     channel: int
-    steps: Iterator[Step]
+    steps: Iterator[Action]
     sees_sends_arrive: bool
     """Otherwise a rank that mostly sends would be done at once."""
 
 
-class Graph(Job):
+class RunningGraph(RunningJob):
     """An iteration starts when the last rank finishes the one before.
 
     Logs the iteration, step, rank, start and end of every task.
     """
 
-    def __init__(self, plan: model.GraphJob, equipment: Equipment) -> None:
+    carries_out = GraphJob
+
+    def __init__(self, plan: GraphJob, equipment: Equipment) -> None:
         super().__init__(plan.name, plan.start, equipment)
         self._plan = plan
-        self._waits = dependencies.waits(plan)
+        self._waits = graphs.waits(plan)
         self._followers: dict[Task, list[Task]] = defaultdict(list)
         for task, before in self._waits.items():
             for other in before:
@@ -54,9 +55,9 @@ class Graph(Job):
         self._total_bytes = plan.iterations * sum(
             piece.total_bytes
             for step in plan.steps
-            if isinstance(step.work, Operation)
+            if step.operation
             for group in step.groups
-            for piece in self._pieces(step.work, group)
+            for piece in self._pieces(step.operation, group)
         )
 
         self._ready: deque[tuple[Task, int]] = deque()
@@ -64,7 +65,7 @@ class Graph(Job):
         self._parts_left: Counter[Task] = Counter()
         self._under_way: dict[int, deque[tuple[_Tag, Task | None]]] = defaultdict(deque)
         self._unread: Counter[_Tag] = Counter()  # messages that came before their rank asked
-        self._awaited: dict[_Tag, _Program] = {}
+        self._awaited: dict[_Tag, _Strand] = {}
 
     def progress(self, acknowledged_bytes: int) -> float:
         return acknowledged_bytes / max(self._total_bytes, 1)
@@ -83,7 +84,7 @@ class Graph(Job):
 
     def _iterate(self, time: int) -> None:
         self._iteration_start = self._latest = time
-        self._slowness = dependencies.slowness(self._plan, len(self.iterations))
+        self._slowness = graphs.slowness(self._plan, len(self.iterations))
         self._blockers = {task: len(before) for task, before in self._waits.items()}
         self._tasks_left = len(self._waits)
         self._ready.extend((task, time) for task, count in self._blockers.items() if not count)
@@ -92,11 +93,11 @@ class Graph(Job):
         while self._ready and self.end is None:
             task, time = self._ready.popleft()
             self._started[task] = time
-            work = self._plan.steps[task[0]].work
-            if isinstance(work, Operation):
-                self._communicate(task, work, time)
+            step = self._plan.steps[task[0]]
+            if step.operation:
+                self._communicate(task, step.operation, time)
             else:
-                end = time + round(work * self._slowness[task[1]])
+                end = time + round(step.compute * self._slowness[task[1]])
                 self._clock.at(
                     end, functools.partial(self._on_computed, task, end, self._journal.latest)
                 )
@@ -107,12 +108,12 @@ class Graph(Job):
             (p, strand) for p in self._pieces(operation, group) for strand in range(p.strands)
         ]
         self._parts_left[task] = len(strands)
-        one_way = operation.kind in ("broadcast", "send_recv")
+        one_way = operation.algorithm.waits_for_delivery
         for number, (piece, strand) in enumerate(strands):
             steps = piece.steps(seat, strand)
-            self._advance(_Program(task, number, group, piece.layout.channel, steps, one_way), time)
+            self._advance(_Strand(task, number, group, piece.layout.channel, steps, one_way), time)
 
-    def _advance(self, program: _Program, time: int) -> None:
+    def _advance(self, program: _Strand, time: int) -> None:
         (index, rank), connections = program.task, self._plan.connections
         for step in program.steps:
             if step.start == step.stop:
@@ -154,7 +155,7 @@ class Graph(Job):
             self._run_ready()
 
     def _done(self, task: Task, time: int) -> None:
-        self._log(len(self.iterations), *task, self._started.pop(task), time)
+        self._log_task(len(self.iterations), *task, self._started.pop(task), time)
         self._latest = max(self._latest, time)
         for follower in self._followers[task]:
             self._blockers[follower] -= 1

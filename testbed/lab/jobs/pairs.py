@@ -5,16 +5,16 @@ from abc import abstractmethod
 from collections import Counter, defaultdict, deque
 from functools import partial
 
-from testbed.contract import plan as model
-from testbed.lab.jobs.base import Ending, Equipment, Job
+from testbed.contract.jobs import CheckpointJob, ExchangeJob, FlowJob, Job
+from testbed.lab.jobs.base import Ending, Equipment, RunningJob
 from testbed.lab.journal import NOTHING
 from testbed.lab.nic.channel import ENDLESS
 
 
-class Stoppable(Job):
+class Stoppable(RunningJob):
     """A job that may last for a time, or until another ends."""
 
-    def __init__(self, plan: model.PairJob, equipment: Equipment) -> None:
+    def __init__(self, plan: Job, equipment: Equipment) -> None:
         super().__init__(plan.name, plan.start, equipment)
         self._duration, self._until = plan.duration, plan.until
         self._stopped = False
@@ -43,7 +43,11 @@ class Stoppable(Job):
 
 
 class Flows(Stoppable):
-    def __init__(self, plan: model.FlowJob, equipment: Equipment) -> None:
+    """One message on every connection, all starting together."""
+
+    carries_out = FlowJob
+
+    def __init__(self, plan: FlowJob, equipment: Equipment) -> None:
         super().__init__(plan, equipment)
         self._size = plan.size or ENDLESS
 
@@ -72,7 +76,9 @@ class Flows(Stoppable):
 class Checkpoints(Stoppable):
     """All writers start together each period, even if the last checkpoint is still going."""
 
-    def __init__(self, plan: model.CheckpointJob, equipment: Equipment) -> None:
+    carries_out = CheckpointJob
+
+    def __init__(self, plan: CheckpointJob, equipment: Equipment) -> None:
         super().__init__(plan, equipment)
         self._plan = plan
         self._started = 0
@@ -118,7 +124,9 @@ class Exchanges(Stoppable):
     When it stops, it waits for the answers that are due: leaving them out would hide the slowest.
     """
 
-    def __init__(self, plan: model.ExchangeJob, equipment: Equipment) -> None:
+    carries_out = ExchangeJob
+
+    def __init__(self, plan: ExchangeJob, equipment: Equipment) -> None:
         super().__init__(plan, equipment)
         self._plan = plan
         self._random = random.Random(plan.seed)
@@ -188,7 +196,7 @@ class Exchanges(Stoppable):
             answer = partial(self._answer, back, time, self._journal.latest)
             self._clock.at(time + self._plan.service, answer) if self._plan.service else answer()
             return
-        self._log(self._asker_of[connection], *times, self._journal.latest)
+        self._log_request(self._asker_of[connection], *times, self._journal.latest)
         self._open -= 1
         if not self._plan.period:
             self._schedule(self._asker_of[connection], time)

@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from testbed.contract.reachability import Ways
+from testbed.contract.reachability import UsablePorts
 from testbed.lab.journal import Journal
 
 ENDLESS = 2**62
@@ -109,7 +109,7 @@ class Carrier(Channel):
         """TCP finds its own."""
 
     @abstractmethod
-    def route(self, ways: Ways) -> None:
+    def route(self, usable: UsablePorts) -> None:
         """Use only these ports from now on."""
 
 

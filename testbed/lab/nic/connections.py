@@ -9,22 +9,21 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
 from controllers.pipeline import SPRAY_PORTS
-from testbed.contract.plan import Bond, Connection, Lane, Plan, RoceSettings, Stream
-from testbed.contract.reachability import WayFinder
+from testbed.contract.connections import Bond, Connection, Lane, Stream
+from testbed.contract.plan import Plan
+from testbed.contract.reachability import Reachability
 from testbed.contract.scale import frame_time
 from testbed.lab.journal import Journal
 from testbed.lab.loop import Loop
 from testbed.lab.nic import tcp
 from testbed.lab.nic.channel import Carrier, Channel, pick_port
 from testbed.lab.nic.composite import Relayed, Striped
-from testbed.lab.nic.host import Host
+from testbed.lab.nic.host import NicHost
 from testbed.lab.nic.queue_pair import FIRST_NUMBER, QueuePair
 from testbed.lab.nic.roce import frames
 from testbed.lab.nic.roce_nic import Nic
 from testbed.lab.nic.sockets import open_sink
 from testbed.linux.batches import FrameBatch
-
-_TCP_HEADER_BYTES = 52  # IP, and TCP with time stamps
 
 
 class _Probe(NamedTuple):
@@ -38,7 +37,7 @@ class _Probe(NamedTuple):
 
 
 class Connections:
-    def __init__(self, plan: Plan, hosts: Mapping[Bond, Host]) -> None:
+    def __init__(self, plan: Plan, hosts: Mapping[Bond, NicHost]) -> None:
         self._plan = plan
         self._hosts = hosts
         self._nics: dict[Bond, Nic] = {}
@@ -47,14 +46,14 @@ class Connections:
         transports = [stream.transport for stream in plan.streams]
         transports += (peer.transport for job in plan.commands for peer in job.peers)
         self.longest_rtt = max(transport.longest_rtt for transport in transports)
-        self._finder = WayFinder(plan)
+        self._reach = Reachability(plan)
         self._rounds = _rounds(plan)
         self.time_to_open = (2 * len(self._rounds) + 1) * self.longest_rtt
-        roce = [s for s in plan.streams if isinstance(s.transport.settings, RoceSettings)]
+        roce = [stream for stream in plan.streams if stream.transport.roce]
         self._roce_bonds = sorted({bond for s in roce for bond in (s.source, s.destination)})
         for transport in transports:
-            if isinstance(transport.settings, RoceSettings):
-                frames.icrc_tables(transport.settings.path_mtu)
+            if transport.roce:
+                frames.icrc_tables(transport.roce.path_mtu)
         self._sinks = []
         for namespace in dict.fromkeys(hosts[bond].namespace for bond in self._roce_bonds):
             with namespace.entered():
@@ -63,7 +62,7 @@ class Connections:
     def probe(self) -> int:
         """Send a packet that its receiver ignores along every path. Returns how many may arrive."""
         gap_s = frame_time(0, min(port.rate for port in self._plan.ports)) * 4 / 1e9
-        probes = {p: self._finder.blocks(s) for s in self._plan.streams for p in self._probes(s)}
+        probes = {p: self._reach.blocks(s) for s in self._plan.streams for p in self._probes(s)}
         sockets: dict[tuple[str, int], socket.socket] = {}
         with contextlib.ExitStack() as cleanup:
             for probe in probes:
@@ -91,18 +90,19 @@ class Connections:
                 if not (c.hop and s is c.hop.stream):
                     on_rtt(time, c.id, rtt)
 
-            ways = self._finder.ways(s)
-            if isinstance(s.transport.settings, RoceSettings):
+            usable = self._reach.usable_ports(s)
+            if s.transport.roce:
                 nics = self._nics[s.source], self._nics[s.destination]
-                return QueuePair(plan, s, *nics, ways, measured, journal)
+                return QueuePair(plan, s, *nics, usable, measured, journal)
             hosts = self._hosts[s.source], self._hosts[s.destination]
             return tcp.TcpChannel(
-                s, *hosts, ways, loop, zeros, measured, plan.tcp_time_stamps, journal
+                s, *hosts, usable, loop, zeros, measured, plan.tcp_time_stamps, journal
             )
 
         def channel(c: Connection) -> Channel:
             parts = [self.carriers[stream.number] for stream in c.streams]
-            whole = Striped(parts, _payload_bytes(c.streams[0])) if parts[1:] else parts[0]
+            unit = c.streams[0].transport.settings.framing.payload_bytes
+            whole = Striped(parts, unit) if parts[1:] else parts[0]
             if not c.hop:
                 return whole
             return Relayed(self.carriers[c.hop.stream.number], whole, c.hop.piece, c.hop.window)
@@ -112,7 +112,7 @@ class Connections:
             time.sleep(2 * self.longest_rtt / 1e9)
             for connection, stream in streams:
                 if isinstance(opened := self.carriers[stream.number], tcp.TcpChannel):
-                    blocked = self._finder.blocks(stream)
+                    blocked = self._reach.blocks(stream)
                     opened.abandon() if blocked else opened.accept(connection.workload)
         return {connection.id: channel(connection) for connection in plan.connections}
 
@@ -121,35 +121,42 @@ class Connections:
         return sum(nic.lost_frames() for nic in self._nics.values())
 
     def _probes(self, stream: Stream) -> Iterator[_Probe]:
-        dscp, settings = stream.transport.dscp, stream.transport.settings
-        ports, ways = (stream.source_port, stream.destination_port), self._finder.ways(stream)
-        roce = settings if isinstance(settings, RoceSettings) else None
-        protocol = socket.IPPROTO_UDP if roce else socket.IPPROTO_TCP
+        dscp, roce, protocol = (
+            stream.transport.dscp,
+            stream.transport.roce,
+            stream.transport.protocol,
+        )
+        ports, usable = (
+            (stream.source_port, stream.destination_port),
+            self._reach.usable_ports(stream),
+        )
 
-        def probe(lane: Lane, usable: list[int], dscp: int, segment: bytes, back: bool) -> _Probe:
+        def probe(lane: Lane, choices: list[int], dscp: int, segment: bytes, back: bool) -> _Probe:
             bonds = stream.source, stream.destination
             near, far = (self._hosts[bonds[end]].ports for end in (back, not back))
             turn = FIRST_NUMBER + stream.number if roce else lane[back]
-            mark = near[pick_port(lane[back], usable, turn)].mark
+            mark = near[pick_port(lane[back], choices, turn)].mark
             source, destination = near[lane[back]].ip, far[lane[not back]].ip
             return _Probe(bonds[back], source, protocol, destination, dscp, segment, mark)
 
         for lane in stream.lanes:
             if not roce:
                 reset = struct.Struct("!HH8xH6x")  # it draws no answer
-                for back, usable in ((False, ways.out), (True, ways.back)):
+                for back, choices in ((False, usable.data), (True, usable.replies)):
                     segment = reset.pack(ports[back], ports[not back], 0x5004)
-                    yield probe(lane, usable, dscp, segment, back)
+                    yield probe(lane, choices, dscp, segment, back)
                     # A closed socket's resets have no mark, and the DSCP of what they answer.
-                    answered = self._finder.dscp_of(stream, back=not back)
+                    answered = self._reach.dscp_of(stream, back=not back)
                     yield probe(lane, [], answered, segment, back)
                 continue
             for port in SPRAY_PORTS[: self._plan.spray_width] if roce.spray else ports[:1]:
-                yield probe(lane, ways.out, dscp, struct.pack("!4H", port, ports[1], 8, 0), False)
+                yield probe(
+                    lane, usable.data, dscp, struct.pack("!4H", port, ports[1], 8, 0), False
+                )
             datagram = struct.pack("!4H", *ports, 8, 0)
-            yield probe(lane, ways.back, dscp, datagram, True)
+            yield probe(lane, usable.replies, dscp, datagram, True)
             if roce.dcqcn and stream.transport.ecn:
-                yield probe(lane, ways.notices, roce.cnp_dscp, datagram, True)
+                yield probe(lane, usable.cnps, roce.cnp_dscp, datagram, True)
 
 
 def _rounds(plan: Plan) -> list[list[tuple[Connection, Stream]]]:
@@ -159,17 +166,8 @@ def _rounds(plan: Plan) -> list[list[tuple[Connection, Stream]]]:
     for connection in plan.connections:
         for stream in connection.all_streams:
             turn = waiting[listener := (stream.destination, stream.destination_port)]
-            waiting[listener] += not isinstance(stream.transport.settings, RoceSettings)
+            waiting[listener] += bool(stream.transport.tcp)
             if turn == len(rounds):
                 rounds.append([])
             rounds[turn].append((connection, stream))
     return rounds
-
-
-def _payload_bytes(stream: Stream) -> int:
-    settings = stream.transport.settings
-    return (
-        settings.path_mtu
-        if isinstance(settings, RoceSettings)
-        else settings.mtu - _TCP_HEADER_BYTES
-    )

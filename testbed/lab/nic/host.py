@@ -8,7 +8,7 @@ SO_SNDBUFFORCE, SO_RCVBUFFORCE = 32, 33
 
 
 @dataclass(frozen=True)
-class HostPort:
+class NicPort:
     interface: str
     ip: str
     exit: tuple[Namespace, str]
@@ -18,9 +18,9 @@ class HostPort:
 
 
 @dataclass(frozen=True)
-class Host:
+class NicHost:
     namespace: Namespace
     mac: str
-    ports: tuple[HostPort, ...]
+    ports: tuple[NicPort, ...]
     rate: int
     """The line rate of each port, in emulated bytes per second."""

@@ -1,13 +1,15 @@
 """One RoCE reliable connection between two software NICs."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from controllers.pipeline import SPRAY_PORTS
-from testbed.contract.plan import Lane, Plan, RoceSettings, Stream
-from testbed.contract.reachability import Ways
+from testbed.contract.connections import Lane, Stream
+from testbed.contract.plan import Plan
+from testbed.contract.reachability import UsablePorts
 from testbed.lab.journal import Journal
 from testbed.lab.nic.channel import Carrier, Counts, SenderState, pick_port
+from testbed.lab.nic.host import NicHost
 from testbed.lab.nic.roce import frames
 from testbed.lab.nic.roce.control import RateControl
 from testbed.lab.nic.roce.dcqcn import Dcqcn
@@ -16,10 +18,21 @@ from testbed.lab.nic.roce.receiver import Notifier, Receiver
 from testbed.lab.nic.roce.selective import SelectiveReceiver, SelectiveSender
 from testbed.lab.nic.roce.sender import Sender
 
-if TYPE_CHECKING:
-    from testbed.lab.nic.roce_nic import Nic
-
 FIRST_NUMBER = 0x100
+
+
+class NicInterface(Protocol):
+    """What a queue pair asks of the NIC at either of its ends. See `roce_nic.Nic`."""
+
+    host: NicHost
+    outgoing: dict[int, "QueuePair"]
+    incoming: dict[int, "QueuePair"]
+
+    def hurry_feedback(self, **kinds: bool) -> None: ...
+
+    def start_sending(self, pair: "QueuePair") -> None: ...
+
+    def catch_up(self) -> None: ...
 
 
 class QueuePair(Carrier):
@@ -29,15 +42,15 @@ class QueuePair(Carrier):
         self,
         plan: Plan,
         stream: Stream,
-        source: "Nic",
-        destination: "Nic",
-        ways: Ways,
+        source: NicInterface,
+        destination: NicInterface,
+        usable: UsablePorts,
         on_rtt: Callable[[int, int], None],
         journal: Journal,
     ) -> None:
         super().__init__(stream.number, journal)
-        transport, settings = stream.transport, stream.transport.settings
-        assert isinstance(settings, RoceSettings)
+        transport, settings = stream.transport, stream.transport.roce
+        assert settings
         self._stream, self._on_rtt, self._sprays = stream, on_rtt, settings.spray
         self._source, self._destination = source, destination
         self.number = FIRST_NUMBER + stream.number
@@ -64,21 +77,21 @@ class QueuePair(Carrier):
 
         tos, home = transport.dscp << 2, stream.lanes[0]
         ports = SPRAY_PORTS[: plan.spray_width] if settings.spray else [stream.source_port]
-        self._all_ways = [
+        self._all_paths = [
             (lane.source, framer(lane, tos | frames.ECT * transport.ecn, port))
             for port in ports
             for lane in stream.lanes
         ]
-        self.sender.lanes = len(self._all_ways)
-        self.ways = self._all_ways
+        self.sender.lanes = len(self._all_paths)
+        self.paths = self._all_paths
         """The port and the framer for each data packet in turn."""
         self.turn = stream.first_psn
         self.due = 0
         """When the NIC need next look at the sender, unless feedback comes."""
-        self._take(ways)
+        self._take(usable)
         self.replies = framer(home, tos, stream.source_port, back=True)
-        self._notices = framer(home, settings.cnp_dscp << 2, stream.source_port, back=True)
-        self.cnp = self._notices.cnp()
+        self._cnps = framer(home, settings.cnp_dscp << 2, stream.source_port, back=True)
+        self.cnp = self._cnps.cnp()
 
     def on_mark(self, time: int, marks: float) -> frames.Frame | None:
         """The CNP to send now, if any."""
@@ -86,7 +99,7 @@ class QueuePair(Carrier):
         count, spacing = self.notifier.stands_for(time, marks)
         if not self.notifier.on_mark(time):
             return None
-        return self._notices.cnp(count - 1, spacing) if count > 1 else self.cnp
+        return self._cnps.cnp(count - 1, spacing) if count > 1 else self.cnp
 
     def on_feedback(self, time: int, opcode: int, word: int, aeth: int) -> None:
         rtt, psn = None, word & frames.PSN_MASK
@@ -103,21 +116,21 @@ class QueuePair(Carrier):
         self.sender.timeout = timeout
         self._source.start_sending(self)
 
-    def route(self, ways: Ways) -> None:
-        self._take(ways)
-        self.sender.routed = bool(ways.out)
-        if ways.out:
-            used = {port for port, _ in self.ways}
+    def route(self, usable: UsablePorts) -> None:
+        self._take(usable)
+        self.sender.routed = bool(usable.data)
+        if usable.data:
+            used = {port for port, _ in self.paths}
             self.sender.close_ports(set(range(len(self._source.host.ports))) - used)
         self._source.start_sending(self)
 
-    def _take(self, ways: Ways) -> None:
-        home, out = self._stream.lanes[0].destination, ways.out
-        self.reply_port = pick_port(home, ways.back, self.number)
-        self.cnp_port = pick_port(home, ways.notices, self.number)
+    def _take(self, usable: UsablePorts) -> None:
+        home, out = self._stream.lanes[0].destination, usable.data
+        self.reply_port = pick_port(home, usable.replies, self.number)
+        self.cnp_port = pick_port(home, usable.cnps, self.number)
         if out:
-            left = [way for way in self._all_ways if way[0] in out] if self._sprays else []
-            self.ways = left or [(pick_port(p, out, self.number), f) for p, f in self._all_ways]
+            left = [path for path in self._all_paths if path[0] in out] if self._sprays else []
+            self.paths = left or [(pick_port(p, out, self.number), f) for p, f in self._all_paths]
 
     def _transmit(self, size: int) -> None:
         self.sender.post(size, self._journal.now())

@@ -14,12 +14,11 @@ from functools import partial
 from operator import itemgetter
 
 from testbed.contract.plan import Plan
-from testbed.contract.scale import frame_time
+from testbed.contract.scale import NEVER, frame_time
 from testbed.lab.loop import Loop, Timer
-from testbed.lab.nic.host import Host
+from testbed.lab.nic.host import NicHost
 from testbed.lab.nic.queue_pair import QueuePair
 from testbed.lab.nic.roce import frames
-from testbed.lab.nic.roce.control import NEVER
 from testbed.lab.nic.roce.frames import PSN_MASK, Frame
 from testbed.lab.nic.sockets import NicSockets
 from testbed.linux.batches import FrameBatch
@@ -35,7 +34,7 @@ _ONCE = select.EPOLLIN | select.EPOLLONESHOT
 class Nic:
     """All of a host's ports on one network."""
 
-    def __init__(self, plan: Plan, host: Host, loop: Loop, batch: FrameBatch) -> None:
+    def __init__(self, plan: Plan, host: NicHost, loop: Loop, batch: FrameBatch) -> None:
         self.host = host
         self.outgoing: dict[int, QueuePair] = {}
         self.incoming: dict[int, QueuePair] = {}
@@ -56,11 +55,11 @@ class Nic:
         self._ended: list[tuple[QueuePair, int, int]] = []
         self._last_data = self._last_departure = -NEVER
         self._stalled = False
-        self._deaf: list[NicSockets] = []  # ports whose arrivals wait for the next tick
+        self._polled: list[NicSockets] = []  # ports that are read each tick, not on arrival
         self._timer = Timer(loop, self._service)
-        self._tune_bells()
+        self._set_interrupts()
         for port in self._ports:
-            loop.watch(port.bell.socket, select.EPOLLIN, self._service)
+            loop.watch(port.interrupts.socket, select.EPOLLIN, self._service)
             loop.watch(port.arrivals.socket, _ONCE, partial(self._on_first_arrival, port))
             loop.watch(port.departures.socket, select.EPOLLONESHOT, self._on_moving_again)
 
@@ -72,7 +71,7 @@ class Nic:
         hurried = {kind: before or kinds[kind] for kind, before in self._hurried.items()}
         if hurried != self._hurried:
             self._hurried = hurried
-            self._tune_bells()
+            self._set_interrupts()
 
     def start_sending(self, pair: QueuePair) -> None:
         self._sending[pair.number] = pair
@@ -84,12 +83,12 @@ class Nic:
         self._read_rings()
         self._timer.set(self._loop.now)
 
-    def _tune_bells(self) -> None:
+    def _set_interrupts(self) -> None:
         for port in self._ports:
-            port.tune_bell(self._muted, **self._hurried)
+            port.set_interrupts(self._muted, **self._hurried)
 
     def _on_first_arrival(self, port: NicSockets) -> None:
-        self._deaf.append(port)
+        self._polled.append(port)
         self._service()
 
     def _on_moving_again(self) -> None:
@@ -120,14 +119,14 @@ class Nic:
         elif now - self._last_data < self._tick:
             wake = min(wake, next_tick)
         elif wake > next_tick:
-            while self._deaf:
-                self._loop.rewatch(self._deaf.pop().arrivals.socket, _ONCE)
+            while self._polled:
+                self._loop.rewatch(self._polled.pop().arrivals.socket, _ONCE)
         self._timer.set(wake)
 
     def _read_rings(self) -> None:
         origin, outgoing, arrivals = self._loop.wall_origin, self.outgoing, []
         for index, port in enumerate(self._ports):
-            port.bell.read(_NOTHING, origin)
+            port.interrupts.read(_NOTHING, origin)
             for time, (entropy, number, word) in port.departures.read(frames.LEAVING, origin):
                 self._last_departure = time
                 sender = outgoing[number & PSN_MASK].sender
@@ -168,7 +167,7 @@ class Nic:
             wake = min(wake, pair.notifier.deadline)
         if self._muted != self._holding.keys():
             self._muted = set(self._holding)
-            self._tune_bells()
+            self._set_interrupts()
         return wake
 
     def _supply(self, now: int, next_tick: int) -> int:
@@ -179,7 +178,7 @@ class Nic:
             if pair.due > now:
                 wake = min(wake, pair.due)
                 continue
-            sender, ways, turn = pair.sender, pair.ways, pair.turn
+            sender, paths, turn = pair.sender, pair.paths, pair.turn
             if not sender.stopped:
                 sender.on_time(now)
                 if sender.gave_up:
@@ -188,7 +187,7 @@ class Nic:
                 now, next_tick + lead, self._depth * pair.width
             ):
                 turn += 1
-                port, framer = ways[turn % len(ways)]
+                port, framer = paths[turn % len(paths)]
                 frame = framer.data(opcode, psn, flags, length, write)
                 self._frames[port].append((origin + time, frame))
             stuck = turn == pair.turn and now - self._last_departure > self._tick

@@ -5,7 +5,8 @@ import struct
 import time
 from collections.abc import Collection
 
-from testbed.lab.nic.host import SO_SNDBUFFORCE, Host, HostPort
+from testbed.contract.frames import ROCE_PORT
+from testbed.lab.nic.host import SO_SNDBUFFORCE, NicHost, NicPort
 from testbed.lab.nic.roce import frames
 from testbed.linux import bpf, ring
 from testbed.linux.batches import SO_TXTIME
@@ -16,7 +17,7 @@ _KEEP = frames.FIELDS.size
 _MOST_MUTED = 64
 _ROCE = [
     Match(frames.PROTOCOL_AT, 1, socket.IPPROTO_UDP),
-    Match(frames.UDP_PORT_AT, 2, frames.ROCE_PORT),
+    Match(frames.UDP_PORT_AT, 2, ROCE_PORT),
 ]
 _DATA = Match(frames.OPCODE_AT, 1, 0, mask=0xF0)
 _MARKED = Match(frames.TOS_AT, 1, frames.CE, mask=frames.CE)
@@ -30,12 +31,12 @@ def open_sink() -> socket.socket:
     """Holds RoCE's UDP port and discards what comes, or the kernel would answer with ICMP."""
     sink = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
     bpf.attach(sink, [])
-    sink.bind(("", frames.ROCE_PORT))
+    sink.bind(("", ROCE_PORT))
     return sink
 
 
 class NicSockets:
-    def __init__(self, host: Host, port: HostPort, slots: int) -> None:
+    def __init__(self, host: NicHost, port: NicPort, slots: int) -> None:
         name, (outside, exit) = port.interface, port.exit
         with outside.entered():
             sent = [([bpf.OUTGOING, *_ROCE, _DATA], _KEEP)]
@@ -47,13 +48,13 @@ class NicSockets:
             self.output.setsockopt(socket.SOL_SOCKET, SO_TXTIME, clock)
             self.output.bind((name, 0))
             self.arrivals = Ring(name, ring.IPV4, [(_ROCE, _KEEP)], slots=slots, keep=_KEEP)
-            self.bell = Ring(name, ring.IPV4, [], slots=32, keep=1)
+            self.interrupts = Ring(name, ring.IPV4, [], slots=32, keep=1)
             """Gets a copy of each arrival that cannot wait for the next poll."""
 
-    def tune_bell(self, muted: Collection[int], *, naks: bool, acks: bool) -> None:
-        """Marked packets ring it, except those of the `muted` queue pairs."""
+    def set_interrupts(self, muted: Collection[int], *, naks: bool, acks: bool) -> None:
+        """Choose what wakes the NIC. Marked packets do, but for the `muted` queue pairs'."""
         feedback = [[_ACK_OR_NAK]] if acks else [[_ACK_OR_NAK, _NAK]] if naks else []
-        rules: list[bpf.Rule] = [([*_ROCE, *urgent], 1) for urgent in ([_ASKS], *feedback)]
+        rules: list[bpf.FilterRule] = [([*_ROCE, *urgent], 1) for urgent in ([_ASKS], *feedback)]
         for number in list(muted)[:_MOST_MUTED]:
             rules.append(([Match(frames.QUEUE_PAIR_AT, 4, number, mask=frames.PSN_MASK)], 0))
-        bpf.attach(self.bell.socket, [*rules, ([_MARKED, *_ROCE], 1)])
+        bpf.attach(self.interrupts.socket, [*rules, ([_MARKED, *_ROCE], 1)])

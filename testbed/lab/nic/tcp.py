@@ -7,12 +7,13 @@ import struct
 from collections.abc import Callable
 from typing import NamedTuple
 
-from testbed.contract.plan import Stream, TcpSettings
-from testbed.contract.reachability import Ways
+from testbed.contract.connections import Stream
+from testbed.contract.frames import TCP_IP_BYTES, TIME_STAMP_BYTES
+from testbed.contract.reachability import UsablePorts
 from testbed.lab.journal import Journal
 from testbed.lab.loop import Loop
 from testbed.lab.nic.channel import Carrier, Counts, SenderState, pick_port
-from testbed.lab.nic.host import SO_RCVBUFFORCE, SO_SNDBUFFORCE, Host
+from testbed.lab.nic.host import SO_RCVBUFFORCE, SO_SNDBUFFORCE, NicHost
 from testbed.linux import libc
 from testbed.linux.namespace import sysctl
 from testbed.support.errors import RunError
@@ -22,8 +23,9 @@ _WRITE_BYTES = 2**17  # the kernel reads the clock for each packet, and that tak
 _TCP_NOTSENT_LOWAT = 25  # not in every build of Python
 _USES_ECN = 8
 _RECOVERING = 3  # TCP_CA_Recovery, which TCP_CA_Loss follows
-_HEADER_BYTES = 40  # IP and TCP, without options
-_PADDING = b"\1" * 12  # IP no-ops as long as a time stamp, so that frames keep their sizes
+_PADDING = (
+    b"\1" * TIME_STAMP_BYTES
+)  # IP no-ops as long as a time stamp, so that frames keep their sizes
 _DISCARDED = bytearray(4 * _CHUNK_BYTES)  # never written to: MSG_TRUNC only counts
 
 
@@ -70,9 +72,9 @@ class TcpChannel(Carrier):
     def __init__(
         self,
         stream: Stream,
-        source: Host,
-        destination: Host,
-        ways: Ways,
+        source: NicHost,
+        destination: NicHost,
+        usable: UsablePorts,
         loop: Loop,
         zeros: int,
         on_rtt: Callable[[int, int], None],
@@ -81,8 +83,8 @@ class TcpChannel(Carrier):
     ) -> None:
         """Starts the handshake. Call `accept` once it has had time to finish."""
         super().__init__(stream.number, journal)
-        assert isinstance(stream.transport.settings, TcpSettings)
-        self._stream, self._settings = stream, stream.transport.settings
+        assert stream.transport.tcp
+        self._stream, self._settings = stream, stream.transport.tcp
         self._source, self._destination = source, destination
         (self._lane,) = stream.lanes
         near = source.ports[self._lane.source].ip, stream.source_port
@@ -97,13 +99,13 @@ class TcpChannel(Carrier):
         self._receiver = self._open(destination, far)
         self._receiver.listen(1)
         self._sender = self._open(source, near)
-        self.route(ways)
+        self.route(usable)
         with source.namespace.entered():
             sysctl("net.ipv4.tcp_ecn", 1 if stream.transport.ecn else 2)
             sysctl("net.ipv4.tcp_timestamps", int(time_stamps))
             self._sender.connect_ex(far)
 
-    def _open(self, host: Host, address: tuple[str, int]) -> socket.socket:
+    def _open(self, host: NicHost, address: tuple[str, int]) -> socket.socket:
         with host.namespace.entered():
             sock = socket.socket(socket.AF_INET, socket.SOCK_STREAM | socket.SOCK_NONBLOCK)
         sock.setsockopt(socket.IPPROTO_IP, socket.IP_TOS, self._stream.transport.dscp << 2)
@@ -114,7 +116,7 @@ class TcpChannel(Carrier):
         sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_CONGESTION, self._settings.cc.encode())
         sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         sock.setsockopt(socket.IPPROTO_TCP, _TCP_NOTSENT_LOWAT, _CHUNK_BYTES)
-        sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_MAXSEG, self._settings.mtu - _HEADER_BYTES)
+        sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_MAXSEG, self._settings.mtu - TCP_IP_BYTES)
         sock.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         sock.bind(address)
         return sock
@@ -214,11 +216,11 @@ class TcpChannel(Carrier):
     def _sent(self) -> _Info:
         return self._final[0] if self._final else _info(self._sender)
 
-    def route(self, ways: Ways) -> None:
+    def route(self, usable: UsablePorts) -> None:
         near, far = self._lane
         for sock, port in (
-            (self._sender, self._source.ports[pick_port(near, ways.out, near)]),
-            (self._receiver, self._destination.ports[pick_port(far, ways.back, far)]),
+            (self._sender, self._source.ports[pick_port(near, usable.data, near)]),
+            (self._receiver, self._destination.ports[pick_port(far, usable.replies, far)]),
         ):
             if not self._final:
                 sock.setsockopt(socket.SOL_SOCKET, socket.SO_MARK, port.mark)

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from testbed.contract import records
-from testbed.contract.plan import CommandJob
+from testbed.contract.jobs import CommandJob
 from testbed.lab.jobs.base import Equipment
 from testbed.lab.jobs.pairs import Stoppable
 from testbed.lab.loop import Loop
@@ -35,7 +35,7 @@ def _restrain() -> None:
     resource.setrlimit(resource.RLIMIT_FSIZE, (_LARGEST_FILE_BYTES, _LARGEST_FILE_BYTES))
 
 
-class Command(Stoppable):
+class RunningCommand(Stoppable):
     def __init__(
         self,
         plan: CommandJob,
@@ -44,7 +44,7 @@ class Command(Stoppable):
         host: Namespace,
         environment: dict[str, str],
         directory: Path,
-        may_start: Callable[["Command"], bool],
+        may_start: Callable[["RunningCommand"], bool],
     ) -> None:
         super().__init__(plan, equipment)
         self.plan, self._loop, self._host, self._may_start = plan, loop, host, may_start

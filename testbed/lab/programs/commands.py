@@ -10,12 +10,14 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from testbed.contract import records
-from testbed.contract.plan import Bond, CommandJob, Plan, TcpSettings
+from testbed.contract.connections import Bond
+from testbed.contract.jobs import CommandJob
+from testbed.contract.plan import Plan
 from testbed.lab.jobs.base import Equipment
 from testbed.lab.loop import Loop
-from testbed.lab.network import Network
+from testbed.lab.network import LabNetwork
 from testbed.lab.programs import hosts as programs
-from testbed.lab.programs.command import GRACE_NS, Command
+from testbed.lab.programs.command import GRACE_NS, RunningCommand
 from testbed.linux import bpf, ring
 from testbed.linux.bpf import Match
 from testbed.linux.ring import Ring
@@ -23,7 +25,7 @@ from testbed.support.errors import RunError
 
 _TCP, _UDP = (Match(23, 1, protocol) for protocol in (socket.IPPROTO_TCP, socket.IPPROTO_UDP))
 _NO_DSCP = [bpf.OUTGOING, Match(15, 1, 0, 0xFC)]
-_UNMARKED: list[bpf.Rule] = [
+_UNMARKED: list[bpf.FilterRule] = [
     *(([Match(port, 2, 0xC000, 0xC000)], 0) for port in (34, 36)),  # the lab's own streams
     ([_TCP, Match(47, 1, 4, 4)], 0),  # the kernel's resets
     ([*_NO_DSCP, _TCP], 1),
@@ -37,9 +39,9 @@ _IGNORED = {  # their checksums are wrong
 
 
 class Commands:
-    def __init__(self, plan: Plan, network: Network, directory: Path, scratch: Path) -> None:
+    def __init__(self, plan: Plan, network: LabNetwork, directory: Path, scratch: Path) -> None:
         self._plan, self._network, self._directory = plan, network, directory
-        self._jobs: list[Command] = []
+        self._jobs: list[RunningCommand] = []
         self._rings: dict[Bond, list[Ring]] = {}
         self._by_host: dict[Bond, list[CommandJob]] = defaultdict(list)
         for job in plan.commands:
@@ -55,10 +57,10 @@ class Commands:
         for back in (True, False):  # a host's own command has the last word on its routes
             for job in plan.commands:
                 for far, lane, transport in (peer for peer in job.peers if peer.bond != job.host):
-                    assert isinstance(transport.settings, TcpSettings)
+                    assert transport.tcp
                     ends = bonds[job.host][lane.source], bonds[far][lane.destination]
                     network[(far if back else job.host)[0]].route(
-                        ends[back].number, transport.settings.mtu, ends[not back].address
+                        ends[back].number, transport.tcp.mtu, ends[not back].address
                     )
 
     def warm(self, longest_rtt: int) -> None:
@@ -78,12 +80,12 @@ class Commands:
         if self._plan.commands:
             time.sleep(longest_rtt / 1e9 + 0.1)
 
-    def job(self, loop: Loop, plan: CommandJob, equipment: Equipment) -> Command:
+    def job(self, loop: Loop, plan: CommandJob, equipment: Equipment) -> RunningCommand:
         """Only once the lab's own connections are open, since they change the hosts' settings."""
         host, neighbours = self._network[plan.host[0]], self._by_host[plan.host]
         if plan is neighbours[0]:
-            settings = (peer.transport.settings for job in neighbours for peer in job.peers)
-            programs.furnish(host, max(s.window for s in settings if isinstance(s, TcpSettings)))
+            settings = (peer.transport.tcp for job in neighbours for peer in job.peers)
+            programs.furnish(host, max(s.window for s in settings if s))
             if all(job.dscp for job in neighbours):
                 with host.namespace.entered():
                     self._rings[plan.host] = [
@@ -93,13 +95,13 @@ class Commands:
         marking = {"LD_PRELOAD": str(self._marker), "FABRICLAB_DSCP": str(plan.dscp)}
         environment = self._environment | (marking if plan.dscp else {})
         self._jobs.append(
-            Command(
+            RunningCommand(
                 plan, equipment, loop, host.namespace, environment, self._directory, self._may_start
             )
         )
         return self._jobs[-1]
 
-    def _may_start(self, job: Command) -> bool:
+    def _may_start(self, job: RunningCommand) -> bool:
         """Servers go first, in the order listed, so that a client finds them listening."""
         servers = [other for other in self._jobs if not other.plan.timeout]
         ahead = servers if job.plan.timeout else servers[: servers.index(job)]

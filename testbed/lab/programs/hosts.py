@@ -8,7 +8,7 @@ from pathlib import Path
 
 from testbed.contract.plan import Plan
 from testbed.contract.scale import Bytes
-from testbed.lab.network import LOOPBACK, Host
+from testbed.lab.network import LOOPBACK, LabHost
 from testbed.linux import ip, libc
 
 PORTS = range(32768, 49152)
@@ -30,7 +30,7 @@ def _options(directory: Path) -> dict[str, tuple[str, ...]]:
     }
 
 
-def furnish(host: Host, window: Bytes) -> None:
+def furnish(host: LabHost, window: Bytes) -> None:
     """TCP's buffers may grow to `window`."""
     ip.set_up(host.netlink, LOOPBACK)
     buffers = f"4096 {2**17} {window}"

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Sequence
 from typing import Protocol
 
-from controllers.policy import Policy
-from testbed.contract.plan import Port
+from controllers.policy import ForwardingPolicy
+from testbed.contract.ports import Port
 from testbed.contract.records import QueueCounters
 from testbed.linux.netlink import Netlink
 from testbed.linux.tc import Element
@@ -21,7 +21,7 @@ class Backend(Protocol):
     name: str
 
     def elements(
-        self, index: int, port: Port, policy: Policy, interface: int, *, cut: bool
+        self, index: int, port: Port, policy: ForwardingPolicy, interface: int, *, cut: bool
     ) -> list[Element]:
         """The root qdisc first. A port that is `cut` has a dead link."""
 

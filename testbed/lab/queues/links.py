@@ -7,9 +7,11 @@ import dataclasses
 import socket
 from dataclasses import dataclass, field
 
-from testbed.contract.plan import BUS_IN, BUS_OUT, Condition, Plan, Port, Regime, Wire
+from testbed.contract.frames import ETHERNET_HEADER_BYTES
+from testbed.contract.plan import Plan
+from testbed.contract.ports import BUS_IN, BUS_OUT, Condition, NetworkConfig, Port, Wire
 from testbed.contract.records import PortCounters
-from testbed.lab.network import Network, interface_indices
+from testbed.lab.network import LabNetwork, interface_indices
 from testbed.lab.queues.backend import Backend
 from testbed.linux import ip, tc
 from testbed.linux.netlink import Netlink
@@ -17,7 +19,6 @@ from testbed.linux.qdiscs import Clsact, Netem
 from testbed.linux.tc import Element
 
 _ROCE_DATA: list[tc.Word] = [(8, 0x00FF0000, socket.IPPROTO_UDP << 16), (28, 0xF0000000, 0)]
-_ETHERNET_HEADER_BYTES = 14
 _WIRE_HANDLE = 0x1_0000
 
 
@@ -44,9 +45,9 @@ class _Direction:
 class Links:
     """The wires lose nothing until `start_losing`, so that connections can open."""
 
-    def __init__(self, plan: Plan, network: Network, backend: Backend) -> None:
+    def __init__(self, plan: Plan, network: LabNetwork, backend: Backend) -> None:
         self._plan, self._network, self._backend = plan, network, backend
-        self._root, self._regime = network.netlink, plan.regimes[0]
+        self._root, self._config = network.netlink, plan.configs[0]
         self._directions = [self._install(index, port) for index, port in enumerate(plan.ports)]
         self._splice_buses()
         self._far_ends = tc.Gauges(
@@ -64,7 +65,7 @@ class Links:
             port,
             sender,
             receiver,
-            self._backend.elements(index, port, self._regime.policy, near, cut=False),
+            self._backend.elements(index, port, self._config.policy, near, cut=False),
         )
         for element in direction.sending:
             tc.install(sender, element)
@@ -80,7 +81,7 @@ class Links:
         direction.receiving.append(Element(far, tc.INGRESS_PARENT, tc.INGRESS_HANDLE, Clsact()))
         tc.install(netlink, direction.receiving[0])
         if wire.policer:  # it sees a packet without its Ethernet header
-            overhead = port.overhead + _ETHERNET_HEADER_BYTES
+            overhead = port.overhead + ETHERNET_HEADER_BYTES
             tc.police(netlink, far, wire.policer.rate, wire.policer.burst, overhead)
         # RoCE's data gets a wire of its own only where it ever meets a different loss.
         later = [c.conditions[index] for c in self._plan.changes if index in c.conditions]
@@ -118,18 +119,18 @@ class Links:
         self._set_losses(direction, condition.loss, condition.roce_data_loss)
         self._requeue(index)
 
-    def enforce(self, regime: Regime) -> None:
+    def enforce(self, config: NetworkConfig) -> None:
         """The queues keep their packets."""
-        self._regime = regime
+        self._config = config
         for index in range(len(self._directions)):
             self._requeue(index)
 
     def _requeue(self, index: int) -> None:
-        direction, port, cut = self._directions[index], self._regime.ports[index], False
+        direction, port, cut = self._directions[index], self._config.ports[index], False
         if condition := direction.condition:
             port, cut = dataclasses.replace(port, rate=condition.rate), not condition.up
         interface = direction.sending[0].interface
-        wanted = self._backend.elements(index, port, self._regime.policy, interface, cut=cut)
+        wanted = self._backend.elements(index, port, self._config.policy, interface, cut=cut)
         for old, new in zip(direction.sending, wanted, strict=True):
             if new != old:
                 tc.install(direction.sender, new, change=True)

@@ -4,7 +4,7 @@ RED spaces its marks: given probability p it marks 2p / (1 + p) of the packets. 
 slope as a whole number of 2^-32 per byte.
 """
 
-from testbed.contract.plan import Marking
+from testbed.contract.ports import Marking
 from testbed.linux.qdiscs import Red
 
 _ONE = 2**32

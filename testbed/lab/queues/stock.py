@@ -6,8 +6,9 @@ HTB (shaper, strict and weighted scheduler) → per class: bfifo, RED or, if it 
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 
-from controllers.policy import Policy
-from testbed.contract.plan import BY_DSCP_ROLES, Plan, Port, Queue
+from controllers.policy import ForwardingPolicy
+from testbed.contract.plan import Plan
+from testbed.contract.ports import BY_DSCP_ROLES, Port, Queue
 from testbed.contract.records import QueueCounters
 from testbed.contract.scale import SLACK_NS, frame_time
 from testbed.lab.queues.backend import Sample
@@ -98,14 +99,14 @@ class StockQueues:
         self._buffers: list[tuple[Netlink, list[Element]]] = []
 
     def elements(
-        self, index: int, port: Port, policy: Policy, interface: int, *, cut: bool
+        self, index: int, port: Port, policy: ForwardingPolicy, interface: int, *, cut: bool
     ) -> list[Element]:
         plan = self._plan
         return port_elements(port, interface, policy.default_queue, plan.frame_bytes, plan.slack)
 
     def adopt(self, port: Port, netlink: Netlink, elements: list[Element]) -> None:
         self._buffers.append((netlink, elements[-len(port.queues) :]))
-        policy = self._plan.regimes[0].policy
+        policy = self._plan.configs[0].policy
         for dscp, queue in policy.queues.items():
             if port.role in BY_DSCP_ROLES and queue != policy.default_queue:
                 tc.classify(netlink, elements[0], [(0, 0x00FC0000, dscp << 18)], class_id(queue))

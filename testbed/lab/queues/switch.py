@@ -3,13 +3,14 @@
 import random
 from collections.abc import Iterable, Sequence
 
-from controllers.policy import Policy
-from testbed.contract.plan import BY_DSCP_ROLES, HOST_ROLES, Plan, Port, Queue
+from controllers.policy import ForwardingPolicy
+from testbed.contract.plan import Plan
+from testbed.contract.ports import BY_DSCP_ROLES, HOST_ROLES, Port, Queue
 from testbed.contract.records import QueueCounters
 from testbed.contract.scale import frame_time
 from testbed.lab.queues.backend import Sample
 from testbed.linux import fabric_qdisc as qdisc
-from testbed.linux.fabric_qdisc import ClassFlag, ClassOptions, Fabric, PortFlag, PortOptions
+from testbed.linux.fabric_qdisc import ClassFlag, ClassOptions, FabricQdisc, PortFlag, PortOptions
 from testbed.linux.netlink import Netlink
 from testbed.linux.tc import ROOT, Element
 
@@ -28,7 +29,7 @@ class SwitchQueues:
         self._pool_ids = {name: number for number, name in enumerate(pools, 1)}
 
     def elements(
-        self, index: int, port: Port, policy: Policy, interface: int, *, cut: bool
+        self, index: int, port: Port, policy: ForwardingPolicy, interface: int, *, cut: bool
     ) -> list[Element]:
         plan, wire, last = self._plan, port.wire, len(port.queues) - 1
         flags = PortFlag.HOST * (port.role in HOST_ROLES) | PortFlag.CUT * cut
@@ -53,7 +54,7 @@ class SwitchQueues:
             class_of_dscp=bytes(min(policy.queue_of(dscp), last) for dscp in range(64)),
         )
         classes = tuple(self._class(port, queue) for queue in port.queues)
-        return [Element(interface, ROOT, _HANDLE, Fabric(options, classes))]
+        return [Element(interface, ROOT, _HANDLE, FabricQdisc(options, classes))]
 
     def _class(self, port: Port, queue: Queue) -> ClassOptions:
         flags = ClassFlag.STRICT * queue.strict | ClassFlag.ENDLESS * (queue.limit is None)

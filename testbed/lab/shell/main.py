@@ -14,7 +14,6 @@ from pathlib import Path
 import mininet.log
 
 from testbed.contract import records
-from testbed.contract.plan import TcpSettings
 from testbed.lab.main import Lab, built, reporting
 from testbed.lab.programs import hosts as programs
 from testbed.lab.queues.links import Links
@@ -30,7 +29,7 @@ _GRACE_S = 2
 def main(directory: Path, scratch: Path) -> None:
     with (
         reporting(directory) as progress,
-        built(directory, scratch, progress, (nodes.Host, nodes.Switch)) as lab,
+        built(directory, scratch, progress, (nodes.ShellHost, nodes.ShellSwitch)) as lab,
     ):
         seat = records.load(directory / records.WORK, records.Seat)
         links = Links(lab.plan, lab.network, lab.backend)
@@ -52,8 +51,8 @@ def _open_up(lab: Lab, mtu: int) -> None:
     network, plan = lab.network, lab.plan
     bonds = {bond: ports for bond, ports in plan.fabric.bonds.items() if bond[1] != SCALE_UP}
     network.introduce((a, b) for a, b in itertools.combinations(bonds, 2) if a[1] == b[1])
-    settings = [peer.transport.settings for job in plan.commands for peer in job.peers]
-    window = max(each.window for each in settings if isinstance(each, TcpSettings))
+    settings = [peer.transport.tcp for job in plan.commands for peer in job.peers]
+    window = max(each.window for each in settings if each)
     for (name, _), ports in bonds.items():
         network[name].route(ports[0].number, mtu)
         programs.furnish(network[name], window)

@@ -32,10 +32,10 @@ class _Shelled(mininet.node.Node):  # type: ignore[misc]
             return subprocess.Popen(own, **options)
 
 
-class Host(_Shelled, network.Host):
+class ShellHost(_Shelled, network.LabHost):
     pass
 
 
-class Switch(_Shelled, network.Switch):
+class ShellSwitch(_Shelled, network.LabSwitch):
     def dpctl(self, command: str, *arguments: str) -> Any:
         return self.cmd("ovs-ofctl", command, self.name, *arguments)

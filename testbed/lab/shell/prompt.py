@@ -16,7 +16,7 @@ from typing import Any
 import mininet.cli
 from mininet.log import error, output
 
-from testbed.contract.plan import HOST_ROLES, Condition
+from testbed.contract.ports import HOST_ROLES, Condition
 from testbed.contract.records import PROMPT, Seat
 from testbed.lab.main import Lab
 from testbed.lab.queues.links import Links

@@ -3,7 +3,7 @@
 import time
 
 from testbed.contract.plan import Plan
-from testbed.lab.network import Network
+from testbed.lab.network import LabNetwork
 from testbed.lab.queues.backend import Backend
 from testbed.support.units import roughly
 
@@ -12,7 +12,7 @@ _TEXT_COLUMNS = 3
 
 
 class QueueView:
-    def __init__(self, plan: Plan, network: Network, backend: Backend) -> None:
+    def __init__(self, plan: Plan, network: LabNetwork, backend: Backend) -> None:
         self._plan, self._network, self._backend = plan, network, backend
         ports = list(enumerate(plan.ports))
         backend.watch([(index, queue) for index, p in ports for queue in range(len(p.queues))])

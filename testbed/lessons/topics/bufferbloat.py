@@ -1,12 +1,12 @@
 """Reno fills whatever buffer it is given. Beyond one BDP, that adds only delay."""
 
 from testbed.lessons.arm import CLOSE, arms
-from testbed.lessons.findings import Axis, Check, Evidence, Plot, Series
+from testbed.lessons.findings import Axis, Check, Curve, Observations, Plot
 from testbed.results.directory import Result
 from testbed.scenario.model import Scenario
 
 
-def examine(scenario: Scenario, result: Result) -> Evidence:
+def examine(scenario: Scenario, result: Result) -> Observations:
     checks, series = [], []
     for link, readings in arms(scenario, result):
         label = f"buffer {link.buffer_bytes / link.bdp_bytes:g} BDP"
@@ -16,7 +16,7 @@ def examine(scenario: Scenario, result: Result) -> Evidence:
             Check.near(f"Longest round trip, {label}", "s", rtt.max(), longest_s, CLOSE),
             Check.near(f"Link in use, {label}", "%", readings.dci["utilization"], 1, CLOSE / 2),
         ]
-        trace = Series.trace(rtt.index, rtt, label)
+        trace = Curve.trace(rtt.index, rtt, label)
         series += [trace, trace.level(longest_s)]
     plot = Plot(
         title="The round trip that each flow sees",
@@ -26,4 +26,4 @@ def examine(scenario: Scenario, result: Result) -> Evidence:
         caption="Measured is TCP's own smoothed estimate. "
         "Dashed is the idle round trip plus the time to empty a full buffer.",
     )
-    return Evidence(checks=checks, plots=[plot])
+    return Observations(checks=checks, plots=[plot])

@@ -2,15 +2,15 @@
 
 import pandas as pd
 
-from testbed.lessons.arm import CLOSE, NEAR, Link, Readings, arms, given
-from testbed.lessons.findings import Axis, Check, Evidence, Plot, Series
+from testbed.lessons.arm import CLOSE, NEAR, LessonLink, Readings, arms, given
+from testbed.lessons.findings import Axis, Check, Curve, Observations, Plot
 from testbed.results.directory import Result
 from testbed.scenario.model import Scenario
 from testbed.scenario.policy import Ecn
-from testbed.scenario.transports import Dcqcn
+from testbed.scenario.transports import DcqcnKeys
 
 
-def _first_peak_bytes(link: Link) -> float:
+def _first_peak_bytes(link: LessonLink) -> float:
     """The queue reaches K, the first marked packet waits behind it, and its CNP comes back."""
     k = link.in_bytes(given(link.scenario.policy.classes["default"].ecn, Ecn).min)
     excess_Bps = link.senders * link.scenario.sites[NEAR].nic / 8 - link.rate_Bps
@@ -24,19 +24,19 @@ def _first_surge(readings: Readings) -> "pd.Series[float]":
     return samples["peak_bytes"][~emptied.cummax()]
 
 
-def examine(scenario: Scenario, result: Result) -> Evidence:
+def examine(scenario: Scenario, result: Result) -> Observations:
     checks, queues = [], []
     for link, readings in arms(scenario, result):
         peak, surge = _first_peak_bytes(link), _first_surge(readings)
         rate = readings.of_first_flow(result.sender_samples, "rate_bps")
-        floor = given(link.workload.dcqcn, Dcqcn).min_rate
+        floor = given(link.workload.sending.dcqcn, DcqcnKeys).min_rate
         checks += [
             Check.near(f"First peak of the queue, {link.at}", "B", surge.max(), peak, CLOSE),
             Check.near(f"A sender's lowest rate, {link.at}", "bps", rate.min(), floor, CLOSE),
         ]
-        trace = Series.trace(surge.index, surge, link.at)
+        trace = Curve.trace(surge.index, surge, link.at)
         queues += [trace, trace.level(peak)]
-    longest = Series.trace(rate.index, rate)
+    longest = Curve.trace(rate.index, rate)
     plots = [
         Plot(
             title="The queue, until it first runs empty",
@@ -53,4 +53,4 @@ def examine(scenario: Scenario, result: Result) -> Evidence:
             caption="Dashed is the sender's fair share of the link.",
         ),
     ]
-    return Evidence(checks=checks, plots=plots)
+    return Observations(checks=checks, plots=plots)

@@ -1,7 +1,7 @@
 """DCTCP holds the queue at its marking threshold K, and fills the link if K > BDP/7."""
 
 from testbed.lessons.arm import CLOSE, arms, given
-from testbed.lessons.findings import Axis, Check, Evidence, Plot, Series
+from testbed.lessons.findings import Axis, Check, Curve, Observations, Plot
 from testbed.results.directory import Result
 from testbed.scenario.model import Scenario
 from testbed.scenario.policy import Ecn
@@ -10,11 +10,11 @@ _FULL = 0.99
 _SHOWN_S = 0.75
 
 
-def examine(scenario: Scenario, result: Result) -> Evidence:
+def examine(scenario: Scenario, result: Result) -> Observations:
     checks, series, packet = [], [], scenario.frame_bytes
     for link, readings in arms(scenario, result):
-        if link.workload.cc == "dctcp":
-            own = scenario.policy.classes[given(link.workload.traffic_class, str)]
+        if link.workload.sending.cc == "dctcp":
+            own = scenario.policy.classes[given(link.workload.sending.traffic_class, str)]
             k = link.in_bytes(given(own.on_dci().ecn, Ecn).min)
             label, fills = f"DCTCP, K = {k / packet:g}", k > link.bdp_bytes / 7
             peak = k + link.senders * packet
@@ -33,7 +33,7 @@ def examine(scenario: Scenario, result: Result) -> Evidence:
         ]
         depth = readings.queue_samples["depth_bytes"]
         depth = depth[depth.index <= scenario.warmup + _SHOWN_S]
-        trace = Series.trace(depth.index, depth / packet, label)
+        trace = Curve.trace(depth.index, depth / packet, label)
         series += [trace, trace.level(peak / packet)]
     plot = Plot(
         title="The queue at the bottleneck",
@@ -42,4 +42,4 @@ def examine(scenario: Scenario, result: Result) -> Evidence:
         series=series,
         caption="Dashed is the peak: K plus a packet for each flow, or for Reno the whole buffer.",
     )
-    return Evidence(checks=checks, plots=[plot])
+    return Observations(checks=checks, plots=[plot])

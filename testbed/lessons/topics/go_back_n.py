@@ -4,12 +4,12 @@ import math
 
 import numpy as np
 
-from testbed.lessons.arm import EXACT, ROCE_WIRE_BYTES, Link, arms, given
-from testbed.lessons.findings import Axis, Check, Evidence, Plot, Series
+from testbed.lessons.arm import EXACT, ROCE_WIRE_BYTES, LessonLink, arms, given
+from testbed.lessons.findings import Axis, Check, Curve, Observations, Plot
 from testbed.results.directory import Result
 from testbed.scenario.model import Scenario
-from testbed.scenario.transports import Roce
-from testbed.scenario.workloads.pairs import Flow
+from testbed.scenario.transports import RoceKeys
+from testbed.scenario.workloads.kinds.flow import Flow
 from testbed.support.units import roughly
 
 _DEVIATIONS = 3
@@ -17,7 +17,7 @@ _TIMEOUT_ROUND_TRIPS = 1.25  # the default, where buffers are small
 _LABELS = {"go_back_n": "go-back-N", "selective_repeat": "selective repeat"}
 
 
-def _useful_share(link: Link, recovery: str, distance_m: float) -> float:
+def _useful_share(link: LessonLink, recovery: str, distance_m: float) -> float:
     """Between two losses come (1 − p)/p good packets, on average. Then some are wasted."""
     round_trip_s = 2 * link.fibre_s * distance_m / link.distance_m + link.sites_s
     in_flight = round_trip_s * link.rate_Bps / ROCE_WIRE_BYTES
@@ -28,7 +28,7 @@ def _useful_share(link: Link, recovery: str, distance_m: float) -> float:
     return good / (good + 1 + wasted)
 
 
-def _chance(link: Link, share: float) -> float:
+def _chance(link: LessonLink, share: float) -> float:
     """How far random losses may move the share, relative to it, in a run of this length."""
     seconds = given(given(link.workload, Flow).duration, float) - link.scenario.warmup
     recoveries = seconds * link.rate_Bps / ROCE_WIRE_BYTES * share * link.dci.loss
@@ -36,20 +36,20 @@ def _chance(link: Link, share: float) -> float:
     return _DEVIATIONS * (1 - share) * math.sqrt(6 / 5 / recoveries)
 
 
-def examine(scenario: Scenario, result: Result) -> Evidence:
+def examine(scenario: Scenario, result: Result) -> Observations:
     checks, dots, curves = [], [], {}
     distances = np.linspace(0, max(dci.distance[0] for dci in scenario.dci.values()), 101)
     for link, readings in arms(scenario, result):
-        recovery = given(link.workload.roce, Roce).recovery
+        recovery = given(link.workload.sending.roce, RoceKeys).recovery
         label, share = _LABELS[recovery], _useful_share(link, recovery, link.distance_m)
         acknowledged = readings.of_first_flow(result.sender_samples, "acknowledged_bytes")
         # Acknowledgements stall at each gap and then jump, so take the slope through all samples.
         measured = link.sending_s(np.polyfit(acknowledged.index, acknowledged, 1)[0])
         within = max(_chance(link, share), EXACT)
         checks.append(Check.near(f"Useful share, {label}, {link.at}", "%", measured, share, within))
-        dots.append(Series.dots([link.distance_m], [measured], label))
+        dots.append(Curve.dots([link.distance_m], [measured], label))
         shares = [_useful_share(link, recovery, distance) for distance in distances]
-        curves[label] = Series.theory(distances, shares, label)
+        curves[label] = Curve.theory(distances, shares, label)
     plot = Plot(
         title=f"The share of the link that does useful work, at {roughly(link.dci.loss, '%')} loss",
         x=Axis("Distance", "m"),
@@ -58,4 +58,4 @@ def examine(scenario: Scenario, result: Result) -> Evidence:
         caption="Losses are random, so a go-back-N dot may miss its curve by chance. "
         f"The table allows it {_DEVIATIONS} standard deviations.",
     )
-    return Evidence(checks=checks, plots=[plot])
+    return Observations(checks=checks, plots=[plot])

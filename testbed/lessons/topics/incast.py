@@ -3,20 +3,24 @@
 import math
 
 from testbed.lessons.arm import EXACT, NEAR, ROCE_FRAME_BYTES, ROCE_PAYLOAD_BYTES, given
-from testbed.lessons.findings import Axis, Check, Evidence, Plot, Series
+from testbed.lessons.findings import Axis, Check, Curve, Observations, Plot
 from testbed.results.directory import Result
 from testbed.scenario.model import Scenario
-from testbed.scenario.workloads.pairs import Flow
+from testbed.scenario.workloads.kinds.flow import Flow
 from testbed.support.units import Amount
 
 
-def examine(scenario: Scenario, result: Result) -> Evidence:
+def examine(scenario: Scenario, result: Result) -> Observations:
     buffer = given(scenario.sites[NEAR].buffer, Amount).value
-    bursts = [given(workload, Flow) for workload in scenario.workloads.values()]
-    burst_bytes = given(bursts[0].size, Amount).value * ROCE_FRAME_BYTES / ROCE_PAYLOAD_BYTES
+    bursts = {name: given(workload, Flow) for name, workload in scenario.workloads.items()}
+    burst_bytes = (
+        given(next(iter(bursts.values())).size, Amount).value
+        * ROCE_FRAME_BYTES
+        / ROCE_PAYLOAD_BYTES
+    )
     checks, peaks = [], {}
-    for burst in bursts:
-        n = burst.width(scenario.sites)
+    for name, burst in bursts.items():
+        n = burst.width(scenario.context(name))
         queues = result.queues[result.queues["port"].str.endswith(f">{burst.destination}/0")]
         peaks[n], drops = queues["depth_max_bytes"].max(), queues["drops"].sum()
         waiting = (n - 1) * burst_bytes
@@ -34,7 +38,7 @@ def examine(scenario: Scenario, result: Result) -> Evidence:
         title="The deepest queue at the receiver's port",
         x=Axis("Senders", "count"),
         y=Axis("Peak queue", "B"),
-        series=[Series.theory(corners, [0, buffer, buffer]), Series.dots(peaks, peaks.values())],
+        series=[Curve.theory(corners, [0, buffer, buffer]), Curve.dots(peaks, peaks.values())],
         caption="Each sender after the first adds one burst, until the buffer is full.",
     )
-    return Evidence(checks=checks, plots=[plot])
+    return Observations(checks=checks, plots=[plot])

@@ -2,25 +2,25 @@
 
 import numpy as np
 
-from testbed.lessons.arm import CLOSE, ROCE_FRAME_BYTES, Link, arms, given
-from testbed.lessons.findings import Axis, Check, Evidence, Plot, Series
+from testbed.lessons.arm import CLOSE, ROCE_FRAME_BYTES, LessonLink, arms, given
+from testbed.lessons.findings import Axis, Check, Curve, Observations, Plot
 from testbed.results.directory import Result
 from testbed.scenario.model import Scenario
 from testbed.scenario.policy import Pfc
 from testbed.support.units import roughly
 
 
-def _arriving_bytes(link: Link) -> float:
+def _arriving_bytes(link: LessonLink) -> float:
     """What arrives after the pause is sent, less what the receiver takes in that time."""
     return (link.rate_Bps - link.scenario.sites[link.name].nic / 8) * 2 * link.fibre_s
 
 
-def _room_bytes(link: Link) -> float:
+def _room_bytes(link: LessonLink) -> float:
     pfc = given(link.scenario.policy.classes["default"].on_dci().pfc, Pfc)
     return link.buffer_bytes - link.in_bytes(pfc.xoff)
 
 
-def examine(scenario: Scenario, result: Result) -> Evidence:
+def examine(scenario: Scenario, result: Result) -> Observations:
     checks, dots, farthest = [], [], {}
     for link, readings in arms(scenario, result):
         label = f"{roughly(link.buffer_bytes, 'B')} buffer"
@@ -31,13 +31,13 @@ def examine(scenario: Scenario, result: Result) -> Evidence:
             Check.near(f"Headroom used, {link.at}, {label}", "B", used, min(arriving, room), CLOSE),
             Check.near(f"Lost, {link.at}, {label}", "B", lost, max(arriving - room, 0), CLOSE),
         ]
-        dots.append(Series.dots([link.distance_m], [used], label))
+        dots.append(Curve.dots([link.distance_m], [used], label))
         farthest[label] = link
     curves = []
     for label, link in reversed(farthest.items()):
         shares = np.linspace(0, 1, 161)
         held = np.minimum(shares * _arriving_bytes(link), _room_bytes(link))
-        curves.append(Series.theory(shares * link.distance_m, held, label))
+        curves.append(Curve.theory(shares * link.distance_m, held, label))
     plot = Plot(
         title="What the switch takes in after it has asked for a pause",
         x=Axis("Distance", "m"),
@@ -46,4 +46,4 @@ def examine(scenario: Scenario, result: Result) -> Evidence:
         caption="Where the shallow buffer's line goes flat it is full, "
         "and the gap between the two lines is dropped.",
     )
-    return Evidence(checks=checks, plots=[plot])
+    return Observations(checks=checks, plots=[plot])

@@ -1,26 +1,26 @@
 """In a shared queue an all-reduce waits behind a checkpoint. With priority it goes first."""
 
 from testbed.lessons.arm import EXACT, arms, given
-from testbed.lessons.findings import Axis, Check, Evidence, Plot, Series
+from testbed.lessons.findings import Axis, Check, Curve, Observations, Plot
 from testbed.results.directory import Result
 from testbed.scenario.model import Scenario
-from testbed.scenario.transports import Roce
-from testbed.scenario.workloads.collectives import Collective
-from testbed.scenario.workloads.pairs import Flow
+from testbed.scenario.transports import RoceKeys
+from testbed.scenario.workloads.kinds.collective import Collective
+from testbed.scenario.workloads.kinds.flow import Flow
 from testbed.support.units import roughly
 
 
-def examine(scenario: Scenario, result: Result) -> Evidence:
+def examine(scenario: Scenario, result: Result) -> Observations:
     checks, series = [], []
     for link, _ in arms(scenario, result):
         job, storm_name = given(link.workload, Collective), f"{link.name}-checkpoint"
         storm = given(scenario.workloads[storm_name], Flow)
-        writers, size = storm.width(scenario.sites), link.in_bytes(job.size)
+        writers, size = storm.width(scenario.context(storm_name)), link.in_bytes(job.size)
         label = "strict priority" if job.traffic_class else "shared queue"
 
         alone_s = link.all_reduce_s(size, link.fibre_s)
         # What the writers' windows hold beyond the path's round trip stands in the queue.
-        windows = writers * link.in_bytes(given(storm.roce, Roce).window)
+        windows = writers * link.in_bytes(given(storm.roce, RoceKeys).window)
         queue_s = link.sending_s(windows + size) - link.round_trip_s
         during_s = alone_s if job.traffic_class else alone_s + queue_s
         left_over = 1 - link.sending_s(size) / during_s
@@ -38,12 +38,12 @@ def examine(scenario: Scenario, result: Result) -> Evidence:
         ]
         end_s = storm.start + storm_s
         series += [
-            Series.theory(
+            Curve.theory(
                 [0, storm.start, storm.start, end_s, end_s, end_s + storm.start],
                 [alone_s, alone_s, during_s, during_s, alone_s, alone_s],
                 label,
             ),
-            Series.dots(starts + times / 2, times, label),
+            Curve.dots(starts + times / 2, times, label),
         ]
     plot = Plot(
         title="Each all-reduce, before, during and after the checkpoint",
@@ -53,4 +53,4 @@ def examine(scenario: Scenario, result: Result) -> Evidence:
         caption=f"A dot is at the middle of its all-reduce. "
         f"The checkpoint starts at {roughly(storm.start, 's')}.",
     )
-    return Evidence(checks=checks, plots=[plot])
+    return Observations(checks=checks, plots=[plot])

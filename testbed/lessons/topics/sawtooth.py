@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from testbed.contract.scale import FRAMING_BYTES
-from testbed.lessons.arm import CLOSE, Link, Readings, arms
-from testbed.lessons.findings import Axis, Check, Evidence, Plot, Series
+from testbed.contract.frames import FRAMING_BYTES
+from testbed.lessons.arm import CLOSE, LessonLink, Readings, arms
+from testbed.lessons.findings import Axis, Check, Curve, Observations, Plot
 from testbed.results.directory import Result
 from testbed.scenario.model import Scenario
 
@@ -14,7 +14,7 @@ def _utilization(b: float) -> float:
     return 3 * (1 + b) ** 2 / (4 * (1 + b + b * b))
 
 
-def _over_whole_teeth(link: Link, readings: Readings) -> float:
+def _over_whole_teeth(link: LessonLink, readings: Readings) -> float:
     """The utilisation from the first drop to the last. Part of a tooth would bias it."""
     samples = readings.queue_samples
     teeth = samples[samples["drops"].diff() > 0]
@@ -24,7 +24,7 @@ def _over_whole_teeth(link: Link, readings: Readings) -> float:
     return float(frames_Bps * (1 + FRAMING_BYTES / link.scenario.frame_bytes) / link.rate_Bps)
 
 
-def examine(scenario: Scenario, result: Result) -> Evidence:
+def examine(scenario: Scenario, result: Result) -> Observations:
     checks, windows, measured = [], [], {}
     for link, readings in arms(scenario, result):
         b = link.buffer_bytes / link.bdp_bytes
@@ -35,7 +35,7 @@ def examine(scenario: Scenario, result: Result) -> Evidence:
             Check.near(f"Link in use, {label}", "%", measured[b], _utilization(b), CLOSE / 2),
             Check.near(f"Largest window, {label}", "B", window.max(), peak, CLOSE),
         ]
-        trace = Series.trace(window.index, window, label)
+        trace = Curve.trace(window.index, window, label)
         windows.append([trace, trace.level(peak), trace.level(peak / 2)])
     buffers = np.linspace(0, 1, 41)
     plots = [
@@ -51,10 +51,10 @@ def examine(scenario: Scenario, result: Result) -> Evidence:
             x=Axis("Buffer", "BDP"),
             y=Axis("Link in use", "%"),
             series=[
-                Series.theory(buffers, map(_utilization, buffers)),
-                Series.dots(measured, measured.values()),
+                Curve.theory(buffers, map(_utilization, buffers)),
+                Curve.dots(measured, measured.values()),
             ],
             caption="Each dot is measured over whole teeth of the sawtooth.",
         ),
     ]
-    return Evidence(checks=checks, plots=plots)
+    return Observations(checks=checks, plots=plots)

@@ -1,23 +1,40 @@
-"""Workloads between pairs of endpoints: flows, checkpoints, dataset reads, serving and probes."""
+"""The base of workloads between pairs of endpoints, such as flows, checkpoints and probes.
+
+A kind adds its keys and names its `pattern`. The rest of `Workload` is provided here.
+"""
 
 import itertools
-from collections.abc import Iterable, Iterator
-from typing import Annotated, ClassVar, Literal, Self
+from abc import abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from typing import ClassVar, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from testbed.scenario.endpoints import Endpoint, Selection, Sites, Zone, network_of, select
-from testbed.scenario.fields import Count, Message, Name, NetworkName, Period, Time
-from testbed.scenario.problems import KeyPath, Problem
-from testbed.scenario.workloads.sending import Traffic
-from testbed.support.units import Amount
+from testbed.contract.jobs import Job, Step
+from testbed.contract.scale import Scale
+from testbed.scenario.endpoints import Pair, Selection, Zone, host_label, network_of, select
+from testbed.scenario.fields import Name, NetworkName, Period
+from testbed.scenario.problems import Problem
+from testbed.scenario.workloads.base import (
+    Context,
+    Demand,
+    Figures,
+    Headline,
+    JobBuilder,
+    Measured,
+    SortOf,
+    Traffic,
+)
+from testbed.scenario.workloads.patterns import Pairing, Pattern
 from topologies.site import GPU_NETWORK
 
-Pair = tuple[Endpoint, Endpoint]
 
+class PairWorkload(Traffic):
+    """A workload that pairs the endpoints of `from` with those of `to`."""
 
-class Pairwise(Traffic):
-    endings: ClassVar[tuple[str, str, str]] = ("count", "duration", "until")
+    endings: ClassVar[tuple[str, ...]] = ("count", "duration", "until")
+    measures_latency: ClassVar[bool] = False
+    """True if its messages are so short that shrinking distorts their latency, not their size."""
 
     source: str = Field(alias="from", examples=["east/0"])
     destination: str = Field(alias="to", examples=["west/0"])
@@ -34,108 +51,93 @@ class Pairwise(Traffic):
 
     @model_validator(mode="after")
     def _one_way_to_end(self) -> Self:
-        given = [key for key in self.endings if getattr(self, key) is not None]
+        given = [key for key in self.endings if getattr(self, key, None) is not None]
         if len(given) != 1:
             cause = f"it has {' and '.join(given)}" if given else "nothing says when it ends"
-            raise Problem(
-                tuple(given[1:2]), cause, "Give one of {}, {} and {}.".format(*self.endings)
-            )
+            *others, last = (key for key in self.endings if hasattr(self, key))
+            advice = f"Give one of {', '.join(others)} and {last}."
+            raise Problem(tuple(given[1:2]), cause, advice)
         return self
 
-    def zones(self, sites: Sites, path: KeyPath = ()) -> tuple[Zone, Zone]:
-        """Where the two ends are. Raises a Problem if they cannot be paired."""
-        ends = self._ends(sites, path)
-        network = network_of([("from", ends[0]), ("to", ends[1])], self.network, sites, path)
-        self._check_counts(len(ends[0]), len(ends[1]), (*path, "to"))
-        if not any(self._apart(pair, network) for pair in self._match(*ends)):
-            what = "node" if ends[0].group else "GPU" if network == GPU_NETWORK else "server"
-            raise Problem((*path, "to"), f"a {what} would send to itself", "Name another endpoint.")
-        return Zone(ends[0].site, network, ends[0].group), Zone(
-            ends[1].site, network, ends[1].group
-        )
+    @abstractmethod
+    def pattern(self, context: Context) -> Pattern:
+        """Say what each pair sends."""
 
-    def pairs(self, sites: Sites) -> Iterator[Pair]:
-        """Each `from` with its `to`. A wildcard does not pair a host with itself."""
-        network = self.zones(sites)[0].network
-        return (pair for pair in self._match(*self._ends(sites)) if self._apart(pair, network))
-
-    def width(self, sites: Sites) -> int:
-        """The number of endpoints on the larger side."""
-        return max(map(len, self._ends(sites)))
-
-    def _ends(self, sites: Sites, path: KeyPath = ()) -> tuple[Selection, Selection]:
-        return (
-            select(self.source, sites, (*path, "from")),
-            select(self.destination, sites, (*path, "to")),
-        )
-
-    @staticmethod
-    def _apart(pair: Pair, network: str) -> bool:
-        """On a side network, the GPUs of a server share one host."""
-        one, other = pair
-        shared = network != GPU_NETWORK and isinstance(one[1], int)
-        return one[:2] != other[:2] if shared else one != other
-
-    def _check_counts(self, sources: int, destinations: int, path: KeyPath) -> None:
-        """Any numbers can be paired, unless a kind says otherwise."""
-
-    def _match(self, sources: Selection, destinations: Selection) -> Iterable[Pair]:
-        """By index. The fewer are dealt to the more in turn."""
+    def match(self, sources: Selection, destinations: Selection) -> Iterable[Pair]:
+        """Pair the endpoints. By default that is by index, with the fewer dealt round in turn."""
         pairs = zip(itertools.cycle(sources), itertools.cycle(destinations))
         return itertools.islice(pairs, max(len(sources), len(destinations)))
 
+    def pairing(self, context: Context) -> Pairing:
+        """Find its endpoints and its network. A wildcard does not pair a host with itself."""
+        path, sites = context.path, context.sites
+        sources = select(self.source, sites, (*path, "from"))
+        destinations = select(self.destination, sites, (*path, "to"))
+        network = network_of([("from", sources), ("to", destinations)], self.network, sites, path)
 
-class Flow(Pairwise):
-    endings = ("size", "duration", "until")
+        def pairs() -> Iterator[Pair]:
+            matched = self.match(sources, destinations)
+            return ((a, b) for a, b in matched if host_label(a, network) != host_label(b, network))
 
-    kind: Literal["flow"]
-    size: Message | None = None
+        return Pairing(context, network, sources, destinations, pairs, self.duration, self.until)
 
-    def _check_counts(self, sources: int, destinations: int, path: KeyPath) -> None:
-        if min(sources, destinations) > 1 and sources != destinations:
-            raise Problem(
-                path,
-                f"wildcards pair by index, but there are {sources} senders and {destinations} "
-                "receivers",
-                "Name one endpoint on either side, or the same number on both.",
-            )
+    @property
+    def awaited(self) -> str | None:
+        return self.until
 
+    def zones(self, context: Context) -> list[tuple[Zone, Zone]]:
+        _, network, one, other, pairs, *_ = self.pairing(context)
+        if not any(pairs()):
+            what = "node" if one.group else "GPU" if network == GPU_NETWORK else "server"
+            cause = f"a {what} would send to itself"
+            raise Problem((*context.path, "to"), cause, "Name another endpoint.")
+        return [(Zone(one.site, network, one.group), Zone(other.site, network, other.group))]
 
-class Checkpoint(Pairwise):
-    kind: Literal["checkpoint"]
-    size: Message = Field(examples=["64MB"])
-    period: Period = Field(examples=["10ms"])
-    count: Count | None = None
+    def sample_pairs(self, context: Context, sort_of: SortOf) -> Iterable[Pair]:
+        pairs = self._candidates(self.pairing(context), sort_of)
+        distinct = list({(sort_of(a), sort_of(b)): (a, b) for a, b in pairs}.values())
+        return distinct + [(b, a) for a, b in distinct if self.pattern(context).sends_both_ways]
 
-    def _match(self, sources: Selection, destinations: Selection) -> Iterable[Pair]:
-        """Each writer saves once, however many nodes could take it."""
-        return zip(sources, itertools.cycle(destinations))
+    def _candidates(self, pairing: Pairing, sort_of: SortOf) -> Iterable[Pair]:
+        return pairing.pairs()
 
+    def width(self, context: Context) -> int:
+        return self.pairing(context).width
 
-class Dataset(Pairwise):
-    kind: Literal["dataset"]
-    size: Message = Field(examples=["64MB"])
-    period: Period | None = None
-    count: Count | None = None
+    def flows_in_step(self, context: Context) -> int:
+        return self.width(context)
 
-    def _match(self, sources: Selection, destinations: Selection) -> Iterable[Pair]:
-        return zip(itertools.cycle(sources), destinations)
+    def writers(self, context: Context) -> int:
+        return self.width(context)
 
+    def check(self, context: Context, scale: Scale) -> Iterable[str]:
+        if not self.measures_latency:
+            size, key = self.pattern(context).main_bytes, (*context.path, "size")
+            return context.check_message(scale, scale.size(size), key) if size else []
+        if scale.shrink == 1:
+            return []
+        return [
+            f"After shrinking, a packet of {context.name} can wait behind one that lasts "
+            f"{scale.shrink:g} times too long, so short latencies read high. Lower scale.shrink."
+        ]
 
-class Serving(Pairwise):
-    kind: Literal["serving"]
-    requests_per_second: Annotated[float, Field(ge=1e-3, le=1e9)] = Field(examples=["10000"])
-    request: Message = Amount(1e3, "B")
-    response: Message = Field(examples=["100kB"])
-    service: Time = 0.0
-    count: Count | None = None
+    def emulated_bytes(
+        self, context: Context, scale: Scale, steps: Sequence[Step], slowest_bps: float
+    ) -> float:
+        """A message costs at least a packet."""
+        pattern = self.pattern(context)
+        if (messages := pattern.message_count(self.pairing(context))) is None:
+            return scale.size(slowest_bps / 8 * (self.duration or 0))
+        return messages * max(scale.size(pattern.main_bytes or 0), context.mtu)
 
-    def _match(self, sources: Selection, destinations: Selection) -> Iterable[Pair]:
-        return itertools.product(sources, destinations)
+    def job(self, context: Context, builder: JobBuilder) -> Job:
+        return self.pattern(context).job(self.pairing(context), builder)
 
+    def demand(self, context: Context) -> Demand:
+        return self.pattern(context).demand(self.pairing(context))
 
-class Probe(Pairwise):
-    kind: Literal["probe"]
-    size: Message = Amount(64, "B")
-    period: Period = 20e-6
-    count: Count | None = None
+    def figures(self, context: Context, measured: Measured) -> Figures:
+        return self.pattern(context).figures(measured)
+
+    def headline(self, context: Context) -> Headline:
+        return self.pattern(context).headline

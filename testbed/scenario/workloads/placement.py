@@ -1,42 +1,24 @@
-"""Which GPU each rank of each job is on."""
+"""Which GPU each rank of each job is on. `Scenario.ranks` calls this."""
 
 import itertools
 import random
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Mapping
-from typing import Annotated, Any, Literal, Self
-
-from pydantic import BeforeValidator, model_validator
+from typing import NamedTuple
 
 from testbed.scenario.endpoints import Gpu, Sites, select
-from testbed.scenario.fields import ANY_CASE, ONE_OR_MANY, Count
 from testbed.scenario.problems import KeyPath, Problem
-from testbed.scenario.workloads.sending import Traffic
 
 
-def _number_or_list(value: Any) -> Any:
-    if isinstance(value, str) and value.isascii() and value.isdigit():
-        return int(value)
-    return value if isinstance(value, list) else [value]
+class RankRequest(NamedTuple):
+    """The GPUs that a job asks for: by name, or as a number of those that are free `within`."""
+
+    ranks: list[str] | int
+    within: list[str] | None
+    placement: str | None
 
 
-class Ranked(Traffic):
-    """A job whose ranks each run on one GPU."""
-
-    ranks: Annotated[list[str] | int, BeforeValidator(_number_or_list)] = ["all"]  # noqa: RUF012
-    within: Annotated[list[str], ONE_OR_MANY] | None = None
-    placement: Annotated[Literal["packed", "scattered", "random", "listed"], ANY_CASE] | None = None
-    iterations: Count = 1
-
-    @model_validator(mode="after")
-    def _within_goes_with_a_number(self) -> Self:
-        if self.within is not None and not isinstance(self.ranks, int):
-            cause = "it says where to place a number of ranks"
-            raise Problem(("within",), cause, "Make ranks a number, or remove this key.")
-        return self
-
-
-def place(jobs: Mapping[str, Ranked], sites: Sites, seed: int) -> dict[str, list[Gpu]]:
+def place(jobs: Mapping[str, RankRequest], sites: Sites, seed: int) -> dict[str, list[Gpu]]:
     """Jobs that name their GPUs get them. Those that give a number take what is still free."""
     placed: dict[str, list[Gpu]] = {}
     for name, job in sorted(jobs.items(), key=lambda entry: isinstance(entry[1].ranks, int)):

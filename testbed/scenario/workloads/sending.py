@@ -1,12 +1,16 @@
-"""The keys that every kind of workload has: when it starts, and how it sends."""
+"""The keys that say how a workload sends: its class, transport and congestion control.
+
+`base.Traffic` gives them to a workload, and to its `dci` block.
+"""
 
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from testbed.scenario.fields import ANY_CASE, Dscp, Model, Name, Time
+from testbed.contract import frames
+from testbed.scenario.fields import ANY_CASE, Dscp, Model, Name
 from testbed.scenario.problems import Problem, suggest
-from testbed.scenario.transports import Dcqcn, Roce, Tcp
+from testbed.scenario.transports import DcqcnKeys, RoceKeys, TcpKeys
 
 CONGESTION_CONTROLS = {"roce": ("dcqcn", "none"), "tcp": ("cubic", "reno", "dctcp", "bbr")}
 """By transport; the first of each is its default."""
@@ -34,9 +38,9 @@ class Sending(Model):
     transport: Annotated[Literal["roce", "tcp"], ANY_CASE] = "roce"
     cc: Annotated[str, ANY_CASE] = ""
     ecn: bool = False
-    roce: Roce | None = None
-    dcqcn: Dcqcn | None = None
-    tcp: Tcp | None = None
+    roce: RoceKeys | None = None
+    dcqcn: DcqcnKeys | None = None
+    tcp: TcpKeys | None = None
 
     @model_validator(mode="after")
     def _settings_fit_the_transport(self) -> Self:
@@ -56,22 +60,31 @@ class Sending(Model):
             raise Problem(("ecn",), "without ECN, DCTCP falls back to Reno", "Use cc: reno.")
         return self
 
+    @property
+    def parallel_streams(self) -> int | None:
+        """The queue pairs or sockets that it asks for in each connection, if it does."""
+        if self.roce:
+            return self.roce.queue_pairs
+        return self.tcp.sockets if self.tcp else None
 
-class Traffic(Sending):
-    kind: str
-    start: Time = 0.0
-    dci: Sending | None = None
-    """How connections between sites send, if not like the others."""
+    @property
+    def sprays(self) -> bool:
+        """True if it spreads its packets over all equal paths."""
+        return bool(self.roce and self.roce.spray)
 
-    @model_validator(mode="before")
-    @classmethod
-    def _defaults_and_inheritance(cls, data: dict[str, Any]) -> dict[str, Any]:
-        data = _with_defaults(data)
-        if not isinstance(block := data.get("dci"), dict):
-            return data
-        keys = {field.alias or name for name, field in Sending.model_fields.items()}
-        for key, companions in _GO_WITH.items():
-            if key in block and str(block[key]).lower() != str(data.get(key)).lower():
-                keys -= set(companions)
-        inherited = {key: value for key, value in data.items() if key in keys}
-        return data | {"dci": _with_defaults(inherited | block)}
+    def framing(self, mtu: int) -> frames.Framing:
+        """Say how it cuts a message into frames on a path with this MTU."""
+        return frames.FRAMINGS[self.transport](mtu)
+
+
+def with_inheritance(data: dict[str, Any]) -> dict[str, Any]:
+    """Fill in a workload's parsed keys with defaults, and its `dci` block with what it inherits."""
+    data = _with_defaults(data)
+    if not isinstance(block := data.get("dci"), dict):
+        return data
+    keys = {field.alias or name for name, field in Sending.model_fields.items()}
+    for key, companions in _GO_WITH.items():
+        if key in block and str(block[key]).lower() != str(data.get(key)).lower():
+            keys -= set(companions)
+    inherited = {key: value for key, value in data.items() if key in keys}
+    return data | {"dci": _with_defaults(inherited | block)}

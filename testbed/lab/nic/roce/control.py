@@ -1,7 +1,6 @@
 """What a RoCE sender needs from a congestion control."""
 
-NEVER = 2**63 - 1
-"""The deadline of something that has none. Times are in emulated nanoseconds."""
+from testbed.contract.scale import NEVER
 
 
 class RateControl:

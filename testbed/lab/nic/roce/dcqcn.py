@@ -1,7 +1,8 @@
 """DCQCN's reaction point (Zhu et al., SIGCOMM 2015). The notification point is in `receiver`."""
 
-from testbed.contract.plan import DcqcnSettings
-from testbed.lab.nic.roce.control import NEVER, RateControl
+from testbed.contract.connections import DcqcnSettings
+from testbed.contract.scale import NEVER
+from testbed.lab.nic.roce.control import RateControl
 
 _RECOVERED = 1 - 1e-6  # halving the distance never quite reaches the line rate
 

@@ -11,7 +11,8 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 from zlib import crc32
 
-ROCE_PORT = 4791
+from testbed.contract.frames import ICRC_BYTES, PATH_MTUS, RETH_BYTES, ROCE_HEADER_BYTES
+
 PSN_MASK = 0xFFFFFF
 
 WRITE_FIRST = 0x06
@@ -40,10 +41,6 @@ IP_AT, TOS_AT, IP_LENGTH_AT, TTL_AT, PROTOCOL_AT, CHECKSUM_AT, IP_ADDRESSES_AT =
 UDP_AT, UDP_PORT_AT, UDP_LENGTH_AT, UDP_CHECKSUM_AT = 34, 36, 38, 40
 OPCODE_AT, PAD_AT, QUEUE_PAIR_AT, PSN_AT, EXTENSION_AT = 42, 43, 46, 50, 54
 
-ICRC_BYTES = 4
-RETH_BYTES = 16
-HEADER_BYTES = EXTENSION_AT + ICRC_BYTES
-"""All but the payload of a data frame that has no RETH."""
 
 FIELDS = struct.Struct("!15xBH16xH6xBB2xIII")
 """TOS, IP length, UDP source port, opcode, the byte with the pad count, queue pair, PSN and AETH.
@@ -57,7 +54,7 @@ Frame = tuple[bytes, int, int]
 """The headers, the number of zeros after them, and the ICRC, which is sent low byte first."""
 
 _Middle = tuple[bytes, int, int, Sequence[int], Sequence[int]]
-_ZEROS = memoryview(bytes(4096))
+_ZEROS = memoryview(bytes(max(PATH_MTUS)))
 _WORD = struct.Struct("!I")
 
 
@@ -78,7 +75,7 @@ def marks_in(queue_pair_word: int) -> float:
 
 def payload_bytes(ip_length: int, opcode: int, pad_byte: int) -> int:
     reth = RETH_BYTES if opcode in (WRITE_FIRST, WRITE_ONLY) else 0
-    return ip_length + IP_AT - HEADER_BYTES - reth - (pad_byte >> 4 & 3)
+    return ip_length + IP_AT - ROCE_HEADER_BYTES - reth - (pad_byte >> 4 & 3)
 
 
 @functools.cache

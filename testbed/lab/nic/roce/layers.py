@@ -6,6 +6,7 @@ from scapy.layers.inet import IP, UDP
 from scapy.layers.l2 import Ether
 from scapy.packet import Packet, Raw, bind_layers
 
+from testbed.contract.frames import ROCE_PORT
 from testbed.lab.nic.roce import frames
 from testbed.lab.nic.roce.frames import Address
 
@@ -57,7 +58,7 @@ def frame(
     return (
         Ether(src=address.source_mac, dst=address.destination_mac)
         / IP(src=address.source_ip, dst=address.destination_ip, tos=address.tos, id=0, flags="DF")
-        / UDP(sport=address.source_port, dport=frames.ROCE_PORT, chksum=0)
+        / UDP(sport=address.source_port, dport=ROCE_PORT, chksum=0)
         / transport
     )
 

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
+from testbed.contract.scale import NEVER
 from testbed.lab.nic.roce import frames
-from testbed.lab.nic.roce.control import NEVER
 
 HALF = 2**23
 

@@ -11,11 +11,12 @@ from collections import defaultdict, deque
 from collections.abc import Collection
 from typing import NamedTuple
 
-from testbed.contract.plan import RoceSettings
+from testbed.contract.connections import RoceSettings
+from testbed.contract.scale import NEVER
 from testbed.lab.nic.roce import frames
-from testbed.lab.nic.roce.control import NEVER, RateControl
+from testbed.lab.nic.roce.control import RateControl
 from testbed.lab.nic.roce.receiver import HALF, Receiver, Reply
-from testbed.lab.nic.roce.sender import Lane, Sender
+from testbed.lab.nic.roce.sender import PathKey, Sender
 
 _AHEAD_BITS = 21  # of a NAK's 24-bit message number; the rest repeat the attempt
 
@@ -44,7 +45,7 @@ class _Flight(NamedTuple):
     psn: int
     attempt: int
     time: int
-    lane: Lane
+    lane: PathKey
     asks: bool
 
 
@@ -54,12 +55,12 @@ class SelectiveSender(Sender):
     def __init__(self, settings: RoceSettings, control: RateControl, first_psn: int) -> None:
         super().__init__(settings, control, first_psn)
         self._flights: dict[int, _Flight] = {}  # by PSN: left the NIC, and of unknown fate
-        self._lanes: dict[Lane, deque[_Flight]] = defaultdict(deque)
+        self._lanes: dict[PathKey, deque[_Flight]] = defaultdict(deque)
         self._questions: deque[_Flight] = deque()
         self._last_left = 0
         self._closed_ports: Collection[int] = ()
 
-    def on_departure(self, time: int, wire_psn: int, flags: int, lane: Lane) -> None:
+    def on_departure(self, time: int, wire_psn: int, flags: int, lane: PathKey) -> None:
         again = self.ledger.on_departure(time, self.queued.popleft())
         self._last_left = time
         psn = self._unwrap(wire_psn)

@@ -9,23 +9,24 @@ from collections import OrderedDict, deque
 from collections.abc import Callable, Collection
 from typing import NamedTuple
 
-from testbed.contract.plan import RoceSettings
-from testbed.contract.scale import FRAMING_BYTES
+from testbed.contract.connections import RoceSettings
+from testbed.contract.frames import FRAMING_BYTES, RETH_BYTES, ROCE_HEADER_BYTES
+from testbed.contract.scale import NEVER
 from testbed.lab.nic.roce import frames
-from testbed.lab.nic.roce.control import NEVER, RateControl
+from testbed.lab.nic.roce.control import RateControl
 from testbed.lab.nic.roce.ledger import Ledger
 
 _LARGEST_WRITE = 2**30
 _LONG_AGO = -(2**52)
 _HALF = 2**23  # of the PSN space
-_OVERHEAD = frames.HEADER_BYTES + FRAMING_BYTES
+_OVERHEAD = ROCE_HEADER_BYTES + FRAMING_BYTES
 
 _OPCODES = (frames.WRITE_MIDDLE, frames.WRITE_LAST), (frames.WRITE_FIRST, frames.WRITE_ONLY)
 
-Packet = tuple[int, int, int, int, int, int]
+DataPacket = tuple[int, int, int, int, int, int]
 """Earliest departure, opcode, PSN, flags, payload size, size of its write."""
 
-Lane = tuple[int, int]
+PathKey = tuple[int, int]
 """The NIC port and the UDP source port that a packet left with."""
 
 
@@ -133,9 +134,9 @@ class Sender:
             room = min(room, window - self._bytes_before(self._next) + self.acknowledged_bytes)
         return room - mtu + 1
 
-    def take(self, now: int, until: int, depth: int) -> list[Packet]:
+    def take(self, now: int, until: int, depth: int) -> list[DataPacket]:
         """The packets that are due by `until`, while the NIC holds less than `depth` bytes."""
-        packets: list[Packet] = []
+        packets: list[DataPacket] = []
         if self.routed or not (self._messages or self._writes):
             self._stranded_since = None
         elif self._stranded_since is None:
@@ -163,7 +164,7 @@ class Sender:
                 flags = frames.ACK_REQUEST if asks else 0
             else:
                 break
-            wire_bytes = length + _OVERHEAD + (frames.RETH_BYTES if psn == first else 0)
+            wire_bytes = length + _OVERHEAD + (RETH_BYTES if psn == first else 0)
             gap = wire_bytes * 1e9 / control.rate
             if control.rate < control.line_rate:  # at the line rate the port itself paces
                 departure = max(departure, int(pace))
@@ -198,7 +199,7 @@ class Sender:
             self._assigned_bytes += size
         return self._writes[self._current]
 
-    def on_departure(self, time: int, wire_psn: int, flags: int, lane: Lane) -> None:
+    def on_departure(self, time: int, wire_psn: int, flags: int, lane: PathKey) -> None:
         again = self.ledger.on_departure(time, self.queued.popleft())
         if flags:
             self._note_milestone(time, self._unwrap(wire_psn), again)

@@ -1,0 +1,8 @@
+# Eight GPUs sum 16 MB onto rank 0, by the algorithm in reduce.py.
+version: 1
+plugins: [reduce.py]
+sites:
+  east: {fabric: single, servers: 8, nic: 400Gbps}
+workloads:
+  sum: {kind: reduce, size: 16MB}
+scale: {shrink: 4}

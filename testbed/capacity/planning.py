@@ -1,0 +1,121 @@
+"""Working out the capacity document of a scenario. `fabriclab plan` and `plan_capacity` call it."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+from testbed.capacity import buffers, demand, emulation, load, tiers
+from testbed.capacity import runs as measured
+from testbed.capacity.document import (
+    FORMAT,
+    Bottleneck,
+    CapacityDocument,
+    WorkloadNeeds,
+)
+from testbed.capacity.placing import Placed
+from testbed.planner import classes as classification
+from testbed.planner import pins, user_code
+from testbed.scenario.load import Draft, File, Source
+from testbed.scenario.model import Scenario
+from testbed.support import units
+from testbed.support.errors import InputError
+
+
+def plan_capacity(
+    scenario: Source,
+    runs: File | Sequence[File] = (),
+    *,
+    set: Mapping[str, object] | None = None,
+    policy: Source | None = None,
+    window: str | None = None,
+) -> CapacityDocument:
+    """Work out what a scenario of any size needs and has, and set run directories beside that.
+
+    `window` is the time that one round of every workload must fit in, as in "250ms".
+    """
+    window_s, draft = _window_s(window), Draft(scenario, set, policy)
+    checked = draft.validate()
+    warnings: list[str] = []
+    with draft.blame():
+        classes = classification.assign(checked, classification.dscps(checked), warnings)
+        pins.check(checked, classes, warnings)
+        buffers.check(checked, classes)
+        known = tiers.of(checked)
+        placed = {}
+        for name in checked.workloads:
+            if own := demand.of(checked, name):
+                placed[name] = Placed(checked, classes, known, name, own)
+            else:
+                kind = checked.workloads[name].kind
+                warnings.append(f"{name} is a {kind}, so its traffic is left out.")
+        cost = emulation.estimate(checked, sum(each.streams for each in placed.values()))
+
+    loads = load.of(placed.values())
+    slowest = max(loads, key=lambda key: loads[key].least_time_s, default=None)
+    least_s = loads[slowest].least_time_s if slowest else 0
+    window_s = window_s or load.finite(least_s) or 1.0
+    if slowest and least_s == float("inf"):
+        warnings.append("Steady traffic fills {} {}, so nothing else fits.".format(*slowest))
+    workloads = {name: _workload(each, window_s) for name, each in placed.items()}
+    directories = [runs] if isinstance(runs, str | os.PathLike) else runs
+    bottleneck = Bottleneck(tier=slowest[0], direction=slowest[1]) if slowest and least_s else None
+    return CapacityDocument(
+        format=FORMAT,
+        gpus=sum(s.servers * s.gpus * s.gpus_per_rank for s in checked.sites.values()),
+        window_s=window_s,
+        least_time_s=load.finite(least_s),
+        bottleneck=bottleneck,
+        workloads=workloads,
+        tiers={
+            name: tier.describe(
+                {
+                    d: loads[name, d].describe(window_s)
+                    for d in tier.directions
+                    if (name, d) in loads
+                }
+            )
+            for name, tier in known.items()
+        },
+        ports=list(buffers.suggest(checked)),
+        emulation=cost,
+        runs=[
+            measured.compare(Path(d), checked, list(known), placed, workloads) for d in directories
+        ],
+        warnings=list(dict.fromkeys([*warnings, *_caveats(checked, placed, window_s)])),
+    )
+
+
+def _window_s(text: str | None) -> float | None:
+    if text is None:
+        return None
+    try:
+        window_s = units.time_s(text)
+    except ValueError as error:
+        raise InputError(f"--window: {error}") from None
+    if window_s < 1e-9:
+        raise InputError(f"--window: nothing fits in '{text}'. Write a time such as 250ms.")
+    return window_s
+
+
+def _workload(placed: Placed, window_s: float) -> WorkloadNeeds:
+    size = placed.sent_bytes or None
+    least_s = max((each.least_time_s for each in load.of([placed]).values()), default=0)
+    return WorkloadNeeds(
+        round_payload_bytes=size,
+        rounds=placed.demand.rounds,
+        needed_payload_bps=size and size * placed.demand.rounds_in(window_s) * 8 / window_s,
+        least_time_s=load.finite(least_s),
+    )
+
+
+def _caveats(scenario: Scenario, placed: Mapping[str, Placed], window_s: float) -> Iterator[str]:
+    for name, each in placed.items():
+        yield from each.warnings
+        if not each.sent_bytes:
+            yield f"{name} has no size: it takes what rate it can get, and is left out of the load."
+        if (period_s := each.demand.period_s) and each.demand.rounds != 1 and period_s < window_s:
+            yield f"{name} is counted once, though its period is shorter than the window."
+    if scenario.plugins:
+        yield user_code.about_plugins(scenario)
+    if scenario.events:
+        yield "Events are left out: the plan is for the whole network, under the first policy."

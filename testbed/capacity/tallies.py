@@ -1,0 +1,148 @@
+"""Who sends to whom, as arrays of rank numbers. All-to-all is counted, and never listed."""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from testbed.collectives.messages import Messages
+
+Array = NDArray[Any]
+
+
+class RankCounts(NamedTuple):
+    """How many messages some ranks send, or receive. A rank may repeat."""
+
+    ranks: Array
+    counts: Array
+
+
+@dataclass(frozen=True)
+class PairedMessages:
+    """Each sender sends to the receiver at its own index."""
+
+    senders: Array
+    receivers: Array
+    counts: Array
+    size_bytes: float
+
+    def between(self, sending: Array, receiving: Array) -> "PairedMessages":
+        """The arguments say, by rank, who is kept."""
+        return self._only(sending[self.senders] & receiving[self.receivers])
+
+    def tally(
+        self, apart: Sequence[Array], same: Sequence[Array] = ()
+    ) -> tuple[RankCounts, RankCounts]:
+        """Sent and received, between ranks that differ in each of `apart`, and agree in `same`."""
+        kept = [key[self.senders] != key[self.receivers] for key in apart]
+        kept += [key[self.senders] == key[self.receivers] for key in same]
+        own = self._only(np.logical_and.reduce(kept)) if kept else self
+        return RankCounts(own.senders, own.counts), RankCounts(own.receivers, own.counts)
+
+    def _only(self, kept: Array) -> "PairedMessages":
+        return PairedMessages(
+            self.senders[kept], self.receivers[kept], self.counts[kept], self.size_bytes
+        )
+
+
+@dataclass(frozen=True)
+class Mesh:
+    """Each sender sends `count` messages to every receiver of its group."""
+
+    senders: Array
+    receivers: Array
+    sender_groups: Array
+    receiver_groups: Array
+    count: float
+    size_bytes: float
+
+    def between(self, sending: Array, receiving: Array) -> "Mesh":
+        one, other = sending[self.senders], receiving[self.receivers]
+        return replace(
+            self,
+            senders=self.senders[one],
+            receivers=self.receivers[other],
+            sender_groups=self.sender_groups[one],
+            receiver_groups=self.receiver_groups[other],
+        )
+
+    def tally(
+        self, apart: Sequence[Array], same: Sequence[Array] = ()
+    ) -> tuple[RankCounts, RankCounts]:
+        """By inclusion and exclusion."""
+        sent, received = np.zeros(len(self.senders)), np.zeros(len(self.receivers))
+        for length in range(len(apart) + 1):
+            for keys in itertools.combinations(apart, length):
+                receivers, senders = self._peers([*same, *keys])
+                sent += (-1) ** length * receivers
+                received += (-1) ** length * senders
+        return RankCounts(self.senders, sent * self.count), RankCounts(
+            self.receivers, received * self.count
+        )
+
+    def _peers(self, keys: Sequence[Array]) -> tuple[Array, Array]:
+        """For each sender and for each receiver, how many at the other end agree in all keys."""
+        ranks = np.concatenate([self.senders, self.receivers])
+        labels = np.concatenate([self.sender_groups, self.receiver_groups])
+        for key in keys:
+            labels = np.unique(labels * (key.max() + 1) + key[ranks], return_inverse=True)[1]
+        one, other = np.split(labels, [len(self.senders)])
+        length = labels.max(initial=0) + 1
+        return np.bincount(other, minlength=length)[one], np.bincount(one, minlength=length)[other]
+
+
+MessageArrays = PairedMessages | Mesh
+
+
+def as_arrays(messages: Messages) -> MessageArrays:
+    """Turn an algorithm's or a workload's messages into arrays."""
+    ends = np.array(messages.senders, int), np.array(messages.receivers, int)
+    if messages.to_all:
+        groups = np.zeros_like(ends[0]), np.zeros_like(ends[1])
+        return Mesh(*ends, *groups, messages.times, messages.size_bytes)
+    return PairedMessages(*ends, np.full(len(ends[0]), messages.times, float), messages.size_bytes)
+
+
+def in_groups(
+    pattern: MessageArrays, groups: Array, times: int, size_bytes: float
+) -> MessageArrays:
+    """One group's messages, repeated in each row of ranks."""
+    ends = groups[:, pattern.senders].ravel(), groups[:, pattern.receivers].ravel()
+    if isinstance(pattern, PairedMessages):
+        return PairedMessages(*ends, np.tile(pattern.counts * times, len(groups)), size_bytes)
+    one, other = (
+        np.arange(len(groups)).repeat(len(e)) for e in (pattern.senders, pattern.receivers)
+    )
+    return Mesh(*ends, one, other, pattern.count * times, size_bytes)
+
+
+def merged(messages: Iterable[MessageArrays]) -> list[MessageArrays]:
+    """The same messages in as few pieces as their sizes allow."""
+    listed: dict[float, list[PairedMessages]] = defaultdict(list)
+    meshes: dict[tuple[float, float], list[Mesh]] = defaultdict(list)
+    for each in messages:
+        if isinstance(each, PairedMessages):
+            listed[each.size_bytes].append(each)
+        else:
+            meshes[each.count, each.size_bytes].append(each)
+    found: list[MessageArrays] = []
+    for size_bytes, alike in listed.items():
+        columns = zip(*((p.senders, p.receivers, p.counts) for p in alike), strict=True)
+        senders, receivers, counts = map(np.concatenate, columns)
+        found.append(PairedMessages(senders, receivers, counts, size_bytes))
+    for key, own in meshes.items():
+        parts = (
+            (
+                m.senders,
+                m.receivers,
+                *(g * len(own) + n for g in (m.sender_groups, m.receiver_groups)),
+            )
+            for n, m in enumerate(own)
+        )
+        senders, receivers, one, other = map(np.concatenate, zip(*parts, strict=True))
+        found.append(Mesh(senders, receivers, one, other, *key))
+    return found

@@ -1,0 +1,1 @@
+"""The algorithms that ship with fabriclab. `collectives.registry` finds every file here."""

@@ -1,0 +1,87 @@
+"""Collectives over a ring, which visits each site once."""
+
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+
+from testbed.collectives.algorithm import Action, Algorithm, ByteRange, Receive, Send, part
+from testbed.collectives.kinds import AllGather, AllReduce, Broadcast, ReduceScatter
+from testbed.collectives.messages import Messages, round_a_ring
+
+
+def circulate(
+    ring: Sequence[int], position: int, owned: Callable[[int], ByteRange], *, reduce: bool
+) -> Iterator[Action]:
+    """A reduce-scatter that leaves `owned(p)` summed at position p, or an all-gather from there."""
+    count = len(ring)
+    after, before = ring[(position + 1) % count], ring[position - 1]
+    for step in range(reduce, count - 1 + reduce):
+        yield Send(after, *owned((position - step) % count))
+        yield Receive(before, *owned((position - step - 1) % count), reduce)
+
+
+class _Ring(Algorithm):
+    """Rank r owns part r of the buffer."""
+
+    name = "ring"
+    phases: tuple[bool, ...]
+    """For each pass round the ring, whether it reduces."""
+
+    def steps(self, rank: int, strand: int) -> Iterator[Action]:
+        ring, whole = self.layout.ring, (0, self.size)
+        for reduce in self.phases:
+            yield from circulate(
+                ring,
+                self.layout.position[rank],
+                lambda position: part(whole, ring[position], self.ranks),
+                reduce=reduce,
+            )
+
+    def messages(self) -> Iterator[Messages]:
+        times = len(self.phases) * (self.ranks - 1)
+        yield round_a_ring(self.layout.ring, self.size / self.ranks, times)
+
+    def pairs(self) -> Iterator[tuple[int, int]]:
+        ring = self.layout.ring
+        return zip(ring, ring[1:] + ring[:1], strict=True)
+
+
+class RingAllReduce(_Ring, AllReduce):
+    """A reduce-scatter round the ring, and then an all-gather."""
+
+    phases = True, False
+
+
+class RingReduceScatter(_Ring, ReduceScatter):
+    """One pass round the ring, in which each rank adds to what it passes on."""
+
+    phases = (True,)
+
+
+class RingAllGather(_Ring, AllGather):
+    """One pass round the ring, in which each rank keeps a copy of what it passes on."""
+
+    phases = (False,)
+
+
+class RingBroadcast(Broadcast):
+    """The buffer goes from rank 0 round its site, and then through the other sites."""
+
+    name, pipelined = "ring", True
+
+    @cached_property
+    def _chain(self) -> list[int]:
+        first, *others = self.layout.site_rings
+        root = first.index(0)
+        return [*first[root:], *first[:root], *itertools.chain(*others)]
+
+    def steps(self, rank: int, strand: int) -> Iterator[Action]:
+        chain = self._chain
+        position = chain.index(rank)
+        if position:
+            yield Receive(chain[position - 1], 0, self.size, reduce=False)
+        if position + 1 < self.ranks:
+            yield Send(chain[position + 1], 0, self.size)
+
+    def messages(self) -> Iterator[Messages]:
+        yield Messages(self._chain[:-1], self._chain[1:], self.size)

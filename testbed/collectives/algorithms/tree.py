@@ -1,0 +1,78 @@
+"""Collectives over trees: a chain in each server, and binary trees of servers and of sites."""
+
+import functools
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from testbed.collectives.algorithm import Action, Receive, Send, part
+from testbed.collectives.kinds import AllReduce, Broadcast
+from testbed.collectives.layout import Layout
+from testbed.collectives.messages import Messages
+
+
+class _Tree(NamedTuple):
+    parent: dict[int, int]
+    children: dict[int, list[int]]
+
+    def up(self, rank: int, start: int, stop: int) -> Iterator[Action]:
+        for child in self.children[rank]:
+            yield Receive(child, start, stop, reduce=True)
+        if rank in self.parent:
+            yield Send(self.parent[rank], start, stop)
+
+    def down(self, rank: int, start: int, stop: int) -> Iterator[Action]:
+        if rank in self.parent:
+            yield Receive(self.parent[rank], start, stop, reduce=False)
+        for child in self.children[rank]:
+            yield Send(child, start, stop)
+
+
+@functools.lru_cache(maxsize=256)
+def tree_of(layout: Layout, *, mirrored: bool, rooted: bool = False) -> _Tree:
+    """A mirrored tree has its branches where the plain one has leaves. `rooted` means at rank 0."""
+    tree = _Tree({}, defaultdict(list))
+
+    def join(members: list[int], fan_out: int) -> int:
+        for index, member in enumerate(members[1:]):
+            tree.parent[member] = members[index // fan_out]
+            tree.children[members[index // fan_out]].append(member)
+        return members[0]
+
+    def chain(ranks: list[int]) -> int:
+        first = 0 if rooted and ranks[0] == 0 else layout.channel % len(ranks)
+        return join(ranks[first:] + ranks[:first], 1)
+
+    way = -1 if mirrored else 1
+    join([join(list(map(chain, servers[::way])), 2) for servers in layout.servers[::way]], 2)
+    return tree
+
+
+class TreeAllReduce(AllReduce):
+    """Two mirrored trees take half of the buffer each, so that all servers work alike."""
+
+    name, pipelined, strands = "tree", True, 2
+
+    def steps(self, rank: int, strand: int) -> Iterator[Action]:
+        tree, half = tree_of(self.layout, mirrored=bool(strand)), part((0, self.size), strand, 2)
+        yield from tree.up(rank, *half)
+        yield from tree.down(rank, *half)
+
+    def messages(self) -> Iterator[Messages]:
+        for mirrored in (False, True):
+            parent = tree_of(self.layout, mirrored=mirrored).parent
+            yield Messages(list(parent), list(parent.values()), self.size / 2)
+            yield Messages(list(parent.values()), list(parent), self.size / 2)
+
+
+class TreeBroadcast(Broadcast):
+    """The buffer goes down one tree, whose root is rank 0."""
+
+    name, pipelined = "tree", True
+
+    def steps(self, rank: int, strand: int) -> Iterator[Action]:
+        return tree_of(self.layout, mirrored=False, rooted=True).down(rank, 0, self.size)
+
+    def messages(self) -> Iterator[Messages]:
+        parent = tree_of(self.layout, mirrored=False, rooted=True).parent
+        yield Messages(list(parent.values()), list(parent), self.size)

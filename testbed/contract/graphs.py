@@ -1,0 +1,81 @@
+"""Jobs with ranks: which rank's part in which step waits for which, and how long each computes.
+
+`lab.jobs.graph` runs them by these rules, and results use the same rules for `compute_s`.
+"""
+
+import random
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from testbed.contract.jobs import Episode, Episodes, Job
+
+Task = tuple[int, int]
+"""A step and a rank."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class GraphJob(Job):
+    """Ranks that go through a graph of steps in each iteration, as in training."""
+
+    along_rails: tuple[str, ...]
+    connections: dict[tuple[int, int, int], int]
+    """The connection for each sending rank, receiving rank and channel."""
+    iterations: int
+    jitter: float
+    seed: str
+
+    def least_time(self, sending: Callable[[int], int], round_trip: int) -> int:
+        times = (sending(s.operation.size) if s.operation else s.compute for s in self.steps)
+        return max(times) * self.iterations
+
+    def episodes(self, found: Episodes) -> list[Episode]:
+        return found.iterations("iteration")
+
+    def compute_time(self) -> float:
+        return sum(compute_times(self, self.iterations)) / self.iterations
+
+
+def waits(job: GraphJob) -> dict[Task, list[Task]]:
+    """In the order of the steps.
+
+    A rank waits for its own part in each earlier step, or for all of a step with which its own
+    shares no rank. It also computes one thing at a time, in the order listed.
+    """
+    members = [{rank for group in step.groups for rank in group} for step in job.steps]
+    last_compute: dict[int, Task] = {}
+    tasks: dict[Task, list[Task]] = {}
+    for index, step in enumerate(job.steps):
+        apart = [other for other in step.after if members[other].isdisjoint(members[index])]
+        barrier = [(other, rank) for other in apart for rank in members[other]]
+        for rank in sorted(members[index]):
+            before = barrier + [(other, rank) for other in step.after if rank in members[other]]
+            if not step.operation:
+                before += [last_compute[rank]] if rank in last_compute else []
+                last_compute[rank] = index, rank
+            tasks[index, rank] = list(dict.fromkeys(before))
+    return tasks
+
+
+def slowness(job: GraphJob, iteration: int) -> list[float]:
+    """What each rank's compute times are multiplied by."""
+    rng = random.Random(f"{job.seed}/{iteration}")
+    ranks = range(len(job.places))
+    return [job.slowdown.get(rank, 1) * (1 + job.jitter * rng.uniform(-1, 1)) for rank in ranks]
+
+
+def compute_times(job: GraphJob, iterations: int) -> Iterator[float]:
+    """How long each iteration would take if messages took no time."""
+    tasks = waits(job)
+    for iteration in range(iterations):
+        factors, ends = slowness(job, iteration), defaultdict[Task, float](float)
+        for index, step in enumerate(job.steps):
+            for group in step.groups:
+                starts = [max((ends[t] for t in tasks[index, r]), default=0) for r in group]
+                if step.operation:
+                    done = step.operation.algorithm.finish_times(starts)
+                else:
+                    own = zip(group, starts, strict=True)
+                    done = [start + round(step.compute * factors[rank]) for rank, start in own]
+                ends.update(zip(((index, rank) for rank in group), done, strict=True))
+        yield max(ends.values())

@@ -1,0 +1,177 @@
+"""The jobs of a plan: what each workload sends, and when, in emulated units.
+
+A workload kind makes one of these, and the class in `lab.jobs` that names its type carries it out.
+Everything else uses a job only through what `Job` itself offers.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple, Protocol
+
+from testbed.collectives.layout import Location
+from testbed.collectives.split import Operation
+from testbed.contract.connections import Bond, Lane, Transport
+from testbed.contract.scale import Bytes, Nanos
+
+_BRIEF_PROGRAM_NS = 250 * 10**6
+
+
+class Episode(NamedTuple):
+    """A part of a job that the diagnosis may explain, such as one iteration."""
+
+    what: str
+    start: int
+    end: int
+    event: int
+    """The row of the `causes` series that ended it."""
+
+
+class Episodes(Protocol):
+    """What the diagnosis can find in the records of one job."""
+
+    def iterations(self, word: str) -> list[Episode]:
+        """List the job's iterations, each called by this word and its number."""
+
+    def requests(self, connections: Sequence[int]) -> list[Episode]:
+        """List the requests that were made on these connections after the warm-up."""
+
+    def slowest_flow(self, what: str, connections: Sequence[int]) -> list[Episode]:
+        """List the one flow that ended last, or that delivered least."""
+
+
+@dataclass(frozen=True)
+class Step:
+    """One node of a job's graph: an operation, or else a time of compute."""
+
+    name: str
+    groups: tuple[Sequence[int], ...]
+    """The ranks. Each group carries out the operation by itself, with its first rank as root."""
+    after: tuple[int, ...]
+    """The indices of the earlier steps that it waits for."""
+    operation: Operation | None = None
+    compute: Nanos = Nanos(0)  # noqa: RUF009
+
+
+@dataclass(frozen=True, kw_only=True)
+class Job(ABC):
+    """What every job has. One without ranks has no `places` and no `steps`."""
+
+    name: str
+    start: Nanos
+    duration: Nanos | None = None
+    until: str | None = None
+    """The job whose end stops this one."""
+    lead_in: Nanos = Nanos(0)  # noqa: RUF009
+    """How long before time zero it starts to send."""
+    places: tuple[Location, ...] = ()
+    steps: tuple[Step, ...] = ()
+    slowdown: dict[int, float] = field(default_factory=dict)
+    """What the compute times of each slow rank are multiplied by."""
+
+    @abstractmethod
+    def least_time(self, sending: Callable[[int], int], round_trip: int) -> int:
+        """Guess its length on the short side, given the time that a message of some size takes.
+
+        This only sets how often the first samples are taken.
+        """
+
+    def episodes(self, found: Episodes) -> list[Episode]:
+        """List its parts. The diagnosis explains the longest, and nothing if there are none."""
+        return []
+
+    def compute_time(self) -> float:
+        """Give the mean time of its iterations if messages took none."""
+        return 0
+
+    def commands(self) -> list["CommandJob"]:
+        """List the user's programs that it runs."""
+        return []
+
+
+@dataclass(frozen=True, kw_only=True)
+class FlowJob(Job):
+    """One message on each connection. Without a size it lasts until the job is stopped."""
+
+    connections: tuple[int, ...]
+    size: Bytes | None
+
+    def least_time(self, sending: Callable[[int], int], round_trip: int) -> int:
+        return sending(self.size) if self.size else self.duration or 0
+
+    def episodes(self, found: Episodes) -> list[Episode]:
+        what = "the slowest flow" if self.size else "the time of the slowest flow"
+        return found.slowest_flow(what, self.connections)
+
+
+@dataclass(frozen=True, kw_only=True)
+class CheckpointJob(Job):
+    """One message on each connection in every period, `count` times or until it is stopped."""
+
+    connections: tuple[int, ...]
+    size: Bytes
+    period: Nanos
+    count: int | None
+
+    def least_time(self, sending: Callable[[int], int], round_trip: int) -> int:
+        return self.duration or (self.count or 0) * self.period
+
+    def episodes(self, found: Episodes) -> list[Episode]:
+        return found.iterations("checkpoint")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExchangeJob(Job):
+    """Requests on `connections`, each answered on the matching one of `returns`."""
+
+    connections: tuple[int, ...]
+    returns: tuple[int, ...]
+    request: Bytes
+    response: Bytes
+    count: int | None
+    period: float | None
+    """The time between one pair's requests. None sends each when the last is answered."""
+    seed: str
+    service: Nanos = Nanos(0)  # noqa: RUF009
+    poisson: bool = False
+    """If true, `period` is the mean over all pairs together, and `count` is their total."""
+    idle_requests: int = 0
+    """How many more requests each pair makes in the lead-in, on the idle network."""
+
+    def least_time(self, sending: Callable[[int], int], round_trip: int) -> int:
+        return self.duration or round((self.count or 0) * (self.period or round_trip))
+
+    def episodes(self, found: Episodes) -> list[Episode]:
+        return found.requests(self.connections)
+
+
+class Peer(NamedTuple):
+    """A host that a program talks to."""
+
+    bond: Bond
+    lane: Lane
+    transport: Transport
+
+
+@dataclass(frozen=True, kw_only=True)
+class CommandJob(Job):
+    """A user's program. It opens its own sockets, so it has no connections."""
+
+    host: Bond
+    arguments: tuple[str, ...]
+    directory: str
+    timeout: Nanos | None
+    """How long it may run before it has failed, or None if the lab stops it instead."""
+    peers: tuple[Peer, ...]
+    """The hosts that it talks to, or its own host if there is no other."""
+
+    @property
+    def dscp(self) -> int:
+        """The DSCP that its packets are given."""
+        return self.peers[0].transport.dscp
+
+    def least_time(self, sending: Callable[[int], int], round_trip: int) -> int:
+        return self.duration or min(self.timeout or 0, _BRIEF_PROGRAM_NS)
+
+    def commands(self) -> list["CommandJob"]:
+        return [self]

@@ -1,0 +1,303 @@
+"""The interface of a workload kind: what the rest of fabriclab may ask of any workload.
+
+The planner, capacity, results and comparisons call these methods, and never ask which kind they
+have. Most kinds subclass `pairs.PairWorkload` or `ranked.ComputingWorkload` instead of this.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple, Protocol, get_args
+
+from pydantic import model_validator
+
+from testbed.collectives.messages import Messages
+from testbed.collectives.registry import Collectives
+from testbed.contract import frames
+from testbed.contract.connections import Bond
+from testbed.contract.jobs import Job, Peer, Step
+from testbed.contract.scale import Nanos, Scale
+from testbed.scenario.endpoints import Endpoint, Gpu, Pair, Sites, Zone
+from testbed.scenario.fields import Model, Time
+from testbed.scenario.problems import KeyPath, Problem
+from testbed.scenario.workloads.placement import RankRequest
+from testbed.scenario.workloads.sending import Sending, with_inheritance
+from testbed.support.units import Amount
+from topologies.site import GPU_NETWORK
+
+FEW_PACKETS = 4
+"""Below this, a shrunk message pays noticeably more for headers than the real one."""
+_WRITERS_PER_RANK = 3
+
+Figures = Mapping[str, object]
+"""A workload's own entries in the summary, by their keys."""
+SortOf = Callable[[Endpoint], Hashable]
+"""Gives equal values for hosts that a policy's edge rules and domains treat alike."""
+
+
+class ProgramHosts(NamedTuple):
+    """Where a user's program runs, and the hosts that it talks to."""
+
+    network: str
+    host: Endpoint
+    others: list[Endpoint]
+
+
+@dataclass(frozen=True)
+class Context:
+    """What a workload is told of its scenario."""
+
+    name: str
+    sites: Sites
+    mtu: int
+    seed: int
+    workloads: Mapping[str, "Workload"]
+    collectives: Collectives
+    gpus: Sequence[Gpu]
+    """The GPU of each of its ranks. It is empty for a workload without ranks."""
+    hosts: ProgramHosts | None
+    """For a program: its host, and the hosts that it names or is named by."""
+
+    @property
+    def path(self) -> KeyPath:
+        """Where the workload is in the scenario, for a `Problem`."""
+        return "workloads", self.name
+
+    def in_bytes(self, size: Amount) -> float:
+        """Turn a size from the scenario, which may be in packets, into bytes."""
+        return size.value * (frames.largest_frame(self.mtu) if size.unit == "pkt" else 1)
+
+    def check_message(self, scale: Scale, size: float, key: KeyPath) -> list[str]:
+        """Refuse a message whose emulated size is nothing, and warn of one of a few packets."""
+        if size < 1:
+            lower = ", or lower scale.shrink." if scale.shrink > 1 else "."
+            raise Problem(key, "each message would be less than one byte", f"Raise it{lower}")
+        if scale.shrink > 1 and size < FEW_PACKETS * self.mtu:
+            return [
+                f"After shrinking, each message of {self.name} is {size / self.mtu:.2g} packets, "
+                "so whole packets and headers weigh more than in production. Lower scale.shrink."
+            ]
+        return []
+
+
+class JobBuilder(Protocol):
+    """What the planner lends a workload to make its job with."""
+
+    scale: Scale
+    start: Nanos
+    steps: Sequence[Step]
+    """What the workload's `steps_for` gave."""
+
+    def connect(
+        self,
+        ends: Pair,
+        network: str = GPU_NETWORK,
+        ranks: tuple[int, int] | None = None,
+        tag: str = "",
+    ) -> int:
+        """Add a connection and give its number. `tag` tells apart those with the same ends."""
+
+    def longest_rtt(self, connection: int) -> Nanos:
+        """Give a bound on a connection's round trip."""
+
+    def bond(self, end: Endpoint, network: str) -> Bond:
+        """Give the ports of an endpoint's host on a network."""
+
+    def peer(self, host: Endpoint, other: Endpoint, network: str) -> Peer:
+        """Say how a program on one host reaches another."""
+
+    def address(self, bond: Bond, port: int) -> str:
+        """Give the IP address of one port of a bond."""
+
+
+@dataclass(frozen=True)
+class Demand:
+    """What a workload sends in one round, in production units, for the capacity plan."""
+
+    endpoints: Sequence[Endpoint]
+    """The hosts that its messages and steps know by number."""
+    network: str = GPU_NETWORK
+    messages: Sequence[Messages] = ()
+    """Their size is zero if the workload takes whatever rate it can get."""
+    steps: Sequence[Step] = ()
+    rounds: float | None = None
+    """How many rounds a run has, unless that depends on the run."""
+    rounds_per_s: float | None = None
+    """The rate of a steady workload. The others send a round as fast as they can."""
+    period_s: float | None = None
+    """The time from one round to the next, if it repeats but is not steady."""
+    idle_rounds: int = 0
+    """The rounds that it also makes before time zero."""
+
+    def rounds_in(self, window_s: float) -> float:
+        """Give the number of rounds that must fit in a window of this length."""
+        return self.rounds_per_s * window_s if self.rounds_per_s else 1
+
+
+class Measured(Protocol):
+    """What a run measured of one workload. Each method gives a group of the summary's keys."""
+
+    scale: Scale
+
+    @property
+    def iteration_s(self) -> float:
+        """The mean time of its iterations, or NaN if it failed."""
+
+    @property
+    def compute_s(self) -> float:
+        """What that would be if messages took no time."""
+
+    def iterations(self) -> Figures:
+        """Give the count and the times of its iterations, and the bytes between sites in each."""
+
+    def requests(self) -> Figures:
+        """Give the count and the latency of its requests."""
+
+    def probes(self) -> Figures:
+        """Give the delays of its requests on the idle network and on the loaded one."""
+
+    def program(self) -> Figures:
+        """Give a program's time, exit status and output, and blank what the lab cannot count."""
+
+
+class Headline(NamedTuple):
+    """The one figure of a workload by which comparisons and sweeps judge it."""
+
+    keys: tuple[str, ...] = ("time_s",)
+    """The path to it within the workload's summary."""
+    lower_is_better: bool | None = True
+    """None if neither direction is better."""
+
+
+class Workload(Model, ABC):
+    """A workload's keys, and what follows from them. `kind` must be a `Literal` of its name."""
+
+    runs_program: ClassVar[bool] = False
+    """True if it runs a user's program, whose sockets and traffic are not known ahead."""
+    is_load: ClassVar[bool] = True
+    """False if it only measures the network, which then still counts as idle."""
+    counts_gpus: ClassVar[bool] = False
+    """True if a site's `gpus_per_rank` changes its times."""
+    path_keys: ClassVar[Mapping[str, str]] = {}
+    """Its keys that hold a path, each with its default. The loader makes them absolute."""
+    endings: ClassVar[tuple[str, ...]] = ()
+    """The keys that can say when it ends, of which the first needs no other workload."""
+
+    kind: str
+    start: Time = 0.0
+
+    @classmethod
+    def kind_names(cls, collectives: Collectives) -> Iterable[str]:
+        """List the values of `kind` that this class stands for."""
+        return get_args(cls.model_fields["kind"].annotation)
+
+    @property
+    @abstractmethod
+    def sending(self) -> Sending:
+        """Its class, transport and congestion control."""
+
+    @property
+    def dci_sending(self) -> Sending | None:
+        """The same for its connections between sites, if they differ."""
+        return None
+
+    @property
+    def awaited(self) -> str | None:
+        """The workload whose end stops this one."""
+        return None
+
+    @property
+    def may_be_staggered(self) -> bool:
+        """True if the scenario's `stagger` may delay its start."""
+        return True
+
+    @property
+    def timed_end_s(self) -> float | None:
+        """When it ends, if it measures only what happens between the warm-up and that time."""
+        return None
+
+    def rank_request(self) -> RankRequest | None:
+        """Say which GPUs it wants, if it has ranks."""
+        return None
+
+    def program_hosts(self, sites: Sites, path: KeyPath) -> ProgramHosts | None:
+        """Say where its program runs and which hosts that names, if it has one."""
+        return None
+
+    @abstractmethod
+    def zones(self, context: Context) -> list[tuple[Zone, Zone]]:
+        """List the pairs of places that it may connect. Raises a Problem if its ends are wrong."""
+
+    @abstractmethod
+    def sample_pairs(self, context: Context, sort_of: SortOf) -> Iterable[Pair]:
+        """Give at least one sender and receiver for each sort of connection that it may open."""
+
+    def width(self, context: Context) -> int:
+        """Give the number of hosts that may send at once."""
+        return 1
+
+    def flows_in_step(self, context: Context) -> int:
+        """Give the number of its connections that share a bottleneck for all their time."""
+        return 1
+
+    def writers(self, context: Context) -> int:
+        """Weigh its TCP writes, which all pass through one processor, in steady senders."""
+        return _WRITERS_PER_RANK * self.width(context)
+
+    def check(self, context: Context, scale: Scale) -> Iterable[str]:
+        """Raise a Problem if it cannot run at this scale, and otherwise give its warnings."""
+        return ()
+
+    def steps_for(self, context: Context, scale: Scale, warnings: list[str]) -> list[Step]:
+        """List the steps of one iteration, if it has ranks."""
+        return []
+
+    @abstractmethod
+    def emulated_bytes(
+        self, context: Context, scale: Scale, steps: Sequence[Step], slowest_bps: float
+    ) -> float:
+        """Estimate what it sends in a run, on the low side, without listing its transfers."""
+
+    @abstractmethod
+    def job(self, context: Context, builder: JobBuilder) -> Job:
+        """Open its connections, and say what the lab is to send on them."""
+
+    @abstractmethod
+    def demand(self, context: Context) -> Demand | None:
+        """Describe one round of its traffic, or give None if that is not known ahead."""
+
+    def figures(self, context: Context, measured: Measured) -> Figures:
+        """Give its own entries in the summary, beside those that every workload has."""
+        return {}
+
+    def headline(self, context: Context) -> Headline:
+        """Name the figure by which it is judged."""
+        return Headline()
+
+
+class Traffic(Sending, Workload):
+    """A workload whose messages the lab's own NICs send."""
+
+    dci: Sending | None = None
+    """How connections between sites send, if not like the others."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _defaults_and_inheritance(cls, data: Any) -> Any:
+        return with_inheritance(data)
+
+    @property
+    def sending(self) -> Sending:
+        return self
+
+    @property
+    def dci_sending(self) -> Sending | None:
+        return self.dci
+
+
+def two_of_each_sort(ends: Iterable[Endpoint], sort_of: SortOf) -> list[Endpoint]:
+    """Pick up to two hosts of each sort, since hosts of one sort may talk to each other."""
+    by_sort: dict[Hashable, list[Endpoint]] = {}
+    for end in ends:
+        by_sort.setdefault(sort_of(end), []).append(end)
+    return [end for alike in by_sort.values() for end in alike[:2]]

@@ -1,0 +1,1 @@
+"""The workload kinds that ship with fabriclab. `scenario.catalogue` finds every file here."""

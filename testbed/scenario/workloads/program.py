@@ -1,0 +1,158 @@
+"""Writing down one iteration of a job with ranks, as steps of compute and of collectives.
+
+A `RankedWorkload` is handed a `Program` and adds its steps in production units. The planner runs
+them at the scenario's scale, and capacity counts them at full size.
+"""
+
+from collections.abc import Sequence
+from typing import Annotated
+
+from pydantic import Field
+
+from testbed.collectives.layout import Layout
+from testbed.collectives.registry import Collectives
+from testbed.collectives.split import Operation
+from testbed.contract.jobs import Step
+from testbed.contract.scale import Scale
+from testbed.scenario.fields import Count, Keyword, Message, Model
+from testbed.scenario.problems import KeyPath, Problem, suggest
+from testbed.scenario.workloads.base import FEW_PACKETS, Context
+from testbed.support.units import roughly
+
+_DEFAULT_CHUNK_BYTES = 512e3
+_MOST_DEFAULT_CHUNKS = 64
+_MOST_CHUNKS = 4096
+
+Groups = tuple[Sequence[int], ...]
+"""Sets of ranks that each carry out an operation by themselves. Each is a tuple or a range."""
+
+
+class Tuning(Model):
+    """The keys that say how a collective is carried out."""
+
+    algorithm: Keyword | None = None
+    channels: Annotated[Count, Field(le=64)] = 1
+    chunk: Message | None = None
+
+    def check_algorithm(self, kind: str, collectives: Collectives, at: KeyPath = ()) -> None:
+        """Raise a Problem unless this collective has the algorithm that is named."""
+        if self.algorithm not in (None, *(known := collectives.by_kind[kind])):
+            cause = f"{kind} has no algorithm '{self.algorithm}'"
+            raise Problem((*at, "algorithm"), cause, suggest(str(self.algorithm), known))
+
+
+class Program:
+    """The steps of one iteration. Each method adds a step, and returns it for a later `after`.
+
+    A rank waits for its own part in each step of `after`, or for all of one that shares no rank
+    with this step. It also computes one thing at a time, in the order added.
+    """
+
+    def __init__(self, context: Context, scale: Scale, warnings: list[str]) -> None:
+        self.context, self.scale, self._warnings = context, scale, warnings
+        self.ranks = range(len(context.gpus))
+        self.steps: list[Step] = []
+        self._operations: dict[object, Operation] = {}
+        self._checked: set[Groups] = set()
+
+    def compute(
+        self,
+        name: str,
+        time_s: float,
+        ranks: Sequence[int] | None = None,
+        after: Sequence[int] = (),
+    ) -> int:
+        """Have these ranks, or all, compute for a time."""
+        groups = self._groups([self.ranks if ranks is None else ranks], name, least=1)
+        return self._add(Step(name, groups, tuple(after), compute=self.scale.time(time_s)))
+
+    def collective(
+        self,
+        name: str,
+        kind: str,
+        size_bytes: float,
+        groups: Sequence[Sequence[int]] | None = None,
+        after: Sequence[int] = (),
+        tuning: Tuning | None = None,
+        size_key: KeyPath = ("size",),
+    ) -> int:
+        """Have each group of ranks, or all ranks as one, carry out a collective.
+
+        `size_key` is the workload's key that a message about the size should name.
+        """
+        own = self._groups([self.ranks] if groups is None else groups, name, least=2)
+        tuning = tuning or Tuning()
+        known = kind, tuning.algorithm, tuning.channels, tuning.chunk, size_bytes, own[0]
+        if known not in self._operations:
+            key = (*self.context.path, *size_key)
+            self._operations[known] = self._operation(kind, tuning, size_bytes, own[0], key)
+        return self._add(Step(name, own, tuple(after), self._operations[known]))
+
+    def send(
+        self,
+        name: str,
+        size_bytes: float,
+        pairs: Sequence[tuple[int, int]],
+        after: Sequence[int] = (),
+        channels: int = 1,
+        size_key: KeyPath = ("size",),
+    ) -> int:
+        """Have the first rank of each pair send to the second. No rank may be in two pairs."""
+        tuning = Tuning(channels=channels)
+        return self.collective(name, "broadcast", size_bytes, pairs, after, tuning, size_key)
+
+    def _add(self, step: Step) -> int:
+        if not all(earlier in range(len(self.steps)) for earlier in step.after):
+            raise self._mistake(step.name, "waits for a step that does not come before it")
+        self.steps.append(step)
+        return len(self.steps) - 1
+
+    def _groups(self, given: Sequence[Sequence[int]], name: str, least: int) -> Groups:
+        groups = given if isinstance(given, tuple) else tuple(given)
+        try:
+            if groups in self._checked:
+                return groups
+        except TypeError:  # lists cannot be hashed
+            groups = tuple(map(tuple, groups))
+        members = [rank for group in groups for rank in group]
+        if min(map(len, groups), default=0) < least:
+            raise self._mistake(name, f"has a group of fewer than {least} ranks")
+        if min(members) < 0 or max(members) >= len(self.ranks):
+            raise self._mistake(name, f"names a rank beyond the {len(self.ranks)} that there are")
+        if len({*members}) < len(members):
+            raise self._mistake(name, "names a rank twice")
+        if min(map(len, groups)) > 1:
+            self._checked.add(groups)
+        return groups
+
+    def _mistake(self, step: str, what: str) -> Problem:
+        advice = "Check the workload's keys, or the code of its kind."
+        return Problem(self.context.path, f"its step '{step}' {what}", advice)
+
+    def _operation(
+        self, kind: str, tuning: Tuning, size_bytes: float, group: Sequence[int], key: KeyPath
+    ) -> Operation:
+        context, scale = self.context, self.scale
+        if kind not in context.collectives.by_kind:
+            cause = f"it uses the collective '{kind}', which does not exist"
+            raise Problem(context.path, cause, suggest(kind, context.collectives.by_kind))
+        tuning.check_algorithm(kind, context.collectives, key[:-1])
+        algorithm = context.collectives.algorithm(kind, tuning.algorithm)
+        layout = Layout([context.gpus[rank] for rank in group])
+        share = algorithm(layout, scale.size(size_bytes) // tuning.channels)
+        message = share.largest_message
+        chunk: int | None = None
+        if tuning.chunk:
+            chunk = scale.size(context.in_bytes(tuning.chunk))
+            if chunk * _MOST_CHUNKS < message:
+                cause = (
+                    f"it cuts a message of {roughly(scale.to_bytes(message), 'B')} "
+                    f"into more than {_MOST_CHUNKS} chunks"
+                )
+                raise Problem((*key[:-1], "chunk"), cause, "Raise it.")
+        elif share.pipelined and len(group) > 2:
+            smallest = max(scale.size(_DEFAULT_CHUNK_BYTES), FEW_PACKETS * context.mtu)
+            chunk = max(smallest, -int(-message // _MOST_DEFAULT_CHUNKS))
+        if not share.total_bytes or scale.shrink > 1:
+            self._warnings += context.check_message(scale, min(message, chunk or message), key)
+        return Operation(algorithm, scale.size(size_bytes), tuning.channels, chunk)

@@ -1,0 +1,22 @@
+"""`fabric: flat`, the fabric with top-of-rack leaves."""
+
+from topologies.tiers import FabricError, Tier
+from topologies.two_tier import TwoTierSite
+
+
+class FlatSite(TwoTierSite):
+    """A site in which all of a server's NICs are on one leaf."""
+
+    fabric = "flat"
+
+    leaves: int | None = None
+    """Servers are dealt to leaves in even, consecutive blocks. By default each has its own."""
+
+    def tiers(self) -> list[Tier]:
+        leaves = self.leaves or self.servers
+        return self._above(leaves, lambda gpu: gpu // self.gpus * leaves // self.servers)
+
+    def check(self) -> None:
+        super().check()
+        if self.leaves and self.leaves > self.servers:
+            raise FabricError("leaves", "there are more leaves than servers", "Use fewer leaves.")

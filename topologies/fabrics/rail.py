@@ -1,0 +1,13 @@
+"""`fabric: rail`, the rail-aligned fabric."""
+
+from topologies.tiers import Tier
+from topologies.two_tier import TwoTierSite
+
+
+class RailSite(TwoTierSite):
+    """A site in which GPU i of every server is on leaf i."""
+
+    fabric, rail_aligned = "rail", True
+
+    def tiers(self) -> list[Tier]:
+        return self._above(self.gpus, lambda gpu: gpu % self.gpus)
