@@ -12,12 +12,12 @@ that sprayed packets cycle through. The first of `policies` (see `controllers.po
 the start. Only `switches` is required.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from controllers.policy import End, ForwardingPolicy
+from controllers.policy import End, ForwardingPolicy, JsonObject
 
 __all__ = ["End", "Network", "Switch"]
 
@@ -42,7 +42,7 @@ class Network:
     seed: int
 
     @classmethod
-    def from_json(cls, document: Mapping[str, Any]) -> "Network":
+    def from_json(cls, document: JsonObject) -> "Network":
         return cls(
             switches={
                 name: Switch(

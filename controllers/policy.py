@@ -8,12 +8,15 @@
 `queues` maps a DSCP to an OpenFlow queue, and `pins` are by queue. Every key is optional.
 """
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, NamedTuple
 
 End = tuple[str, int]
 """A switch and one of its ports."""
+
+JsonObject = Mapping[str, Any]
+"""A part of the network's description, as it is parsed or about to be written."""
 
 TCP, UDP = 6, 17
 MOST_RULES = MOST_DOMAINS = 32
@@ -107,7 +110,7 @@ class ForwardingPolicy:
         )
         return replace(self, edge=edge, domains={n: resolve(h) for n, h in self.domains.items()})
 
-    def to_json(self) -> dict[str, Any]:
+    def to_json(self) -> JsonObject:
         return asdict(
             self,
             dict_factory=lambda pairs: {
@@ -118,7 +121,7 @@ class ForwardingPolicy:
         ) | {"domains": {name: sorted(members) for name, members in self.domains.items()}}
 
     @classmethod
-    def from_json(cls, document: dict[str, Any]) -> "ForwardingPolicy":
+    def from_json(cls, document: JsonObject) -> "ForwardingPolicy":
         kinds: dict[str, Any] = dict.fromkeys(("sources", "destinations"), frozenset)
         kinds |= dict.fromkeys(("ports", "dscps"), tuple)
         return cls(

@@ -4,5 +4,5 @@ plugins: [reduce.py]
 sites:
   east: {fabric: single, servers: 8, nic: 400Gbps}
 workloads:
-  sum: {kind: reduce, size: 16MB}
+  sum: {kind: reduce, size: 16MB, roce: {window: 1MB}}
 scale: {shrink: 4}

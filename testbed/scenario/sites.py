@@ -222,7 +222,9 @@ def _keys_of(fabric: type[topologies.Site]) -> dict[str, _FabricField]:
     common, hints = topologies.Site.__dataclass_fields__, typing.get_type_hints(fabric)
     found = {}
     for field in (field for field in dataclasses.fields(fabric) if field.name not in common):
-        plain = (typing.get_args(hints[field.name]) or [hints[field.name]])[0]
+        plain = next(
+            (each for each in _KEY_TYPES if hints[field.name] in (each, each | None)), None
+        )
         key = field.name.removesuffix("_bps")
         if (
             plain not in _KEY_TYPES

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, NoReturn
 
+from testbed.support.documents import Json
 from testbed.support.errors import InputError
 
 DEEPEST = 20
@@ -73,7 +74,7 @@ def read_json(file: Path, advice: str) -> Any:
 
 def each_once(
     pairs: Iterable[tuple[str, Any]], file: Path, fold: Callable[[str], str] = str
-) -> dict[str, Any]:
+) -> Json:
     """A key may only be repeated with the same value."""
     found: dict[str, Any] = {}
     for key, value in pairs:

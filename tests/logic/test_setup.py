@@ -59,3 +59,8 @@ def test_without_root_it_says_what_to_ask_for_and_goes_on(setup):
     assert done.stderr.endswith("run:\n  apt-get install --no-install-recommends tshark\n")
     assert "apt-get" not in given
     assert given.endswith("fabriclab kernel --import packed\n")
+
+
+def test_the_quick_tests_get_their_python_packages_and_nothing_else(setup):
+    _, given = setup("x86_64", 0, "--python-only")
+    assert {line.split()[0] for line in given.splitlines()} == {"python"}

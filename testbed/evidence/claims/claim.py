@@ -1,12 +1,14 @@
 """A result from outside, and the readings that hold the testbed against it."""
 
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from testbed.results.directory import Result
 from testbed.scenario.load import Draft
+from testbed.support.documents import Json
 
-Keys = dict[str, Any]
+Keys = Json
+"""A scenario, or a part of one, as a user would write it."""
 RunScenario = Callable[[Keys | Draft], Result]
 
 

@@ -10,7 +10,6 @@ from testbed.evidence.claims.claim import (
     dumbbell,
     flow,
     one_class,
-    workload,
 )
 from testbed.evidence.studies import dci_buffer, study
 from testbed.results.statistics import depth_at
@@ -39,17 +38,6 @@ def _dctcp_queue(run: RunScenario) -> Iterator[Reading]:
             yield Reading(f"{cc}, p{percent}, in packets", packets, measured, "", _AS_CLOSE_AS_HIFI)
 
 
-def _cnp_interval(run: RunScenario) -> Iterator[Reading]:
-    """Every packet is marked and the rate is held, so only the NIC's own limit spaces them."""
-    for preset, interval_s in (("nvidia", 4e-6), ("paper", 50e-6)):
-        held = flow(duration="10ms", dcqcn={"preset": preset, "min_rate": "100Gbps"})
-        link = {"rate": "90Gbps", "distance": "1km"}
-        policy = one_class(ecn={"min": "1pkt", "max": "1pkt"})
-        result = run(dumbbell(held, link, nic="100Gbps", policy=policy))
-        measured_s = 10e-3 / workload(result)["cnps"]
-        yield Reading(f"preset: {preset}", interval_s, measured_s, "s", 0.01)
-
-
 def _long_distance(run: RunScenario) -> Iterator[Reading]:
     """Means over seeds. Full gets the 4% that HPE's other case falls short by, and "about 1" gets
     a quarter."""
@@ -75,10 +63,5 @@ CLAIMS = {
         "The queue of two senders into 100 Mb/s, with 425 packets of buffer and K = 20.",
         "Traces of a real switch in mininet/mininet-tests, dctcp/results",
         _dctcp_queue,
-    ),
-    "dcqcn": Claim(
-        "A receiver sends a CNP at most every 4 µs on NVIDIA's NICs, and 50 µs in the paper.",
-        "NVIDIA's defaults, and Zhu et al. 2015 (both second-hand)",
-        _cnp_interval,
     ),
 }

@@ -7,6 +7,7 @@ import math
 import statistics
 from collections.abc import Iterator
 
+from testbed.collectives.registry import built_in
 from testbed.evidence.claims.claim import (
     Claim,
     Reading,
@@ -87,12 +88,33 @@ def _headroom(run: RunScenario) -> Iterator[Reading]:
         yield Reading(f"{case}: drops", 0, result.summary["packets"]["queue_drops"], "", 0)
 
 
+def _dcqcn(run: RunScenario) -> Iterator[Reading]:
+    """n senders start at the link's rate, so its queue grows at n − 1 times that rate.
+
+    The first marked packet waits behind K bytes, and its CNP is back a round trip later. Each CNP
+    then halves its sender's rate, and the paper's NIC sends one every 50 µs.
+    """
+    frames_Bps, threshold = 12.5e9 * _FRAME / _WIRE, 1e6
+    round_trip_s = 2 * (20e3 / _SPEED["smf"] + 2e-6)  # with a link in each site
+    link = {"rate": "100Gbps", "distance": "20km", "buffer": "40MB"}
+    # A NIC acts on a CNP up to a batch late, which the law leaves out.
+    keys = {"policy": one_class(ecn={"min": "1MB", "max": "1MB"}), "scale": {"batch": 1}}
+    for n in (2, 4, 8):
+        incast = flow(to="west/0", duration="600us", dcqcn={"preset": "paper"})
+        result = run(dumbbell(incast, link, nic="100Gbps", senders=n, **keys))
+        between_cuts = sum(n / 2**cuts - 1 for cuts in range(1, n.bit_length()))
+        peak = threshold + (n - 1) * (threshold + frames_Bps * round_trip_s)
+        peak += between_cuts * frames_Bps * 50e-6
+        yield Reading(f"{n} senders", peak, outbound(result)["queue_bytes"]["max"], "B", _EXACT)
+
+
 def _bus_bandwidth(run: RunScenario) -> Iterator[Reading]:
     """The factors are made so that a collective which keeps its links full shows their rate."""
     kinds = ("all_reduce", "all_gather", "reduce_scatter", "all_to_all", "broadcast", "send_recv")
     for kind in kinds:
+        pipelined = built_in().algorithm(kind).pipelined
         # A broadcast must fill its pipeline first, so its chunks and packets must be small.
-        chunks, shrink = ({"chunk": "1MB"}, 8) if kind == "broadcast" else ({}, 32)
+        chunks, shrink = ({"chunk": "1MB"}, 8) if pipelined else ({}, 32)
         job = {"kind": kind, "size": "512MB", "cc": "none", **chunks}
         result = run(one_site({"w": job}, {"servers": 4}, scale={"shrink": shrink}))
         rate_bps = 8 * workload(result)["busbw_Bps"]
@@ -118,6 +140,11 @@ CLAIMS = {
         "PFC needs (arrival − drain rate) × the link's round trip, give or take two frames.",
         "Arithmetic",
         _headroom,
+    ),
+    "dcqcn": Claim(
+        "An incast's queue peaks where the first marks, a round trip and DCQCN's halvings put it.",
+        "Arithmetic on the rules of Zhu et al. 2015 (second-hand)",
+        _dcqcn,
     ),
     "bus-bandwidth": Claim(
         "A large collective's bus bandwidth is the link's payload rate.",

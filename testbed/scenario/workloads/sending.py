@@ -11,6 +11,7 @@ from testbed.contract import frames
 from testbed.scenario.fields import ANY_CASE, Dscp, Model, Name
 from testbed.scenario.problems import Problem, suggest
 from testbed.scenario.transports import DcqcnKeys, RoceKeys, TcpKeys
+from testbed.support.documents import Json
 
 CONGESTION_CONTROLS = {"roce": ("dcqcn", "none"), "tcp": ("cubic", "reno", "dctcp", "bbr")}
 """By transport; the first of each is its default."""
@@ -77,7 +78,7 @@ class Sending(Model):
         return frames.FRAMINGS[self.transport](mtu)
 
 
-def with_inheritance(data: dict[str, Any]) -> dict[str, Any]:
+def with_inheritance(data: Json) -> Json:
     """Fill in a workload's parsed keys with defaults, and its `dci` block with what it inherits."""
     data = _with_defaults(data)
     if not isinstance(block := data.get("dci"), dict):

@@ -96,6 +96,7 @@ PLANES = Fabric(
     [Dci(name=a + b, between=(a, b), rate_bps=1, circuits=2) for a, b in ("ab", "bc", "ca")],
 )
 NETWORK = Network.from_json(PLANES.wiring())
+ORDINARY = routing.routes(NETWORK)
 ENDS = [(name, port) for name in PLANES.switches() for port in PLANES.ports[name]]
 
 
@@ -131,7 +132,7 @@ def test_after_any_failures_a_packet_arrives_if_it_can_and_else_ends_on_a_dead_l
 
 @given(
     st.sets(st.sampled_from(ENDS), max_size=12),
-    st.sets(st.sampled_from(ENDS), max_size=12),
+    st.sets(st.sampled_from(ENDS), max_size=24),
     st.sampled_from(sorted(PLANES.bonds)),
     st.booleans(),
 )
@@ -149,14 +150,17 @@ def test_a_pinned_packet_never_loops_and_strays_only_if_it_may_and_must(
         return nx.has_path(graph, switch, bond[0])
 
     def fates(node, visited=()):
-        """Where it ends, and each `strayed` if it crosses a link that it should avoid."""
+        """Where it may end, with `strayed` if it crosses a link that it should avoid."""
         assert node not in visited
         if not PLANES.isSwitch(node):
             return {node}
+        if not any(ip_address(address) in ip_network(prefix) for prefix in tables[node]):
+            return {"no route"}
         found = set()
-        known = any(ip_address(address) in ip_network(prefix) for prefix in tables[node])
-        for port in lookup(tables[node], address) if known else ():
-            if (node, port) not in down:
+        for port in lookup(tables[node], address):
+            if (node, port) in down:
+                found.add("dead link")
+            else:
                 found |= {"strayed"} if (node, port) in avoided else set()
                 found |= fates(PLANES.ports[node][port][0], (*visited, node))
         return found
@@ -165,11 +169,14 @@ def test_a_pinned_packet_never_loops_and_strays_only_if_it_may_and_must(
         if reaches(switch, down | avoided):
             assert fates(switch) == {bond[0]}
         elif not falls_back and reaches(switch, avoided):
-            assert fates(switch) == set()
+            assert fates(switch) == {"dead link"}
         elif not falls_back:  # only a change of policy can leave a packet here
-            assert fates(switch) == {bond[0], "strayed"} or down
+            assert lookup(tables[switch], address) == lookup(ORDINARY[switch], address)
+            assert fates(switch) - {"strayed"} <= {bond[0], "dead link"}
         elif reaches(switch, down):
             assert fates(switch) == {bond[0], "strayed"}
+        else:
+            assert fates(switch) - {"strayed"} == {"dead link"}
 
 
 def test_a_packet_stays_in_its_plane_and_enters_a_site_by_the_plane_of_its_address():

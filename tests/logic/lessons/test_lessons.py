@@ -78,6 +78,7 @@ def test_a_recording_is_fresh_and_small_and_bears_out_its_lesson(name):
 
 
 @pytest.mark.parametrize("name", LESSONS)
+@pytest.mark.browser
 def test_a_replay_is_labelled_everywhere_and_its_page_draws(name, browser, tmp_path):
     lesson = LESSONS[name]
     done = invoke("learn", name, "--recorded", "--out", "here")
@@ -177,6 +178,7 @@ def test_a_recording_goes_stale_with_its_scenario_but_not_with_a_comment(incast)
         ),
     ],
 )
+@pytest.mark.browser
 def test_a_lesson_says_so_when_its_run_does_not_bear_it_out(
     incast, browser, tmp_path, spoil, doubt
 ):

@@ -166,7 +166,7 @@ def event(**keys):
         ("workloads.w.chunk", "10B", "more than 4096 chunks"),
         ("workloads.w.roce", {"spray": True, "recovery": "go-back-n"}, "takes for loss"),
         ("workloads.w.roce", {"window": "5kB"}, "less than one packet for each queue pair"),
-        ("workloads.w", flow(size="1MB", iterations=2), "a key of all_reduce"),
+        ("workloads.w", flow(size="1MB", iterations=2), "a key of all_gather"),
         ("workloads.w", flow(size="1MB", network="front"), "west has no network 'front'"),
         ("workloads.w", flow(to="east/0/1", size="1MB", network="front"), "server would send"),
         ("workloads.w", flow(to="east/stor", size="1MB"), "Did you mean 'store'"),

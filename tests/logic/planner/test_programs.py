@@ -94,7 +94,7 @@ def test_a_shell_keeps_a_scale_that_is_slow_enough():
 def test_the_terminal_is_raw_for_the_guest_and_then_as_it_was(key):
     script = """
 import subprocess, termios
-from testbed import terminal
+from testbed.engines import terminal
 before = termios.tcgetattr(0)
 guest = subprocess.Popen("echo open; head -c 2 | od -An -tx1", shell=True, stdin=-1, stdout=-1)
 ends = guest.stdout.fileno(), guest.stdin.fileno()

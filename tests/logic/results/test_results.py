@@ -21,7 +21,8 @@ def links():
 
 def test_the_books_balance():
     totals = {"sent": 100, "delivered": 80, "queue_drops": 10, "wire_losses": 5, "in_flight": 5}
-    assert account(links(), {}) == (
+    found, faults = account(links(), {})
+    assert (found.to_json(), faults) == (
         totals | {"policer_drops": 0, "blocked": 0, "unexplained": 0},
         [],
     )

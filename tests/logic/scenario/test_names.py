@@ -5,6 +5,7 @@ import re
 import shlex
 import subprocess
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -104,6 +105,6 @@ def test_an_export_does_not_write_through_a_dangling_link(tmp_path):
 
 def test_advice_survives_being_pasted_into_a_shell():
     changes = {"policy.classes.a.ecn": "{min: 1MB, max: 2MB}", "workloads.w.from": "east/* it's"}
-    finding = {"share": 1, "text": "", "advice": "Try", "set": changes}
-    ((_, flags),) = explanation("w", {"sentence": "", "findings": [finding]})
+    finding = SimpleNamespace(share=1, text="", advice="Try", set=changes)
+    ((_, flags),) = explanation("w", SimpleNamespace(sentence="", findings=[finding]))
     assert shlex.split(flags) == [w for k, v in changes.items() for w in ("--set", f"{k}={v}")]

@@ -171,7 +171,15 @@ def test_a_summary_may_have_been_saved_again(save, encoding):
     assert testbed.Result(file.parent).summary == SUMMARY
 
 
-COMPARISON = {"format": 1, "candidates": [{"name": "b"}], "ranking": ["b"], "margin": 0.02}
+CANDIDATE = {"name": "b", "metrics": {}, "findings": [], "requirements": {}}
+COMPARISON = {"format": 1, "a": "a", "b": "b", "seeds": [1], "margin": 0.02, "metrics": {}}
+COMPARISON |= {
+    "candidates": [CANDIDATE],
+    "ranking": ["b"],
+    "passed": True,
+    "errors": {},
+    "warnings": [],
+}
 
 
 @pytest.mark.parametrize(
@@ -182,10 +190,10 @@ COMPARISON = {"format": 1, "candidates": [{"name": "b"}], "ranking": ["b"], "mar
         ("summary.json", SUMMARY | {"status": "fine"}, "status is 'fine', not ok or failed"),
         ("summary.json", SUMMARY | {"format": "1"}, "it has no format number"),
         ("compare.json", COMPARISON | {"ranking": ["c"]}, "ranking and its candidates differ"),
-        ("compare.json", COMPARISON | {"margin": None}, "its margin is not a number"),
+        ("compare.json", COMPARISON | {"margin": None}, "'margin' cannot be None"),
         ("compare.json", COMPARISON | {"margin": float("nan")}, "JSON, which has no NaN"),
         ("compare.json", COMPARISON | {"candidates": 3}, "damaged or incomplete"),
-        ("compare.json", COMPARISON, "incomplete: 'a' is missing"),
+        ("compare.json", {"format": 1}, "incomplete: 'a' is missing"),
         ("sweep.json", '{"format": 1,\n}', r"sweep\.json:\d: this is not JSON"),
     ],
 )

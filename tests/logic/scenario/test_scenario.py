@@ -157,7 +157,10 @@ def test_a_bad_override_is_blamed_on_the_option(save, key, value, message):
 def test_wildcards_pair_by_index_and_skip_a_gpu_that_would_send_to_itself(save):
     def pairs(source, to):
         scenario = Draft(save(TEXT), {"workloads.copy": flow(source, to, size="1MB")}).validate()
-        return [f"{a}>{b}" for a, b in scenario.workloads["copy"].pairs(scenario.sites)]
+        return [
+            f"{a}>{b}"
+            for a, b in scenario.workloads["copy"].pairing(scenario.context("copy")).pairs()
+        ]
 
     assert pairs("east/*/1", "west/0/*") == ["east/0/1>west/0/0", "east/1/1>west/0/1"]
     assert pairs("east/0-1", "west/1/0-1") == ["east/0/0>west/1/0", "east/1/0>west/1/1"]

@@ -2,13 +2,14 @@
 
 import contextlib
 import json
+import math
 import os
 import sys
 
 import pytest
 
 from testbed.support.processes import supervised
-from tests.scenarios import dumbbell, flow, marking_at, outbound, workload
+from tests.scenarios import dumbbell, flow, marking_at, one_site, outbound, workload
 
 
 @contextlib.contextmanager
@@ -68,12 +69,22 @@ def test_neither_dilation_nor_batching_moves_a_congested_run(run, cc, congestion
 
 
 def test_a_shrunk_dcqcn_sender_hears_of_congestion_as_soon_as_a_real_one(run):
-    """Marking each shrunk packet with the unshrunk probability would double this peak."""
+    """Each incast is one draw, and the two means may differ by three standard errors.
+
+    Marking each shrunk packet with the unshrunk probability would raise the peaks by half.
+    """
     classes = {"default": {"dscp": 0, "ecn": {"min": "400kB", "max": "4MB", "probability": "20%"}}}
-    incast = dumbbell({"w": flow("east/*", "east/0", size="8MB")}, senders=5, classes=classes)
-    real, shrunk = (run(incast, set={"scale.shrink": shrink}) for shrink in (1, 8))
-    peaks = [result.queues["depth_max_bytes"].max() for result in (real, shrunk)]
-    assert peaks[1] == pytest.approx(peaks[0], rel=0.5)
+    incasts = {
+        f"w{first}": flow(f"east/{first + 1}-{first + 4}", f"east/{first}", size="4MB")
+        for first in range(0, 80, 5)
+    }
+    scenario = one_site(incasts, servers=80) | {"policy": {"classes": classes}}
+    real, shrunk = (
+        run(scenario, set={"scale.shrink": shrink}).queues["depth_max_bytes"].nlargest(len(incasts))
+        for shrink in (1, 4)
+    )
+    chance = 3 * math.hypot(real.sem(), shrunk.sem())
+    assert abs(shrunk.mean() - real.mean()) < chance < 0.2 * real.mean()
 
 
 def test_a_shrunk_mark_cuts_the_rate_as_often_as_real_ones_would(run):

@@ -1,0 +1,73 @@
+"""The plug-ins in experiments/plugins, through every verb and on real packets."""
+
+import json
+import shutil
+
+import pytest
+
+import testbed
+from tests.command import fabriclab
+from tests.scenarios import EXPERIMENTS, ROCE_EFFICIENCY
+
+NIC_BYTES_PER_S = 50e9 * ROCE_EFFICIENCY
+
+
+def through_every_verb(name, tmp_path):
+    """Returns the summary, and the plan with the run beside it. The report needs no plug-in."""
+    folder = shutil.copytree(EXPERIMENTS / "plugins", tmp_path / "mine")
+    scenario, out = folder / f"{name}.yaml", tmp_path / "run"
+    assert "The scenario is valid" in fabriclab("check", scenario)
+    assert "Trusted." in fabriclab("run", scenario, "--out", out)
+    assert "Planned (line)" in fabriclab("plan", scenario, out)
+    plan = json.loads(fabriclab("plan", scenario, out, "--json"))
+    (beside,) = plan["runs"]
+    for each in beside["workloads"].values():
+        assert each["measured_payload_bytes"] == each["planned_payload_bytes"]
+        assert each["measured_time_s"] > each["least_time_s"]
+    for row in beside["tiers"]:  # the rest is ACKs
+        assert 1 <= row["measured_line_bytes"] / row["planned_line_bytes"] < 1.01
+
+    shutil.rmtree(folder)
+    (out / "report.html").unlink()
+    fabriclab("report", out)
+    summary = testbed.Result(out).summary
+    assert "This scenario is code" in summary["warnings"][0]
+    assert not any("is a bug" in text for text in summary["warnings"])
+    return summary, plan, (out / "report.html").read_text()
+
+
+def test_a_collective(tmp_path):
+    summary, _, page = through_every_verb("reduce", tmp_path)
+    job = summary["workloads"]["sum"]
+    assert (job["bytes"], job["busbw_Bps"]) == (7 * 16e6, job["algbw_Bps"])
+    assert job["time_s"] > 3 * 16e6 / NIC_BYTES_PER_S  # the root takes three buffers
+    assert "iteration 0 of sum" in page
+
+
+def test_a_workload_kind(tmp_path):
+    summary, _, page = through_every_verb("parameter_server", tmp_path)
+    job = summary["workloads"]["model"]
+    assert job["compute_s"] == pytest.approx(510e-6)
+    assert job["exposed_communication_s"] > (3 + 1) * 4e6 / NIC_BYTES_PER_S  # the pushes, the pull
+    assert "push 3" in page
+
+
+def test_a_fabric(tmp_path):
+    summary, plan, page = through_every_verb("three_tier", tmp_path)
+    assert plan["bottleneck"]["tier"] == "east/core links"
+    assert summary["workloads"]["experts"]["time_s"] == pytest.approx(
+        plan["least_time_s"], rel=0.05
+    )
+    finding = summary["diagnosis"]["experts"]["findings"][0]
+    assert (finding["cause"], "core0" in finding["port"]) == ("oversubscription", True)
+    assert finding["set"] == {"sites.east.pod_oversubscription": "1"}
+    assert '"label": "core0"' in page
+
+
+def test_a_sweep_never_reuses_a_run_whose_plugin_may_have_changed(tmp_path):
+    folder = shutil.copytree(EXPERIMENTS / "plugins", tmp_path / "mine")
+    scenario, code = folder / "parameter_server.yaml", folder / "parameter_server.py"
+    first = testbed.sweep(scenario, {"seed": [1]}, out=tmp_path / "first")
+    code.write_text(code.read_text().replace("self.update,", "2 * self.update,"))
+    second = testbed.sweep(scenario, {"seed": [1]}, out=tmp_path / "second")
+    assert second["model.compute_s"][0] - first["model.compute_s"][0] == pytest.approx(10e-6)
