@@ -1,5 +1,7 @@
 """The Ryu app. It installs every rule when a switch connects, and reroutes on port status.
 
+`controllers.launch` loads it, and `lab.controller` gives it its orders.
+
 The environment variable FABRICLAB_NETWORK names the network's description (see
 `controllers.network`). The app prints `ready` once all switches have confirmed their rules.
 
@@ -27,7 +29,7 @@ from controllers.pipeline import Rule
 
 Handler = Callable[[Any, Any], None]
 _Installed = tuple[frozenset[End], int]
-"""The ports that are down, and the number of the policy."""
+"""What the rules were made for: the ports that are down, and the number of the policy."""
 
 
 def _on(event: Any) -> Callable[[Handler], Handler]:
@@ -51,12 +53,16 @@ def _on(event: Any) -> Callable[[Handler], Handler]:
 
 
 class ControlMessage(Event):  # type: ignore[misc]
+    """An order from the control socket, wrapped as an event for the app's own queue."""
+
     def __init__(self, content: Any) -> None:
         super().__init__()
         self.content = content
 
 
 class FabricApp(App):  # type: ignore[misc]
+    """The app that keeps every switch's rules in step with the ports and the policy."""
+
     OFP_VERSIONS = (openflow13.OFP_VERSION,)
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
@@ -87,6 +93,7 @@ class FabricApp(App):  # type: ignore[misc]
 
     @_on(ControlMessage)
     def obey(self, order: Any) -> None:
+        """Carry out an order from the control socket: refresh, count, or change the policy."""
         if order.content == "refresh":
             datapath = next(iter(self._datapaths.values()))
             datapath.send_msg(openflow.nudge(datapath, next(self._serials)))
@@ -108,6 +115,7 @@ class FabricApp(App):  # type: ignore[misc]
 
     @_on(events.EventOFPPortStatsReply)
     def note_blocked(self, event: Any) -> None:
+        """Record how many packets a switch has blocked, from its local port's counters."""
         (port,) = event.msg.body
         # Nothing else crosses this port. A packet above its MTU counts as an error.
         blocked = port.rx_packets + port.tx_packets + port.rx_errors + port.tx_errors
@@ -115,12 +123,14 @@ class FabricApp(App):  # type: ignore[misc]
 
     @_on(events.EventOFPSwitchFeatures)
     def install(self, event: Any) -> None:
+        """Send all of its rules to a switch that has just connected."""
         name = self._names[event.msg.datapath_id]
         self._datapaths[name] = event.msg.datapath
         self._send(name, self._rules[name], [])
 
     @_on(events.EventOFPPortStatus)
     def note_port(self, event: Any) -> None:
+        """Record that a port went down or came up. Rerouting waits for a barrier reply."""
         message = event.msg
         if not (name := self._names.get(message.datapath.id)):
             return  # the switch has not said who it is yet
@@ -136,6 +146,7 @@ class FabricApp(App):  # type: ignore[misc]
 
     @_on(events.EventOFPBarrierReply)
     def confirm(self, event: Any) -> None:
+        """Take a barrier reply. Once no switch owes one, reroute if need be, or else report."""
         name = self._names[event.msg.datapath.id]
         if self._barriers.get(name) == event.msg.xid:
             del self._barriers[name]
@@ -146,6 +157,7 @@ class FabricApp(App):  # type: ignore[misc]
 
     @_on(events.EventOFPErrorMsg)
     def refuse(self, event: Any) -> None:
+        """End the process, because a switch has refused a rule."""
         raise RuntimeError(f"switch {event.msg.datapath.id} refused a rule: {event.msg}")
 
     def _reroute(self) -> None:

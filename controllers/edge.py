@@ -1,5 +1,7 @@
 """The rules that a packet meets as it comes in from a host: isolation, and then re-marking.
 
+`controllers.pipeline` adds them to each switch's rules, and `controllers.openflow` encodes them.
+
 Two tables look up the sender and the receiver. Each leaves a set of bits: the edge rules that name
 that host, and the domains that it is in. So a rule is one entry, however many hosts it names.
 """
@@ -13,12 +15,12 @@ from controllers.policy import TCP, UDP, ForwardingPolicy, RemarkRule
 
 
 class RuleCounter(NamedTuple):
-    """What a rule's packets are booked to."""
+    """The counter that a rule's packets are added to."""
 
     policy: int
     kind: str
     number: int
-    """Of the queue, the edge rule or the domain."""
+    """The index of the queue, the edge rule or the domain, according to `kind`."""
 
 
 COUNTER_KINDS = ("class", "edge", "admitted", "blocked")
@@ -26,14 +28,18 @@ COUNTER_KINDS = ("class", "edge", "admitted", "blocked")
 
 @dataclass(frozen=True)
 class SenderLookup:
+    """An entry that gives the sender's edge rules and domains, as bits, by its ingress port."""
+
     port: int | None
-    """None matches what comes from another switch, which skips the edge."""
+    """The host's port. None matches what comes from another switch, which skips the edge."""
     rules: int = field(default=0, compare=False)
     domains: int = field(default=0, compare=False)
 
 
 @dataclass(frozen=True)
 class ReceiverLookup:
+    """An entry that gives the receiver's edge rules and domains, as bits, by its address."""
+
     address: str | None
     rules: int = field(compare=False)
     domains: int = field(compare=False)
@@ -41,22 +47,28 @@ class ReceiverLookup:
 
 @dataclass(frozen=True)
 class AdmitRule:
+    """An entry that lets a packet through if its sender and receiver share a domain."""
+
     domain: int | None
-    """Of both hosts. None admits everything."""
+    """The index of the domain that both hosts must be in. None admits everything."""
     counter: RuleCounter | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True)
 class BlockRule:
+    """An entry that counts and discards a domain's packets that no `AdmitRule` let through."""
+
     domain: int
-    """Of the sender."""
+    """The index of the sender's domain."""
     counter: RuleCounter = field(compare=False)
 
 
 @dataclass(frozen=True)
 class Remark:
+    """An entry that rewrites the DSCP of the packets that match an edge rule."""
+
     rule: int | None
-    """None matches what no rule does, and leaves it as it is."""
+    """The edge rule's index. None matches all other packets, and leaves their DSCP alone."""
     match: tuple[tuple[str, int], ...] = ()
     dscp: int = field(default=0, compare=False)
     counter: RuleCounter | None = field(default=None, compare=False)
@@ -66,7 +78,7 @@ EdgeEntry = SenderLookup | ReceiverLookup | AdmitRule | BlockRule | Remark
 
 
 def entries(network: Network, switch: Switch, number: int) -> Iterator[EdgeEntry]:
-    """For the policy with this number, the later tables first."""
+    """Yield a switch's edge entries under the policy with this number, the later tables first."""
     policy = network.policies[number]
     yield SenderLookup(None)
     if not (policy.edge or policy.domains) or not switch.hosts or switch.exempt:
@@ -101,7 +113,7 @@ def _domain_bits(policy: ForwardingPolicy, address: str) -> int:
 
 
 def _matches(rule: RemarkRule) -> Iterator[tuple[tuple[str, int], ...]]:
-    """OpenFlow's fields for each way in which a packet can match."""
+    """Yield OpenFlow's match fields for each way in which a packet can match the rule."""
     protocols = [rule.protocol] if rule.protocol else [TCP, UDP] if rule.ports else []
     transports: list[tuple[tuple[str, int], ...]] = [(("ip_proto", each),) for each in protocols]
     if rule.ports:

@@ -1,4 +1,7 @@
-"""The same few names from either Ryu or its continuation, os-ken."""
+"""The same few names from either Ryu or its continuation, os-ken.
+
+`controllers.app` and `controllers.launch` import from here, so that they run under both.
+"""
 
 import importlib
 import importlib.util
@@ -9,6 +12,7 @@ NAME = "ryu" if "ryu" in sys.modules or not importlib.util.find_spec("os_ken") e
 
 
 def module(name: str) -> Any:
+    """Import a module of whichever framework is in use, by its name within the package."""
     return importlib.import_module(f"{NAME}.{name}")
 
 

@@ -1,5 +1,7 @@
 """Runs the app on loopback: `python controllers/launch.py PORT`.
 
+`lab.controller` starts this script in a process of its own.
+
 Whichever of os-ken and Ryu this Python has is used. os-ken 4 dropped its manager command, and
 Ryu's no longer starts with a current eventlet, so both need these few lines.
 """
@@ -13,6 +15,7 @@ from pathlib import Path
 
 
 def main(port: str) -> None:
+    """Print the framework's version, and serve OpenFlow on this TCP port until killed."""
     gc.disable()  # imports make no garbage
     # Last on the path: the directory may be another Python's site-packages.
     sys.path.append(str(Path(__file__).resolve().parent.parent))

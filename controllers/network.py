@@ -10,6 +10,9 @@
 domains. A bond lists the addresses of one host's ports. `spray` is the number of UDP source ports
 that sprayed packets cycle through. The first of `policies` (see `controllers.policy`) applies at
 the start. Only `switches` is required.
+
+`controllers.app` reads the document that `lab.controller` writes. The planner,
+`contract.reachability` and `lab.paths` use the same types to work out routes.
 """
 
 from collections.abc import Iterable
@@ -24,6 +27,8 @@ __all__ = ["End", "Network", "Switch"]
 
 @dataclass(frozen=True)
 class Switch:
+    """One switch, with its hosts' addresses and its links by port number."""
+
     name: str
     dpid: int
     subnet: str | None
@@ -35,6 +40,8 @@ class Switch:
 
 @dataclass(frozen=True)
 class Network:
+    """The switches, bonds and policies that the controller computes its rules from."""
+
     switches: dict[str, Switch]
     bonds: list[list[str]]
     policies: tuple[ForwardingPolicy, ...]
@@ -64,7 +71,7 @@ class Network:
 
     @cached_property
     def ways_in(self) -> dict[str, list[End]]:
-        """For each address, the switch ports that lead to its host."""
+        """The switch ports that lead to each address's host: several if it has a bond."""
         ends = {
             address: (switch.name, port)
             for switch in self.switches.values()
@@ -74,7 +81,7 @@ class Network:
         return alone | {own: [ends[a] for a in bond] for bond in self.bonds for own in bond}
 
     def both_ends(self, ends: Iterable[End]) -> frozenset[End]:
-        """These ports, and those that face them."""
+        """Give these ports together with the switch ports at the far ends of their links."""
         return frozenset(
             each for end in ends for each in (end, self.switches[end[0]].links.get(end[1], end))
         )

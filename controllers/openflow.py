@@ -1,4 +1,4 @@
-"""Pipeline rules as OpenFlow 1.3 messages."""
+"""Encodes the rules of `controllers.pipeline` as OpenFlow 1.3 messages, for `controllers.app`."""
 
 import enum
 from ipaddress import IPv4Network
@@ -18,6 +18,8 @@ from controllers.policy import MOST_DOMAINS, MOST_RULES, UDP
 
 
 class FlowTable(enum.IntEnum):
+    """The flow tables of a switch, in the order in which a packet meets them."""
+
     SENDER, RECEIVER, DOMAIN, REMARK, CLASSIFY, ROUTE, SPRAY, LAST_RESORT, UNUSED = range(9)
 
 
@@ -44,6 +46,7 @@ class _Entry(NamedTuple):
 
 
 def flow_mod(datapath: Any, rule: Rule, *, remove: bool = False) -> Any:
+    """Make the message that installs a rule, or that removes it."""
     parser, constants = datapath.ofproto_parser, datapath.ofproto
     entry = _entry(parser, constants, rule)
     instructions = [parser.OFPInstructionActions(constants.OFPIT_APPLY_ACTIONS, entry.actions)]
@@ -64,11 +67,15 @@ def flow_mod(datapath: Any, rule: Rule, *, remove: bool = False) -> Any:
 
 
 def nudge(datapath: Any, serial: int) -> Any:
-    """A change that no packet meets. Any change makes Open vSwitch fetch the kernel's counts."""
+    """Make a flow-mod that no packet meets, to bring the rules' counters up to date.
+
+    Any change of rules makes Open vSwitch fetch the kernel's counts.
+    """
     return datapath.ofproto_parser.OFPFlowMod(datapath, cookie=serial, table_id=FlowTable.UNUSED)
 
 
 def counter_requests(datapath: Any) -> list[Any]:
+    """Make the requests for the counted rules' statistics and for the count of blocked packets."""
     parser = datapath.ofproto_parser
     return [
         parser.OFPFlowStatsRequest(datapath, cookie=_COUNTED, cookie_mask=_COUNTED),
@@ -77,6 +84,7 @@ def counter_requests(datapath: Any) -> list[Any]:
 
 
 def counter_of(cookie: int) -> RuleCounter:
+    """Decode the counter that a rule's cookie names."""
     return RuleCounter(cookie >> 16 & 0xFFFF_FFFF, COUNTER_KINDS[cookie >> 8 & 0xFF], cookie & 0xFF)
 
 

@@ -1,5 +1,8 @@
 """The flow pipeline: which rules each switch holds. No I/O, and no OpenFlow library.
 
+`controllers.app` installs these rules. The planner and the lab use the same spray ports and hash
+seeds as the switches, and take them from here.
+
 A packet from a host first passes the tables of `controllers.edge`. The next picks a queue by DSCP,
 and with it a set of paths. The next forwards by destination address, choosing among equal ports by
 a hash of the flow. Sprayed packets go on to a table that deals them out in turn. The last catches a
@@ -24,25 +27,31 @@ SPRAY_PORTS = range(0xFF00, 0x10000)
 
 @dataclass(frozen=True)
 class Classify:
+    """A rule that picks a packet's queue, and its set of routes, by its DSCP."""
+
     dscp: int | None
-    """None matches every DSCP that has no rule of its own."""
+    """The DSCP to match. None matches every DSCP that has no rule of its own."""
     queue: int = field(compare=False)
     paths: int = field(compare=False)
-    """0 for the ordinary routes, or else a pinned queue's number plus one."""
+    """The set of routes to use: 0 for the ordinary one, or a pinned queue's number plus one."""
     counter: RuleCounter = field(compare=False)
 
 
 @dataclass(frozen=True)
 class RouteRule:
+    """A rule that forwards a prefix to one port of an ECMP group, by a hash of the flow."""
+
     paths: int
     prefix: str
     ports: tuple[int, ...] = field(compare=False)
     hash_basis: int = field(compare=False)
-    """Differs between switches, or every tier would repeat the choice of the one below."""
+    """The hash seed. Switches differ in it, or each tier would repeat the choice below it."""
 
 
 @dataclass(frozen=True)
 class Spray:
+    """A rule that sends a prefix's sprayed packets to a group of `SprayBucket` rules."""
+
     paths: int
     prefix: str
     group: int = field(compare=False)
@@ -50,6 +59,8 @@ class Spray:
 
 @dataclass(frozen=True)
 class SprayBucket:
+    """A rule that maps one UDP source port of a spray group to an output port."""
+
     group: int
     source_port: int
     port: int
@@ -57,15 +68,15 @@ class SprayBucket:
 
 @dataclass(frozen=True)
 class LastResort:
-    pass
+    """The rule that sends a packet to its ECMP group's first port if all the ports are down."""
 
 
 Rule = EdgeEntry | Classify | RouteRule | Spray | SprayBucket | LastResort
-"""Rules are equal if they match the same packets, so that one replaces the other in a switch."""
+"""Any flow rule. Two are equal if they match the same packets, so one replaces the other."""
 
 
 def rules(network: Network, down: Set[End] = frozenset(), number: int = 0) -> dict[str, list[Rule]]:
-    """Every switch's rules under that policy, in an order that is safe to install."""
+    """List each switch's rules under policy `number`, in an order that is safe to install."""
     policy = network.policies[number]
     classes = [
         Classify(
@@ -87,17 +98,20 @@ def rules(network: Network, down: Set[End] = frozenset(), number: int = 0) -> di
 
 
 def hash_basis(network: Network, switch: str) -> int:
+    """Give a switch's 16-bit ECMP hash seed, which follows from the network's seed."""
     return random.Random(f"{network.seed}/{switch}").getrandbits(16)
 
 
 def changes(old: list[Rule], new: list[Rule]) -> tuple[list[Rule], list[Rule]]:
-    """The rules to install, and then the rules to remove."""
+    """List the rules to install, and then the rules to remove, to get from `old` to `new`."""
     before, after = {rule: vars(rule) for rule in old}, set(new)
     return [r for r in new if before.get(r) != vars(r)], [r for r in old if r not in after]
 
 
 def spray_width(network: Network, states: Iterable[Set[End]]) -> int:
-    """How many source ports spread evenly over every path, with each of these sets of ports down.
+    """Give the number of UDP source ports that spreads sprayed packets evenly over every path.
+
+    It holds for each of the `states`, which are sets of ports that are down.
 
     If there are too many paths, the aim is to be even over each switch's ports.
     """

@@ -6,6 +6,9 @@
      "domains": {"a": ["10.0.16.1", "10.0.32.1"], "b": ["10.0.16.2"]}}
 
 `queues` maps a DSCP to an OpenFlow queue, and `pins` are by queue. Every key is optional.
+
+`planner.classes`, `planner.edge` and `planner.pins` build policies. The controller turns them into
+rules, and the backends in `lab.queues` follow their map from DSCP to queue.
 """
 
 from collections.abc import Callable, Collection, Iterable, Mapping
@@ -20,10 +23,12 @@ JsonObject = Mapping[str, Any]
 
 TCP, UDP = 6, 17
 MOST_RULES = MOST_DOMAINS = 32
-"""Each is one bit of a register."""
+"""The most edge rules, and the most domains, in a policy. Each takes one bit of a register."""
 
 
 class PacketHeaders(NamedTuple):
+    """The header fields of a packet that an edge rule can match."""
+
     source: str
     destination: str
     protocol: int
@@ -33,20 +38,22 @@ class PacketHeaders(NamedTuple):
 
 @dataclass(frozen=True)
 class RemarkRule:
-    """Gives a new DSCP to packets as they come in from a host. What is left out matches all."""
+    """An edge rule, which re-marks the DSCP of packets from hosts. An unset field matches all."""
 
     remark: int
     sources: frozenset[str] | None = None
     destinations: frozenset[str] | None = None
     protocol: int | None = None
     ports: tuple[int, ...] = ()
-    """At either end."""
+    """The TCP or UDP ports to match, as either the source or the destination port."""
     dscps: tuple[int, ...] = ()
 
     def takes_from(self, host: str) -> bool:
+        """Tell whether the rule covers packets from this host."""
         return self.sources is None or host in self.sources
 
     def takes_to(self, host: str) -> bool:
+        """Tell whether the rule covers packets to this host."""
         return self.destinations is None or host in self.destinations
 
     def matches(self, packet: PacketHeaders) -> bool:
@@ -61,30 +68,35 @@ class RemarkRule:
 
 @dataclass(frozen=True)
 class PathPin:
+    """A restriction of one queue's packets to some of the network's links."""
+
     avoided: frozenset[End]
     """Both ends of each link that a queue's packets must keep off."""
     falls_back: bool
-    """Whether they may use those links once no other path is left."""
+    """True if the packets may use the avoided links once no other path is left."""
 
 
 @dataclass(frozen=True)
 class ForwardingPolicy:
+    """The queues, path pins, edge rules and isolation domains that are in force at one time."""
+
     queues: dict[int, int] = field(default_factory=dict)
     default_queue: int = 0
     pins: dict[int, PathPin] = field(default_factory=dict)
     edge: tuple[RemarkRule, ...] = ()
-    """The first that matches applies."""
+    """The re-marking rules, of which the first that matches a packet applies."""
     domains: dict[str, frozenset[str]] = field(default_factory=dict)
-    """If there are any, two hosts reach each other only if they share one."""
+    """The hosts of each isolation domain. If there are any, hosts must share one to talk."""
 
     def queue_of(self, dscp: int) -> int:
         return self.queues.get(dscp, self.default_queue)
 
     def rule_for(self, packet: PacketHeaders) -> int | None:
+        """Give the index of the first edge rule that matches a packet, or None."""
         return next((n for n, rule in enumerate(self.edge) if rule.matches(packet)), None)
 
     def dscp_of(self, packet: PacketHeaders) -> int:
-        """Once it has passed the edge."""
+        """Give the DSCP that a packet has once it has passed the edge rules."""
         number = self.rule_for(packet)
         return packet.dscp if number is None else self.edge[number].remark
 
@@ -92,10 +104,11 @@ class ForwardingPolicy:
         return tuple(name for name, members in self.domains.items() if host in members)
 
     def joins(self, one: str, other: str) -> bool:
+        """Tell whether the domains let two hosts reach each other."""
         return not self.domains or bool({*self.domains_of(one)} & {*self.domains_of(other)})
 
     def with_hosts(self, addresses: Callable[[str], Iterable[str]]) -> "ForwardingPolicy":
-        """For a policy that knows its hosts by other names."""
+        """Give a copy of the policy with each host's name replaced by its addresses."""
 
         def resolve(hosts: frozenset[str]) -> frozenset[str]:
             return frozenset(address for host in hosts for address in addresses(host))

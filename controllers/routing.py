@@ -1,5 +1,8 @@
 """Where each switch sends each destination, given the ports that are down. No I/O.
 
+`controllers.pipeline` turns these routes into rules. `planner.routes`, `contract.reachability` and
+`lab.paths` follow them too, so that they agree with the switches.
+
 A packet crosses as few DCIs as it can, and then takes as few hops, over all such paths. It enters
 its host by the port whose address it bears, unless another port of the bond is nearer.
 
@@ -25,19 +28,21 @@ _Link = TypeVar("_Link", bound=Hashable)
 
 
 class NextHop(NamedTuple):
+    """A switch's ECMP group toward one destination: its ports of equal cost."""
+
     ports: tuple[int, ...]
     paths_beyond: int = 1
     """The most paths that any of the next switches can choose from."""
 
 
 RoutingTables = dict[str, dict[str, NextHop]]
-"""By switch, then by prefix."""
+"""The next hops of the whole network, by switch and then by prefix."""
 
 
 def routes(
     network: Network, down: Set[End] = frozenset(), pin: PathPin | None = None
 ) -> RoutingTables:
-    """`down` holds both ends of each dead link."""
+    """Compute every switch's routing table. `down` holds both ends of each dead link."""
     layers = [frozenset(), frozenset(down)]
     if pin:
         layers = [frozenset(), layers[1] if pin.falls_back else pin.avoided, pin.avoided | down]
@@ -49,7 +54,7 @@ def routes(
 
 
 def islands(network: Network, down: Set[End]) -> dict[str, str]:
-    """For each switch, a name that it shares with exactly the switches that it can reach."""
+    """Give each switch a label that it shares with exactly the switches that it can reach."""
     found: dict[str, str] = {}
     for name in network.switches:
         if name not in found:
@@ -82,7 +87,10 @@ def spread(
 def _route_to(
     edge: Switch, network: Network, layers: Sequence[frozenset[End]], tables: RoutingTables
 ) -> None:
-    """Each layer is a set of ports to do without. A switch takes the last that leaves it a path."""
+    """Add the routes to one switch's hosts.
+
+    Each layer is a set of ports to do without. A switch takes the last that leaves it a path.
+    """
     assert edge.subnet
     toward = functools.cache(lambda targets, off: _toward(network, targets, edge.name, off))
 

@@ -1,4 +1,7 @@
-"""Looking for packets that the emulator, and not the scenario, lost or held up."""
+"""Looking for packets that the emulator, and not the scenario, lost or held up.
+
+`lab.experiment` reports what it finds as the run's distortions.
+"""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -22,26 +25,30 @@ _TCP_FAULTS = (
 
 
 class Audit:
-    """Compares the kernel's fault counters with their values when it was made."""
+    """A comparison of the kernel's fault counters with their values when the audit began."""
 
     def __init__(self, network: LabNetwork, ovs: OpenVSwitch, programs: bool) -> None:
-        """Programs pick their own ports, so the first packet of each flow may find none cached."""
+        """Read the counters. With `programs`, excuse one flow cache miss for each new flow.
+
+        Users' programs pick their own ports, so their flows cannot be cached ahead of time.
+        """
         self._network, self._ovs = network, ovs
         self._flows = ovs.lookups().flows if programs else None
         self._before = self._read()
         self._excused: dict[str, int] = {}
 
     def expect_new_paths(self) -> None:
-        """From now on, packets that find no cached flow are part of rerouting."""
+        """Excuse all flow cache misses from now on, because they are part of rerouting."""
         self._excused = self._excused or {_SLOW_PATH: self._missed(self._ovs.lookups())}
 
     def distortions(self) -> Iterator[str]:
+        """Describe each fault counter that has risen since the audit began."""
         for description, count in (self._read() | self._excused).items():
             if count > self._before[description]:
                 yield description.format(count - self._before[description])
 
     def first_packets(self) -> int:
-        """How many were let off."""
+        """Count the flow cache misses that were excused as the first packets of programs' flows."""
         return 0 if self._flows is None else max(self._ovs.lookups().flows - self._flows, 0)
 
     def _missed(self, lookups: Lookups) -> int:

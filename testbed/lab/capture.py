@@ -1,4 +1,7 @@
-"""Writing what crosses a DCI to a pcap file, as it leaves the queues, in production time."""
+"""Writing what crosses a DCI to a pcap file, as it leaves the queues, in production time.
+
+`lab.experiment` starts a capture for each DCI that the plan names.
+"""
 
 import select
 import struct
@@ -18,6 +21,8 @@ _NANOSECOND_PCAP, _ETHERNET = 0xA1B23C4D, 1
 
 
 class Capture:
+    """A packet capture of all of one DCI's ports, in both directions, into one file."""
+
     def __init__(self, plan: Plan, network: LabNetwork, loop: Loop, dci: str, path: Path) -> None:
         self._loop, self._scale = loop, plan.scale
         self._file = path.open("wb", buffering=2**20)
@@ -39,7 +44,7 @@ class Capture:
             loop.watch(each.socket, _ONCE, self._on_first_frame)
 
     def close(self) -> int:
-        """Returns the number of frames that the file lacks."""
+        """Finish the file, and give the number of frames that it lacks."""
         self._write()
         self._file.close()
         return sum(each.dropped() for each in self._rings)

@@ -1,4 +1,7 @@
-"""The app of `controllers`, in a process of its own, and the orders that it takes."""
+"""Runs the app of `controllers` in a process of its own, and gives it orders.
+
+`lab.main` starts it, `lab.faults` changes its policy, and `lab.experiment` reads its counters.
+"""
 
 import json
 import os
@@ -18,10 +21,12 @@ from testbed.lab.services import Service
 _OPENFLOW_PORT = 6653
 _HANDSHAKE_S = 0.5
 REFRESH_NS = 20 * 10**6
-"""Open vSwitch fetches the kernel's counts within 5 ms of being prompted."""
+"""The time allowed for a "refresh" order. Open vSwitch fetches the kernel's counts within 5 ms."""
 
 
 class Controller:
+    """The controller's process, and the socket over which the lab talks to it."""
+
     name = "controller"
     target = f"tcp:127.0.0.1:{_OPENFLOW_PORT}"
 
@@ -43,10 +48,11 @@ class Controller:
         )
 
     def start(self) -> None:
+        """Wait until the controller listens for switches. Mininet calls this."""
         self.service.wait_until(self._is_listening, "start")
 
     def _is_listening(self) -> bool:
-        """Or the switches' first try would fail, and they would wait before the next."""
+        """Tell whether the OpenFlow port is open. A switch that tries too soon has to back off."""
         rows = (line.split() for line in Path("/proc/net/tcp").read_text().splitlines()[1:])
         return any(row[1].endswith(f":{_OPENFLOW_PORT:04X}") for row in rows)
 
@@ -66,14 +72,16 @@ class Controller:
         self.control = self._listener.accept()[0]
 
     def version(self) -> str:
+        """Give the name and version of the framework that it runs under, os-ken or Ryu."""
         return next((line for line in self._said() if line.startswith(("os-ken ", "ryu "))), "")
 
     def order(self, order: object) -> None:
+        """Send one of the orders that `controllers.app` describes."""
         self.service.check()
         self.control.sendall(json.dumps(order).encode() + b"\n")
 
     def news(self) -> list[dict[str, Any]]:
-        """What it has said since the last call."""
+        """List the messages that the controller has sent since the last call."""
         while select.select([self.control], [], [], 0)[0]:
             if not (more := self.control.recv(2**20)):
                 self.service.wait_until(lambda: False, "stay connected")
@@ -82,7 +90,7 @@ class Controller:
         return list(map(json.loads, lines))
 
     def counts(self) -> RuleCounts:
-        """It takes a while, so the network should be still."""
+        """Read every switch's rule counters. It takes a while, so the network should be still."""
         self.order("refresh")
         time.sleep(REFRESH_NS / 1e9)
         self.order("count")

@@ -1,4 +1,4 @@
-"""One run of the traffic over a network that is already up."""
+"""One run of the traffic over a network that is already up. `lab.main` calls this."""
 
 import copy
 import itertools
@@ -40,6 +40,8 @@ _START_GRID_NS = 8**4 * 10**6
 
 
 class Experiment:
+    """The queues, connections and commands of one run, and the order of its stages."""
+
     def __init__(
         self,
         plan: Plan,
@@ -59,6 +61,7 @@ class Experiment:
         self._at_warmup: list[PortCounters] | None = None
 
     def run(self) -> Records:
+        """Warm the paths, run every job to its end, drain the network, and give the records."""
         plan, links, work = self._plan, self._links, self._directory / records.WORK
         self._progress("Warming the paths", None)
         queues_in_use = self._warm()
@@ -175,7 +178,7 @@ class Experiment:
         raise RunError(f"The switches did not settle: {arrived} of {sent} test packets arrived.")
 
     def _anywhere(self, classes: set[str]) -> list[tuple[int, int]]:
-        """After a failure, these classes may turn up on any port."""
+        """List these classes' finite queues on every port: after a failure, any may be used."""
         return [
             (index, number)
             for index, port in enumerate(self._plan.ports)

@@ -1,4 +1,4 @@
-"""Carrying out the plan's changes while the traffic runs.
+"""Carrying out the plan's changes while the traffic runs. `lab.experiment` sets this up.
 
 A failed link loses everything at once, but its switches go on sending into it. After the detection
 delay they declare the port down, and Open vSwitch reports that to the controller. When the
@@ -27,6 +27,8 @@ from testbed.linux import ip
 
 
 class Faults:
+    """The link faults and changes of policy of one run, and the record of what followed each."""
+
     def __init__(
         self,
         plan: Plan,
@@ -50,7 +52,7 @@ class Faults:
         self._stranded = {stream.number for stream in self._blocked}
         self.warm: dict[str, Tally] = {}
         self.unreachable: dict[str, list[int]] = {}
-        """By job, the connections that had no route when it ended."""
+        """The ids of the connections that had no route when their job ended, by job name."""
         self.isolated: set[str] = set()
         """The jobs that had a connection between domains when they ended."""
         for job in jobs:
@@ -67,6 +69,7 @@ class Faults:
 
     @property
     def records(self) -> list[ChangeRecord]:
+        """The record of rerouting and recovery for each of the plan's changes, in order."""
         return [recovery.record for recovery in self._recoveries]
 
     def _note_warm(self) -> None:
@@ -108,7 +111,7 @@ class Faults:
             )
 
     def _detect(self, number: int, flipped: list[int]) -> None:
-        """A link that has flipped back within the delay goes unnoticed."""
+        """Declare the flipped ports down or up. One that has flipped back goes unnoticed."""
         news: dict[End, bool] = {}
         for index in flipped:
             port, up = self._plan.ports[index], index not in self._cut

@@ -1,13 +1,18 @@
-"""What set off what, so that the critical path can be followed back afterwards."""
+"""What set off what, so that the critical path can be followed back afterwards.
+
+`lab.jobs` and `lab.nic` write the journal, and `diagnosis.critical_path` reads it.
+"""
 
 from collections.abc import Callable
 
 NOTHING = -1
-"""The cause of what the clock starts, and the stream of a computation."""
+"""The value for no cause (the clock started it) and for no stream (it is a computation)."""
 
 
 class Journal:
-    """Each event is a row of `records.SERIES["causes"]`, and is known by the row's number.
+    """The log of a run's events, each with the event that caused it.
+
+    Each event is a row of `contract.records.SERIES["causes"]`, and is known by the row's number.
 
     A job reacts to an event at once, so whatever it starts was caused by the latest one.
     """
@@ -20,12 +25,15 @@ class Journal:
         self._rows = 0
 
     def start_afresh(self) -> None:
+        """Note that what starts next is started by the clock, and not by an earlier event."""
         self.latest = NOTHING
 
     def arrived(self, cause: int, stream: int, start: int, end: int, first: int, last: int) -> None:
+        """Log the arrival of a message, which spans bytes `first` to `last` of its stream."""
         self._log(cause, stream, start, end, first, last)
         self.latest = self._rows
         self._rows += 1
 
     def computed(self, cause: int, start: int, end: int, step: int, rank: int) -> None:
+        """Log the end of a computation."""
         self.arrived(cause, NOTHING, start, end, step, rank)

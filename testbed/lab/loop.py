@@ -1,4 +1,7 @@
-"""An event loop with nanosecond timers. Times count from the start of the traffic."""
+"""An event loop with nanosecond timers. Times count from the start of the traffic.
+
+`lab.experiment` runs one loop, which the NICs, jobs, faults and sampler all share.
+"""
 
 import ctypes
 import heapq
@@ -16,6 +19,8 @@ _ABSOLUTE = 1
 
 
 class Timer:
+    """A one-shot timer that can be set again, moved or cancelled."""
+
     __slots__ = ("_loop", "callback", "time")
 
     def __init__(self, loop: "Loop", callback: Callable[[], None]) -> None:
@@ -24,7 +29,7 @@ class Timer:
         self.time = NEVER
 
     def set(self, time: int) -> None:
-        """Replace any earlier setting. NEVER cancels."""
+        """Fire at `time`, instead of at any time set before. NEVER cancels the timer."""
         if time != self.time:
             self.time = time
             if time != NEVER:
@@ -32,14 +37,16 @@ class Timer:
 
 
 class Loop:
+    """An epoll loop that calls back when a timer is due or a file is ready."""
+
     def __init__(self, origin: int, tolerance: int) -> None:
-        """`origin` is on the monotonic clock. Waking up to `tolerance` late does no harm."""
+        """Count time from `origin` on the monotonic clock. Waking `tolerance` late does no harm."""
         self.origin = origin
         self.wall_origin = origin + time.time_ns() - time.monotonic_ns()
-        """The origin on the clock that stamps packets."""
+        """The origin on the wall clock, which is the one that stamps packets."""
         self.now = time.monotonic_ns() - origin
         self.overslept = 0
-        """All the time by which timers were late, beyond the tolerance."""
+        """The total time by which timers were late, beyond the tolerance."""
         self.timers: list[tuple[int, int, Timer]] = []
         self.order = itertools.count()
         self._tolerance = tolerance
@@ -52,18 +59,22 @@ class Loop:
         self._epoll.register(self._alarm, select.EPOLLIN | select.EPOLLET)
 
     def at(self, time: int, callback: Callable[[], None]) -> None:
+        """Call `callback` once, at `time`."""
         Timer(self, callback).set(time)
 
     def watch(
         self, sock: socket.socket | IO[bytes], events: int, handler: Callable[[], None]
     ) -> None:
+        """Call `handler` whenever a socket or file has one of these epoll events."""
         self._handlers[sock.fileno()] = handler
         self._epoll.register(sock, events)
 
     def rewatch(self, sock: socket.socket, events: int) -> None:
+        """Change the events that a socket is watched for, or re-arm a one-shot watch."""
         self._epoll.modify(sock, events)
 
     def forget(self, sock: socket.socket | IO[bytes]) -> None:
+        """Stop watching a socket or file."""
         del self._handlers[sock.fileno()]
         self._epoll.unregister(sock)
 

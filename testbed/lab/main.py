@@ -1,4 +1,7 @@
-"""The lab's entry point: carry out the order in a run directory, and leave the records there."""
+"""The lab's entry point: carry out the order in a run directory, and leave the records there.
+
+`engines.base` names `main` as what an engine runs. `lab.shell.main` builds its fabric here too.
+"""
 
 import contextlib
 import gc
@@ -39,14 +42,14 @@ class Lab(NamedTuple):
 
 
 def main(directory: Path, scratch: Path) -> None:
-    """`scratch` is an empty directory that can hold sockets."""
+    """Run the order in `directory`. `scratch` is an empty directory that can hold sockets."""
     with reporting(directory) as progress:
         records.save(directory / records.WORK, _run(directory, scratch, progress))
 
 
 @contextlib.contextmanager
 def reporting(directory: Path) -> Iterator[Progress]:
-    """Tells the host of progress, and of a failure."""
+    """Yield a function that tells the host of progress, and write any failure to a file for it."""
     work = directory / records.WORK
     with (work / records.PROGRESS).open("a", buffering=1) as updates:
 
@@ -78,6 +81,7 @@ def _backend(order: records.Order) -> tuple[Backend, list[str]]:
 def built(
     directory: Path, scratch: Path, progress: Progress, nodes: NodeClasses = (LabHost, LabSwitch)
 ) -> Iterator[Lab]:
+    """Bring up Open vSwitch, the controller and the network, and stop the daemons afterwards."""
     order = records.load(directory / records.WORK, records.Order)
     logs = directory / records.LOGS
     with contextlib.ExitStack() as cleanup:
@@ -138,7 +142,10 @@ def _kernel_caveats(plan: Plan) -> Iterator[str]:
 
 
 def _checking(services: list[Service], progress: Progress) -> Progress:
-    """Cached flows would carry the traffic to its end without the daemons."""
+    """Wrap `progress` so that it also checks that the daemons are alive.
+
+    Cached flows would carry the traffic to its end without them.
+    """
     reports, last = itertools.count(), None
 
     def report(stage: str, fraction: float | None) -> None:
@@ -155,7 +162,7 @@ def _checking(services: list[Service], progress: Progress) -> Progress:
 
 
 def _read_ahead(processes: list[int]) -> None:
-    """Or the first use of a rare function would wait for the disk while the clock runs."""
+    """Read these processes' code, or a rare function would wait for the disk in mid-run."""
     lines = (
         line for pid in processes for line in Path(f"/proc/{pid}/maps").read_text().splitlines()
     )

@@ -1,4 +1,4 @@
-"""The Mininet network.
+"""The plan's hosts, switches and links as a Mininet network. `lab.main` builds it.
 
 Stock Mininet starts a shell for every node and several commands for every interface, and ignores
 their failures. These node and link classes make the same namespaces, veth pairs and bridges
@@ -35,11 +35,11 @@ _TCP_SETTINGS: dict[str, object] = {
 }
 
 interface_indices = itertools.count(100_000)
-"""Chosen here, well clear of the kernel's own, so that none has to be looked up."""
+"""The indices for new interfaces: well clear of the kernel's own, so none has to be looked up."""
 
 
 def _without_ipv6() -> None:
-    """In this namespace, so that an idle fabric is silent."""
+    """Switch IPv6 off in this namespace, so that an idle fabric is silent."""
     with contextlib.suppress(FileNotFoundError):
         sysctl("net.ipv6.conf.default.disable_ipv6", 1)
 
@@ -60,7 +60,10 @@ class _Shelless(mininet.node.Node):  # type: ignore[misc]
 
 
 class LabHost(_Shelless, mininet.node.Host):  # type: ignore[misc]
-    """With several ports, a packet leaves by the one that its mark, or else its address, names."""
+    """A host in a network namespace of its own.
+
+    With several ports, a packet leaves by the one that its mark, or else its source address, names.
+    """
 
     def config(self, mac: str, addresses: dict[int, str], **params: Any) -> None:
         self.mac = mac
@@ -76,12 +79,17 @@ class LabHost(_Shelless, mininet.node.Host):  # type: ignore[misc]
         self.tune({})
 
     def tune(self, settings: dict[str, object]) -> None:
+        """Set these `net.ipv4` sysctls on the host, on top of the lab's own TCP settings."""
         with self.namespace.entered():
             for name, value in (_TCP_SETTINGS | settings).items():
                 sysctl(f"net.ipv4.{name}", value)
 
     def route(self, number: int, mtu: int, address: str | None = None) -> None:
-        """Send by this port whatever names none, to that address or else to all."""
+        """Make port `number` the default for packets to `address`, or to the whole network.
+
+        It takes the packets whose mark and source address name no port. Every port's route gets
+        `mtu`.
+        """
         network = IPv4Network(address) if address else IPv4Interface(self.params["ip"]).network
         tables = {self.mark(own): own for own in self.intfs if self.mark(own)}
         for table, own in (tables | {ip.MAIN_TABLE: number}).items():
@@ -89,11 +97,16 @@ class LabHost(_Shelless, mininet.node.Host):  # type: ignore[misc]
             ip.set_route(self.netlink, table, network, index, self.params["min_timeout_ms"], mtu)
 
     def mark(self, number: int) -> int:
-        """Also the number of that port's routing table."""
+        """Give the socket mark that selects a port, which is also its routing table's number.
+
+        A host with one port needs none, and gets 0.
+        """
         return 1 + number if len(self.intfs) > 1 else 0
 
 
 class Interface(mininet.link.Intf):  # type: ignore[misc]
+    """A Mininet interface that knows its index, and is brought up through netlink."""
+
     def config(self, **params: Any) -> None:
         self.index: int = self.link.indices[self.name] if self.link else LOOPBACK
         ip.set_up(self.node.netlink, self.index)
@@ -106,7 +119,7 @@ class VethLink(mininet.link.Link):  # type: ignore[misc]
         self._first = first
         self.indices: dict[str, int] = {}
         self.splice: tuple[str, ...] = ()
-        """The inner ends: the one toward the host, then the one toward the switch."""
+        """The names of the inner ends: the one toward the host, then the one toward the switch."""
         super().__init__(node1, node2, **params)
 
     def makeIntfPair(
@@ -127,6 +140,8 @@ class VethLink(mininet.link.Link):  # type: ignore[misc]
 
 
 class LabSwitch(_Shelless, mininet.node.Switch):  # type: ignore[misc]
+    """An Open vSwitch bridge. All bridges are created together, in a few `ovs-vsctl` calls."""
+
     def __init__(self, name: str, dpid: str, **params: Any) -> None:
         mininet.node.Node.__init__(self, name, **params)  # Switch's own would run ifconfig
         self.dpid = dpid
@@ -163,6 +178,8 @@ NodeClasses = tuple[type[LabHost], type[LabSwitch]]
 
 
 class LabNetwork(mininet.net.Mininet):  # type: ignore[misc]
+    """The Mininet network of a plan's fabric, without its queues and wires."""
+
     def __init__(
         self,
         plan: Plan,
@@ -198,16 +215,16 @@ class LabNetwork(mininet.net.Mininet):  # type: ignore[misc]
         self.controllers.append(controller)
 
     def count_blocked(self) -> None:
-        """What a switch blocks goes to its own port, which counts only while it is up."""
+        """Bring up each bridge's local port, which counts blocked packets only while it is up."""
         for switch in self.switches:
             ip.set_up(self.netlink, socket.if_nametoindex(switch.name))
 
     def staticArp(self) -> None:
-        """Only between hosts that will talk, so that it does not grow with the square."""
+        """Add ARP entries only between hosts that will talk, so that they do not grow as n^2."""
         self.introduce((stream.source, stream.destination) for stream in self._plan.streams)
 
     def introduce(self, pairs: Iterable[tuple[Bond, Bond]]) -> None:
-        """Tell each of the two the other's MAC."""
+        """Give the two hosts of each pair static ARP entries for each other."""
         bonds = self._plan.fabric.bonds
         new = {way for pair in pairs for way in (pair, pair[::-1])} - self._introduced
         self._introduced |= new
@@ -217,6 +234,7 @@ class LabNetwork(mininet.net.Mininet):  # type: ignore[misc]
                 ip.add_neighbour(host.netlink, host.intfs[own.number].index, far.address, mac)
 
     def driver_hosts(self) -> dict[Bond, driver.NicHost]:
+        """Describe each bond's ports in the form that `lab.nic` needs."""
         return {bond: self._driver_host(bond) for bond in self._plan.fabric.bonds}
 
     def _driver_host(self, bond: Bond) -> driver.NicHost:

@@ -1,5 +1,7 @@
 """The ports that each stream's data crosses, at the start and after each change.
 
+`lab.experiment` puts them in the records.
+
 The controller's own tables give each switch's equal ports. Open vSwitch is asked which of them its
 hash picks, before any traffic and while all ports are up.
 """
@@ -22,7 +24,7 @@ from testbed.lab.services import OpenVSwitch
 
 
 def find(plan: Plan, ovs: OpenVSwitch) -> list[dict[int, Route]]:
-    """By stream."""
+    """Give each stream's route by its number, at the start and then after each change."""
     tracer = _Tracer(plan, ovs)
     down: frozenset[End] = frozenset()
     policy, found = 0, [tracer.paths(0, down)]
@@ -98,7 +100,7 @@ class _Tracer:
 
 
 def _lanes(stream: Stream, usable: list[int]) -> list[tuple[int, Lane]]:
-    """Each with the host port that it leaves by."""
+    """List the lanes that a stream's data takes, each with the host port that it leaves by."""
     if not usable:
         return []
     roce = stream.transport.roce

@@ -1,4 +1,4 @@
-"""Timing how long traffic takes to get over a change."""
+"""Timing how long traffic takes to get over a change. `lab.faults` times each one with this."""
 
 from collections.abc import Mapping, Sequence, Set
 
@@ -12,11 +12,14 @@ _FEWEST_FRAMES_BETWEEN_LOOKS = 16
 
 
 def tallies(clock: Clock, jobs: Sequence[RunningJob]) -> dict[str, Tally]:
+    """Give the bytes that each job has delivered by now, by job name."""
     return {job.name: Tally(clock.now, job.delivered_bytes()) for job in jobs}
 
 
 class Recovery:
-    """Traffic has recovered when all that was sent before the reroute has been acknowledged.
+    """The measurement of when the traffic has recovered from one change.
+
+    Traffic has recovered when all that was sent before the reroute has been acknowledged.
 
     Every stream must have a route, too. Those that lost neither it nor a packet do not count, so
     without loss the traffic recovers with the reroute.
@@ -29,14 +32,17 @@ class Recovery:
         self.record = ChangeRecord()
 
     def begin(self) -> None:
-        """The change is made now."""
+        """Note that the change is made now, and what each job has delivered so far."""
         self._start, self.record.happened = self._clock.now, True
         self.record.before = tallies(self._clock, self._jobs)
         self.record.after = dict(self.record.before)
         self._resent = {n: carrier.counts().retransmits for n, carrier in self._carriers.items()}
 
     def watch(self, stranded: Set[int]) -> None:
-        """The routes are as good as they will get. `stranded` is kept up to date by the caller."""
+        """Start polling for recovery, now that the routes are as good as they will get.
+
+        `stranded` holds the streams that have no route, and the caller keeps it up to date.
+        """
         self._latest, self._stranded, self._cut_off = self._clock.now, stranded, set(stranded)
         self.record.after = tallies(self._clock, self._jobs)
         self._owed = {

@@ -1,4 +1,4 @@
-"""Sampling queues and senders while the traffic runs."""
+"""Sampling queues and senders while the traffic runs. `lab.experiment` starts the sampler."""
 
 import random
 from array import array
@@ -19,7 +19,7 @@ _NOTHING = (0,) * 4
 
 
 class Series:
-    """Rows of integers on their way to a file."""
+    """A buffered writer of rows of 64-bit integers, for one file of `contract.records.SERIES`."""
 
     def __init__(self, path: Path) -> None:
         self._file = path.open("wb")
@@ -83,6 +83,7 @@ class Sampler:
             self._schedule()
 
     def sample_queues(self) -> None:
+        """Log each watched queue's depth and peak, and its counters since the sampler began."""
         now, add, before = self._loop.now, self._queue_samples.add, self._before.get
         for port, queue, depth, peak, sent, drops, marks, paused in self._backend.sample():
             a, b, c, d = before((port, queue), _NOTHING)

@@ -15,7 +15,7 @@ from testbed.lab.nic.channel import Channel
 from testbed.support import discovery
 
 Starters = Mapping[type[Job], Callable[[Any, Equipment], RunningJob]]
-"""For each type of job in a plan, what carries it out."""
+"""What starts the running job for each type of job in a plan."""
 
 _STARTERS: Starters = {
     each.carries_out: each

@@ -1,4 +1,7 @@
-"""The lab's own Open vSwitch daemons and controller process."""
+"""The lab's own Open vSwitch daemons, and the wrapper that runs them and the controller.
+
+`lab.main` and `lab.controller` start them, and `engines.base` takes `OVS_PROGRAMS` from here.
+"""
 
 import functools
 import json
@@ -45,11 +48,13 @@ class Service:
         return self._process.pid
 
     def check(self) -> None:
+        """Raise RunError, with the end of its log, if the daemon has stopped."""
         if self._process.poll() is not None:
             last_words = "\n".join(self.log.read_text(errors="replace").splitlines()[-3:])
             raise RunError(f"The {self.name} stopped unexpectedly:\n{last_words}")
 
     def wait_until(self, ready: Callable[[], bool], what: str) -> None:
+        """Poll until `ready`, or raise RunError saying that the daemon did not do `what`."""
         deadline = time.monotonic() + _PATIENCE_S
         while not ready():
             self.check()
@@ -63,9 +68,11 @@ class Service:
 
 
 class OpenVSwitch:
+    """A private ovsdb-server and ovs-vswitchd, set up never to expire a cached flow."""
+
     def __init__(self, scratch: Path, logs: Path) -> None:
         self.variables = dict.fromkeys(("OVS_RUNDIR", "OVS_DBDIR", "OVS_LOGDIR"), str(scratch))
-        """What its tools need in their environment."""
+        """The environment variables by which Open vSwitch's tools find these daemons."""
         self._environment = os.environ | self.variables
         self._control = scratch / "vswitchd.ctl"
         self._run(["ovsdb-tool", "create"])
@@ -93,12 +100,14 @@ class OpenVSwitch:
         self.services[1].wait_until(self._control.exists, "start")
 
     def vsctl(self, arguments: Sequence[str]) -> None:
+        """Run `ovs-vsctl` with these arguments, and raise RunError if it fails."""
         self._run(["ovs-vsctl", f"--timeout={_PATIENCE_S}", *arguments])
 
     def version(self) -> str:
         return self._ask("version").split()[3]
 
     def lift_flow_limit(self) -> None:
+        """Raise the limit on cached flows at once, so that none is evicted."""
         self._ask("upcall/set-flow-limit", str(_FLOW_LIMIT))
 
     def count_promptly(self) -> None:
@@ -110,6 +119,7 @@ class OpenVSwitch:
         return Datapath()
 
     def lookups(self) -> Lookups:
+        """Read the counters of the kernel's flow cache."""
         self.services[1].check()
         try:
             return self._datapath.lookups()
@@ -117,7 +127,7 @@ class OpenVSwitch:
             raise RunError("Open vSwitch has no kernel datapath; see ovs-vswitchd.log.") from None
 
     def hashed_port(self, switch: str, flow: str, basis: int, ports: Sequence[int]) -> int:
-        """Which of these ports the controller's kind of hash gives a flow. No packet is sent."""
+        """Ask which port of an ECMP group the switch's hash gives a flow. No packet is sent."""
         members = ",".join(map(str, ports))
         action = f"bundle_load(symmetric_l3l4+udp,{basis},hrw,ofport,reg0[0..15],members:{members})"
         trace = self._ask("ofproto/trace-packet-out", switch, flow, action)

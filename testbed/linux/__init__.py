@@ -1,1 +1,4 @@
-"""Thin bindings to the Linux interfaces that the lab and the traffic driver share."""
+"""Thin bindings to Linux: netlink, qdiscs, namespaces and packet sockets.
+
+`lab` is their main user. `engines` and `interop.tc` use a few.
+"""

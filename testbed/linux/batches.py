@@ -1,4 +1,8 @@
-"""Many datagrams in one system call, which in the guest costs as much as a packet's whole trip."""
+"""Sends or receives many datagrams in one system call.
+
+In the guest, a system call costs as much as a packet's whole trip. `lab.nic.roce_nic` sends its
+frames this way, and `linux.tc` reads the qdiscs' counters.
+"""
 
 import ctypes
 import socket
@@ -12,7 +16,7 @@ _MMSGHDR = struct.Struct("PI4xPNPNi4xI4x")
 
 
 class FrameBatch:
-    """Frames for a packet socket, each with the time before which it may not leave."""
+    """A sender of frames to a packet socket, each with the time before which it may not leave."""
 
     _SLOTS = 256
     # Three buffers (headers, zeros, trailer), a control message, and the bytes they point to.
@@ -66,6 +70,7 @@ class ReplyBatch:
         self._vector = ctypes.c_void_p(libc.address_of(self._headers))
 
     def receive(self, sock: socket.socket, count: int) -> None:
+        """Read `count` datagrams into `data`. Raise OSError if fewer are waiting."""
         flags = int(socket.MSG_DONTWAIT)
         received = libc.call("recvmmsg", sock.fileno(), self._vector, count, flags, None)
         if received != count:

@@ -1,4 +1,7 @@
-"""Classic BPF socket filters, written as rules that are tried in order."""
+"""Classic BPF socket filters, written as rules that are tried in order.
+
+`linux.ring`, `lab.nic.sockets`, `lab.capture` and `lab.programs.commands` pick frames with them.
+"""
 
 import socket
 import struct
@@ -14,6 +17,8 @@ _INSTRUCTION = struct.Struct("HBBI")
 
 
 class Match(NamedTuple):
+    """A test that the `size` bytes at an offset of a frame, under a mask, have a value."""
+
     offset: int
     size: int
     value: int
@@ -23,11 +28,11 @@ class Match(NamedTuple):
 OUTGOING = Match(0xFFFFF004, 4, socket.PACKET_OUTGOING)  # the offset selects the packet's type
 
 FilterRule = tuple[Sequence[Match], int]
-"""If all the matches hold, keep this many bytes of the packet. Keeping 0 drops it."""
+"""Matches that must all hold, and how many bytes of such a packet to keep. Keeping 0 drops it."""
 
 
 def attach(sock: socket.socket, rules: Sequence[FilterRule]) -> None:
-    """A packet that fits no rule is dropped."""
+    """Compile the rules and make them the socket's filter. A packet that fits none is dropped."""
     program = bytearray()
     for matches, keep in rules:
         block = _INSTRUCTION.pack(_RETURN, 0, 0, keep)

@@ -1,4 +1,7 @@
-"""The counters of Open vSwitch's kernel datapath. Asking its daemon would hold up the senders."""
+"""Reads the counters of Open vSwitch's kernel datapath, for `lab.services` and `lab.audit`.
+
+It asks the kernel, because asking the daemon would hold up the senders.
+"""
 
 import struct
 from typing import NamedTuple
@@ -17,11 +20,11 @@ class Lookups(NamedTuple):
     missed: int
     lost: int
     flows: int
-    """In the cache."""
+    """The number of flows that are in the cache now."""
 
 
 class Datapath:
-    """The one in this namespace."""
+    """Open vSwitch's kernel datapath in the current network namespace."""
 
     def __init__(self) -> None:
         self._netlink = Netlink(_NETLINK_GENERIC)
@@ -31,6 +34,7 @@ class Datapath:
         (self._family,) = struct.unpack("H", attributes(family, len(_HEADER))[_FAMILY_ID])
 
     def lookups(self) -> Lookups:
+        """Read the flow cache's counters. Raise FileNotFoundError if there is no datapath."""
         for reply in self._netlink.request(self._family, DUMP, request := _HEADER + bytes(4)):
             return Lookups._make(
                 struct.unpack("8x3Q", attributes(reply, len(request))[_STATISTICS])

@@ -1,4 +1,7 @@
-"""Our qdisc's settings and counters, as testbed/kernel/abi.h defines and explains them."""
+"""Our qdisc's settings and counters, as testbed/kernel/abi.h defines and explains them.
+
+`lab.main` loads the kernel module, and `lab.queues.switch` sets up and reads the ports.
+"""
 
 import enum
 import os
@@ -13,19 +16,23 @@ from testbed.linux.netlink import attribute, attributes
 ALPHA_ONE = 2**16
 CERTAIN = 2**32
 WHOLE_PORT = 8
-"""The class that stands for all of a port's, in the depths."""
+"""The class number that stands for all of a port's classes together, in `take_depths`."""
 
 _FILES = Path("/proc/fabric")
 _PORT, _CLASSES = 1, 2
 
 
 class PortFlag(enum.IntFlag):
+    """The flags of a port, which mirror `FABRIC_PORT_*`."""
+
     HOST = 1
     BY_DSCP = 2
     CUT = 4
 
 
 class ClassFlag(enum.IntFlag):
+    """The flags of a traffic class, which mirror `FABRIC_CLASS_*`."""
+
     STRICT = 1
     ENDLESS = 2
     MARK_ON_ENQUEUE = 4
@@ -35,6 +42,8 @@ class ClassFlag(enum.IntFlag):
 
 
 class PortOptions(NamedTuple):
+    """The settings of a port, which mirror `struct fabric_port_opt`."""
+
     id: int
     peer_id: int
     pool_id: int
@@ -53,6 +62,8 @@ class PortOptions(NamedTuple):
 
 
 class ClassOptions(NamedTuple):
+    """The settings of one traffic class of a port, which mirror `struct fabric_class_opt`."""
+
     flags: int
     weight: int
     cap_rate: int = 0
@@ -73,6 +84,8 @@ class ClassOptions(NamedTuple):
 
 
 class ClassCounters(NamedTuple):
+    """The counters of one traffic class of a port, which mirror `struct fabric_counters`."""
+
     id: int
     queue: int
     packets: int
@@ -98,6 +111,7 @@ class ClassCounters(NamedTuple):
 
     @property
     def drops(self) -> int:
+        """The packets dropped for all causes together."""
         return sum(self[4:10])
 
 
@@ -108,6 +122,8 @@ _COUNTERS = struct.Struct(f"{len(ClassCounters._fields)}Q")
 
 @dataclass(frozen=True)
 class FabricQdisc:
+    """The settings of one sch_fabric qdisc, in the form that `linux.tc` installs."""
+
     kind: ClassVar[str] = "fabric"
     port: PortOptions
     classes: tuple[ClassOptions, ...]
@@ -124,17 +140,22 @@ class FabricQdisc:
 
 
 def load(module: Path) -> None:
+    """Load the kernel module from its file."""
     image = module.read_bytes()
     libc.call("init_module", image, len(image), b"")
 
 
 def counters() -> list[ClassCounters]:
+    """Read the counters of every class of every port."""
     return list(map(ClassCounters._make, _COUNTERS.iter_unpack(_read("counters"))))
 
 
 def samples() -> list[tuple[int, int, int, int, int, int, int, int]]:
-    """Of each queue in use: its port's id less one, its class, depth, `recent_peak` (which this
-    restarts), bytes, drops, marks and time paused."""
+    """Read a row for each queue in use, and restart its `recent_peak`.
+
+    A row has the port's id less one, the class, the depth, `recent_peak`, and the totals of bytes,
+    drops, marks and time paused.
+    """
     return [
         (r[0] - 1, r[1], r[15], r[16], r[3], sum(r[4:10]), r[10], r[11])
         for r in _COUNTERS.iter_unpack(_read("samples"))
@@ -142,12 +163,12 @@ def samples() -> list[tuple[int, int, int, int, int, int, int, int]]:
 
 
 def take_depths() -> list[tuple[int, int, int, int]]:
-    """Port id, class, depth and the time spent there, since the last call."""
+    """List the time spent at each depth since the last call, as (port id, class, depth, time)."""
     return list(struct.iter_unpack("4Q", _read("depths")))
 
 
 def _read(name: str, size: int = 2**17) -> bytes:
-    """In as few system calls as can be: the whole file is there as soon as it is open."""
+    """Read a file in as few system calls as can be: all of it is there as soon as it is open."""
     file = os.open(_FILES / name, os.O_RDONLY)
     try:
         data = os.read(file, size)

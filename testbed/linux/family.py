@@ -1,4 +1,7 @@
-"""Keeping track of processes, even of those that leave their parent and their session."""
+"""Keeping track of processes, even of those that leave their parent and their session.
+
+`lab.programs.command` and `lab.shell.main` use it to end everything that a user's program started.
+"""
 
 import contextlib
 import os
@@ -9,7 +12,7 @@ from testbed.linux.namespace import Namespace
 
 
 class Family:
-    """All that are started inside `namespace`, and their descendants."""
+    """The processes started inside `namespace`, a UTS namespace, and their descendants."""
 
     def __init__(self) -> None:
         self.namespace = Namespace.create("uts")
@@ -17,7 +20,7 @@ class Family:
         self._strangers = _processes()  # looking at one takes virtual time
 
     def members(self) -> dict[int, bool]:
-        """Each with whether it is busy, and not waiting for something."""
+        """Map each member's PID to True if it is busy, or False if it waits for something."""
         found = {}
         for pid in _processes() - self._strangers:
             with contextlib.suppress(OSError):
@@ -27,6 +30,7 @@ class Family:
         return found
 
     def send(self, number: signal.Signals) -> None:
+        """Send a signal to every member."""
         for pid in self.members():
             with contextlib.suppress(ProcessLookupError):
                 os.kill(pid, number)

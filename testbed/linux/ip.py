@@ -1,4 +1,8 @@
-"""Links, addresses, routes and neighbours: what `ip` would do."""
+"""Links, addresses, routes and neighbours: what `ip` would do.
+
+`lab.network` builds the hosts and links with it, `lab.queues.links` adds IFB devices, and
+`lab.faults` takes ports down.
+"""
 
 import socket
 import struct
@@ -24,6 +28,7 @@ def _mac(address: str) -> bytes:
 
 
 def veth_end(index: int, name: str, mtu: int, namespace: Namespace) -> bytes:
+    """Encode one end of a veth pair, for `add_veth`."""
     return b"".join(
         (
             _link(index),
@@ -38,17 +43,19 @@ def veth_end(index: int, name: str, mtu: int, namespace: Namespace) -> bytes:
 
 
 def add_veth(netlink: Netlink, one: bytes, other: bytes) -> None:
+    """Create a veth pair from two ends that `veth_end` encoded."""
     info = attribute(_LINK_INFO, text(1, "veth"), attribute(2, attribute(1, other)))
     netlink.request(_NEW_LINK, CREATE, one + info)
 
 
 def add_ifb(netlink: Netlink, index: int, name: str) -> None:
-    """An intermediate device: packets sent to it pass its qdisc, then go on where they were."""
+    """Create an IFB device. Packets sent to it pass its qdisc, then go on where they were."""
     settings = text(_NAME, name) + u32(_QUEUE_LENGTH, 1000) + attribute(_LINK_INFO, text(1, "ifb"))
     netlink.request(_NEW_LINK, CREATE, _link(index, _UP, _UP) + settings)
 
 
 def set_up(netlink: Netlink, index: int) -> None:
+    """Bring an interface up, as `ip link set up` does."""
     netlink.request(_NEW_LINK, 0, _link(index, _UP, _UP))
 
 
@@ -59,10 +66,12 @@ def set_running(netlink: Netlink, index: int, running: bool) -> None:
 
 
 def set_mac(netlink: Netlink, index: int, mac: str) -> None:
+    """Set an interface's MAC address."""
     netlink.request(_NEW_LINK, 0, _link(index) + attribute(_MAC, _mac(mac)))
 
 
 def add_address(netlink: Netlink, index: int, address: str) -> None:
+    """Give an interface an IPv4 address, as a /32."""
     local = attribute(1, socket.inet_aton(address)) + attribute(2, socket.inet_aton(address))
     netlink.request(
         _NEW_ADDRESS, CREATE, struct.pack("4BI", socket.AF_INET, 32, 0, 0, index) + local
@@ -70,7 +79,7 @@ def add_address(netlink: Netlink, index: int, address: str) -> None:
 
 
 def add_rules(netlink: Netlink, address: str, table: int) -> None:
-    """Route by that table what has its number as a mark, or has no mark and this source."""
+    """Route by `table` the packets marked with its number, and unmarked ones from `address`."""
     to_table, source, priority, mark = 1, 2, 6, 10
     for source_bits, match in (
         (0, u32(priority, 1) + u32(mark, table)),
@@ -88,7 +97,7 @@ def set_route(
     min_timeout_ms: int,
     mtu: int = 0,
 ) -> None:
-    """A route carries TCP's minimum timeout."""
+    """Add or replace an on-link route, which also carries TCP's minimum timeout and any MTU."""
     lock, path_mtu, min_timeout, first_receive_window = 1, 2, 13, 14
     metrics = u32(lock, 1 << min_timeout) + u32(min_timeout, min_timeout_ms)
     metrics += u32(first_receive_window, 1 << 16)  # packets; so that only congestion limits a flow
@@ -102,6 +111,7 @@ def set_route(
 
 
 def add_neighbour(netlink: Netlink, index: int, ip: str, mac: str) -> None:
+    """Add a permanent ARP entry on an interface."""
     permanent = 0x80
     entry = struct.pack("B3xiHBB", socket.AF_INET, index, permanent, 0, 0)
     entry += attribute(1, socket.inet_aton(ip)) + attribute(2, _mac(mac))

@@ -1,4 +1,7 @@
-"""System calls that Python 3.11 does not wrap, or that builds such as conda's leave out."""
+"""System calls that Python 3.11 does not wrap, or that builds such as conda's leave out.
+
+The rest of `linux`, the lab and `engines` call them.
+"""
 
 import ctypes
 import os
@@ -13,6 +16,7 @@ _libc = ctypes.CDLL(None, use_errno=True)
 
 
 def call(name: str, *arguments: Any) -> int:
+    """Call a function of the C library by name. Raise OSError if its result is negative."""
     result: int = getattr(_libc, name)(*arguments)
     if result < 0:
         number = ctypes.get_errno()
@@ -21,34 +25,37 @@ def call(name: str, *arguments: Any) -> int:
 
 
 def memory_file(name: str) -> int:
+    """Create an anonymous file in memory, and give its descriptor."""
     return call("memfd_create", name.encode(), _MFD_CLOEXEC)
 
 
 def process_file(pid: int) -> int:
-    """It becomes readable when the process ends."""
+    """Open a pidfd: a file descriptor that becomes readable when the process ends."""
     return call("syscall", _PIDFD_OPEN, pid, 0)
 
 
 def mount(kind: str, target: str, options: bytes | None = None) -> None:
+    """Mount a file system that needs no device, such as tmpfs."""
     call("mount", b"none", os.fsencode(target), kind.encode(), ctypes.c_ulong(0), options)
 
 
 def own_mounts() -> None:
-    """From now on, no other process but its children sees what this one mounts."""
+    """Enter a private mount namespace, so that only this process's children share its mounts."""
     call("unshare", _CLONE_NEWNS)
     call("mount", None, b"/", None, ctypes.c_ulong(_RECURSIVE | _PRIVATE), None)
 
 
 def bind(source: str, target: str) -> None:
+    """Bind-mount `source` on `target`."""
     call("mount", os.fsencode(source), os.fsencode(target), None, ctypes.c_ulong(_BIND), None)
 
 
 def set_read_only(target: str, *, read_only: bool) -> None:
-    """That mount, and all below it."""
+    """Make a mount, and all the mounts below it, read-only or writable."""
     change = struct.pack("4Q", read_only, not read_only, 0, 0)
     call("syscall", _MOUNT_SETATTR, _HERE, os.fsencode(target), _ALL_BELOW, change, len(change))
 
 
 def address_of(buffer: bytearray) -> int:
-    """Valid for as long as `buffer` lives and keeps its size."""
+    """Give a buffer's address, which is valid for as long as it lives and keeps its size."""
     return ctypes.addressof(ctypes.c_char.from_buffer(buffer))

@@ -1,4 +1,7 @@
-"""Namespaces held by a file descriptor. A socket stays in the one it was opened in."""
+"""Namespaces held by a file descriptor. A socket stays in the one it was opened in.
+
+`lab.network` gives each host a network namespace, and `linux.family` tracks processes by a UTS one.
+"""
 
 import contextlib
 import os
@@ -11,19 +14,23 @@ _FLAGS = {"net": 0x40000000, "uts": 0x04000000}
 
 
 class Namespace:
+    """A network or UTS namespace, which this object keeps alive."""
+
     def __init__(self, kind: str = "net") -> None:
-        """The namespace that this thread is in."""
+        """Open the namespace that this thread is in."""
         self._kind = kind
         self.fd = os.open(f"/proc/thread-self/ns/{kind}", os.O_RDONLY)
 
     @classmethod
     def create(cls, kind: str = "net") -> "Namespace":
+        """Make a new namespace, and leave this thread in the one that it was in."""
         with _returning(kind):
             libc.call("unshare", _FLAGS[kind])
             return cls(kind)
 
     @contextlib.contextmanager
     def entered(self) -> Iterator[None]:
+        """Move this thread into the namespace for the length of a `with` block."""
         with _returning(self._kind):
             libc.call("setns", self.fd, _FLAGS[self._kind])
             yield

@@ -1,5 +1,8 @@
 """The settings of stock qdiscs and classes, to and from the kernel's encoding.
 
+`lab.queues` chooses the settings, `linux.tc` installs them, and `interop.tc` writes them as `tc`
+commands.
+
 Each can be decoded from what the kernel reports, so a setting is verified by comparing the two.
 """
 
@@ -18,6 +21,8 @@ def _number(value: bytes) -> int:
 
 
 class Options(Protocol):
+    """The settings of any qdisc or class, as `linux.tc` installs and verifies them."""
+
     kind: ClassVar[str]
 
     def encode(self) -> bytes: ...
@@ -28,6 +33,8 @@ class Options(Protocol):
 
 @dataclass(frozen=True)
 class Htb:
+    """The settings of an HTB qdisc: the class that takes unclassified packets."""
+
     kind: ClassVar[str] = "htb"
     default_class: int
 
@@ -41,7 +48,7 @@ class Htb:
 
 @dataclass(frozen=True)
 class HtbClass:
-    """Rates are in bytes per second. A burst is a time, in multiples of 64 ns."""
+    """The settings of an HTB class. Rates are in bytes per second, bursts in ticks of 64 ns."""
 
     kind: ClassVar[str] = "htb"
     rate: int
@@ -56,6 +63,7 @@ class HtbClass:
 
     @staticmethod
     def ticks(time_ns: int) -> int:
+        """Convert nanoseconds to ticks of 64 ns, up to the most that 32 bits hold."""
         return min(time_ns >> _TICK_SHIFT, _U32)
 
     def encode(self) -> bytes:
@@ -85,6 +93,8 @@ class HtbClass:
 
 @dataclass(frozen=True)
 class Bfifo:
+    """The settings of a tail-drop FIFO whose limit is in bytes."""
+
     kind: ClassVar[str] = "bfifo"
     limit: int
 
@@ -98,14 +108,17 @@ class Bfifo:
 
 @dataclass(frozen=True)
 class Red:
-    """By default it marks on the present depth, not an average, and only ever tail-drops."""
+    """The settings of a RED qdisc.
+
+    By default it marks on the present depth, not an average, and only ever tail-drops.
+    """
 
     kind: ClassVar[str] = "red"
     limit: int
     min: int
     max: int
     max_p: int
-    """In units of 2^-32."""
+    """RED's probability at the `max` threshold, in units of 2^-32."""
     average_log: int = 0
     flags: int = 1 | 8  # ECN, and "nodrop" for packets that cannot be marked
 
@@ -127,7 +140,10 @@ class Red:
 
 @dataclass(frozen=True)
 class Fq:
-    """Round robin between flows, holding each packet until its time stamp. It never drops."""
+    """The settings of an fq qdisc that never drops.
+
+    It serves flows in round robin, and holds each packet until its time stamp.
+    """
 
     kind: ClassVar[str] = "fq"
     quantum: int
@@ -155,7 +171,10 @@ class Fq:
 
 @dataclass(frozen=True)
 class Netem:
-    """Times are in nanoseconds. Having a rate also makes netem keep packets in order."""
+    """The settings of a netem qdisc, with times in nanoseconds.
+
+    Having a rate also makes netem keep packets in order.
+    """
 
     kind: ClassVar[str] = "netem"
     delay: int
@@ -163,9 +182,9 @@ class Netem:
     rate: int
     overhead: int
     loss: int
-    """In units of 2^-32."""
+    """The probability of losing a packet, in units of 2^-32."""
     seed: int = field(compare=False)
-    """Linux before 6.6 has none."""
+    """The seed for loss and jitter. It is not compared, because Linux before 6.6 has none."""
     limit: int = 2**30  # netem counts the packets that it is delaying against this
 
     def encode(self) -> bytes:
@@ -192,7 +211,10 @@ class Netem:
 
 @dataclass(frozen=True)
 class Clsact:
-    """Holds filters. Open vSwitch deletes a plain ingress qdisc when a port's state changes."""
+    """A clsact qdisc, which only holds filters.
+
+    Open vSwitch would delete a plain ingress qdisc when a port's state changes.
+    """
 
     kind: ClassVar[str] = "clsact"
 

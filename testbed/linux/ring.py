@@ -1,4 +1,7 @@
-"""Packet sockets that the kernel fills through shared memory, so reading takes no system call."""
+"""Packet sockets that the kernel fills through shared memory, so reading takes no system call.
+
+`lab.nic.sockets`, `lab.capture` and `lab.programs.commands` read frames from them.
+"""
 
 import mmap
 import socket
@@ -10,9 +13,9 @@ from typing import Any
 from testbed.linux import bpf
 
 ALL_PROTOCOLS = 0x0003
-"""Sees frames as the port sends them."""
+"""The protocol for a ring that sees frames as the port sends them."""
 IPV4 = 0x0800
-"""Sees frames as the host receives them, after the wire."""
+"""The protocol for a ring that sees frames as the host receives them, after the wire."""
 
 _SOL_PACKET = 263
 _RX_RING, _STATISTICS, _VERSION, _TPACKET_V2 = 5, 6, 10, 1
@@ -22,7 +25,7 @@ _EMPTY = bytes(4)
 
 
 class Ring:
-    """Open it inside the interface's namespace."""
+    """A packet socket's receive ring on one interface. Open it in the interface's namespace."""
 
     def __init__(
         self,
@@ -49,7 +52,7 @@ class Ring:
         self.socket.bind((interface, protocol))
 
     def drain(self) -> Iterator[tuple[int, int, int]]:
-        """Each new frame's wall-clock time in nanoseconds, its offset in `memory` and its size."""
+        """Yield each new frame's wall-clock time in nanoseconds, offset in `memory` and size."""
         memory, unpack = self.memory, _SLOT_HEADER.unpack_from
         while True:
             offset = self._offset
@@ -61,7 +64,7 @@ class Ring:
             self._offset = (offset + self._slot_bytes) % self._bytes
 
     def read(self, fields: struct.Struct, origin: int) -> list[tuple[int, tuple[Any, ...]]]:
-        """Like `drain`, but faster: each new frame's time since `origin`, and its fields."""
+        """List each new frame's time since `origin`, and its fields. It is faster than `drain`."""
         words, offset, found = self._words, self._offset, []
         while words[at := offset >> 2] & 1:
             time = words[at + 4] * 1_000_000_000 + words[at + 5] - origin
@@ -72,7 +75,7 @@ class Ring:
         return found
 
     def dropped(self) -> int:
-        """How many frames have found the ring full."""
+        """Count the frames that have found the ring full since it was opened."""
         self._dropped += int.from_bytes(
             self.socket.getsockopt(_SOL_PACKET, _STATISTICS, 8)[4:], sys.byteorder
         )

@@ -1,4 +1,7 @@
-"""Installing qdiscs, classes and filters, and reading them back: what `tc` would do."""
+"""Installing qdiscs, classes and filters, and reading them back: what `tc` would do.
+
+`lab.queues` sets up the ports and wires with it, and reads their counters.
+"""
 
 import socket
 import struct
@@ -14,7 +17,7 @@ from testbed.linux.qdiscs import HtbClass, Options
 ROOT = 0xFFFFFFFF
 INGRESS_PARENT, INGRESS_HANDLE = 0xFFFFFFF1, 0xFFFF0000
 ARRIVING, LEAVING = 0xFFFFFFF2, 0xFFFFFFF3
-"""Where the filters of a clsact qdisc hang."""
+"""The ingress and egress hooks of a clsact qdisc, to which filters are attached."""
 
 _NEW_QDISC, _GET_QDISC, _NEW_CLASS, _GET_CLASS, _NEW_FILTER = 36, 38, 40, 42, 44
 _KIND, _OPTIONS, _STATISTICS = 1, 2, 7
@@ -23,9 +26,11 @@ _SO_RCVBUFFORCE = 33
 
 
 class QdiscCounters(NamedTuple):
+    """The statistics of one qdisc, as `tc -s` shows them."""
+
     bytes: int = 0
     packets: int = 0
-    """Like `bytes`, what has left the qdisc."""
+    """The packets that have left the qdisc. `bytes` also counts only what has left."""
     drops: int = 0
     marks: int = 0
     backlog_bytes: int = 0
@@ -47,6 +52,7 @@ class Element:
 
 
 def install(netlink: Netlink, element: Element, *, change: bool = False) -> None:
+    """Create a qdisc or class, or with `change`, alter one that exists."""
     body = _MESSAGE.pack(element.interface, element.handle, element.parent, 0)
     body += text(_KIND, element.options.kind) + attribute(_OPTIONS, element.options.encode())
     kind = _NEW_CLASS if element.is_class else _NEW_QDISC
@@ -54,7 +60,7 @@ def install(netlink: Netlink, element: Element, *, change: bool = False) -> None
 
 
 def is_installed(netlink: Netlink, element: Element) -> bool:
-    """Whether the kernel has this element with exactly these options."""
+    """Tell whether the kernel has this element with exactly these options."""
     try:
         (reply,) = netlink.request(*_query(element))
     except OSError:
@@ -75,6 +81,7 @@ Word = tuple[int, int, int]
 
 
 def classify(netlink: Netlink, root: Element, match: Sequence[Word], class_id: int) -> None:
+    """Add a u32 filter to a root qdisc that puts the matching packets in a class."""
     _add_filter(netlink, root.interface, root.handle, 1, match, u32(1, class_id))
 
 
@@ -136,6 +143,7 @@ class Gauge:
         self._layouts: dict[bytes, tuple[int, int, int]] = {}
 
     def read(self) -> list[QdiscCounters]:
+        """Read the counters of every qdisc, in the order in which they were given."""
         counters = []
         data = self._replies.data
         for requests, marking in self._batches:
@@ -176,5 +184,6 @@ class Gauges:
         self._gauges = {netlink: Gauge(netlink, own) for netlink, own in qdiscs.items()}
 
     def read(self) -> list[list[QdiscCounters]]:
+        """Read the counters of every group's qdiscs, in the order in which they were given."""
         read = {netlink: iter(gauge.read()) for netlink, gauge in self._gauges.items()}
         return [[next(read[netlink]) for _ in elements] for netlink, elements in self._groups]

@@ -1,4 +1,8 @@
-"""What all jobs share: starting, failing, giving up on a wait, and ending."""
+"""What all jobs share: starting, failing, giving up on a wait, and ending.
+
+The other modules of `lab.jobs`, and `lab.programs.command`, subclass `RunningJob`. `lab.scheduling`
+gives each job its `Equipment`.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
@@ -12,6 +16,8 @@ from testbed.lab.nic.channel import Channel
 
 
 class Clock(Protocol):
+    """What a job needs from the event loop: the time, and a way to be called at a later one."""
+
     now: int
 
     def at(self, time: int, callback: Callable[[], None]) -> None: ...
@@ -24,9 +30,9 @@ class Equipment(NamedTuple):
     channels: Mapping[int, Channel]
     patience: int
     log_task: Callable[..., None]
-    """Takes a row of the `tasks` series, without the job's number."""
+    """The function that logs a row of the `tasks` series, given without the job's number."""
     log_request: Callable[..., None]
-    """Takes a row of the `requests` series."""
+    """The function that logs a row of the `requests` series."""
     journal: Journal
 
 
@@ -65,7 +71,7 @@ class RunningJob(ABC):
 
     @abstractmethod
     def progress(self, acknowledged_bytes: int) -> float | None:
-        """The fraction that is done, or None if another job decides."""
+        """Give the fraction of the job that is done, or None if another job decides its end."""
 
     @abstractmethod
     def _begin(self) -> None: ...
@@ -74,7 +80,7 @@ class RunningJob(ABC):
     def _on_message(self, connection: int, time: int) -> None: ...
 
     def stop(self) -> None:  # noqa: B027
-        """End it, because the job that it runs `until` has ended. Not every job can be stopped."""
+        """End the job, because the one that it runs `until` has ended. Not all can be stopped."""
 
     def delivered_bytes(self) -> int:
         return sum(channel.delivered_bytes() for channel in self.channels.values())
@@ -94,7 +100,7 @@ class RunningJob(ABC):
             self._finish(self._clock.now)
 
     def _watch(self) -> None:
-        """A job that waits for data must not wait for ever. It may compute for any time."""
+        """Fail the job if it waits for data and none comes in time. It may compute for any time."""
         before = {id: channel.delivered_bytes() for id, channel in self.channels.items()}
         waiting = [id for id, c in self.channels.items() if before[id] < c.posted_bytes]
 

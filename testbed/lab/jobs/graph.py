@@ -1,4 +1,7 @@
-"""Running a graph of compute and collective steps, each rank at its own pace."""
+"""Running a graph of compute and collective steps, each rank at its own pace.
+
+`lab.scheduling` starts a `RunningGraph` for each `contract.graphs.GraphJob`.
+"""
 
 import functools
 from collections import Counter, defaultdict, deque
@@ -25,11 +28,16 @@ class _Strand(NamedTuple):
     channel: int
     steps: Iterator[Action]
     sees_sends_arrive: bool
-    """Otherwise a rank that mostly sends would be done at once."""
+    """True if the task waits for its sends to arrive.
+
+    Otherwise a rank that mostly sends would be done at once.
+    """
 
 
 class RunningGraph(RunningJob):
-    """An iteration starts when the last rank finishes the one before.
+    """A job that repeats a graph of steps, such as a training run or one collective.
+
+    An iteration starts when the last rank finishes the one before.
 
     Logs the iteration, step, rank, start and end of every task.
     """

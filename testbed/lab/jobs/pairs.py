@@ -1,4 +1,7 @@
-"""Jobs between pairs of endpoints: flows, checkpoints, and requests with their responses."""
+"""Jobs between pairs of endpoints: flows, checkpoints, and requests with their responses.
+
+`lab.scheduling` starts them, and `lab.programs.command` builds on `Stoppable`.
+"""
 
 import random
 from abc import abstractmethod
@@ -43,7 +46,7 @@ class Stoppable(RunningJob):
 
 
 class Flows(Stoppable):
-    """One message on every connection, all starting together."""
+    """A job that sends one message on every connection, all starting together."""
 
     carries_out = FlowJob
 
@@ -74,7 +77,7 @@ class Flows(Stoppable):
 
 
 class Checkpoints(Stoppable):
-    """All writers start together each period, even if the last checkpoint is still going."""
+    """A job whose writers all start a checkpoint each period, even if the last is still going."""
 
     carries_out = CheckpointJob
 
@@ -119,7 +122,10 @@ class Checkpoints(Stoppable):
 
 
 class Exchanges(Stoppable):
-    """Logs each request's connection, when it was made, arrived and was answered, and that event.
+    """A job of requests and their responses.
+
+    It logs each request's connection, when it was made, arrived and was answered, and the journal's
+    event for the answer.
 
     When it stops, it waits for the answers that are due: leaving them out would hide the slowest.
     """
@@ -162,7 +168,7 @@ class Exchanges(Stoppable):
         return self._random.expovariate(1) * period if self._plan.poisson else period
 
     def _schedule(self, connection: int | None, time: float) -> None:
-        """Without a connection, it picks one at random."""
+        """Make a request at `time`, on this connection or, given None, on one picked at random."""
 
         def on_time() -> None:
             if self._stopped or self.end is not None:

@@ -1,4 +1,8 @@
-"""What a job needs from a connection, whichever transport carries it."""
+"""What a job needs from a connection, whichever transport carries it.
+
+`lab.jobs` sends through a `Channel`. `lab.nic.queue_pair`, `lab.nic.tcp` and `lab.nic.composite`
+implement it.
+"""
 
 from abc import ABC, abstractmethod
 from collections import deque
@@ -13,6 +17,8 @@ ENDLESS = 2**62
 
 
 class Counts(NamedTuple):
+    """A sender's totals of data packets, retransmissions, timeouts, NAKs and CNPs."""
+
     data_packets: int
     retransmits: int
     timeouts: int
@@ -21,7 +27,7 @@ class Counts(NamedTuple):
 
 
 class SenderState(NamedTuple):
-    """A value that the transport does not have is -1."""
+    """A sender's rate, window and acknowledged bytes at one moment. What it lacks is -1."""
 
     rate: int
     window: int
@@ -29,27 +35,29 @@ class SenderState(NamedTuple):
 
 
 class Channel(ABC):
-    """Delivers messages in order, one way."""
+    """A one-way connection that delivers messages in order."""
 
     def __init__(self) -> None:
         self.on_message: Callable[[int], None] = lambda time: None
-        """Called with the time at which a message's last byte arrived."""
+        """The callback for a complete message. It gets the time at which the last byte arrived."""
         self.on_failure: Callable[[str], None] = lambda reason: None
         self.posted_bytes = 0
         self._ends: deque[int] = deque()
 
     def send(self, size: int) -> None:
+        """Post a message of `size` bytes, behind those already posted."""
         self.posted_bytes += size
         self._ends.append(self.posted_bytes)
         self._transmit(size)
 
     def arrived(self, time: int, total_bytes: int) -> None:
+        """Report each message that is complete, now that `total_bytes` have arrived in all."""
         while self._ends and self._ends[0] <= total_bytes:
             self._note_arrival(time, self._ends.popleft())
             self.on_message(time)
 
     def _note_arrival(self, time: int, end: int) -> None:  # noqa: B027
-        """A channel made of others leaves that to them."""
+        """Log a message's arrival in the journal. A composite channel leaves that to its parts."""
 
     @abstractmethod
     def _transmit(self, size: int) -> None: ...
@@ -60,17 +68,17 @@ class Channel(ABC):
 
     @abstractmethod
     def delivered_bytes(self) -> int:
-        """What the receiver has got so far, in order."""
+        """Count the bytes that the receiver has got so far, in order."""
 
     @abstractmethod
     def counts(self) -> Counts: ...
 
     @abstractmethod
     def sample(self, now: int) -> SenderState:
-        """Look at the sender, without disturbing it."""
+        """Read the sender's state, without disturbing it."""
 
     def distortion(self) -> str | None:
-        """How the emulator got in this connection's way, if it did."""
+        """Describe how the emulator held this connection back, or give None if it did not."""
         return None
 
 
@@ -100,13 +108,13 @@ class Carrier(Channel):
 
     @abstractmethod
     def sent_bytes(self) -> int:
-        """How far into its messages the sender has ever got."""
+        """Count the bytes that have been sent at least once."""
 
     @abstractmethod
     def acknowledged_bytes(self) -> int: ...
 
     def set_timeout(self, timeout: int) -> None:
-        """TCP finds its own."""
+        """Change RoCE's retransmission timeout. TCP ignores this, because it finds its own."""
 
     @abstractmethod
     def route(self, usable: UsablePorts) -> None:
@@ -114,5 +122,8 @@ class Carrier(Channel):
 
 
 def pick_port(home: int, usable: Sequence[int], turn: int) -> int:
-    """Traffic leaves its own plane only when that is of no use."""
+    """Choose a host port: `home` if it is usable or none is, or else a usable one by `turn`.
+
+    So traffic leaves its own plane only when that plane does not lead to the peer.
+    """
     return home if home in usable or not usable else usable[turn % len(usable)]

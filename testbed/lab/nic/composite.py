@@ -1,4 +1,7 @@
-"""Channels made of other channels."""
+"""Channels made of other channels: striped over several, or relayed through two in a row.
+
+`lab.nic.connections` builds them for the connections that have more than one stream.
+"""
 
 from collections import deque
 from collections.abc import Sequence
@@ -33,7 +36,10 @@ class _Message:
 
 
 class Striped(_Composite):
-    """Cuts each message evenly over its parts, in whole `unit`s, as NCCL does over queue pairs."""
+    """A channel that splits each message evenly over its parts, as NCCL does over queue pairs.
+
+    The shares are whole `unit`s, but for a message's last.
+    """
 
     def __init__(self, parts: Sequence[Channel], unit: int) -> None:
         super().__init__(parts)
@@ -73,7 +79,10 @@ class Striped(_Composite):
 
 
 class Relayed(_Composite):
-    """Sends through one channel and then another, a `piece` at a time, up to `window` ahead."""
+    """A channel that sends through one channel and then another, a `piece` at a time.
+
+    The first runs up to `window` bytes ahead of what the second has delivered.
+    """
 
     def __init__(self, first: Channel, second: Channel, piece: int, window: int) -> None:
         super().__init__((first, second))

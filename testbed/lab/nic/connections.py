@@ -1,4 +1,7 @@
-"""Opening every connection of a plan, before the clock starts."""
+"""Opening every connection of a plan, before the clock starts.
+
+`lab.experiment` opens them, and `lab.faults` moves them to other ports after a failure.
+"""
 
 import contextlib
 import socket
@@ -37,12 +40,14 @@ class _Probe(NamedTuple):
 
 
 class Connections:
+    """The queue pairs and TCP sockets of a plan, and the software NICs that RoCE needs."""
+
     def __init__(self, plan: Plan, hosts: Mapping[Bond, NicHost]) -> None:
         self._plan = plan
         self._hosts = hosts
         self._nics: dict[Bond, Nic] = {}
         self.carriers: dict[int, Carrier] = {}
-        """By stream."""
+        """The queue pair or TCP socket of each stream, by the stream's number."""
         transports = [stream.transport for stream in plan.streams]
         transports += (peer.transport for job in plan.commands for peer in job.peers)
         self.longest_rtt = max(transport.longest_rtt for transport in transports)
@@ -60,7 +65,7 @@ class Connections:
                 self._sinks.append(open_sink())
 
     def probe(self) -> int:
-        """Send a packet that its receiver ignores along every path. Returns how many may arrive."""
+        """Send a packet that its receiver ignores along every path. Give how many may arrive."""
         gap_s = frame_time(0, min(port.rate for port in self._plan.ports)) * 4 / 1e9
         probes = {p: self._reach.blocks(s) for s in self._plan.streams for p in self._probes(s)}
         sockets: dict[tuple[str, int], socket.socket] = {}
@@ -81,7 +86,10 @@ class Connections:
     def open(
         self, loop: Loop, on_rtt: Callable[[int, int, int], None], journal: Journal
     ) -> dict[int, Channel]:
-        """Takes up to `time_to_open`. `on_rtt` gets a time, a connection and an RTT."""
+        """Open every connection, within `time_to_open`, and give the channels by connection id.
+
+        `on_rtt` is called with a time, a connection's id and an RTT.
+        """
         plan, batch, zeros = self._plan, FrameBatch(), tcp.open_zeros()
         self._nics = {bond: Nic(plan, self._hosts[bond], loop, batch) for bond in self._roce_bonds}
 
@@ -117,7 +125,7 @@ class Connections:
         return {connection.id: channel(connection) for connection in plan.connections}
 
     def lost_frames(self) -> int:
-        """Frames that a NIC's ring had no room for."""
+        """Count the frames that the NICs' rings had no room for."""
         return sum(nic.lost_frames() for nic in self._nics.values())
 
     def _probes(self, stream: Stream) -> Iterator[_Probe]:
@@ -160,7 +168,10 @@ class Connections:
 
 
 def _rounds(plan: Plan) -> list[list[tuple[Connection, Stream]]]:
-    """Each TCP stream has a listener of its own, so those that share a port must take turns."""
+    """Group the streams into rounds of opening.
+
+    Each TCP stream has a listener of its own, so those that share a port must take turns.
+    """
     rounds: list[list[tuple[Connection, Stream]]] = [[]]
     waiting: Counter[tuple[Bond, int]] = Counter()
     for connection in plan.connections:

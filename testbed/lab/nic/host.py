@@ -1,4 +1,7 @@
-"""What the driver needs to know about a host's ports on one network."""
+"""What a NIC needs to know about a host's ports on one network.
+
+`lab.network` fills these in, and the rest of `lab.nic` opens its sockets by them.
+"""
 
 from dataclasses import dataclass
 
@@ -9,16 +12,20 @@ SO_SNDBUFFORCE, SO_RCVBUFFORCE = 32, 33
 
 @dataclass(frozen=True)
 class NicPort:
+    """One port of a host's NIC."""
+
     interface: str
     ip: str
     exit: tuple[Namespace, str]
-    """Where its frames are seen once nothing in the host holds them any more."""
+    """The namespace and interface where its frames are seen once they have left the host."""
     mark: int
-    """A socket with this mark sends through it, whatever its address."""
+    """The socket mark (SO_MARK) that sends through this port, whatever the source address."""
 
 
 @dataclass(frozen=True)
 class NicHost:
+    """A host's bond of ports on one network, with the host's namespace and MAC address."""
+
     namespace: Namespace
     mac: str
     ports: tuple[NicPort, ...]

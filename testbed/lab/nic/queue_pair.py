@@ -1,4 +1,8 @@
-"""One RoCE reliable connection between two software NICs."""
+"""One RoCE reliable connection between two software NICs.
+
+It joins a sender and a receiver of `lab.nic.roce` to their addresses and ports.
+`lab.nic.connections` makes the queue pairs, and `lab.nic.roce_nic` moves their frames.
+"""
 
 from collections.abc import Callable
 from typing import Protocol
@@ -36,7 +40,7 @@ class NicInterface(Protocol):
 
 
 class QueuePair(Carrier):
-    """Both of its ends. They share nothing but the frames between them."""
+    """Both ends of a reliable connection. They share nothing but the frames between them."""
 
     def __init__(
         self,
@@ -58,7 +62,7 @@ class QueuePair(Carrier):
         source.hurry_feedback(naks=not settings.selective, acks=bool(settings.window))
 
         self.width = len({lane.source for lane in stream.lanes})
-        """How many ports it sends through."""
+        """The number of host ports that this queue pair sends through."""
         rate, dcqcn = source.host.rate * self.width, settings.dcqcn
         control = Dcqcn(rate, dcqcn) if dcqcn else RateControl(rate)
         sender = SelectiveSender if settings.selective else Sender
@@ -84,17 +88,17 @@ class QueuePair(Carrier):
         ]
         self.sender.lanes = len(self._all_paths)
         self.paths = self._all_paths
-        """The port and the framer for each data packet in turn."""
+        """The host port and the framer of each path. Data packets take the paths in turn."""
         self.turn = stream.first_psn
         self.due = 0
-        """When the NIC need next look at the sender, unless feedback comes."""
+        """The time at which the NIC must next look at the sender, unless feedback comes first."""
         self._take(usable)
         self.replies = framer(home, tos, stream.source_port, back=True)
         self._cnps = framer(home, settings.cnp_dscp << 2, stream.source_port, back=True)
         self.cnp = self._cnps.cnp()
 
     def on_mark(self, time: int, marks: float) -> frames.Frame | None:
-        """The CNP to send now, if any."""
+        """Take an ECN mark at the receiver, and give the CNP to send now, if any."""
         assert self.notifier
         count, spacing = self.notifier.stands_for(time, marks)
         if not self.notifier.on_mark(time):
@@ -102,6 +106,7 @@ class QueuePair(Carrier):
         return self._cnps.cnp(count - 1, spacing) if count > 1 else self.cnp
 
     def on_feedback(self, time: int, opcode: int, word: int, aeth: int) -> None:
+        """Pass an ACK, a NAK or a CNP to the sender, and report any RTT that it measures."""
         rtt, psn = None, word & frames.PSN_MASK
         if opcode == frames.CNP:
             self.sender.on_cnp(time, psn, aeth)

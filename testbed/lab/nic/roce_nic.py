@@ -1,5 +1,7 @@
 """A software RoCE NIC that works in batches, without the batches showing on the wire.
 
+`lab.nic.connections` makes one for each bond that carries RoCE.
+
 A busy NIC wakes once a tick, which is one batch at its line rate. It then hands the kernel the
 packets that are due before the next tick, each stamped with its own time to leave, and reads what
 arrived, each stamped with its time of arrival. An arrival that must be acted on at once (the end
@@ -24,7 +26,7 @@ from testbed.lab.nic.sockets import NicSockets
 from testbed.linux.batches import FrameBatch
 
 SPARE_FRAMES = 2
-"""How far past the next tick a NIC is supplied, so that waking a little late leaves no gap."""
+"""The frames that a NIC queues beyond the next tick, so that waking a little late leaves no gap."""
 
 _AT_ONCE = -NEVER
 _NOTHING = struct.Struct("")
@@ -32,7 +34,7 @@ _ONCE = select.EPOLLIN | select.EPOLLONESHOT
 
 
 class Nic:
-    """All of a host's ports on one network."""
+    """The RoCE NIC that serves all of a host's ports on one network."""
 
     def __init__(self, plan: Plan, host: NicHost, loop: Loop, batch: FrameBatch) -> None:
         self.host = host
@@ -64,22 +66,24 @@ class Nic:
             loop.watch(port.departures.socket, select.EPOLLONESHOT, self._on_moving_again)
 
     def lost_frames(self) -> int:
+        """Count the frames that this NIC's rings had no room for."""
         return sum(port.arrivals.dropped() + port.departures.dropped() for port in self._ports)
 
     def hurry_feedback(self, **kinds: bool) -> None:
-        """Wake at once for `naks`, or for `acks` too."""
+        """Wake at once from now on for `naks`, or for `acks` too, and not at the next tick."""
         hurried = {kind: before or kinds[kind] for kind, before in self._hurried.items()}
         if hurried != self._hurried:
             self._hurried = hurried
             self._set_interrupts()
 
     def start_sending(self, pair: QueuePair) -> None:
+        """Look at a queue pair's sender at once, because it may have something to send."""
         self._sending[pair.number] = pair
         pair.due = _AT_ONCE
         self._timer.set(self._loop.now)
 
     def catch_up(self) -> None:
-        """Count all that has arrived by now."""
+        """Process all the frames that have arrived by now, so that the counts are current."""
         self._read_rings()
         self._timer.set(self._loop.now)
 

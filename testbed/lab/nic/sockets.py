@@ -1,4 +1,7 @@
-"""The sockets through which a software RoCE NIC sends, receives and is woken."""
+"""The sockets through which a software RoCE NIC sends, receives and is woken.
+
+`lab.nic.roce_nic` opens a set of them for each port, and `lab.nic.connections` opens the sinks.
+"""
 
 import socket
 import struct
@@ -22,13 +25,13 @@ _ROCE = [
 _DATA = Match(frames.OPCODE_AT, 1, 0, mask=0xF0)
 _MARKED = Match(frames.TOS_AT, 1, frames.CE, mask=frames.CE)
 _ASKS = Match(frames.PSN_AT, 1, frames.ACK_REQUEST, mask=frames.ACK_REQUEST)
-"""For an ACK, as a write's end does."""
+"""Matches a packet that asks for an ACK, as the last one of a write does."""
 _ACK_OR_NAK = Match(frames.OPCODE_AT, 1, frames.ACKNOWLEDGE)
 _NAK = Match(frames.EXTENSION_AT, 1, frames.NAK_SYNDROME)
 
 
 def open_sink() -> socket.socket:
-    """Holds RoCE's UDP port and discards what comes, or the kernel would answer with ICMP."""
+    """Bind RoCE's UDP port and discard what comes, or the kernel would answer with ICMP."""
     sink = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
     bpf.attach(sink, [])
     sink.bind(("", ROCE_PORT))
@@ -36,6 +39,8 @@ def open_sink() -> socket.socket:
 
 
 class NicSockets:
+    """One port's sockets: `output` to send, and rings of departures, arrivals and interrupts."""
+
     def __init__(self, host: NicHost, port: NicPort, slots: int) -> None:
         name, (outside, exit) = port.interface, port.exit
         with outside.entered():
@@ -49,10 +54,10 @@ class NicSockets:
             self.output.bind((name, 0))
             self.arrivals = Ring(name, ring.IPV4, [(_ROCE, _KEEP)], slots=slots, keep=_KEEP)
             self.interrupts = Ring(name, ring.IPV4, [], slots=32, keep=1)
-            """Gets a copy of each arrival that cannot wait for the next poll."""
+            """The ring that gets a copy of each arrival that cannot wait for the next poll."""
 
     def set_interrupts(self, muted: Collection[int], *, naks: bool, acks: bool) -> None:
-        """Choose what wakes the NIC. Marked packets do, but for the `muted` queue pairs'."""
+        """Choose what wakes the NIC. ECN marks do, except on the `muted` queue pairs."""
         feedback = [[_ACK_OR_NAK]] if acks else [[_ACK_OR_NAK, _NAK]] if naks else []
         rules: list[bpf.FilterRule] = [([*_ROCE, *urgent], 1) for urgent in ([_ASKS], *feedback)]
         for number in list(muted)[:_MOST_MUTED]:

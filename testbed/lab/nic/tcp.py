@@ -1,4 +1,4 @@
-"""Channels over the kernel's own TCP."""
+"""Channels over the kernel's own TCP. `lab.nic.connections` opens one for each TCP stream."""
 
 import os
 import select
@@ -56,19 +56,21 @@ _INFO = struct.Struct("xB2xBB2xI4xI48xI8xI16xIQ8xQQ20xI8xQQQ8xQQ24xH")
 
 
 def _info(sock: socket.socket) -> _Info:
-    """Before Linux 6.7 it ends before `timeouts`."""
+    """Read a socket's TCP_INFO. Before Linux 6.7 it lacks `timeouts`, which then reads as 0."""
     known = sock.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, _INFO.size)
     return _Info._make(_INFO.unpack(known.ljust(_INFO.size, b"\0")))
 
 
 def open_zeros() -> int:
-    """A file of zeros. Sending from it lends the kernel pages instead of copying them."""
+    """Open a file of zeros. Sending from it lends the kernel pages instead of copying them."""
     zeros = libc.memory_file("zeros")
     os.write(zeros, bytes(_WRITE_BYTES))
     return zeros
 
 
 class TcpChannel(Carrier):
+    """Both sockets of one TCP connection, which carries zeros one way."""
+
     def __init__(
         self,
         stream: Stream,
@@ -81,7 +83,7 @@ class TcpChannel(Carrier):
         time_stamps: bool,
         journal: Journal,
     ) -> None:
-        """Starts the handshake. Call `accept` once it has had time to finish."""
+        """Start the handshake. Call `accept` once it has had time to finish."""
         super().__init__(stream.number, journal)
         assert stream.transport.tcp
         self._stream, self._settings = stream, stream.transport.tcp
@@ -122,6 +124,10 @@ class TcpChannel(Carrier):
         return sock
 
     def accept(self, name: str) -> None:
+        """Accept the connection, and check that it got its congestion control and ECN setting.
+
+        `name` is the workload's, for the error message.
+        """
         with self._receiver as listener:
             try:
                 self._receiver = listener.accept()[0]
@@ -141,7 +147,7 @@ class TcpChannel(Carrier):
         self._loop.watch(self._receiver, select.EPOLLIN, self._read)
 
     def abandon(self) -> None:
-        """The handshake was not meant to get through."""
+        """Close a connection whose handshake the policy blocks. Sending on it then fails."""
         self._handshake = _info(self._sender)
         self._final = self._handshake, _info(self._receiver)
         self._sender.close()

@@ -1,4 +1,4 @@
-"""One of the user's programs, as a job."""
+"""One of the user's programs, as a job. `lab.programs.commands` makes one for each command."""
 
 import contextlib
 import os
@@ -20,7 +20,7 @@ from testbed.linux.family import Family
 from testbed.linux.namespace import Namespace
 
 GRACE_NS = 10**9
-"""From SIGTERM to SIGKILL."""
+"""The time that a program is given to end, from SIGTERM to SIGKILL."""
 
 _RETRY_NS = 50_000
 _LOOK_NS = 125 * 10**6
@@ -30,12 +30,14 @@ _FROZEN_CLOCK = "The virtual clock stands still while a program computes"
 
 
 def _restrain() -> None:
-    """There is one processor, and the lab's senders and switches come first."""
+    """Limit the program's file size, and let the lab's senders and switches have the CPU first."""
     os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))
     resource.setrlimit(resource.RLIMIT_FSIZE, (_LARGEST_FILE_BYTES, _LARGEST_FILE_BYTES))
 
 
 class RunningCommand(Stoppable):
+    """A job that runs a program on a host, keeps its output, and ends when the program does."""
+
     def __init__(
         self,
         plan: CommandJob,
@@ -57,13 +59,14 @@ class RunningCommand(Stoppable):
         self._settled = self.was_stuck = False
 
     def is_starting(self) -> bool:
-        """Until it first waits for something, as a server does once it listens."""
+        """Tell whether the program has yet to wait for something, as a listening server does."""
         if self.end is not None or self._settled:
             return False
         self._settled = bool(self._process) and not any(self.family.members().values())
         return not self._settled
 
     def kill(self) -> None:
+        """Kill the program and all that it started, and wait until they are gone."""
         while self.family.members():
             self.family.send(signal.SIGKILL)
             time.sleep(1e-6)
@@ -72,7 +75,7 @@ class RunningCommand(Stoppable):
         return 0
 
     def _on_message(self, connection: int, time: int) -> None:
-        """It has no channels."""
+        """Do nothing, because a command has no channels."""
 
     def _begin(self) -> None:
         if self.end is not None:

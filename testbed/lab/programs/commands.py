@@ -1,4 +1,7 @@
-"""A run's commands together: their hosts, their order of starting, and the checks on them."""
+"""A run's commands together: their hosts, their order of starting, and the checks on them.
+
+`lab.experiment` calls this.
+"""
 
 import contextlib
 import socket
@@ -39,6 +42,8 @@ _IGNORED = {  # their checksums are wrong
 
 
 class Commands:
+    """The plan's commands, with the routes, ARP entries and environment that they need."""
+
     def __init__(self, plan: Plan, network: LabNetwork, directory: Path, scratch: Path) -> None:
         self._plan, self._network, self._directory = plan, network, directory
         self._jobs: list[RunningCommand] = []
@@ -64,7 +69,7 @@ class Commands:
                     )
 
     def warm(self, longest_rtt: int) -> None:
-        """Wherever a switch's choice does not depend on the ports, this fills its cache."""
+        """Fill the switches' flow caches wherever the route does not depend on TCP or UDP ports."""
         for job in self._plan.commands:
             for peer in (peer for peer in job.peers if peer.bond != job.host):
                 ends = (job.host, peer.lane.source), (peer.bond, peer.lane.destination)
@@ -81,7 +86,11 @@ class Commands:
             time.sleep(longest_rtt / 1e9 + 0.1)
 
     def job(self, loop: Loop, plan: CommandJob, equipment: Equipment) -> RunningCommand:
-        """Only once the lab's own connections are open, since they change the hosts' settings."""
+        """Prepare a command's host, and make its job.
+
+        Call this only once the lab's own connections are open, since they change the hosts'
+        settings.
+        """
         host, neighbours = self._network[plan.host[0]], self._by_host[plan.host]
         if plan is neighbours[0]:
             settings = (peer.transport.tcp for job in neighbours for peer in job.peers)
@@ -108,7 +117,7 @@ class Commands:
         return not any(other.start <= job.start and other.is_starting() for other in ahead)
 
     def finish(self, loop: Loop) -> None:
-        """All have been told to stop. Gives them time to write their last words."""
+        """Give the programs, which have been told to stop, time to end. Then kill any left."""
         for _ in range(100):
             if not any(job.family.members() for job in self._jobs):
                 return
@@ -117,6 +126,7 @@ class Commands:
             job.kill()
 
     def distortions(self) -> Iterator[str]:
+        """Describe any packets sent outside their class, and any interrupted program."""
         for host, rings in self._rings.items():
             if count := sum(len(list(each.drain())) + each.dropped() for each in rings):
                 names = " or ".join(job.name for job in self._by_host[host])

@@ -1,4 +1,7 @@
-"""Making the hosts fit for ordinary programs, which bind to no address and expect a machine."""
+"""Making the hosts fit for ordinary programs, which bind to no address and expect a machine.
+
+`lab.programs.commands` and `lab.shell.main` call this.
+"""
 
 import os
 import pwd
@@ -12,7 +15,7 @@ from testbed.lab.network import LOOPBACK, LabHost
 from testbed.linux import ip, libc
 
 PORTS = range(32768, 49152)
-"""What the kernel gives to programs. Each of the lab's own streams has a port above."""
+"""The ephemeral ports that programs get. Each of the lab's own streams has a port above them."""
 
 
 def _options(directory: Path) -> dict[str, tuple[str, ...]]:
@@ -31,7 +34,7 @@ def _options(directory: Path) -> dict[str, tuple[str, ...]]:
 
 
 def furnish(host: LabHost, window: Bytes) -> None:
-    """TCP's buffers may grow to `window`."""
+    """Set up a host's loopback and ephemeral ports, and let TCP's buffers grow to `window`."""
     ip.set_up(host.netlink, LOOPBACK)
     buffers = f"4096 {2**17} {window}"
     ports = f"{PORTS[0]} {PORTS[-1]}"
@@ -39,7 +42,11 @@ def furnish(host: LabHost, window: Bytes) -> None:
 
 
 def environment(plan: Plan, directory: Path, scratch: Path) -> dict[str, str]:
-    """Also hides this machine's name servers from all that is started from now on."""
+    """Give the environment variables for programs, and make the files that they rely on.
+
+    All that is started from now on finds the lab's hosts in /etc/hosts, and none of this machine's
+    name servers.
+    """
     libc.own_mounts()
     names = ((bond[0].address, host) for (host, _), bond in reversed(plan.fabric.bonds.items()))
     hosts = {host: f"{address} {host}\n" for address, host in names}

@@ -1,5 +1,7 @@
 """Putting the plan's queues and wires on Mininet's links, and reading their counters.
 
+`lab.experiment` and `lab.shell.main` install them. `lab.faults` and `lab.shell.prompt` change them.
+
 A wire is netem, on an IFB device through which the far end passes all that arrives.
 """
 
@@ -38,12 +40,15 @@ class _Direction:
 
     @property
     def is_policed(self) -> bool:
-        """Then its clsact qdisc counts what the policer drops."""
+        """True if the wire has a policer, whose drops the clsact qdisc then counts."""
         return bool(self.port.wire and self.port.wire.policer)
 
 
 class Links:
-    """The wires lose nothing until `start_losing`, so that connections can open."""
+    """The queues and wires of every port, as installed in the kernel.
+
+    The wires lose nothing until `start_losing`, so that connections can open.
+    """
 
     def __init__(self, plan: Plan, network: LabNetwork, backend: Backend) -> None:
         self._plan, self._network, self._backend = plan, network, backend
@@ -107,12 +112,13 @@ class Links:
                 tc.redirect(self._root, own, tc.LEAVING, 1, [], buses[port.bus, role])
 
     def start_losing(self) -> None:
-        """Also restarts every wire's random numbers, so that set-up leaves no mark on them."""
+        """Give the wires their loss rates, and reseed them so that set-up leaves no mark."""
         for direction in self._directions:
             if wire := direction.port.wire:
                 self._set_losses(direction, wire.loss, wire.roce_data_loss)
 
     def apply(self, index: int, condition: Condition) -> None:
+        """Give the port with this index a new rate and loss, or cut or mend it."""
         direction = self._directions[index]
         direction.changes += 1
         direction.condition = condition
@@ -120,7 +126,7 @@ class Links:
         self._requeue(index)
 
     def enforce(self, config: NetworkConfig) -> None:
-        """The queues keep their packets."""
+        """Change every port's queues to another configuration. The queues keep their packets."""
         self._config = config
         for index in range(len(self._directions)):
             self._requeue(index)
@@ -146,7 +152,7 @@ class Links:
             tc.install(direction.receiver, elements[place], change=True)
 
     def altered(self) -> list[Port]:
-        """The ports whose settings in the kernel are not exactly the ones that were asked for."""
+        """List the ports whose settings in the kernel are not exactly those asked for."""
         return [
             d.port
             for d in self._directions
@@ -155,7 +161,7 @@ class Links:
         ]
 
     def counters(self) -> list[PortCounters]:
-        """In the order of the plan's ports."""
+        """Read the counters of each port's queues and wire, in the order of the plan's ports."""
         ports = []
         for direction, queues, far in zip(
             self._directions, self._backend.counters(), self._far_ends.read(), strict=True
@@ -174,6 +180,7 @@ class Links:
 
 
 def wire_element(wire: Wire, overhead: int, interface: int, loss: float, stream: int) -> Element:
+    """Make the netem qdisc for a wire. `stream` picks one of its series of random numbers."""
     half = wire.jitter // 2  # netem spreads its jitter both ways
     netem = Netem(
         delay=wire.delay + half,

@@ -1,5 +1,7 @@
 """Setting the kernel's RED so that it marks the share of packets that was asked for.
 
+`lab.queues.stock` takes its RED settings from here, and `lab.experiment` the caveat.
+
 RED spaces its marks: given probability p it marks 2p / (1 + p) of the packets. It also keeps its
 slope as a whole number of 2^-32 per byte.
 """
@@ -11,7 +13,10 @@ _ONE = 2**32
 
 
 def red_for(marking: Marking, limit: int) -> Red:
-    """Unshrunk, it is exact at both thresholds but for the rounding of the slope."""
+    """Give the RED settings for an ECN marking profile.
+
+    In an unshrunk run they are exact at both thresholds, but for the rounding of the slope.
+    """
     if not marking.probability:
         return Red(limit, marking.max, marking.max, 1)
     at_max = marking.packets_each * marking.probability / (2 - marking.probability)
@@ -22,6 +27,7 @@ def red_for(marking: Marking, limit: int) -> Red:
 
 
 def marked_share(red: Red, depth: float) -> float:
+    """Give the share of packets that the kernel's RED marks at a steady queue depth."""
     if depth >= red.max:
         return 1.0
     if depth <= red.min:
@@ -31,7 +37,7 @@ def marked_share(red: Red, depth: float) -> float:
 
 
 def caveat(marking: Marking, frame_bytes: int) -> str | None:
-    """How the ramp between the thresholds departs from a straight line, if enough to matter."""
+    """Describe how RED departs from a straight ramp between the thresholds, if enough to matter."""
     if marking.max - marking.min < 4 * frame_bytes:
         return None
     asked = 1 - (1 - marking.probability / 2) ** marking.packets_each

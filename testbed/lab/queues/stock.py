@@ -1,5 +1,8 @@
 """Ports as stock Linux qdiscs.
 
+`lab.main` uses this backend when our kernel module is not loaded, and `interop.tc` exports the same
+qdiscs. Each port has:
+
 HTB (shaper, strict and weighted scheduler) → per class: bfifo, RED or, if it never drops, fq
 """
 
@@ -25,14 +28,14 @@ _LOWEST_PRIORITY = 7
 
 
 def class_id(queue_index: int) -> int:
-    """Where OpenFlow's `set_queue` sends a packet: queue N is class 1:(N + 1)."""
+    """Give the HTB class that OpenFlow's `set_queue` sends to: queue N is class 1:(N + 1)."""
     return _ROOT_HANDLE | queue_index + 1
 
 
 def port_elements(
     port: Port, interface: int, default_queue: int, frame_bytes: int, slack: int = SLACK_NS
 ) -> list[Element]:
-    """The root first, and the classes' own qdiscs last, in the order of `port.queues`."""
+    """List a port's qdiscs and classes: the root first, and last each queue's qdisc in order."""
     # HTB sends a frame whenever it is not in debt, so a burst shorter than a frame paces exactly.
     burst = HtbClass.ticks(slack)
     elements = [
@@ -92,6 +95,8 @@ def _buffer(queue: Queue, frame_bytes: int) -> Options:
 
 
 class StockQueues:
+    """The queue backend that needs no kernel module: HTB over bfifo, RED or fq."""
+
     name = "stock"
 
     def __init__(self, plan: Plan) -> None:
@@ -135,7 +140,7 @@ class StockQueues:
         )
 
     def take_depths(self) -> None:
-        """Stock qdiscs keep no history."""
+        """Give None, because stock qdiscs keep no history of their depth."""
 
     def faults(self) -> list[str]:
         return []

@@ -1,4 +1,4 @@
-"""Ports as our own qdisc, sch_fabric."""
+"""Ports as our own qdisc, sch_fabric. `lab.main` uses this backend once the module has loaded."""
 
 import random
 from collections.abc import Iterable, Sequence
@@ -19,7 +19,7 @@ _HEAVIEST = 2**20
 
 
 class SwitchQueues:
-    """A port's id is its index plus one."""
+    """The queue backend with shared buffers, PFC and credits. A port's id is its index plus one."""
 
     name = "switch"
 
@@ -97,7 +97,7 @@ class SwitchQueues:
         return options
 
     def adopt(self, port: Port, netlink: Netlink, elements: list[Element]) -> None:
-        """The qdisc classifies by itself."""
+        """Do nothing, because the qdisc classifies packets without filters."""
 
     def counters(self) -> list[list[QueueCounters]]:
         ports: list[list[QueueCounters]] = [[] for _ in self._plan.ports]
@@ -108,7 +108,7 @@ class SwitchQueues:
         return ports
 
     def watch(self, queues: Sequence[tuple[int, int]]) -> None:
-        """The qdisc knows which of its queues are in use."""
+        """Do nothing, because the qdisc knows which of its queues are in use."""
 
     def sample(self) -> Iterable[Sample]:
         return qdisc.samples()

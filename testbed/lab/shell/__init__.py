@@ -1,1 +1,4 @@
-"""The guest's side of `fabriclab shell`: Mininet's prompt on a live fabric."""
+"""The guest's side of `fabriclab shell`: Mininet's prompt on a live fabric.
+
+An engine starts it at `lab.shell.main`.
+"""

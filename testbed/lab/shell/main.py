@@ -1,4 +1,7 @@
-"""The entry point of `fabriclab shell`: build the fabric, and hand it to Mininet's prompt."""
+"""The entry point of `fabriclab shell`: build the fabric, and hand it to Mininet's prompt.
+
+`engines.base` names `main` as what an engine runs for a shell.
+"""
 
 import contextlib
 import fcntl
@@ -27,6 +30,7 @@ _GRACE_S = 2
 
 
 def main(directory: Path, scratch: Path) -> None:
+    """Build the fabric of the order in `directory`, and run the prompt until it ends."""
     with (
         reporting(directory) as progress,
         built(directory, scratch, progress, (nodes.ShellHost, nodes.ShellSwitch)) as lab,
@@ -47,7 +51,7 @@ def main(directory: Path, scratch: Path) -> None:
 
 
 def _open_up(lab: Lab, mtu: int) -> None:
-    """So that any host can talk to any other on its network."""
+    """Set up ARP entries and routes so that any host can talk to any other on its network."""
     network, plan = lab.network, lab.plan
     bonds = {bond: ports for bond, ports in plan.fabric.bonds.items() if bond[1] != SCALE_UP}
     network.introduce((a, b) for a, b in itertools.combinations(bonds, 2) if a[1] == b[1])
@@ -90,7 +94,7 @@ def _on_the_terminal(seat: records.Seat) -> Iterator[None]:
 
 @contextlib.contextmanager
 def _ending_what_it_starts() -> Iterator[None]:
-    """With time for a capture to write its last packets."""
+    """End all that the block started, with time for a capture to write its last packets."""
     family = Family()
     with family.namespace.entered():
         yield

@@ -1,4 +1,7 @@
-"""Nodes with Mininet's usual shell, which each starts when it is first given a command."""
+"""Nodes with Mininet's usual shell, which each starts when it is first given a command.
+
+`lab.shell.main` builds the network from these instead of the nodes of `lab.network`.
+"""
 
 import subprocess
 from typing import Any
@@ -25,7 +28,7 @@ class _Shelled(mininet.node.Node):  # type: ignore[misc]
         super().sendCmd(*words, **options | {"printPid": False})
 
     def _popen(self, command: list[str], **options: Any) -> "subprocess.Popen[bytes]":
-        """Does without mnexec, whose words come first."""
+        """Start a process in the node's namespace, without the leading mnexec and its options."""
         own = command[3 if command[1] == "-da" else 2 :]
         options.update(close_fds=True, start_new_session=True)
         with self.namespace.entered():
@@ -33,9 +36,11 @@ class _Shelled(mininet.node.Node):  # type: ignore[misc]
 
 
 class ShellHost(_Shelled, network.LabHost):
-    pass
+    """A host that can run commands typed at the prompt."""
 
 
 class ShellSwitch(_Shelled, network.LabSwitch):
+    """A switch that can run commands typed at the prompt, and whose `dpctl` is `ovs-ofctl`."""
+
     def dpctl(self, command: str, *arguments: str) -> Any:
         return self.cmd("ovs-ofctl", command, self.name, *arguments)

@@ -1,4 +1,4 @@
-"""Mininet's prompt, with what differs on this fabric."""
+"""Mininet's prompt, with what differs on this fabric. `lab.shell.main` runs it."""
 
 import contextlib
 import os
@@ -29,6 +29,8 @@ _HOME, _CLEAR_REST = "\x1b[H", "\x1b[J"
 
 
 class Prompt(mininet.cli.CLI):  # type: ignore[misc]
+    """The command line of `fabriclab shell`. Each `do_` method's docstring is its help text."""
+
     prompt = PROMPT
 
     def __init__(self, lab: Lab, links: Links, seat: Seat) -> None:
@@ -41,7 +43,7 @@ class Prompt(mininet.cli.CLI):  # type: ignore[misc]
         return self._seat.at_a_terminal
 
     def onecmd(self, line: str) -> Any:
-        """A node's label does for its name, and a mistake does not end the lab."""
+        """Run one line. A node's label does for its name, and a mistake does not end the lab."""
         for service in (*self._lab.ovs.services, self._lab.controller.service):
             service.check()
         self._lab.controller.news()
@@ -54,6 +56,7 @@ class Prompt(mininet.cli.CLI):  # type: ignore[misc]
             return None
 
     def default(self, line: str) -> None:
+        """Run a line that starts with a node's name as a shell command on that node."""
         name, rest, _ = self.parseline(line)
         if name not in self.mn or not rest:
             super().default(line)
@@ -68,7 +71,7 @@ class Prompt(mininet.cli.CLI):  # type: ignore[misc]
         self.waitForNode(node)
 
     def waitForNode(self, node: Any) -> None:
-        """Keys go to the node's own terminal, Ctrl-C among them."""
+        """Show a node's output until its command ends, and pass it the keys, Ctrl-C among them."""
         sources = [node.stdout, *[self.stdin] * self.isatty()]
         with self._keys_one_by_one():
             while node.waiting and node.shell.poll() is None:

@@ -1,4 +1,7 @@
-"""The queues of a live fabric, as lines of text in production units."""
+"""The queues of a live fabric, as lines of text in production units.
+
+`lab.shell.prompt` prints them for its `queues` command.
+"""
 
 import time
 
@@ -12,6 +15,8 @@ _TEXT_COLUMNS = 3
 
 
 class QueueView:
+    """A table of each queue's load, depth and counters."""
+
     def __init__(self, plan: Plan, network: LabNetwork, backend: Backend) -> None:
         self._plan, self._network, self._backend = plan, network, backend
         ports = list(enumerate(plan.ports))
@@ -19,10 +24,11 @@ class QueueView:
         self.restart()
 
     def restart(self) -> None:
+        """Start a new interval over which to measure the load."""
         self._time, self._before = time.monotonic(), self._backend.counters()
 
     def lines(self) -> list[str]:
-        """Of the queues that have been used, the fullest first. Load is since the last call."""
+        """Tabulate the queues that have been used, fullest first. Load is since the last call."""
         then, before, scale = self._time, self._before, self._plan.scale
         self.restart()
         depths = {(port, queue): depth for port, queue, depth, *_ in self._backend.sample()}

@@ -1,4 +1,7 @@
-"""DCQCN's reaction point (Zhu et al., SIGCOMM 2015). The notification point is in `receiver`."""
+"""DCQCN's reaction point (Zhu et al., SIGCOMM 2015). The notification point is in `receiver`.
+
+`lab.nic.queue_pair` gives one to each sender that uses DCQCN.
+"""
 
 from testbed.contract.connections import DcqcnSettings
 from testbed.contract.scale import NEVER
@@ -8,6 +11,8 @@ _RECOVERED = 1 - 1e-6  # halving the distance never quite reaches the line rate
 
 
 class Dcqcn(RateControl):
+    """A rate that each CNP cuts, and that a timer and a byte counter raise again."""
+
     def __init__(self, line_rate: float, settings: DcqcnSettings) -> None:
         super().__init__(line_rate)
         self._settings = settings

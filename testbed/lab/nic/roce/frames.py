@@ -1,4 +1,6 @@
-"""The fast path: patching scapy's templates, and reading the few fields that a NIC needs.
+"""Builds RoCEv2 frames fast by patching scapy's templates, and reads the fields that a NIC needs.
+
+`lab.nic.queue_pair` and `lab.nic.roce_nic` use it for every packet.
 
 A frame is its headers, a payload of zeros, and the ICRC. The bytes equal those of `layers.frame`.
 """
@@ -43,15 +45,19 @@ OPCODE_AT, PAD_AT, QUEUE_PAIR_AT, PSN_AT, EXTENSION_AT = 42, 43, 46, 50, 54
 
 
 FIELDS = struct.Struct("!15xBH16xH6xBB2xIII")
-"""TOS, IP length, UDP source port, opcode, the byte with the pad count, queue pair, PSN and AETH.
+"""The layout of the fields that a NIC reads from a frame that has arrived.
 
-The queue pair and the PSN are the low 24 bits of their words."""
+They are the TOS, IP length, UDP source port, opcode, the byte with the pad count, queue pair, PSN
+and AETH.
+
+The queue pair and the PSN are the low 24 bits of their words.
+"""
 
 LEAVING = struct.Struct("!34xH10xII")
-"""Of those, the UDP source port, the queue pair and the PSN."""
+"""The layout of what a NIC reads from a frame that has left: UDP source port, queue pair, PSN."""
 
 Frame = tuple[bytes, int, int]
-"""The headers, the number of zeros after them, and the ICRC, which is sent low byte first."""
+"""A frame as its headers, the number of zeros after them, and the ICRC (sent low byte first)."""
 
 _Middle = tuple[bytes, int, int, Sequence[int], Sequence[int]]
 _ZEROS = memoryview(bytes(max(PATH_MTUS)))
@@ -59,6 +65,8 @@ _WORD = struct.Struct("!I")
 
 
 class Address(NamedTuple):
+    """The header fields that all frames on one path of a queue pair share."""
+
     source_mac: str
     destination_mac: str
     source_ip: str
@@ -69,19 +77,26 @@ class Address(NamedTuple):
 
 
 def marks_in(queue_pair_word: int) -> float:
-    """How many a shrunk packet's mark stands for. Our qdisc puts that in reserved bits."""
+    """Give how many ECN marks a shrunk packet's mark stands for.
+
+    Our qdisc puts that in the reserved bits above the queue pair's number.
+    """
     return float(2 ** ((queue_pair_word >> 24) / 6))
 
 
 def payload_bytes(ip_length: int, opcode: int, pad_byte: int) -> int:
+    """Give the size of a data packet's payload, without headers, padding and ICRC."""
     reth = RETH_BYTES if opcode in (WRITE_FIRST, WRITE_ONLY) else 0
     return ip_length + IP_AT - ROCE_HEADER_BYTES - reth - (pad_byte >> 4 & 3)
 
 
 @functools.cache
 def icrc_tables(length: int) -> tuple[Sequence[int], Sequence[int]]:
-    """For full frames of that payload. They take tens of milliseconds to make, so where computing
-    takes time, ask for them before the traffic starts."""
+    """Give the tables that patch the ICRC for any PSN, in frames with `length` bytes of payload.
+
+    They take tens of milliseconds to make, so where computing takes time, ask for them before the
+    traffic starts.
+    """
     padded = length + -length % 4
     return _icrc_changes(padded, 0), _icrc_changes(padded, 16)
 
@@ -109,7 +124,7 @@ class Framer:
         self._middles: dict[int, _Middle] = {}
 
     def data(self, opcode: int, psn: int, flags: int, length: int, write: int) -> Frame:
-        """`write` is the size of the whole write, which its first packet announces."""
+        """Make a data frame. `write` is the write's size, which its first packet announces."""
         if opcode == WRITE_MIDDLE:
             head, padded, icrc, low, high = self._middles.get(length) or self._middle(length)
             word = psn & PSN_MASK | flags << 24
@@ -123,6 +138,7 @@ class Framer:
         return head + tail, len(zeros), crc32(zeros, crc32(tail, crc))
 
     def acknowledge(self, psn: int, syndrome: int, msn: int, flags: int = 0) -> Frame:
+        """Make an ACK or a NAK, according to `syndrome`."""
         head, crc, _, _ = self._shapes.get((ACKNOWLEDGE, 0)) or self._shape(ACKNOWLEDGE, 0)
         tail = _WORD.pack(psn & PSN_MASK | flags << 24) + _WORD.pack(
             syndrome << 24 | msn & PSN_MASK
@@ -130,13 +146,17 @@ class Framer:
         return head + tail, 0, crc32(tail, crc)
 
     def cnp(self, more: int = 0, spacing: int = 0) -> Frame:
-        """In a shrunk run it may stand for `more` before it. Its reserved fields say so."""
+        """Make a CNP.
+
+        In a shrunk run it may stand for `more` CNPs before it, `spacing` apart. Its reserved fields
+        say so.
+        """
         head, crc, padding, _ = self._shapes.get((CNP, 0)) or self._shape(CNP, 0)
         tail = _WORD.pack(more) + _WORD.pack(min(spacing, 2**32 - 1)) + padding[4:]
         return head + tail, 0, crc32(tail, crc)
 
     def _middle(self, length: int) -> _Middle:
-        """Nearly every frame is one of these."""
+        """Cache the parts of a WRITE_MIDDLE frame, which is what nearly every frame is."""
         head, crc, _, zeros = self._shape(WRITE_MIDDLE, length)
         icrc = crc32(zeros, crc32(_WORD.pack(0), crc))
         low, high = icrc_tables(length)

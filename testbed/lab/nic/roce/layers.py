@@ -1,4 +1,7 @@
-"""RoCEv2 frames, as scapy defines them. `frames` patches copies of these for every packet."""
+"""RoCEv2 frames, as scapy defines them. `frames` patches copies of these for every packet.
+
+`planner.build` puts the templates in the plan, so that the guest need not import scapy.
+"""
 
 from scapy.contrib.roce import AETH, BTH, CNPPadding
 from scapy.fields import IntField, XIntField, XLongField
@@ -37,6 +40,7 @@ def frame(
     syndrome: int = 0,
     msn: int = 0,
 ) -> Packet:
+    """Build a whole RoCEv2 frame with scapy, with a payload of zeros."""
     pad = -payload_bytes % 4
     transport: Packet = BTH(
         opcode=opcode,
@@ -64,6 +68,6 @@ def frame(
 
 
 def templates() -> dict[int, bytes]:
-    """One frame without payload for each opcode."""
+    """Build one frame without payload for each opcode."""
     nobody = Address("00:00:00:00:00:00", "00:00:00:00:00:00", "0.0.0.0", "0.0.0.0", 0, 0, 0)
     return {opcode: bytes(frame(nobody, opcode)) for opcode in frames.OPCODES}

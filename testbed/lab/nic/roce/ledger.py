@@ -1,4 +1,7 @@
-"""Where a sender's time goes, from the moments at which its packets really leave."""
+"""Where a sender's time goes, from the moments at which its packets really leave.
+
+`lab.nic.roce.sender` keeps the ledger, and `lab.nic.queue_pair` logs its totals in the journal.
+"""
 
 from collections import deque
 
@@ -6,18 +9,23 @@ _LONG_AGO = -(2**52)
 
 
 class Ledger:
+    """The time that one sender has spent held back, and recovering from loss."""
+
     def __init__(self, line_rate: float) -> None:
         self.due: deque[int | None] = deque()
-        """For each packet with the NIC, the earliest that it may leave. None if it is resent."""
+        """The earliest departure time of each packet that the NIC holds, or None for a resend."""
         self.busy_since = _LONG_AGO
-        """When a message last found nothing else waiting to be sent."""
+        """The last time at which a message was posted with nothing else waiting to be sent."""
         self.held = self.recovering = 0.0
-        """In all: gaps that its rate or window imposed, and resends with the waits for them."""
+        """The total gaps that the rate or window imposed, and the total time spent on resends.
+
+        The latter includes the waits before them.
+        """
         self._byte_time = 1e9 / line_rate
         self._free = float(_LONG_AGO)
 
     def on_departure(self, time: int, wire_bytes: int) -> bool:
-        """Returns whether it was resent."""
+        """Account for the next packet to leave, and tell whether it was a retransmission."""
         due, free = self.due.popleft(), self._free
         self._free = time + wire_bytes * self._byte_time
         if due is None:

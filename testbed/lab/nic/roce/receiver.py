@@ -1,4 +1,7 @@
-"""The receiving end of a reliable connection: ordering, ACK and NAK, and DCQCN's notifications."""
+"""The receiving end of a reliable connection: ordering, ACKs and NAKs, and DCQCN's CNPs.
+
+`lab.nic.queue_pair` makes the receiver, and `lab.nic.roce_nic` feeds it the packets that arrive.
+"""
 
 from typing import NamedTuple
 
@@ -9,6 +12,8 @@ HALF = 2**23
 
 
 class Reply(NamedTuple):
+    """The fields of an ACK or a NAK that is to be sent."""
+
     psn: int
     syndrome: int
     msn: int
@@ -16,6 +21,8 @@ class Reply(NamedTuple):
 
 
 class Receiver:
+    """A go-back-N receiver, which accepts packets only in order."""
+
     def __init__(self, first_psn: int) -> None:
         self._expected = first_psn
         self._nak_sent = False
@@ -23,6 +30,7 @@ class Receiver:
         self.delivered_bytes = 0
 
     def on_data(self, opcode: int, psn: int, flags: int, length: int) -> Reply | None:
+        """Take a data packet, and give the ACK or NAK to answer it with, if any."""
         ahead = (psn - self._expected) & frames.PSN_MASK
         if ahead == 0:
             self._accept(opcode, length)
@@ -44,7 +52,10 @@ class Receiver:
 
 
 class Notifier:
-    """Answers a mark at once, and after that at most once an interval while marks keep coming."""
+    """DCQCN's notification point, which decides when ECN marks draw a CNP.
+
+    It answers a mark at once, and after that at most once an interval while marks keep coming.
+    """
 
     def __init__(self, interval: int) -> None:
         self._interval = interval
@@ -52,10 +63,10 @@ class Notifier:
         self._marked = False
         self._last_mark, self._last_gap, self._owed = -NEVER, 0, 0.0
         self.deadline = NEVER
-        """While there is one, further marks need no attention until it passes."""
+        """The time to call `on_deadline`, or NEVER. Until then, more marks need no attention."""
 
     def on_mark(self, time: int) -> bool:
-        """Returns whether to send a CNP now."""
+        """Take an ECN mark, and tell whether to send a CNP now."""
         if self.deadline == NEVER and time >= self._quiet_until:
             self._quiet_until = time + self._interval
             return True
@@ -64,10 +75,11 @@ class Notifier:
         return False
 
     def stands_for(self, time: int, marks: float) -> tuple[int, int]:
-        """How many CNPs a shrunk packet's marks would have drawn, and how far apart.
+        """Give how many CNPs a shrunk packet's marks would have drawn, and how far apart.
 
         The packets that it stands for came one by one since the last. A pause is not part of
-        that, so the shorter of the last two gaps counts."""
+        that, so the shorter of the last two gaps counts.
+        """
         gap = time - self._last_mark
         span = min(gap, self._last_gap)
         self._last_mark, self._last_gap = time, gap if gap < NEVER // 2 else 0
@@ -76,7 +88,7 @@ class Notifier:
         return int(count), span // int(count)
 
     def on_deadline(self) -> bool:
-        """Returns whether to send a CNP now."""
+        """End an interval, and tell whether to send a CNP now for marks that came in it."""
         notify, self._marked = self._marked, False
         if notify:
             self._quiet_until += self._interval

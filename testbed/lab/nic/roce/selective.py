@@ -1,5 +1,7 @@
 """Selective repeat, after IRN (Mittal et al., SIGCOMM 2018). Standard RoCE has no such thing.
 
+`lab.nic.queue_pair` uses these two ends instead of go-back-N's when the settings ask for it.
+
 The receiver keeps what comes early, and answers each such packet with a NAK that also names it.
 The sender uses no timer to tell loss from reordering. Packets that leave by one port with one UDP
 source port take one path and stay in order, so a packet is lost if a later one of its lane arrived.
@@ -22,6 +24,8 @@ _AHEAD_BITS = 21  # of a NAK's 24-bit message number; the rest repeat the attemp
 
 
 class SelectiveReceiver(Receiver):
+    """A receiver that keeps packets that come out of order, and names each in a NAK."""
+
     def __init__(self, first_psn: int) -> None:
         super().__init__(first_psn)
         self._early: dict[int, tuple[int, int]] = {}
@@ -50,6 +54,8 @@ class _Flight(NamedTuple):
 
 
 class SelectiveSender(Sender):
+    """A sender that retransmits only the packets that it takes to be lost."""
+
     most_unacknowledged = 2**_AHEAD_BITS
 
     def __init__(self, settings: RoceSettings, control: RateControl, first_psn: int) -> None:
@@ -106,7 +112,7 @@ class SelectiveSender(Sender):
         return time - flight.time if flight.asks else None
 
     def close_ports(self, ports: Collection[int]) -> None:
-        """No later packet will show what became of those that left by these ports."""
+        """Take the packets in flight from these ports as lost: no later one will reveal it."""
         self._closed_ports = ports
         for flight in [flight for flight in self._flights.values() if flight.lane[0] in ports]:
             self._lose(flight)

@@ -1,5 +1,7 @@
 """The sending end of a reliable connection: RDMA writes, pacing, go-back-N and the retry limit.
 
+`lab.nic.queue_pair` makes the sender, and `lab.nic.roce_nic` takes its packets.
+
 Packets go to the NIC in batches, each with the time at which it may leave, and the NIC reports
 when each really left. PSNs count up without limit here, and wrap at 2^24 only on the wire.
 """
@@ -24,7 +26,7 @@ _OVERHEAD = ROCE_HEADER_BYTES + FRAMING_BYTES
 _OPCODES = (frames.WRITE_MIDDLE, frames.WRITE_LAST), (frames.WRITE_FIRST, frames.WRITE_ONLY)
 
 DataPacket = tuple[int, int, int, int, int, int]
-"""Earliest departure, opcode, PSN, flags, payload size, size of its write."""
+"""A packet to send: earliest departure, opcode, PSN, flags, payload size, size of its write."""
 
 PathKey = tuple[int, int]
 """The NIC port and the UDP source port that a packet left with."""
@@ -39,6 +41,8 @@ class _Write(NamedTuple):
 
 
 class Sender:
+    """A go-back-N sender, paced by a congestion control."""
+
     most_unacknowledged = _HALF
 
     def __init__(self, settings: RoceSettings, control: RateControl, first_psn: int) -> None:
@@ -59,7 +63,10 @@ class Sender:
         self._obsolete = 0  # those of them that were taken before the last rewind
         self.ledger = Ledger(control.line_rate)
         self.on_milestone: Callable[[int, int, bool], None] = lambda end, time, final: None
-        """A write's final packet has left, or a resent one. It gets the write's last byte."""
+        """The callback for when a write's final packet, or a retransmitted one, has left.
+
+        It gets the offset of the write's end, the time, and whether the packet was the final one.
+        """
 
         self._requests: deque[tuple[int, int]] = deque()  # PSN and time of unanswered ACK requests
         self._last_progress = _LONG_AGO
@@ -67,15 +74,19 @@ class Sender:
         self._retries = 0
 
         self.lanes = 1
-        """The last packet of a write in each lane asks for an ACK: any may be last to arrive."""
+        """The number of paths that packets take in turn.
+
+        The last packet of a write on each path asks for an ACK, since any may be last to arrive.
+        """
         self.routed = True
-        """Without a route it sends nothing, but its retries still run out."""
+        """True if there is a route. Without one it sends nothing, but its retries still run out."""
         self._stranded_since: int | None = None
         self.stopped = False
         self.gave_up = False
         self.packets = self.retransmits = self.timeouts = self.naks = self.cnps = 0
 
     def post(self, size: int, now: int = 0) -> None:
+        """Queue a message of `size` bytes, to be sent as one RDMA write or, if huge, several."""
         if not self._messages and self._next == self._unassigned:
             self.ledger.busy_since = now
         self._messages.append(size)
@@ -85,22 +96,23 @@ class Sender:
         self.stopped = True
 
     def close_ports(self, ports: Collection[int]) -> None:
-        """These ports no longer lead to the receiver. Go-back-N finds out by itself."""
+        """Note the ports that no longer lead to the receiver. Go-back-N finds out by itself."""
 
     @property
     def sent_bytes(self) -> int:
+        """The bytes that have been handed to the NIC at least once."""
         return self._bytes_before(self._highest)
 
     @property
     def next_departure(self) -> int:
-        """When the next packet is due, or NEVER if there is none that may be sent."""
+        """The time at which the next packet is due, or NEVER if none may be sent."""
         new = (self._messages or self._next < self._unassigned) and self._room() > 0
         able = (new or self._lost) and self.routed and not self.stopped
         return int(self._pace) if able else NEVER
 
     @property
     def deadline(self) -> int:
-        """When `on_time` has something to do."""
+        """The time at which `on_time` next has something to do."""
         idle = self.next_departure == NEVER  # an idle sender's rate can catch up later
         return min(self._timeout, NEVER if idle else self.control.deadline)
 
@@ -127,7 +139,7 @@ class Sender:
         return write.offset + (psn - write.first) * self._settings.path_mtu
 
     def _room(self) -> int:
-        """For new bytes, less all but one of a packet: so a packet fits while this is positive."""
+        """Give the room for new bytes, less MTU - 1, so that a packet fits while it is positive."""
         mtu, window = self._settings.path_mtu, self._settings.window
         room = (self._unacknowledged + self.most_unacknowledged - self._next) * mtu
         if window:
@@ -135,7 +147,7 @@ class Sender:
         return room - mtu + 1
 
     def take(self, now: int, until: int, depth: int) -> list[DataPacket]:
-        """The packets that are due by `until`, while the NIC holds less than `depth` bytes."""
+        """Hand over the packets due by `until`, while the NIC holds less than `depth` bytes."""
         packets: list[DataPacket] = []
         if self.routed or not (self._messages or self._writes):
             self._stranded_since = None
@@ -200,6 +212,7 @@ class Sender:
         return self._writes[self._current]
 
     def on_departure(self, time: int, wire_psn: int, flags: int, lane: PathKey) -> None:
+        """Note that the oldest packet that the NIC held has left, by the path `lane`."""
         again = self.ledger.on_departure(time, self.queued.popleft())
         if flags:
             self._note_milestone(time, self._unwrap(wire_psn), again)
@@ -217,7 +230,7 @@ class Sender:
                 self.on_milestone(write.offset + write.size, time, psn == write.last)
 
     def on_ack(self, time: int, wire_psn: int) -> int | None:
-        """Returns the round-trip time, if this ACK measures one. So does `on_nak`."""
+        """Take an ACK, and give the round-trip time if it measures one."""
         psn = self._unwrap(wire_psn)
         asked = self._acknowledge(time, psn + 1)
         if asked and asked[0] == psn >= self._ambiguous_below:
@@ -225,6 +238,7 @@ class Sender:
         return None
 
     def on_nak(self, time: int, wire_psn: int, number: int, seen: int) -> int | None:
+        """Take a NAK and arrange to retransmit. Give the round-trip time if it measures one."""
         self.naks += 1
         psn = self._unwrap(wire_psn)
         self._acknowledge(time, psn)
@@ -233,7 +247,7 @@ class Sender:
         return None
 
     def on_cnp(self, time: int, more: int = 0, spacing: int = 0) -> None:
-        """In a shrunk run it stands for `more` that would have come before it."""
+        """Take a CNP. In a shrunk run it also stands for `more` before it, `spacing` apart."""
         self.cnps += 1
         self._run_control(time)
         before = self.control.rate
@@ -242,6 +256,7 @@ class Sender:
         self._repace(time, before)
 
     def on_time(self, now: int) -> None:
+        """Run the congestion control's timer. On a timeout, retransmit or give up."""
         self._run_control(now)
         if self._timeout > now:
             return
@@ -256,6 +271,7 @@ class Sender:
         self._recover()
 
     def rate_at(self, now: int) -> float:
+        """Give the sending rate, after bringing an idle sender's congestion control up to date."""
         if self.next_departure == NEVER:
             self._run_control(now)
         return self.control.rate
