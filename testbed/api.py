@@ -1,4 +1,7 @@
-"""The Python verbs. They mirror the command's."""
+"""The Python interface, with functions that mirror the verbs of the `fabriclab` command.
+
+Users call them as `testbed.run` and so on: `testbed/__init__.py` loads this module on first use.
+"""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path

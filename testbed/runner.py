@@ -1,4 +1,8 @@
-"""One run from end to end: scenario → plan → lab → records → results."""
+"""Takes one run from end to end: scenario → planner → contract → lab → records → results.
+
+`cli.main` and `api` call it for single runs and `batch.cache` for many. So do the lessons, the
+evidence and the nccl-tests sweep.
+"""
 
 import contextlib
 import importlib.metadata
@@ -41,12 +45,14 @@ _PACKAGES = ("fabriclab", "mininet", "scapy", "pandas")
 
 
 def check(draft: Draft) -> Outline:
+    """Validate a scenario and give its outline without running it, or raise InputError."""
     scenario = draft.validate()
     with draft.blame():
         return outline(scenario)
 
 
 def check_engine(name: str) -> None:
+    """Raise InputError unless an engine has this name."""
     if name not in ENGINES:
         raise InputError(f"--engine: there is no engine '{name}'. {suggest(name, ENGINES)}")
 
@@ -59,7 +65,11 @@ def order_for(
     progress: Progress,
     warnings: list[str],
 ) -> records.Order:
-    """With our qdisc, unless it is not wanted, or does not build and is not needed."""
+    """Make the order that tells the lab what to run, building the switch qdisc if need be.
+
+    Stock queues are used if the scenario asks for them, or if the qdisc does not build and the
+    scenario can do without it.
+    """
     queues, built = planned.scenario.queues, None
     needs = ", ".join(["queues: switch"] * (queues == "switch") + planned.beyond_stock) or None
     try:
@@ -72,7 +82,10 @@ def order_for(
 
 
 class Run:
-    """Making one raises every InputError. Nothing starts until `execute`."""
+    """One run of a scenario, checked and planned.
+
+    The constructor raises every InputError. Nothing starts until `execute`.
+    """
 
     def __init__(
         self, draft: Draft, pcap: Sequence[str], engine: str, controller: str, out: Path | None
@@ -94,7 +107,10 @@ class Run:
         self._planning_s = time.monotonic() - started
 
     def execute(self, progress: Progress, out: Path | None = None) -> Result:
-        """`out` replaces the directory that was named at first."""
+        """Run the scenario on the first engine that starts, and write its results.
+
+        `out` replaces the directory that was given to the constructor.
+        """
         self._started, self._out = time.monotonic() - self._planning_s, out or self._out
         python, written = self._controller_python(), (self.outline, self._plan)
 

@@ -1,6 +1,6 @@
-"""Judging one metric of a comparison, from its value under both arms in each seed.
+"""Judges one metric of a comparison, from its value under both arms in each seed.
 
-`compare` calls this for every metric. The statistics themselves are in `verdict`.
+`batch.compare` calls this for every metric. The statistics themselves are in `batch.verdict`.
 """
 
 import statistics
@@ -18,7 +18,7 @@ class Outcome(NamedTuple):
 
     value: float | None
     failed: bool = False
-    """True if it is the headline of a workload that did not finish."""
+    """True if the metric is the headline of a workload that did not finish."""
 
     @classmethod
     def of(cls, metric: Metric, summary: Summary) -> "Outcome":

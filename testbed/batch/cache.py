@@ -1,4 +1,7 @@
-"""Running many resolved scenarios, here or on a dask cluster, without repeating a finished one."""
+"""Runs many resolved scenarios, here or on a dask cluster, without repeating a finished one.
+
+`batch.compare`, `batch.sweep` and `evidence.studies.study` call it.
+"""
 
 import contextlib
 import functools
@@ -33,7 +36,7 @@ _SOURCE_SUFFIXES = (".py", ".c", ".h", ".config")
 def run_all(
     scenarios: Mapping[str, Scenario], directory: Path, scheduler: str | None, progress: Progress
 ) -> dict[str, str]:
-    """Puts each scenario's run in `directory`, under its name. Returns the errors, by name."""
+    """Put each scenario's run in `directory`, under its name, and give the errors by name."""
     texts = {name: dump(scenario) for name, scenario in scenarios.items()}
     shelf = cache_directory() / "runs"
     shelf.mkdir(parents=True, exist_ok=True)
@@ -96,7 +99,7 @@ def _execute(
 
 
 def _unpack(tarball: bytes, folder: Path) -> None:
-    """Files and folders alone, and none outside `folder`. Debian 12's tarfile has no filters."""
+    """Unpack only files and folders, none outside `folder`. Debian 12's tarfile has no filters."""
     with tarfile.open(fileobj=io.BytesIO(tarball)) as archive:
         for entry in archive:
             if not (path := (folder / entry.name).resolve()).is_relative_to(folder.resolve()):
@@ -146,7 +149,10 @@ def _source_digest() -> str:
 
 
 def check_scheduler(address: str | None) -> None:
-    """Before a directory is made for its results."""
+    """Refuse a scheduler if its address is malformed or dask is not installed.
+
+    Call it before a directory is made for the results.
+    """
     if not address:
         return
     try:

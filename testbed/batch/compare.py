@@ -1,4 +1,4 @@
-"""A/B tests: each arm against the first, over paired seeds."""
+"""Runs A/B tests: each arm against the first, over paired seeds. `cli.main` and `api` call it."""
 
 import math
 import os
@@ -43,12 +43,12 @@ class _Finished(NamedTuple):
 
 
 Runs = list[_Finished | None]
-"""By seed. None where there is no run that can be trusted."""
+"""One arm's runs, by seed, with None where there is no run that can be trusted."""
 
 
 @dataclass(frozen=True)
 class Arm:
-    """`POLICY`, `KEY=VALUE`, or several of these joined by `+`."""
+    """One side of a comparison: `POLICY`, `KEY=VALUE`, or several of these joined by `+`."""
 
     name: str
     policy: str | None
@@ -68,7 +68,10 @@ class Arm:
 
 
 class Comparison:
-    """Making one raises every InputError. Nothing starts until `execute`."""
+    """An A/B test of two arms or more, with the scenario of each run checked.
+
+    The constructor raises every InputError. Nothing starts until `execute`.
+    """
 
     def __init__(
         self,

@@ -1,4 +1,8 @@
-"""A study's directory. One that was interrupted may be named again; a finished one may not."""
+"""The directory of a batch of runs, such as a comparison or a sweep.
+
+One that was interrupted may be named again; a finished one may not. `batch.compare`, `batch.sweep`
+and `evidence` keep their runs in one.
+"""
 
 import json
 import os
@@ -14,11 +18,13 @@ _UNFINISHED = "unfinished"
 
 
 def refuse_if_taken(out: Path | None) -> None:
+    """Raise InputError if `out` is in use by anything but an unfinished batch."""
     if out and not os.path.lexists(out / _UNFINISHED):
         run_directory.refuse_if_taken(out)
 
 
 def claim(out: Path | None, name: str) -> Path:
+    """Make a batch's directory and mark it unfinished, or take up an unfinished one at `out`."""
     if out and (out / _UNFINISHED).is_file():
         return out
     directory = run_directory.claim(out, name)
@@ -28,6 +34,7 @@ def claim(out: Path | None, name: str) -> Path:
 
 
 def conclude(directory: Path, file: str, document: Document, *, finished: bool) -> None:
+    """Write a batch's JSON document and its report, and mark the batch finished if it is."""
     from testbed.report.draw import draw  # pandas is slow to import
 
     (directory / file).write_text(json.dumps(document.to_json(), indent=2, allow_nan=False) + "\n")
@@ -37,4 +44,5 @@ def conclude(directory: Path, file: str, document: Document, *, finished: bool) 
 
 
 def finish(directory: Path) -> None:
+    """Mark a batch as finished, so that its directory cannot be named again."""
     (directory / _UNFINISHED).unlink()

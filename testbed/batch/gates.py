@@ -1,4 +1,4 @@
-"""`--require`: what a candidate must achieve."""
+"""Parses and tests `--require`, which says what a candidate must achieve, for `batch.compare`."""
 
 import operator
 import re
@@ -28,6 +28,8 @@ def _change(text: str) -> float:
 
 @dataclass(frozen=True)
 class Gate:
+    """One requirement: a bound on a metric's change, as in `<=+2%`, or on its value."""
+
     text: str
     metric: str
     at_most: bool
@@ -53,7 +55,11 @@ class Gate:
         return cls(text, metric, sign == "<=", bound, relative)
 
     def holds(self, entry: MetricChange) -> bool:
-        """A change must hold over its whole 95% interval, and an objective in every seed."""
+        """Say whether a candidate meets the requirement.
+
+        A bound on the change must hold over its whole 95% interval, and one on the value in every
+        seed.
+        """
         values = entry.ci95 if self.relative else entry.b_by_seed
         compare = operator.le if self.at_most else operator.ge
         if not values or entry.b_failed:

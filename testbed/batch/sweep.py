@@ -1,4 +1,7 @@
-"""A grid of settings and seeds, as one table with a row for each run."""
+"""Runs a grid of settings and seeds into one table, with a row for each run.
+
+`cli.main` and `api` call it.
+"""
 
 import itertools
 import math
@@ -32,7 +35,7 @@ TABLE = "sweep"
 
 
 def parse_axis(option: str) -> tuple[str, list[str]]:
-    """`KEY=V1,V2`. A comma inside brackets belongs to its value."""
+    """Split `KEY=V1,V2` into its key and values. A comma inside brackets belongs to its value."""
     key, equals, text = option.partition("=")
     values, depth = [""], 0
     for character in text:
@@ -47,7 +50,10 @@ def parse_axis(option: str) -> tuple[str, list[str]]:
 
 
 class Sweep:
-    """Making one raises every InputError. Nothing starts until `execute`."""
+    """A grid of settings and seeds, with the scenario of each run checked.
+
+    The constructor raises every InputError. Nothing starts until `execute`.
+    """
 
     def __init__(
         self,
@@ -104,6 +110,7 @@ class Sweep:
                 self.warnings.append(f"{key} changes with the sweep too: see the column {column}.")
 
     def execute(self, scheduler: str | None, progress: Progress) -> tuple["pd.DataFrame", Path]:
+        """Make the runs that are missing, and give the sweep's table and its directory."""
         import pandas as pd
 
         cache.check_scheduler(scheduler)

@@ -1,4 +1,4 @@
-"""Finding the settings that two arms differ in, but that no traffic met."""
+"""Finds the settings that two arms differ in but that no traffic met, for `batch.compare`."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
@@ -17,7 +17,10 @@ _RULES: dict[tuple[str, ...], tuple[str, str]] = {
 
 
 def differences(a: Scenario, b: Scenario) -> Iterator[tuple[str, ...]]:
-    """Down to a key that either both arms have, or that is the first which one lacks."""
+    """Yield the path of each key in which two scenarios differ.
+
+    A path goes down to a value that both have, or to the first key that one lacks.
+    """
 
     def walk(one: Any, other: Any, path: tuple[str, ...]) -> Iterator[tuple[str, ...]]:
         if isinstance(one, Mapping) and isinstance(other, Mapping):
@@ -31,7 +34,10 @@ def differences(a: Scenario, b: Scenario) -> Iterator[tuple[str, ...]]:
 
 
 def moved_senders(a: Summary, b: Summary, arm: str) -> Iterator[str]:
-    """From two summaries. A workload follows its class to a new DSCP, and real hosts do not."""
+    """Yield a warning for each workload whose DSCP differs between two runs.
+
+    A workload follows its class to a new DSCP, and real hosts do not.
+    """
     for name, before in a.workloads.items():
         if (after := b.workloads.get(name, before)).dscp != before.dscp:
             yield (
@@ -44,7 +50,10 @@ def moved_senders(a: Summary, b: Summary, arm: str) -> Iterator[str]:
 def find(
     changed: Sequence[tuple[str, ...]], queues: "pd.DataFrame", rules: "pd.DataFrame"
 ) -> Iterator[str]:
-    """The tables are those of every run of both arms."""
+    """Yield a warning for each changed setting that no traffic met.
+
+    `queues` and `rules` are the tables of every run of both arms.
+    """
     for path in changed:
         kind, meaning = _RULES.get(path[:2], (None, ""))
         if kind and not (rules["kind"] == kind).any():

@@ -1,4 +1,4 @@
-"""Judging paired measurements by their log-ratios, with Student's t."""
+"""Judges paired measurements by their log-ratios, with Student's t, for `batch.assessment`."""
 
 import math
 import statistics
@@ -10,15 +10,19 @@ _MOST_SEEDS = 10_000
 
 
 class Judgement(NamedTuple):
+    """The mean change over paired seeds, its 95% interval, and the verdict on it."""
+
     change: float
     ci95: tuple[float, float] | None
     verdict: str
-    """`higher`, `lower`, `same` or `unclear`."""
+    """Which way the metric moved: `higher`, `lower`, `same` or `unclear`."""
     seeds_needed: int | None = None
 
 
 def judge(ratios: Sequence[float], margin: float, comparisons: int) -> Judgement:
-    """The verdict uses an interval that is wider by Bonferroni's rule, so that all of that many
+    """Judge whether the ratios of B to A, one for each seed, show a change.
+
+    The verdict uses an interval that is wider by Bonferroni's rule, so that all of that many
     `comparisons` hold together with 95% confidence. It is `same` if that lies within ± `margin`.
     """
     logs = [math.log(ratio) for ratio in ratios]

@@ -1,4 +1,7 @@
-"""Buffers, ECN thresholds and PFC headroom to start from, for each kind of switch port."""
+"""Suggests buffers, ECN thresholds and PFC headroom to start from, for each kind of switch port.
+
+`capacity.planning` calls it.
+"""
 
 from collections.abc import Iterator
 
@@ -22,14 +25,14 @@ _LEAST_BDP_FRAMES = 8
 
 
 def check(scenario: Scenario, classes: Classes) -> None:
-    """Refuses a policy that does not fit a port, but not a buffer that is too deep to emulate."""
+    """Refuse a policy that does not fit a port, but not a buffer that is too deep to emulate."""
     for kind in dict.fromkeys(port_kinds(scenario)):
         shrink = max(buffers.of_port(scenario, kind).size_bytes / LARGEST_QUEUE_BYTES, 1)
         PortPlanner(scenario, classes, Scale(shrink, 1), kind, set(), []).queues()
 
 
 def suggest(scenario: Scenario) -> Iterator[PortBuffers]:
-    """Yield an entry for each kind of switch port."""
+    """Yield the present buffer and the suggested settings of each kind of switch port."""
     frame_bytes = scenario.frame_bytes + FRAMING_BYTES
     for kind in dict.fromkeys(port_kinds(scenario)):
         if kind.role in (*HOST_ROLES, SCALE_UP) or kind.is_bus:
@@ -60,13 +63,13 @@ def suggest(scenario: Scenario) -> Iterator[PortBuffers]:
 
 
 def _site_rtt_s(scenario: Scenario, site: str) -> float:
-    """Up to the top of the fabric and down again, each way."""
+    """Give a site's longest round trip: up to the top of the fabric and down again, each way."""
     ports = climb(scenario, Zone(site, GPU_NETWORK), with_border=False)
     return 2 * LINK_DELAY_S * sum(not port.is_bus for port in ports)
 
 
 def _fibre_rtt_s(scenario: Scenario, kind: PortKind) -> float:
-    """The circuit's own, or that of the longest chain of DCIs that a workload uses it in."""
+    """Give a circuit's round trip, or that of the longest chain of DCIs a workload uses it in."""
     zones = {ends for name in scenario.workloads for ends in scenario.zones(name)}
     trips = (t for ends in zones for t in round_trips(scenario, *ends) if kind in t.ports)
     return max([2 * kind.delay_s, *(sum(port.delay_s for port in trip.ports) for trip in trips)])

@@ -1,4 +1,7 @@
-"""One round of a workload's demand, as arrays of host numbers. `planning` asks for each."""
+"""Lists one round of a workload's messages, as arrays of host numbers.
+
+`capacity.planning` asks for each workload's, and `capacity.placing` lays them on the links.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence

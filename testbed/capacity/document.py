@@ -27,7 +27,7 @@ class WorkloadNeeds(Document):
 
 
 class Volume(Document):
-    """The bytes that cross in the window."""
+    """The bytes that cross a tier in the window, as payload and on the line."""
 
     payload_bytes: Number
     line_bytes: Number
@@ -56,7 +56,7 @@ class TierCapacity(Document):
 
 
 class SuggestedBuffers(Document):
-    """Settings for one class to try in a run."""
+    """The buffer, ECN thresholds and PFC headroom to try for one class in a run."""
 
     buffer_bytes: Number
     ecn_min_bytes: Number

@@ -1,4 +1,7 @@
-"""What running the scenario would cost, and the `shrink` to run it at."""
+"""Estimates what running the scenario would cost, and the `shrink` to run it at.
+
+`capacity.planning` calls it.
+"""
 
 import contextlib
 import math
@@ -15,7 +18,10 @@ _SHRINKS = [2**power for power in range(20)]
 
 
 def estimate(scenario: Scenario, streams: int) -> Emulation:
-    """Raises the Problem that stops a run, unless size is the cause or another shrink cures it."""
+    """Give a run's cost at the scenario's shrink and at a suggested one, or why it is too large.
+
+    Raises the Problem that stops a run, unless size is the cause or another shrink cures it.
+    """
     if problem := layout.too_large(scenario):
         return Emulation(too_large=_sentence(str(problem)), as_given=None, suggested=None)
     if streams > MOST_STREAMS:

@@ -1,4 +1,7 @@
-"""Workloads together on one direction of a tier: how long they need, and how full it gets."""
+"""Adds up the workloads on one direction of a tier: how long they need, and how full it gets.
+
+`capacity.planning` calls it.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -11,12 +14,17 @@ from testbed.capacity.tallies import Array
 
 
 class Load:
+    """The traffic of all workloads on one direction of one tier."""
+
     def __init__(self, own: list[tuple[Placed, Direction]]) -> None:
         self._own = own
         self._limits = list(self._bits_and_capacities())
 
     def _bits_and_capacities(self) -> Iterator[tuple[Array, Array, Array]]:
-        """By bundle: bits of rounds, steady bit/s, and capacity. For all, and each capped class."""
+        """Yield each bundle's bits of one round, its steady bit/s and its capacity.
+
+        They come first for all classes together, and then for each class that has a cap.
+        """
         first, where = self._own[0]
         tier = first.tiers[where.tier]
         yield *self._bits(self._own), tier.link_bps * tier.width
@@ -40,7 +48,10 @@ class Load:
 
     @property
     def least_time_s(self) -> float:
-        """Infinite if steady traffic leaves a round no room."""
+        """The time that one round needs on the busiest bundle.
+
+        It is infinite if steady traffic leaves a round no room.
+        """
         times = [0.0]
         for once, steady, capacity in self._limits:
             room_bps = (capacity - steady)[once > 0]
@@ -50,7 +61,7 @@ class Load:
         return max(times)
 
     def describe(self, window_s: float) -> TierTraffic:
-        """Give its entry in the document, for a window of this length."""
+        """Give this direction's entry in the capacity document, for a window of this length."""
         classes: dict[str, Volume] = defaultdict(lambda: Volume(payload_bytes=0.0, line_bytes=0.0))
         for placed, where in self._own:
             rounds, own = placed.demand.rounds_in(window_s), classes[where.traffic_class]
@@ -71,11 +82,12 @@ class Load:
 
 
 def finite(time_s: float) -> float | None:
+    """Give the time if it is positive and finite, and otherwise None."""
     return time_s if 0 < time_s < float("inf") else None
 
 
 def of(workloads: Iterable[Placed]) -> dict[tuple[str, str], Load]:
-    """By tier and direction, for those that carry a known amount."""
+    """Give the load on each tier and direction that carries a known amount of traffic."""
     found: dict[tuple[str, str], list[tuple[Placed, Direction]]] = defaultdict(list)
     for placed in workloads:
         for where, size in placed.payload_bytes.items():

@@ -1,4 +1,7 @@
-"""One round of a workload, laid on the bundles of every tier."""
+"""Lays one round of a workload on the bundles of parallel links in every tier.
+
+`capacity.planning` places each workload, and `capacity.load` and `capacity.runs` read the result.
+"""
 
 import functools
 import itertools
@@ -26,14 +29,19 @@ from topologies.tiers import links_below
 
 
 class Direction(NamedTuple):
+    """One class on one direction of a tier, which is the key that traffic is counted under."""
+
     tier: str
     direction: str
     traffic_class: str
-    """Several are joined by `/`, if edge rules split the workload."""
+    """The class's name. Several are joined by `/` if edge rules split the workload."""
 
 
 class Placed:
-    """`line_bytes` has a row for each plane and a column for each bundle."""
+    """The bytes that one round of a workload puts on each tier, direction and class.
+
+    Each array in `line_bytes` has a row for each plane and a column for each bundle.
+    """
 
     def __init__(
         self,
@@ -48,9 +56,9 @@ class Placed:
         self.payload_bytes: dict[Direction, float] = defaultdict(float)
         self.line_bytes: dict[Direction, Array] = {}
         self.sent_bytes = 0.0
-        """The payload, once for each message."""
+        """The payload bytes of one round, with each message counted once."""
         self.streams = 0
-        """On the low side: only all-to-all patterns are counted."""
+        """A lower bound on its queue pairs and sockets: only all-to-all patterns are counted."""
         self.warnings: list[str] = []
 
         hosts = self.hosts
@@ -80,6 +88,7 @@ class Placed:
     def add(
         self, where: Direction, planes: list[int], bundles: Array, counts: Array, cost: Cost
     ) -> None:
+        """Add messages of this `cost` to the bundles they cross, split evenly over the planes."""
         if not counts.any():
             return
         tier = self.tiers[where.tier]
@@ -92,7 +101,7 @@ class Placed:
 
 
 class _Path:
-    """From one zone to another, or within one."""
+    """The way that a workload's messages take from one zone to another, or within one."""
 
     def __init__(self, placed: Placed, one: Zone, other: Zone) -> None:
         scenario, classes = placed.scenario, placed.classes
@@ -118,7 +127,7 @@ class _Path:
             )
 
     def send(self, messages: MessageArrays) -> int:
-        """Returns how many streams a mesh opens on the network."""
+        """Lay messages on every tier they cross. Give the streams that they open if all-to-all."""
         placed, one, other = self._placed, self._zones[UP], self._zones[DOWN]
         site, size = self._scenario.sites[one.site], messages.size_bytes
         cost = self._sending.framing(self._mtu).cost(size)

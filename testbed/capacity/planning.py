@@ -1,4 +1,4 @@
-"""Working out the capacity document of a scenario. `fabriclab plan` and `plan_capacity` call it."""
+"""Works out the capacity document of a scenario. `cli.capacity` and `api` call it."""
 
 import os
 from collections.abc import Iterator, Mapping, Sequence

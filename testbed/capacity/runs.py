@@ -1,4 +1,4 @@
-"""What a run measured, beside what is planned for the whole of it."""
+"""Sets what a run measured beside what is planned for the whole of it, for `capacity.planning`."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -80,7 +80,10 @@ def compare(
 
 
 def _why_not_comparable(result: Result, scenario: Scenario) -> str | None:
-    """Plug-ins that only the run names are not loaded, because nobody asked to run them."""
+    """Say why a run cannot be set beside the plan, or give None if it can.
+
+    Plug-ins that only the run names are not loaded, because nobody asked to run them.
+    """
     if (status := result.summary["status"]) not in ("ok", "failed"):
         return f"It is unfinished: its status is {status}."
     ran = Draft(result.directory / SCENARIO)
@@ -108,7 +111,7 @@ def _differences(planned: Scenario, ran: Scenario) -> list[str]:
 
 
 def _planned(workloads: Mapping[str, Placed]) -> dict[Direction, float | None]:
-    """None where a workload's volume or class is not known before the run."""
+    """Give a whole run's line bytes, or None where a volume or class is not known before it."""
     known: dict[Direction, float] = defaultdict(float)
     unknown = set()
     for placed in workloads.values():

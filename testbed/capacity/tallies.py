@@ -1,4 +1,7 @@
-"""Who sends to whom, as arrays of rank numbers. All-to-all is counted, and never listed."""
+"""Holds who sends to whom as arrays of rank numbers. All-to-all is counted, and never listed.
+
+`capacity.demand` builds the arrays, and `capacity.placing` tallies them.
+"""
 
 import itertools
 from collections import defaultdict
@@ -23,7 +26,7 @@ class RankCounts(NamedTuple):
 
 @dataclass(frozen=True)
 class PairedMessages:
-    """Each sender sends to the receiver at its own index."""
+    """Messages in which each sender sends to the receiver at its own index."""
 
     senders: Array
     receivers: Array
@@ -31,13 +34,17 @@ class PairedMessages:
     size_bytes: float
 
     def between(self, sending: Array, receiving: Array) -> "PairedMessages":
-        """The arguments say, by rank, who is kept."""
+        """Keep the messages from the `sending` ranks to the `receiving` ones, given as masks."""
         return self._only(sending[self.senders] & receiving[self.receivers])
 
     def tally(
         self, apart: Sequence[Array], same: Sequence[Array] = ()
     ) -> tuple[RankCounts, RankCounts]:
-        """Sent and received, between ranks that differ in each of `apart`, and agree in `same`."""
+        """Count the messages that each rank sends, and those that each receives.
+
+        `apart` and `same` hold arrays of a label for each rank, such as its server. A message
+        counts if its ends differ in each of `apart` and agree in each of `same`.
+        """
         kept = [key[self.senders] != key[self.receivers] for key in apart]
         kept += [key[self.senders] == key[self.receivers] for key in same]
         own = self._only(np.logical_and.reduce(kept)) if kept else self
@@ -51,7 +58,7 @@ class PairedMessages:
 
 @dataclass(frozen=True)
 class Mesh:
-    """Each sender sends `count` messages to every receiver of its group."""
+    """All-to-all messages: each sender sends `count` to every receiver of its group."""
 
     senders: Array
     receivers: Array
@@ -61,6 +68,7 @@ class Mesh:
     size_bytes: float
 
     def between(self, sending: Array, receiving: Array) -> "Mesh":
+        """Keep the messages from the `sending` ranks to the `receiving` ones, given as masks."""
         one, other = sending[self.senders], receiving[self.receivers]
         return replace(
             self,
@@ -73,7 +81,7 @@ class Mesh:
     def tally(
         self, apart: Sequence[Array], same: Sequence[Array] = ()
     ) -> tuple[RankCounts, RankCounts]:
-        """By inclusion and exclusion."""
+        """Count as `PairedMessages.tally` does, but by inclusion and exclusion."""
         sent, received = np.zeros(len(self.senders)), np.zeros(len(self.receivers))
         for length in range(len(apart) + 1):
             for keys in itertools.combinations(apart, length):
@@ -110,7 +118,7 @@ def as_arrays(messages: Messages) -> MessageArrays:
 def in_groups(
     pattern: MessageArrays, groups: Array, times: int, size_bytes: float
 ) -> MessageArrays:
-    """One group's messages, repeated in each row of ranks."""
+    """Repeat one group's pattern of messages in each row of ranks in `groups`."""
     ends = groups[:, pattern.senders].ravel(), groups[:, pattern.receivers].ravel()
     if isinstance(pattern, PairedMessages):
         return PairedMessages(*ends, np.tile(pattern.counts * times, len(groups)), size_bytes)
@@ -121,7 +129,7 @@ def in_groups(
 
 
 def merged(messages: Iterable[MessageArrays]) -> list[MessageArrays]:
-    """The same messages in as few pieces as their sizes allow."""
+    """Join messages into as few arrays as their sizes allow."""
     listed: dict[float, list[PairedMessages]] = defaultdict(list)
     meshes: dict[tuple[float, float], list[Mesh]] = defaultdict(list)
     for each in messages:

@@ -1,4 +1,7 @@
-"""The tiers of links in a scenario: their capacity, and what one failure leaves of it."""
+"""Lists the tiers of links in a scenario, with their capacity and what one failure leaves of it.
+
+`capacity.planning` calls it, and `capacity.placing` lays traffic on the tiers.
+"""
 
 import itertools
 from collections.abc import Iterator
@@ -19,20 +22,23 @@ NICS, BUS = links_below("", 1), "bus"
 
 @dataclass(frozen=True, kw_only=True)
 class LinkTier:
-    """Bundles of parallel links, such as one leaf's uplinks. Traffic is counted by the bundle."""
+    """One tier of links, as bundles of parallel links such as one leaf's uplinks.
+
+    Traffic is counted by the bundle.
+    """
 
     site: str = ""
     dci: str = ""
     link_bps: Array
-    """By bundle, in one plane."""
+    """The rate of one link of each bundle, in one plane."""
     width: int = 1
-    """The links in a bundle."""
+    """The number of links in a bundle."""
     planes: int = 1
     directions: tuple[str, str] = (UP, DOWN)
     oversubscription: float | None = None
     bisection_bps: float | None = None
     switch_bps: float = 0
-    """The most that ends on any one switch."""
+    """The most capacity that ends on any one switch, and so is lost if that switch fails."""
     has_caps: bool = True
 
     @property
@@ -40,7 +46,7 @@ class LinkTier:
         return float(self.link_bps.sum() * self.width * self.planes)
 
     def describe(self, traffic: dict[str, TierTraffic]) -> TierCapacity:
-        """Give its entry in the document, with this traffic."""
+        """Give the tier's entry in the capacity document, with this traffic."""
 
         def less(lost_bps: float) -> float:
             return max(round(self.capacity_bps - lost_bps), 0) * 1.0
@@ -57,7 +63,7 @@ class LinkTier:
 
 
 def of(scenario: Scenario) -> dict[str, LinkTier]:
-    """By the names that a run's summary gives them."""
+    """Give a scenario's tiers of links, under the names that a run's summary gives them."""
     tiers: dict[str, LinkTier] = {}
     for name in scenario.sites:
         tiers |= {f"{name}/{key}": tier for key, tier in _of_site(scenario, name)}

@@ -1,4 +1,7 @@
-"""What `compare` and `sweep` print, and `nccl --json`."""
+"""Prints the results of `compare` and `sweep`, and any verb's table of rows as JSON.
+
+`cli.main` calls it, and so does `cli.evidence` for `--json`.
+"""
 
 import json
 from collections.abc import Sequence
@@ -14,6 +17,7 @@ if TYPE_CHECKING:
 
 
 def comparison(document: ComparisonDocument, directory: object) -> None:
+    """Print each candidate's metrics against the first arm, and the requirements it met."""
     for candidate in document.candidates:
         say(f"A: {document.a}\nB: {candidate.name}\n")
         rows = (changes.cells(*each) for each in changes.worth_showing(candidate).items())
@@ -29,12 +33,13 @@ def comparison(document: ComparisonDocument, directory: object) -> None:
 
 
 def as_json(rows: "pd.DataFrame", directory: object, warnings: Sequence[str]) -> None:
+    """Print a table's rows as JSON, with its directory and warnings."""
     records = json.loads(rows.to_json(orient="records", double_precision=15))
     console.json({"directory": str(directory), "warnings": warnings, "rows": records})
 
 
 def sweep(rows: "pd.DataFrame", axes: Sequence[str], headlines: Sequence[str]) -> None:
-    """Each point's mean over its seeds that finished and can be trusted."""
+    """Print each point's means, over its seeds that finished and can be trusted."""
     headlines = [name for name in headlines if name in rows]
     lines = []
     for _, own in rows.groupby("point"):

@@ -1,4 +1,4 @@
-"""The verb `plan`, and what it prints."""
+"""The verb `plan`, which prints the capacity document as tables. `cli.main` registers it."""
 
 from pathlib import Path
 from typing import Annotated

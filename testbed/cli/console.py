@@ -1,4 +1,7 @@
-"""Text, tables and the progress bar. Markup is off, so users' text is never read as styling."""
+"""Prints text, tables and the progress bar for the rest of `cli`.
+
+Markup is off, so users' text is never read as styling.
+"""
 
 import contextlib
 import json as json_text
@@ -23,25 +26,32 @@ def _console(*, stderr: bool = False) -> Console:
 
 
 def say(text: str, style: str | None = None, *, stderr: bool = False) -> None:
+    """Print text, leaving it to the terminal to wrap long lines."""
     _console(stderr=stderr).print(text, style=style, soft_wrap=True)
 
 
 def json(document: object) -> None:
+    """Print a document as JSON on standard output."""
     print(json_text.dumps(document, indent=2, allow_nan=False), flush=True)
 
 
 def results(directory: object) -> None:
+    """Print where the results and their report are."""
     say(f"Results: {directory} (open report.html there)")
 
 
 def warn(warnings: Iterable[str]) -> None:
+    """Print each warning on standard error."""
     for warning in warnings:
         say(f"warning: {warning}", "yellow", stderr=True)
 
 
 @contextlib.contextmanager
 def progress() -> Iterator[Progress]:
-    """A bar on a terminal. Elsewhere, a line for each stage that takes a known, long time."""
+    """Give a callback that shows progress, as a bar if standard error is a terminal.
+
+    Elsewhere it prints a line for each stage that takes a known, long time.
+    """
     console = _console(stderr=True)
     columns = TextColumn("{task.description}"), BarColumn(), TaskProgressColumn()
     bar = ProgressBar(
@@ -69,6 +79,7 @@ def progress() -> Iterator[Progress]:
 
 
 def table(text_columns: int, headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Print a table, with its first `text_columns` aligned left and the rest right."""
     grid = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for index, heading in enumerate(headings):
         is_text = index < text_columns

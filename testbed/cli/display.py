@@ -1,4 +1,4 @@
-"""What `run` and `check` print."""
+"""Prints the tables of the verbs `run`, `check` and `tabulate`, for `cli.main`."""
 
 from collections.abc import Iterator
 
@@ -27,7 +27,7 @@ def _ecn(treatment: Treatment) -> str:
 
 
 def _lossless(phase: Phase, class_name: str) -> str:
-    """In the sites, and on the DCIs if that differs."""
+    """Say whether a class has PFC or credits in the sites, and on the DCIs if that differs."""
     found: dict[bool, dict[str, None]] = {False: {}, True: {}}
     for kind, queues in phase.queues.items():
         for held in (queue.lossless for queue in queues if queue.name == class_name):
@@ -54,7 +54,7 @@ def _class_rows(phase: Phase) -> Iterator[tuple[object, ...]]:
 
 
 def classes(outline: Outline) -> None:
-    """Where each workload's packets go, and what may happen to them there."""
+    """Print each workload's DSCP and class, with that class's ECN and PFC, under each policy."""
     starts = sorted(event.at for event in outline.scenario.events if event.policy)
     for number, phase in enumerate(outline.phases):
         if number:

@@ -1,4 +1,4 @@
-"""`fabriclab doctor`."""
+"""The verb `doctor`, which checks that the engines work here. `cli.main` registers it."""
 
 from testbed.cli import console
 from testbed.support.errors import RunError

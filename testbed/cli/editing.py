@@ -1,4 +1,7 @@
-"""The verbs that help with writing a scenario: `experiments` and `schema`."""
+"""The verbs that help with writing a scenario: `experiments` and `schema`.
+
+`cli.main` registers them.
+"""
 
 from pathlib import Path
 from typing import Annotated

@@ -1,4 +1,7 @@
-"""The verbs that rerun fabriclab's own evidence."""
+"""The verbs that rerun fabriclab's own evidence: `validate` and `study`.
+
+`cli.main` registers them.
+"""
 
 from typing import Annotated
 

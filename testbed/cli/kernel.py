@@ -1,4 +1,4 @@
-"""`fabriclab kernel`."""
+"""The verb `kernel`, which builds, exports or imports the guest kernel. `cli.main` registers it."""
 
 import platform
 from pathlib import Path

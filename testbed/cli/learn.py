@@ -1,4 +1,7 @@
-"""`fabriclab learn`. With --recorded it imports nothing that needs Linux."""
+"""The verb `learn`, which takes the user through a lesson. `cli.main` registers it.
+
+With --recorded it imports nothing that needs Linux.
+"""
 
 import shutil
 import sys

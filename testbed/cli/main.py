@@ -1,6 +1,7 @@
-"""The command's verbs and exit statuses.
+"""The entry point of the `fabriclab` command, with its verbs and exit statuses.
 
-`learn --recorded` works without Linux, so each verb imports for itself whatever needs Mininet.
+The installed script calls `main`. `learn --recorded` works without Linux, so each verb imports for
+itself whatever needs Mininet.
 """
 
 import gc
@@ -324,6 +325,7 @@ app.command()(kernel.kernel)
 
 
 def main() -> None:
+    """Run the command, and exit with 2 on bad input or 1 on a failed run, saying why."""
     gc.set_threshold(_OBJECTS_PER_COLLECTION)
     for name in ("SIGTERM", "SIGHUP"):
         number = getattr(signal, name, None)  # Windows has no SIGHUP

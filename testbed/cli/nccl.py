@@ -1,4 +1,4 @@
-"""The sweep's table, laid out as nccl-tests prints its own."""
+"""Lays out the table of `fabriclab nccl` as nccl-tests prints its own, for `cli.main`."""
 
 from collections.abc import Iterator
 from typing import TYPE_CHECKING

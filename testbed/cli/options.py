@@ -1,4 +1,4 @@
-"""The arguments that several verbs share."""
+"""The arguments and options that several verbs of `cli` share."""
 
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -12,7 +12,7 @@ from testbed.support.errors import InputError
 
 
 def completing(names: Iterable[str]) -> Callable[[str], list[str]]:
-    """Offers these names, unless a file would fit: then the shell offers files."""
+    """Make a tab completer that offers these names, or leaves it to the shell if a file fits."""
 
     def complete(incomplete: str) -> list[str]:
         if any(entry.name.startswith(incomplete) for entry in Path().glob("[!.]*")):
@@ -66,6 +66,7 @@ SchedulerOption = Annotated[
 
 
 def parse_overrides(options: list[str] | None) -> dict[str, object]:
+    """Turn the `--set KEY=VALUE` options into a dict, in the order in which they apply."""
     overrides: dict[str, object] = {}
     for option in options or ():
         key, equals, value = option.partition("=")

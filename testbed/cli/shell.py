@@ -1,4 +1,4 @@
-"""The host's side of `fabriclab shell`."""
+"""The host's side of `fabriclab shell`, which `cli.main` calls. The guest's is `lab.shell`."""
 
 import contextlib
 import os
@@ -23,6 +23,7 @@ _MOST_NAMED = 16
 
 
 def converse(draft: Draft, engine: str, out: Path | None) -> None:
+    """Start the scenario's fabric without workloads, and join the terminal to its prompt."""
     written = runner.check(draft)
     runner.check_engine(engine)
     if out:

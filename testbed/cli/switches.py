@@ -1,4 +1,7 @@
-"""`fabriclab import` and `fabriclab export`."""
+"""The verbs `import` and `export`, which convert between policies and switch configurations.
+
+`cli.main` registers them, and `interop.verbs` does the work.
+"""
 
 import re
 from collections import defaultdict

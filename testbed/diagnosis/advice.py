@@ -1,4 +1,7 @@
-"""A change worth trying for each finding, as `--set` would take it."""
+"""Suggests a change to try for each finding, as `--set` would take it.
+
+`diagnosis.summary` calls `best`.
+"""
 
 import itertools
 import json
@@ -23,12 +26,14 @@ _MOST_BYSTANDERS = 8
 
 
 class Advice(NamedTuple):
+    """A change to try, in words and as the keys and values for `--set`."""
+
     text: str
     settings: dict[str, str]
 
 
 def best(scenario: Scenario, history: History, name: str, finding: Finding) -> Advice | None:
-    """The first that makes another valid scenario."""
+    """Give the first remedy for a finding that changes the scenario and leaves it valid."""
     document = scenario.model_dump(mode="json", by_alias=True, exclude_none=True)
     for advice in getattr(_Adviser(scenario, document, history, name, finding), finding.cause)():
         trial = document | {"workloads": _concerned(document["workloads"], name, advice)}
@@ -44,7 +49,10 @@ def best(scenario: Scenario, history: History, name: str, finding: Finding) -> A
 
 
 def _concerned(workloads: Json, name: str, advice: Advice) -> Json:
-    """Trying each workload's advice on all the others would take the square of their number."""
+    """Keep the workloads that the advice concerns, and a few others, to validate it on.
+
+    Trying each workload's advice on all the others would take the square of their number.
+    """
     changed = (key.split(".")[1] for key in advice.settings if key.startswith("workloads."))
     wanted = {name, *changed, *itertools.islice(workloads, _MOST_BYSTANDERS)}
     while awaited := {workloads[each].get("until") for each in wanted} - wanted - {None}:

@@ -1,4 +1,7 @@
-"""From the delays at each port to what brought them about."""
+"""Works out what caused the delays at each port, and which ranks computed slowly.
+
+`diagnosis.summary` calls it. `diagnosis.wording` and `diagnosis.advice` read its findings.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
@@ -18,14 +21,16 @@ _RIVAL = 0.15
 _UNEVEN = 1.2
 """How far above its equals' mean a link's bytes must be to call it a collision."""
 _UNDERUSED = 0.7
-_SHALLOW = 0.9  # of a BDP, so that a buffer of about that size is not
+_SHALLOW = 0.9  # of a BDP, so that a buffer of about one BDP does not count as shallow
 
 
 @dataclass
 class Finding:
+    """One cause of lost time on the critical path, with what it cost and where it arose."""
+
     cause: str
     subject: object
-    """Findings with one cause and one subject are one."""
+    """What the cause is about, such as a DCI or a rank. With `cause`, it is the key to merge by."""
     parts: Counter[str] = field(default_factory=Counter)
     port: int | None = None
     queue: int = 0
@@ -37,9 +42,9 @@ class Finding:
     change: int | None = None
     flows: int = 0
     by_design: float = 0
-    """The part of its time that a link slower than the NIC takes of any traffic."""
+    """The part of the finding's time that a link slower than the NIC would cost any traffic."""
     figure: float = 0
-    """The one number that shows it: see `wording`."""
+    """The number that shows the cause, such as a port's load. `wording` quotes it for each."""
 
     @property
     def time(self) -> float:
@@ -47,6 +52,7 @@ class Finding:
 
 
 def slow_ranks(job: Job, computations: Iterable[Computation]) -> Iterator[Finding]:
+    """Yield a finding for each rank on the critical path that computed for longer than planned."""
     took, nominal = Counter[int](), Counter[int]()
     for start, end, step, rank in computations if job.steps else ():
         took[rank] += end - start
@@ -60,6 +66,7 @@ def slow_ranks(job: Job, computations: Iterable[Computation]) -> Iterator[Findin
 def in_the_network(
     history: History, evidence: Evidence, delays: Iterable[Delay], iteration: Span
 ) -> Iterator[Finding]:
+    """Group the delays by port and class, and yield the causes of each group."""
     groups = defaultdict(list)
     for delay in delays:
         routing = history.routing(delay.burst.end)
@@ -69,9 +76,9 @@ def in_the_network(
 
 
 def merged(findings: Iterable[Finding]) -> list[Finding]:
-    """The largest first, but a fault before a link that is merely slow.
+    """Merge the findings that share a cause and a subject, and list the largest first.
 
-    Each is described by its largest piece.
+    A fault comes before a link that is merely slow. Each is described by its largest piece.
     """
     found: dict[tuple[str, object], Finding] = {}
     for finding in sorted(findings, key=lambda each: -each.time):
@@ -86,7 +93,7 @@ def merged(findings: Iterable[Finding]) -> list[Finding]:
 
 
 class _Inquiry:
-    """Into the delays of one class at one port."""
+    """The search for what caused the delays of one class at one port."""
 
     def __init__(
         self, history: History, evidence: Evidence, delays: list[Delay], iteration: Span
@@ -136,7 +143,7 @@ class _Inquiry:
         return self._is("slow_start", None)
 
     def _failure(self, index: int, port: Port) -> Finding | None:
-        """Takes as much of the delay as the lost capacity accounts for."""
+        """Blame a failure for as much of the delay as the lost capacity accounts for."""
         history, burst, time = self._history, self._worst.burst, self._found.time
         if impaired := history.impairment(index, burst.start, burst.end):
             change, now = impaired
@@ -157,7 +164,7 @@ class _Inquiry:
         return replace(self._found, cause=cause, subject=subject, parts=taken, **about)
 
     def _rivalry(self, port: Port) -> Finding | None:
-        """Takes its share of the delay, and leaves that of the job's own other flows.
+        """Blame other workloads for their share of the delay, leaving that of the job's own flows.
 
         A strict class has nothing to fear from those below it.
         """
@@ -189,7 +196,7 @@ class _Inquiry:
         return None
 
     def _collision(self, index: int, port: Port) -> Finding | None:
-        """Not if the equal links would have been more overloaded than they were uneven."""
+        """Blame an ECMP collision, unless the group's links were more overloaded than uneven."""
         history, evidence, ports = self._history, self._evidence, self._history.plan.ports
         if self._found.flows < 2 or self._stream.transport.sprays:
             return None
@@ -232,7 +239,7 @@ class _Inquiry:
         return None
 
     def _flow_control(self, index: int, port: Port) -> Finding | None:
-        """It was stopped though nothing beyond it was busy."""
+        """Blame flow control if the port was paused though nothing beyond it was busy."""
         paused = self._evidence.mean("paused", index, self._found.queue, self._spans)
         if self._worst.part == "pauses" and paused:
             return self._is("flow_control", port.dci or port.role, paused)
@@ -247,7 +254,7 @@ class _Inquiry:
         return None
 
     def _is_thinned(self, index: int) -> bool:
-        """Whether it joins two tiers, and the lower has less capacity up than down."""
+        """Say whether a link joins two tiers, of which the lower has less capacity up than down."""
         ports = self._history.plan.ports
         lower, upper = sorted((ports[index], ports[index ^ 1]), key=lambda end: end.level)
         if lower.dci or not lower.level or upper.role == BORDER:
@@ -256,7 +263,7 @@ class _Inquiry:
         return sum(rate if level > lower.level else -rate for rate, level in own) < -len(own)
 
     def _too_slow(self, index: int, port: Port) -> Finding | None:
-        """A NIC that is busy with the job's own messages is how it should be."""
+        """Blame the port's rate, unless it is a NIC: one should be busy with its job's messages."""
         history, load = self._history, self._evidence.load(index, self._spans)
         own = port.queues[own_queue(port, self._found.queue)]
         if own.cap or port.shaper or (port.wire and port.wire.policer):
@@ -274,7 +281,7 @@ class _Inquiry:
 
 
 def _equals(ports: tuple[Port, ...], index: int) -> list[int]:
-    """The links that its traffic could have taken in its place, and itself."""
+    """List a port and the others that its traffic could have taken in its place."""
     port = ports[index]
     if not port.wire or {port.role, ports[index ^ 1].role} & {*HOST_ROLES}:
         return [index]

@@ -1,4 +1,7 @@
-"""Following an iteration back from its last event to its start."""
+"""Finds an iteration's critical path, by following it back from its last event to its start.
+
+`diagnosis.summary` and `diagnosis.episodes` call it.
+"""
 
 import functools
 from collections.abc import Iterator
@@ -12,7 +15,7 @@ from testbed.lab.journal import NOTHING
 
 
 class JournalEntry(NamedTuple):
-    """A row of `records.SERIES["causes"]`."""
+    """One message or computation in the lab's journal: a row of `records.SERIES["causes"]`."""
 
     cause: int
     stream: int
@@ -23,6 +26,8 @@ class JournalEntry(NamedTuple):
 
 
 class Computation(NamedTuple):
+    """A stretch of the critical path in which one rank computed one step."""
+
     start: int
     end: int
     step: int
@@ -37,7 +42,7 @@ class Burst(NamedTuple):
     stream: int
     sizes: list[int]
     left: int
-    """When the last packet that it needed did."""
+    """The time at which the last packet that the burst needed left the sender."""
     held: int
     recovering: int
 
@@ -49,6 +54,8 @@ class _Leaving(NamedTuple):
 
 
 class Tracer:
+    """A reader of the lab's journal, which follows each event back to the one that caused it."""
+
     def __init__(self, history: History, causes: pd.DataFrame, departures: pd.DataFrame) -> None:
         self._history, self._events, self._departures = history, causes.to_numpy(), departures
         self._rows = causes.groupby("stream").indices
@@ -56,13 +63,15 @@ class Tracer:
         self._departures_of = functools.cache(self._read_departures)
 
     def event(self, row: int) -> JournalEntry:
+        """Give the journal's entry in this row."""
         return JournalEntry(*map(int, self._events[row]))
 
     def last_row(self, stream: int) -> int | None:
+        """Give the journal's row of a stream's last message, or None if none arrived."""
         return int(self._rows[stream][-1]) if stream in self._rows else None
 
     def follow(self, row: int, start: int) -> list[Computation | Burst]:
-        """In the order in which they happened."""
+        """List the computations and bursts that led from `start` to this row, earliest first."""
         path: list[Computation | Burst] = []
         while row != NOTHING and (event := self.event(row)).end > start:
             if event.stream == NOTHING:
@@ -103,7 +112,7 @@ class Tracer:
         )
 
     def _first_leaving(self, message: JournalEntry) -> _Leaving:
-        """Of its final packet."""
+        """Give the first departure of a message's final packet."""
         own = self._departures_of(message.stream)
         final = np.flatnonzero((own["last"] == message.last) & (own["final"] == 1))
         if not len(final):
@@ -111,7 +120,11 @@ class Tracer:
         return _Leaving(*(int(own[key][final[0]]) for key in _Leaving._fields))
 
     def _read_departures(self, stream: int) -> dict[str, np.ndarray]:
-        """TCP's are a whole round trip early, and the way back is taken to be idle."""
+        """Read the departures of a stream's packets.
+
+        TCP's are dated a whole round trip before arrival, so the way back, taken to be idle, is
+        added.
+        """
         rows = self._departures.iloc[self._departure_rows.get(stream, [])]
         own = {str(name): column.to_numpy() for name, column in rows.items()}
         history = self._history

@@ -1,6 +1,6 @@
-"""Finding a job's iterations, requests or flows in the records, of which the longest is explained.
+"""Finds a job's iterations, requests or flows in the records. The longest one is explained.
 
-`summary` gives a finder to each job, which asks it for the parts that it has.
+`diagnosis.summary` gives a finder to each job, which asks it for the parts that it has.
 """
 
 from collections.abc import Callable, Sequence
@@ -14,7 +14,7 @@ from testbed.diagnosis.critical_path import Tracer
 
 
 class EpisodeFinder:
-    """One job's `Episodes`, which is where these methods are described."""
+    """One job's `contract.jobs.Episodes`, which describes these methods."""
 
     def __init__(
         self,

@@ -1,4 +1,7 @@
-"""What the samples say of a queue or a connection between two moments."""
+"""Reads from the samples what a queue or a connection did between two moments.
+
+`diagnosis.parts` and `diagnosis.causes` ask it.
+"""
 
 import functools
 from collections.abc import Sequence
@@ -14,7 +17,10 @@ _Curve = tuple[NDArray[np.float64], NDArray[np.float64]]
 
 
 class Evidence:
-    """Between two samples, a running total is taken to grow evenly."""
+    """The samples of a run's queues and senders, to be queried over any spans of time.
+
+    Between two samples, a running total is taken to grow evenly.
+    """
 
     def __init__(self, history: History, queues: pd.DataFrame, senders: pd.DataFrame) -> None:
         self._history, self._ports = history, history.plan.ports
@@ -26,25 +32,33 @@ class Evidence:
         self._sender_curve = functools.cache(self._read_sender)
 
     def gained(self, counter: str, port: int, queue: int, spans: Sequence[Span]) -> float:
-        """Of `bytes`, `drops`, `marks` or `paused`, or of `depth` times time."""
+        """Give how much a queue's counter grew in these spans.
+
+        The counter is `bytes`, `drops`, `marks` or `paused`, or `depth` for depth times time.
+        """
         queue = own_queue(self._ports[port], queue)
         return _gain(self._queue_curve(counter, port, queue), spans)
 
     def mean(self, counter: str, port: int, queue: int, spans: Sequence[Span]) -> float:
+        """Give a counter's gain per nanosecond, such as the share of time paused or mean depth."""
         return self.gained(counter, port, queue, spans) / length(spans)
 
     def carried(self, port: int, spans: Sequence[Span]) -> float:
-        """Bytes in all classes. A host's port is not sampled, so its senders speak for it."""
+        """Give the bytes that a port sent in these spans, in all classes.
+
+        A host's port is not sampled, so its senders' acknowledged bytes are used.
+        """
         queues = self._ports[port].queues
         if queues[0].limit is None:
             return sum(self.users(port, spans).values())
         return sum(self.gained("bytes", port, queue, spans) for queue in range(len(queues)))
 
     def load(self, port: int, spans: Sequence[Span]) -> float:
+        """Give the share of a port's rate that it used in these spans."""
         return self.carried(port, spans) * 1e9 / self._ports[port].rate / length(spans)
 
     def users(self, port: int, spans: Sequence[Span]) -> dict[int, float]:
-        """By stream, the bytes that were acknowledged of what it sent through a port."""
+        """Give the bytes that each stream sent through a port and had acknowledged in the spans."""
         history, found = self._history, {}
         for stream, share in history.streams_on(history.routing(max(e for _, e in spans)))[port]:
             connection, own = history.streams[stream]
@@ -54,6 +68,7 @@ class Evidence:
         return found
 
     def window(self, connection: int, time: int) -> float:
+        """Give a connection's TCP window at this time, in bytes."""
         return float(np.interp(time, *self._sender_curve("window", connection)))
 
     def _read_queue(self, counter: str, port: int, queue: int) -> _Curve:
@@ -74,6 +89,7 @@ class Evidence:
 
 
 def length(spans: Sequence[Span]) -> int:
+    """Give the total length of these spans, and at least 1 so that it can be divided by."""
     return max(sum(end - start for start, end in spans), 1)
 
 

@@ -1,4 +1,4 @@
-"""One workload's diagnosis, as the terminal and the report tell it."""
+"""Turns one workload's diagnosis into paragraphs, for `cli.display` and `report.run`."""
 
 import shlex
 from collections.abc import Iterator
@@ -7,7 +7,7 @@ from testbed.results.summary import WorkloadDiagnosis
 
 
 def explanation(name: str, entry: WorkloadDiagnosis) -> Iterator[tuple[str, str]]:
-    """Paragraphs, each with the flags that it suggests, if any."""
+    """Yield a paragraph for each finding, with the `--set` flags that it suggests, if any."""
     if not entry.findings:
         yield entry.sentence, ""
     for place, finding in enumerate(entry.findings):

@@ -1,4 +1,7 @@
-"""What the network was like at any moment of a run: routes, rates and broken links."""
+"""Tells what the network was like at any moment of a run: routes, rates and broken links.
+
+`diagnosis.summary` makes one `History`, and the rest of `diagnosis` asks it.
+"""
 
 import bisect
 import functools
@@ -10,6 +13,8 @@ from testbed.contract.records import Records, Route
 
 
 class History:
+    """The routes, policies and link conditions of a run, to be looked up by time."""
+
     def __init__(self, plan: Plan, records: Records) -> None:
         self.plan, self._routes = plan, records.routes
         self.timed_out = {id for id, flow in records.flows.items() if flow.timeouts}
@@ -22,16 +27,21 @@ class History:
         self.streams_on = functools.cache(self._streams_on)
 
     def routing(self, time: int) -> int:
+        """Give the index in the records of the set of routes that was in use at this time."""
         place = bisect.bisect(self.routings, time, key=lambda each: each[0])
         return self.routings[max(place - 1, 0)][1]
 
     def route(self, stream: int, routing: int) -> Route:
-        """One that has no way through is given the way that it started with."""
+        """Give a stream's route in one set of routes, or its first if it had no way through."""
         route = self._routes[routing][stream]
         return route if route.shares else self._routes[0][stream]
 
     def propagation(self, route: Route) -> float:
-        """Sprayed packets are all in only when those on the longest circuit are."""
+        """Give a route's one-way propagation delay.
+
+        A DCI counts with its longest circuit, since sprayed packets are all in only when those on
+        that one are.
+        """
         inside, between = 0.0, defaultdict[str, float](float)
         for index, share in route.shares.items():
             if wire := (port := self.plan.ports[index]).wire:
@@ -42,11 +52,12 @@ class History:
         return inside + sum(between.values())
 
     def port(self, index: int, time: int) -> Port:
+        """Give a port as the policy in force at this time configured it."""
         policy = max((c.policy or 0 for _, c in self._changes if c.time <= time), default=0)
         return self.plan.configs[policy].ports[index]
 
     def rate(self, index: int, queue: int, time: int) -> float:
-        """The most that a class can get of a port."""
+        """Give the highest rate that a class could get on a port at this time."""
         port, impaired = self.port(index, time), self.impairment(index, time, time)
         buckets = (port.shaper, port.wire and port.wire.policer)
         limits = [bucket.rate for bucket in buckets if bucket]
@@ -54,7 +65,10 @@ class History:
         return min([impaired[1].rate if impaired else port.rate, *limits])
 
     def impairment(self, index: int, start: int, end: int) -> tuple[int, Condition] | None:
-        """The first change that had a port down, slowed or lossier in this time, and how."""
+        """Find the first change that had a port down, slowed or lossier between two times.
+
+        Gives the change's number and the port's condition under it.
+        """
         port = self.plan.ports[index]
         own = [(n, c.time, c.conditions[index]) for n, c in self._changes if index in c.conditions]
         for place, (number, time, now) in enumerate(own):
@@ -65,7 +79,7 @@ class History:
         return None
 
     def displacing_change(self, index: int, time: int) -> tuple[int, float] | None:
-        """The failure that has moved more traffic on to a port, and that traffic's share of it."""
+        """Find the failure that moved more traffic on to a port, and that traffic's share of it."""
         before, now = (dict(self.streams_on(r)[index]) for r in (0, self.routing(time)))
         gains = {
             s: share - before.get(s, 0) for s, share in now.items() if share > before.get(s, 0)
@@ -85,5 +99,5 @@ class History:
 
 
 def own_queue(port: Port, queue: int) -> int:
-    """A port of a scale-up domain has only one."""
+    """Give the index of a class's queue on a port. A port of a scale-up domain has only one."""
     return min(queue, len(port.queues) - 1)

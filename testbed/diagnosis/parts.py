@@ -1,4 +1,7 @@
-"""Splitting a burst's time into its parts, and finding the port at which each delay arose."""
+"""Splits a burst's time into its parts, and finds the port at which each delay arose.
+
+`diagnosis.summary` calls it for each burst on the critical path.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
@@ -24,7 +27,7 @@ FULL = 0.85
 
 
 class Delay(NamedTuple):
-    """Time beyond what the sender's NIC and the fibre alone would have taken."""
+    """Time that a burst took beyond what the sender's NIC and the fibre alone would have taken."""
 
     part: str
     time: float
@@ -32,10 +35,12 @@ class Delay(NamedTuple):
     queue: int
     port: int | None
     narrow: bool = False
-    """The port is slower than the NIC, so the burst would have waited for it even alone."""
+    """True if the port is slower than the NIC, so the burst would have waited even alone."""
 
 
 class Splitter:
+    """The analysis of where one burst's time went."""
+
     def __init__(self, history: History, evidence: Evidence, burst: Burst) -> None:
         self._history, self._evidence, self._burst = history, evidence, burst
         self._connection, stream = history.streams[burst.stream]
@@ -48,6 +53,7 @@ class Splitter:
         self._last_payload = (burst.sizes[-1] - 1) % payload + 1
 
     def split(self) -> tuple[dict[str, float], list[Delay]]:
+        """Give the burst's time in each of `PARTS`, and its delays with the port of each."""
         burst, route = self._burst, self._route
         usual = self._history.route(burst.stream, 0)
         nics = [port for port in usual.shares if self._ports[port].role in HOST_ROLES]
@@ -85,14 +91,14 @@ class Splitter:
         return self._wire_bytes(port) * route.shares[port] * 1e9 / rate
 
     def _crossing(self, index: int) -> float:
-        """Storing and forwarding the last frame. Inside a site, noise takes part of that."""
+        """Give the time to store and forward the last frame. In a site, noise is part of that."""
         if not (wire := self._ports[index].wire):
             return 0
         noise = 0 if self._ports[index].dci else wire.jitter / 2
         return self._frame_bytes(index) * 1e9 / wire.rate + noise
 
     def _turns_of_its_job(self) -> tuple[int, float]:
-        """Its NIC, and how long that needed meanwhile for the job's other messages."""
+        """Give the burst's NIC, and how long that spent meanwhile on the job's other messages."""
         history, stream = self._history, self._burst.stream
         nic = next(port for port in self._route.shares if self._ports[port].role in HOST_ROLES)
         size = sum(
@@ -104,7 +110,7 @@ class Splitter:
         return nic, size * framing * 1e9 / self._ports[nic].rate
 
     def _waits(self, at_line: float, first_hop: float, idle_flight: float) -> dict[str, float]:
-        """In the order in which they give way to what was unavoidable."""
+        """Give the burst's waits, in the order in which unavoidable time is taken out of them."""
         burst = self._burst
         earliest, latest = burst.start + at_line, burst.end - idle_flight
         sent = min(max(burst.left + first_hop, earliest), latest)
@@ -167,7 +173,7 @@ class Splitter:
         return max(gains, key=lambda port: gains[port]) if any(gains.values()) else None
 
     def _deepest(self) -> int | None:
-        """Where a packet would have waited longest."""
+        """Find the port on the route at which a packet would have waited longest."""
         waits = {
             port: self._evidence.gained("depth", port, self._queue, self._whole)
             / self._history.rate(port, self._queue, self._burst.end)
@@ -190,7 +196,7 @@ class Splitter:
         return None
 
     def _lost_at(self) -> int | None:
-        """Without any loss, a queue must have outlasted the timeout."""
+        """Find the port that lost packets. If none did, a queue must have outlasted the timeout."""
         ever = [(0, self._burst.end)]
         return _first(
             self._broken(),
@@ -201,7 +207,7 @@ class Splitter:
         )
 
     def _cut_by(self) -> int | None:
-        """A cut outlasts the congestion that caused it."""
+        """Find the port that caused a rate cut, which may outlast the congestion there."""
         signals = ("marks",) if self._roce else ("drops", "marks")
         signalled = (
             self._most(signal, spans)

@@ -1,4 +1,7 @@
-"""The summary's `diagnosis` and the tables `critical_path` and `paths`, in production units."""
+"""Builds the summary's `diagnosis` and the tables `critical_path` and `paths`.
+
+`runner` calls it. What it gives is in production units.
+"""
 
 from collections import Counter
 from collections.abc import Callable
@@ -28,6 +31,8 @@ _STRETCH |= {"rank": "Int64"} | {f"{part}_s": "float" for part in PARTS}
 
 
 class Diagnosis:
+    """The diagnosis of one run, which explains each workload's slowest iteration or the like."""
+
     def __init__(
         self,
         scenario: Scenario,
@@ -43,7 +48,7 @@ class Diagnosis:
         self._stretches: list[dict[str, Any]] = []
 
     def summarise(self) -> dict[str, WorkloadDiagnosis]:
-        """By workload, those that users care most about first."""
+        """Diagnose each workload that finished, putting first those that users care most about."""
         found = [
             (job, self._explain(job, slowest))
             for job in self._plan.jobs
@@ -53,6 +58,7 @@ class Diagnosis:
         return {job.name: entry for job, entry in found}
 
     def tables(self) -> dict[str, pd.DataFrame]:
+        """Give the tables `paths` and `critical_path`. The second is empty before `summarise`."""
         history, ports = self._history, self._plan.ports
         paths = [
             (connection.id, number, self._seconds(time), ports[port].name, share)

@@ -1,4 +1,4 @@
-"""Findings in words."""
+"""Puts findings into words, for `diagnosis.summary`."""
 
 from typing import NamedTuple
 
@@ -55,6 +55,7 @@ def names(history: History, finding: Finding) -> Blamed:
 
 
 def describe(history: History, job: Job, finding: Finding) -> str:
+    """Give a finding as a phrase that can follow "the time went to"."""
     known = names(history, finding)
     flows = f"{finding.flows} flow{'s' * (finding.flows != 1)}"
     words = known._asdict() | {

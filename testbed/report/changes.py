@@ -1,4 +1,4 @@
-"""A comparison's numbers in words, for the terminal and the report."""
+"""Formats a comparison's numbers, for `cli.batch`, `report.comparison` and `report.sweep`."""
 
 from testbed.results import metrics
 from testbed.results.comparison import Candidate, MetricChange
@@ -6,11 +6,13 @@ from testbed.support.units import roughly
 
 
 def value(name: str, number: float | None) -> str:
+    """Format a value of the named metric in its unit, or as "-" if it is unknown."""
     unit = metrics.unit(name)
     return roughly(number, unit) if unit else "-" if number is None else f"{number:,.0f}"
 
 
 def verdict(entry: MetricChange) -> str:
+    """Give a metric's verdict in words, with what might settle one that is unclear."""
     if entry.verdict != "unclear":
         return entry.verdict or "-"
     if entry.verdict_at_half_shrink not in (None, "unclear") and not entry.seeds_needed:
@@ -19,7 +21,10 @@ def verdict(entry: MetricChange) -> str:
 
 
 def change(name: str, entry: MetricChange) -> tuple[str, str]:
-    """With its interval. From or to zero, a percentage says nothing."""
+    """Format a metric's change from A to B, and its 95% interval.
+
+    From or to zero a percentage says nothing, so the difference is given.
+    """
     a, b = entry.a, entry.b
     if a is None or b is None or (entry.change is None and a):
         return "-", "-"
@@ -29,7 +34,7 @@ def change(name: str, entry: MetricChange) -> tuple[str, str]:
 
 
 def worth_showing(candidate: Candidate) -> dict[str, MetricChange]:
-    """The headline metrics, and then any others that are not zero throughout."""
+    """Pick the headline metrics, and then any others that are not zero throughout."""
     ranked = sorted(candidate.metrics.items(), key=lambda item: not item[1].headline)
     return {name: e for name, e in ranked if e.headline or e.a or e.b}
 

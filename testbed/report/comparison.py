@@ -1,4 +1,4 @@
-"""The report of a comparison."""
+"""Lays out the report of a comparison, for `report.draw`."""
 
 from collections.abc import Iterator
 
@@ -15,6 +15,7 @@ _MOST_SEED_CHARTS = 6
 
 
 def page(name: str, document: ComparisonDocument) -> Page:
+    """Build a comparison's page: each candidate against the first arm, and then seed by seed."""
     candidates = document.candidates
     best = next(each for each in candidates if each.name == document.ranking[0])
     finding = _sentence(document.a, best)

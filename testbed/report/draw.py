@@ -1,4 +1,7 @@
-"""Drawing the report of whatever a directory holds."""
+"""Draws the report of the run, comparison or sweep that a directory holds.
+
+`cli.main`, `api` and `batch.directory` call it.
+"""
 
 import os
 from pathlib import Path
@@ -23,7 +26,10 @@ _FIGURES = "figures"
 
 
 def draw(directory: str | os.PathLike[str], figures: str | None = None) -> list[Path]:
-    """The files written: the page, then each figure if a format is named."""
+    """Write a directory's report, and each figure too if `figures` names a format.
+
+    Gives the files written, with the page first.
+    """
     if figures and figures.lower() not in FORMATS:
         raise InputError(f"--figures: there is no format '{figures}'. {suggest(figures, FORMATS)}")
     place = Path(directory)

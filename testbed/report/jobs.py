@@ -1,4 +1,7 @@
-"""Charts of the workloads: where their time went, each rank's timeline, and distributions."""
+"""Charts of the workloads: where their time went, each rank's timeline, and distributions.
+
+`report.run` calls it.
+"""
 
 from collections.abc import Iterator
 
@@ -17,6 +20,7 @@ _PART_COLOURS = ["#9aa5ad", "#0072b2", "#56b4e9", "#e69f00", "#cc79a7", "#6a3d9a
 
 
 def breakdown(diagnosis: dict[str, WorkloadDiagnosis]) -> Spec:
+    """Chart each workload's critical path as one bar, split into the parts of its time."""
     rows = pd.DataFrame(
         (name, part.replace("_", " "), order, 100 * time_s / (entry.time_s or 1))
         for name, entry in diagnosis.items()
@@ -39,6 +43,7 @@ def breakdown(diagnosis: dict[str, WorkloadDiagnosis]) -> Spec:
 
 
 def rank_timelines(run: Result, summary: Summary) -> Iterator[Figure]:
+    """Yield, for the first few jobs, a chart of each rank's steps in the slowest iteration."""
     diagnosis, steps = summary.diagnosis, run.steps
     for number, name in enumerate(steps["workload"].unique()[:_MOST_JOBS]):
         done = run.iterations[run.iterations["workload"] == name].set_index("iteration")["time_s"]
@@ -53,7 +58,7 @@ def rank_timelines(run: Result, summary: Summary) -> Iterator[Figure]:
 
 
 def _some_ranks(steps: pd.DataFrame, path: pd.DataFrame) -> list[int]:
-    """Half from the critical path, if there is no room for all."""
+    """Choose the ranks to show. If not all fit, half of them come from the critical path."""
     ranks = np.sort(steps["rank"].unique())
     room = int(np.clip(_MOST_BARS // steps["rank"].value_counts().max(), 1, _MOST_RANKS))
     longest = path.groupby("rank")["time_s"].sum().nlargest(room // 2).index
@@ -97,6 +102,7 @@ def _ranks(steps: pd.DataFrame, path: pd.DataFrame) -> Spec:
 
 
 def distributions(run: Result, summary: Summary, warmup_s: float) -> Iterator[Figure]:
+    """Yield the CDFs of completion times, request latencies and round trips."""
     requests = run.requests[run.requests["start_s"] >= warmup_s]
     idle = run.requests[run.requests["start_s"] < 0]
     requests = pd.concat([requests, idle.assign(workload=idle["workload"].astype(str) + ", idle")])

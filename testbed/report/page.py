@@ -1,4 +1,7 @@
-"""A page as plain data, and writing it as one HTML file that needs no network."""
+"""Describes a page as plain data, and writes it as one HTML file that needs no network.
+
+The rest of `report`, `lessons.page` and `evidence` build their pages from these blocks.
+"""
 
 import contextlib
 import importlib.metadata
@@ -31,30 +34,36 @@ _SHARES = ("share", "utilization", "change", "loss")
 
 @dataclass(frozen=True)
 class Figure:
+    """A chart on a page, with its caption."""
+
     name: str
-    """Of its file, so it is never a user's text."""
+    """The stem of the figure's file name, which therefore must never be a user's text."""
     chart: Spec
     caption: str = ""
 
     @property
     def spec(self) -> Spec:
+        """The chart's Vega-Lite specification with the shared style, as plain JSON values."""
         text = json.dumps(self.chart | {"config": STYLE}, default=lambda number: number.item())
         return dict(json.loads(text))
 
 
 @dataclass(frozen=True)
 class Table:
-    """Numbers are shown by the unit that ends their column's name, and saved as they are."""
+    """A table on a page, which can also be saved as CSV.
+
+    Numbers are shown in the unit that ends their column's name, and saved as they are.
+    """
 
     name: str
     rows: pd.DataFrame
     caption: str = ""
     saved: pd.DataFrame | None = None
-    """The numbers, if `rows` has them in words."""
+    """The numbers to save in the CSV, if `rows` has them in words."""
 
     @property
     def headings(self) -> list[tuple[str, bool]]:
-        """Each with whether its column holds numbers."""
+        """Each column's heading, with whether the column holds numbers."""
         return [
             (_heading(str(name)), pd.api.types.is_numeric_dtype(column))
             for name, column in self.rows.items()
@@ -62,11 +71,13 @@ class Table:
 
     @property
     def cells(self) -> Iterator[list[str]]:
+        """The text of each cell in the rows that are shown."""
         for row in self.rows.head(_SHOWN_ROWS).itertuples(index=False):
             yield [_cell(str(name), value) for name, value in zip(self.rows, row, strict=True)]
 
     @property
     def note(self) -> str:
+        """The sentence that says how many rows are shown, or "" if all are."""
         count = len(self.rows)
         saved = f", and the CSV has {_SAVED_ROWS:,}" if count > _SAVED_ROWS else ""
         return f"{_SHOWN_ROWS} of {count:,} rows are shown{saved}." if count > _SHOWN_ROWS else ""
@@ -80,21 +91,27 @@ class Table:
 
 @dataclass(frozen=True)
 class Code:
+    """A block of preformatted text, such as flags or a scenario."""
+
     text: str
 
 
 Block = str | Figure | Table | Code
-"""A string is a paragraph of plain text."""
+"""One item of a section. A string is a paragraph of plain text."""
 
 
 @dataclass(frozen=True)
 class Section:
+    """A titled part of a page."""
+
     title: str
     blocks: Sequence[Block]
 
 
 @dataclass(frozen=True)
 class Page:
+    """A whole report: its title, its main finding, and its sections."""
+
     title: str
     finding: str
     sections: Sequence[Section]
@@ -111,7 +128,7 @@ class Page:
         _replace(file, text.encode(errors="replace"))
 
     def save_figures(self, directory: Path, form: str) -> list[Path]:
-        """`form` is one of FORMATS."""
+        """Save each figure in `directory` and list the files. `form` is one of FORMATS."""
         files = []
         for block in (block for section in self.sections for block in section.blocks):
             if isinstance(block, Figure):
@@ -121,7 +138,7 @@ class Page:
 
 
 def plotting_library() -> str:
-    """Vega-Lite as one script. Putting it together takes seconds, so it is kept."""
+    """Give Vega-Lite as one script. Putting it together takes seconds, so it is cached."""
     file = cache_directory() / f"vega-{importlib.metadata.version('vl-convert-python')}.js"
     with contextlib.suppress(OSError):
         return file.read_text(encoding="utf-8")

@@ -1,4 +1,4 @@
-"""The report of one run."""
+"""Lays out the report of one run, for `report.draw`."""
 
 from collections.abc import Iterator
 
@@ -19,6 +19,7 @@ _FLOW_COLUMNS += ["goodput_bps", "retransmits", "timeouts", "cnps", "rtt_p99_s"]
 
 
 def page(run: Result) -> Page:
+    """Build a run's page, which only gives the error if the run has no results."""
     title = f"fabriclab run: {run.directory.resolve().name}"
     if "workloads" not in run.summary:
         return Page(title, f"The run has no results. {run.summary['error']}", [])

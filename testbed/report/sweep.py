@@ -1,4 +1,4 @@
-"""The report of a sweep."""
+"""Lays out the report of a sweep, for `report.draw`."""
 
 import re
 from collections.abc import Iterator
@@ -16,6 +16,7 @@ _QUANTITY = re.compile(r"(\d+\.?\d*)\s*([^\d\s]*)")
 
 
 def page(name: str, about: SweepDocument, table: pd.DataFrame) -> Page:
+    """Build a sweep's page: charts of each headline metric over the axes, and a table of runs."""
     axes, good = about.axes, table[table["trusted"] & (table["status"] == "ok")]
     headlines = [each for each in about.headlines if each in good and good[each].notna().any()]
     warnings = list(about.warnings)

@@ -1,4 +1,7 @@
-"""Queues and senders on one time axis, under the jobs' phases and the events."""
+"""Charts queues and senders on one time axis, under the jobs' phases and the events.
+
+`report.run` calls it.
+"""
 
 from collections.abc import Iterator
 from typing import Any
@@ -29,11 +32,12 @@ _PACKETS_PER_POINT = 100  # ACKs come in steps, which would show as spikes in fe
 
 
 def chart(run: Result, summary: Summary, scenario: SavedScenario) -> Spec:
+    """Chart a run over time, as a stack of panels that zoom together."""
     return _Timeline(run, summary, scenario).chart()
 
 
 def keeping(how: str, curve: pd.DataFrame, end_s: float) -> pd.DataFrame:
-    """Thins a curve of `time` and `value` to the `max` or the `min` of each short span, or both."""
+    """Thin a curve of `time` and `value` to the `max`, the `min` or `both` of each short span."""
     curve = curve.dropna().reset_index(drop=True)
     if len(curve) <= _LEVELS:
         return curve

@@ -1,4 +1,4 @@
-"""The fabric as a map of load and loss."""
+"""Draws the fabric as a map of load and loss, for `report.run`."""
 
 import itertools
 import math
@@ -30,6 +30,7 @@ Point = tuple[float, float]
 
 
 def chart(run: Result) -> Spec:
+    """Chart the sites side by side, with links coloured by load and losses marked in red."""
     links = run.links[run.links["to"].isin(run.links["from"])]
     links = links[~links["role"].str.startswith("bus")]
     totals = run.queues.groupby("port")["utilization"].sum()
@@ -173,7 +174,7 @@ def _heights(links: pd.DataFrame) -> dict[str, float]:
 def _half(
     near: Point, far: Point, link: dict[Any, Any], circuits: list[Any], top: float
 ) -> list[Point]:
-    """A circuit goes over the top, in a lane of its own."""
+    """Give the points of a link's near half. A circuit goes over the top, in a lane of its own."""
     middle = (near[0] + far[0]) / 2
     if link["role"] != "dci":
         return [near, (middle, (near[1] + far[1]) / 2)]

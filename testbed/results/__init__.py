@@ -1,1 +1,4 @@
-"""From the lab's records to tables and a summary, in production units."""
+"""Turns the lab's records into a run's tables and summary, in production units.
+
+`runner` writes them. Everything that reads a run starts from `directory.Result`.
+"""

@@ -1,4 +1,7 @@
-"""Accounting for every packet, from the `links` table and what each switch blocked."""
+"""Accounts for every packet, from the `links` table and what each switch blocked.
+
+`results.summarising` calls it, and marks a run as untrusted if the counts do not balance.
+"""
 
 import pandas as pd
 
@@ -7,7 +10,7 @@ from testbed.results.summary import PacketAccount
 
 
 def account(links: pd.DataFrame, blocked: dict[str, int]) -> tuple[PacketAccount, list[str]]:
-    """The totals, and each place where packets vanished, appeared or were dropped without cause."""
+    """Total the packets, and list where any vanished, appeared or were dropped without cause."""
     offered = links["sent"] + links["queue_drops"] + links["waiting"]
     from_host, is_bus = links["role"].isin(HOST_ROLES), links["role"].isin((BUS_OUT, BUS_IN))
     to_host = links["to"].isin(links.loc[from_host, "from"])

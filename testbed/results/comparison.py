@@ -1,6 +1,6 @@
-"""`compare.json` and `sweep.json` as models. docs/studies.md describes their keys.
+"""The models of `compare.json` and `sweep.json`. docs/studies.md describes their keys.
 
-`batch` fills them in, and the command and the reports read them.
+`batch` fills them in, and `cli` and `report` read them.
 """
 
 from typing import Literal

@@ -1,4 +1,7 @@
-"""The run directory: claiming one, filling it, and reading it back."""
+"""The run directory: claiming one, filling it, and reading it back.
+
+`runner` claims and fills it. `cli`, `report`, `batch` and users' own code read it as a `Result`.
+"""
 
 import itertools
 import json
@@ -28,6 +31,7 @@ _LONGEST_STEM = 50  # in characters, of up to four of a file name's 255 bytes ea
 
 
 def refuse_if_taken(directory: Path) -> None:
+    """Raise InputError if anything but an empty directory is at this path."""
     if os.path.lexists(directory) and not (directory.is_dir() and not any(directory.iterdir())):
         raise _taken(directory)
 
@@ -66,7 +70,10 @@ def _taken(directory: Path) -> InputError:
 
 
 def write(directory: Path, summary: Document, tables: Mapping[str, "pd.DataFrame"]) -> None:
-    """The summary comes last and whole, so a directory that has one is complete."""
+    """Write a run's tables and then its summary.
+
+    The summary comes last and whole, so a directory that has one is complete.
+    """
     for name, table in tables.items():
         table.to_parquet(directory / f"{name}.parquet", index=False)
     draft = directory / f"{SUMMARY}.part"
@@ -75,7 +82,10 @@ def write(directory: Path, summary: Document, tables: Mapping[str, "pd.DataFrame
 
 
 def read(file: Path, what: str, version: int) -> Json:
-    """One of our own JSON files, which an editor may have saved since."""
+    """Read one of fabriclab's own JSON files, which an editor may have saved since.
+
+    Raises InputError unless its format number is `version`.
+    """
     document = textfile.read_json(file, _AS_WRITTEN)
     if not isinstance(document, dict) or not isinstance(document.get("format"), int | float):
         raise InputError(f"{file}: this is not {what}: it has no format number. {_AS_WRITTEN}")
@@ -85,6 +95,7 @@ def read(file: Path, what: str, version: int) -> Json:
 
 
 def expect(holds: bool, file: Path, what: str) -> None:
+    """Raise InputError, saying `what` is wrong with a saved file, unless the condition holds."""
     if not holds:
         raise InputError(f"{file}: {what}. {_AS_WRITTEN}")
 
@@ -120,52 +131,65 @@ class Result:
 
     @cached_property
     def flows(self) -> "pd.DataFrame":
+        """The table with a row for each connection."""
         return self._table("flows")
 
     @cached_property
     def iterations(self) -> "pd.DataFrame":
+        """The table with a row for each iteration or checkpoint of a workload."""
         return self._table("iterations")
 
     @cached_property
     def queues(self) -> "pd.DataFrame":
+        """The table of each queue's totals, with a row for each port and class."""
         return self._table("queues")
 
     @cached_property
     def links(self) -> "pd.DataFrame":
+        """The table of what became of the packets, with a row for each port."""
         return self._table("links")
 
     @cached_property
     def queue_samples(self) -> "pd.DataFrame":
+        """The table of each queue's depth and counters over time."""
         return self._table("queue_samples")
 
     @cached_property
     def sender_samples(self) -> "pd.DataFrame":
+        """The table of each connection's rate, window and acknowledged bytes over time."""
         return self._table("sender_samples")
 
     @cached_property
     def rtts(self) -> "pd.DataFrame":
+        """The table with a row for each round trip that was measured."""
         return self._table("rtts")
 
     @cached_property
     def steps(self) -> "pd.DataFrame":
+        """The table with a row for each rank's part in a step of an iteration."""
         return self._table("steps")
 
     @cached_property
     def requests(self) -> "pd.DataFrame":
+        """The table with a row for each read, request or probe."""
         return self._table("requests")
 
     @cached_property
     def paths(self) -> "pd.DataFrame":
+        """The table of the ports that each stream crossed, at first and after each reroute."""
         return self._table("paths")
 
     @cached_property
     def critical_path(self) -> "pd.DataFrame":
+        """The table of the computations and transfers that each workload waited for."""
         return self._table("critical_path")
 
     @cached_property
     def rules(self) -> "pd.DataFrame":
+        """The table of the controller's counters, with a row for each switch and counter."""
         return self._table("rules")
 
     @cached_property
     def queue_depths(self) -> "pd.DataFrame":
+        """The table of the time that each queue spent at each depth after the warm-up."""
         return self._table("queue_depths")

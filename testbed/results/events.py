@@ -1,4 +1,4 @@
-"""The summary's account of failures and repairs."""
+"""Summarises a run's failures and repairs, for `results.summarising`."""
 
 import math
 from collections.abc import Mapping
@@ -13,6 +13,10 @@ _SLOW_REROUTE = 1.25  # times the detection delay
 
 
 def summarise(plan: Plan, records: Records, warnings: list[str]) -> list[EventSummary]:
+    """Give each event's rerouting and recovery times and the goodput around it.
+
+    An event that never happened, or was slow to be rerouted, adds to `warnings`.
+    """
     seconds, entries = plan.scale.to_seconds, []
     final = dict.fromkeys(records.jobs, 0)
     for connection in plan.connections:
@@ -60,7 +64,7 @@ def summarise(plan: Plan, records: Records, warnings: list[str]) -> list[EventSu
 def _goodput(
     plan: Plan, records: Records, job: Job, since: Mapping[str, Tally], until: Mapping[str, Tally]
 ) -> float:
-    """Over the part of the time between two tallies in which the job ran."""
+    """Give a job's goodput over the part of the time between two tallies in which it ran."""
     if job.commands() or job.name not in since or job.name not in until:
         return math.nan
     first, last = since[job.name], until[job.name]

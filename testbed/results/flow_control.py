@@ -1,4 +1,4 @@
-"""The summary's account of drops, pauses, pause storms and deadlock."""
+"""Summarises a run's drops, pauses, pause storms and deadlocks, for `results.summarising`."""
 
 import networkx as nx
 import pandas as pd
@@ -16,6 +16,7 @@ _SHORTEST_STORM_S, _ROUND_TRIPS_IN_A_STORM = 1e-3, 20
 def summarise(
     scenario: Scenario, plan: Plan, records: Records, queues: pd.DataFrame, warnings: list[str]
 ) -> tuple[DropsByCause, FlowControlSummary]:
+    """Count drops by cause and pauses. Headroom drops, storms and deadlocks add to `warnings`."""
     causes = {cause: queues[f"{cause}_drops"].sum() for cause in _CAUSES}
     causes = {"limit": queues["drops"].sum() - sum(causes.values()), **causes}
     overflowing = queues[queues["headroom_overflows"] > 0]

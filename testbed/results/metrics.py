@@ -1,4 +1,7 @@
-"""The numbers of a run that studies set side by side, each under a dotted name."""
+"""The numbers of a run that comparisons and sweeps set side by side, each under a dotted name.
+
+`batch` takes a scenario's metrics from here, and `report` their units.
+"""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -9,17 +12,20 @@ LOWER, HIGHER, NEITHER = -1, 1, 0
 
 
 class Metric(NamedTuple):
+    """One number of a run's summary, and whether lower or higher is better."""
+
     name: str
     path: tuple[str, ...]
-    """In the summary."""
+    """The keys that lead to the number in the summary."""
     better: int
     workload: str | None = None
-    """Set on the one headline metric of each workload."""
+    """The workload's name if this is its one headline metric, and otherwise None."""
     floor: float = 0
-    """Added before taking a ratio, to one that may be zero."""
+    """The amount added to every value before ratios are taken, if any of them is zero."""
 
 
 def of_scenario(scenario: Scenario) -> Iterator[Metric]:
+    """Yield the metrics of each workload, and of each direction of each DCI."""
     for name, workload in scenario.workloads.items():
         keys, lower = workload.headline(scenario.context(name))
         better = NEITHER if lower is None else LOWER if lower else HIGHER
@@ -39,7 +45,7 @@ def of_scenario(scenario: Scenario) -> Iterator[Metric]:
 
 
 def unit(name: str) -> str | None:
-    """As `scenario.units` names it. A count has none."""
+    """Give a metric's unit as `support.units` names it, or None for a count."""
     for mark, found in (("_bps", "bps"), ("_bytes", "B"), ("_s", "s"), ("utilization", "%")):
         if any(part.endswith(mark) for part in name.split(".")[1:][-2:]):
             return found

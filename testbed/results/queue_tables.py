@@ -1,4 +1,7 @@
-"""The tables about ports and their queues. docs/results.md describes their columns."""
+"""Builds the tables about ports and their queues, for `results.tables`.
+
+docs/results.md describes their columns.
+"""
 
 from collections.abc import Callable
 from typing import Any
@@ -16,6 +19,8 @@ _DEPTHS = ("p50", "p99", "max")
 
 
 class QueueTabulator:
+    """The builder of the tables `queues`, `links`, `queue_samples` and `queue_depths`."""
+
     def __init__(
         self,
         scenario: Scenario,

@@ -25,7 +25,7 @@ class RunNote(Document):
     wall_s: WallTimes
 
     def save(self, work: Path) -> None:
-        """Write it beside the records."""
+        """Write the note in the work directory, beside the records."""
         (work / _NOTE).write_text(self.model_dump_json(exclude_unset=True), "utf-8")
 
 

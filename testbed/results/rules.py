@@ -1,4 +1,7 @@
-"""The controller's own counters, as a table and in the summary."""
+"""The controller's own counters, as a table and in the summary.
+
+`results.tables` and `results.summarising` call it.
+"""
 
 import pandas as pd
 
@@ -12,6 +15,8 @@ _TYPES |= {"packets": "int64", "bytes": "float"}
 
 
 def table(plan: Plan, records: Records) -> pd.DataFrame:
+    """Build the `rules` table, with a row for each switch and counter."""
+
     def name(policy: int, kind: str, number: int) -> str:
         domains = list(plan.configs[policy].policy.domains)
         return (
@@ -31,7 +36,10 @@ def table(plan: Plan, records: Records) -> pd.DataFrame:
 
 
 def summarise(rules: pd.DataFrame) -> list[RuleCount]:
-    """The edge's rules over all switches. A packet passes only one switch's."""
+    """Total the edge rules' and domains' counters over all switches.
+
+    A packet passes the edge of only one switch, so none is counted twice.
+    """
     own = rules[rules["kind"] != "class"].groupby(["policy", "kind", "name"], as_index=False)
     totals = own[["packets", "bytes"]].sum()
     return list(map(RuleCount.model_validate, totals.to_dict("records")))

@@ -1,4 +1,4 @@
-"""From a run's tables and records to its summary. `runner` calls this."""
+"""Builds a run's summary from its tables and records. `runner` calls it."""
 
 import math
 
@@ -121,7 +121,7 @@ def _dci(
     sampled, spent = records.backend == "stock", tables["queue_depths"]
 
     def depth(port: str, class_name: str | None) -> dict[str, float]:
-        """Without a class, of all together."""
+        """Give the depth statistics of one class, or without a class, of the whole port."""
         if not sampled:
             own = spent["class"] == class_name if class_name else spent["class"].isna()
             return statistics.from_histogram(spent[own & (spent["port"] == port)])

@@ -1,6 +1,7 @@
-"""A run's `summary.json` as a model. docs/results.md describes its keys.
+"""The model of a run's `summary.json`. docs/results.md describes its keys.
 
-`summarising` and the diagnosis fill it in. The command, reports, comparisons and capacity read it.
+`results.summarising` and `diagnosis.summary` fill it in. `cli`, `report`, `batch` and
+`capacity.runs` read it.
 """
 
 from collections.abc import Sequence
@@ -13,7 +14,7 @@ from testbed.support.documents import Document, Number
 
 
 class RunHeader(Document):
-    """What is known before any packet is sent."""
+    """The part of a summary that is known before any packet is sent."""
 
     format: int
     status: Literal["ok", "failed", "error", "interrupted"]
@@ -73,7 +74,7 @@ class Deadlock(Document):
 
 
 class FlowControlSummary(Document):
-    """What PFC and credits did."""
+    """The pauses, pause storms and deadlocks that PFC and credits caused."""
 
     pauses: int
     storms: list[PauseStorm]
@@ -81,7 +82,7 @@ class FlowControlSummary(Document):
 
 
 class Percentiles(Document):
-    """The spread of some times. Each is null if there were none."""
+    """The percentiles of a set of times. Each is null if the set is empty."""
 
     p50: Number | None
     p95: Number | None
@@ -90,7 +91,7 @@ class Percentiles(Document):
 
 
 class ProbeDelays(Document):
-    """The probes that were sent on the idle network, or on the loaded one."""
+    """The delays of the probes that were sent on the idle network, or on the loaded one."""
 
     probes: int
     one_way_s: Percentiles
@@ -179,7 +180,7 @@ class GoodputAround(Document):
 
 
 class EventSummary(Document):
-    """What followed the events of one moment."""
+    """The rerouting, recovery and capacity that followed the events of one moment."""
 
     at_s: Number
     what: str

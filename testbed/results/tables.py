@@ -1,4 +1,7 @@
-"""The run directory's tables. docs/results.md describes their columns."""
+"""Builds the run directory's tables from the lab's records. `runner` calls it.
+
+docs/results.md describes their columns.
+"""
 
 from pathlib import Path
 from typing import Any
@@ -25,10 +28,12 @@ _FLOWS = {
     "timeout_s": "float",
     **dict.fromkeys(("naks", "cnps"), "int64"),
 }
-"""For a run that has only commands, and so no rows to tell the columns by."""
+"""The columns of `flows`, for a run that has only commands and so no rows to tell them by."""
 
 
 class Tabulator:
+    """The builder of all of a run's tables but the two that the diagnosis adds."""
+
     def __init__(self, scenario: Scenario, plan: Plan, records: Records, work: Path) -> None:
         self._scenario, self._plan, self._records, self._work = scenario, plan, records, work
         self._scale = plan.scale
@@ -48,6 +53,7 @@ class Tabulator:
         }
 
     def series(self, name: str) -> pd.DataFrame:
+        """Read one of the lab's `records.SERIES` from the work directory, in emulated units."""
         columns = SERIES[name]
         rows = np.fromfile(self._work / name, np.int64).reshape(-1, len(columns))
         return pd.DataFrame(rows, columns=list(columns))

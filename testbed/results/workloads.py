@@ -1,4 +1,4 @@
-"""Each workload's part of the summary."""
+"""Builds each workload's part of the summary, for `results.summarising`."""
 
 import math
 from collections.abc import Mapping
@@ -51,7 +51,7 @@ def summarise(
 
 
 class _Measured:
-    """One workload's `Measured`, which is where these methods are described."""
+    """One workload's `scenario.workloads.base.Measured`, which describes these methods."""
 
     def __init__(
         self, job: Job, scenario: Scenario, plan: Plan, records: Records, tables: RunTables
