@@ -1,4 +1,8 @@
-"""Each benchmark gives rows of: what, ours, the peer's or the baseline, their ratio, the target."""
+"""The benchmarks and the command that runs them, which `scripts/benchmark` starts.
+
+Each benchmark gives rows of: what was timed, our figure and its ratio to the peer's or the
+baseline, the peer's figure or the baseline, and the target.
+"""
 
 import os
 import statistics
@@ -24,14 +28,19 @@ _GB = 10**9
 
 
 class BenchmarkRow(NamedTuple):
+    """One line of the table that is printed."""
+
     what: str
     figure: str
     against: str
     target: str
     met: bool | None
+    """True if the target was met, false if it was missed, and None if it was not judged."""
 
 
 class Bench:
+    """The benchmarks. Each public method runs one and yields its rows."""
+
     def __init__(self, repeats: int, htsim: Path | None) -> None:
         self._repeats, self._htsim = repeats, htsim
 
@@ -42,6 +51,7 @@ class Bench:
         return self._median(lambda: ours.run(scenario), lambda timed: timed.command_s)
 
     def dumbbell(self) -> Iterator[BenchmarkRow]:
+        """Time TCP over a dumbbell against ns-3, and RoCE against our own TCP."""
         with tempfile.TemporaryDirectory() as folder:
             program = peers.build_ns3(Path(folder))
             peer = self._median(lambda: peers.ns3(program, _GB), lambda run: run.traffic_s)
@@ -60,6 +70,7 @@ class Bench:
         yield BenchmarkRow("RoCE dumbbell with DCQCN", figure, "our TCP", "0.4×", share >= 0.4)
 
     def permutation(self) -> Iterator[BenchmarkRow]:
+        """Time permutation traffic among 128 NICs, against htsim if the user has it."""
         own, what = self._ours(scenarios.permutation(128)), "Permutation of 128 NICs"
         if not (program := self._htsim):
             yield BenchmarkRow(what, _rate(own), "no --htsim", "0.5×", None)
@@ -73,6 +84,7 @@ class Bench:
         yield BenchmarkRow("  its last flow takes", next(ends), f"htsim {next(ends)}", "", None)
 
     def start(self) -> Iterator[BenchmarkRow]:
+        """Time the start-up of 64 NICs against stock Mininet, and the smallest whole run."""
         own_s = self._ours(scenarios.permutation(64, 4096)).summary["wall_s"]["setup"]
         stock_s = statistics.median(peers.stock_mininet_s(64) for _ in range(self._repeats))
         figure, theirs = f"{own_s:.1f} s: {stock_s / own_s:.1f}×", f"Mininet {stock_s:.1f} s"
@@ -81,6 +93,7 @@ class Bench:
         yield BenchmarkRow("Smallest run", f"{least_s:.1f} s", "", "6 s", least_s < 6)
 
     def growth(self) -> Iterator[BenchmarkRow]:
+        """Measure how time and memory grow with ten times the bytes, and ten times the NICs."""
         for what, make, size in (
             ("bytes", scenarios.roce_dumbbell, _GB // 5),
             ("NICs", scenarios.permutation, 32),
@@ -97,6 +110,7 @@ class Bench:
             yield BenchmarkRow("  memory", more, less, "", None)
 
     def repeat(self) -> Iterator[BenchmarkRow]:
+        """Check that a run gives the same result on a fully loaded host as on an idle one."""
         scenario, spin = scenarios.roce_dumbbell(_GB // 5), [sys.executable, "-c", "while 1: pass"]
         idle = ours.run(scenario).summary
         with ExitStack() as load:
@@ -108,6 +122,7 @@ class Bench:
         yield BenchmarkRow("RoCE on a loaded host", figure, "an idle one", "identical", same)
 
     def scale(self) -> Iterator[BenchmarkRow]:
+        """Measure the time and memory of an all-reduce over 512 NICs."""
         run = ours.run(scenarios.all_reduce(512))
         figure = f"{run.command_s:.0f} s, {roughly(run.peak_bytes, 'B')}"
         met = run.command_s < 600 and run.peak_bytes < 8 * _GB

@@ -1,4 +1,4 @@
-"""Timing the `fabriclab` command as a user would run it."""
+"""Timing the `fabriclab` command as a user would run it, for `benchmarks.__main__`."""
 
 import contextlib
 import json
@@ -18,21 +18,26 @@ _LOOK_S = 0.05
 
 
 class Timed(NamedTuple):
+    """One run of the command: its summary, its wall-clock time and its peak memory."""
+
     summary: Keys
     command_s: float
     peak_bytes: int
-    """Of the command and its guest, added together."""
+    """The peak memory of the command and that of its guest, added together."""
 
     @property
     def traffic_s(self) -> float:
+        """The wall-clock time of the traffic alone, without the set-up."""
         return float(self.summary["wall_s"]["traffic"])
 
     @property
     def packets_per_s(self) -> float:
+        """The data packets carried in each wall-clock second of traffic."""
         return int(self.summary["data_packets"]) / self.traffic_s
 
 
 def run(scenario: Keys) -> Timed:
+    """Time `fabriclab run` on a scenario. Raise RunError unless its result is trusted."""
     with tempfile.TemporaryDirectory() as name:
         file, log, out = (Path(name, each) for each in ("scenario.json", "log", "run"))
         file.write_text(json.dumps(scenario))
@@ -57,7 +62,10 @@ def run(scenario: Keys) -> Timed:
 
 
 def _peaks(command: int) -> dict[str, int]:
-    """A guest's memory is one unnamed file. Its blocks count even while they are paged out."""
+    """Give the peak bytes of memory of the command and of each of its guests.
+
+    A guest's memory is one unnamed file. Its blocks count even while they are paged out.
+    """
     found = {}
     with contextlib.suppress(OSError):
         _, running, rest = Path(f"/proc/{command}/status").read_text().partition("VmHWM:")

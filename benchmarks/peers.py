@@ -1,4 +1,4 @@
-"""Timing ns-3, htsim and stock Mininet."""
+"""Timing ns-3, htsim and stock Mininet, for `benchmarks.__main__` to compare with."""
 
 import json
 import math
@@ -20,10 +20,13 @@ _NS3_MODULES = ("applications", "traffic-control", "internet", "point-to-point",
 
 
 class Simulated(NamedTuple):
+    """One run of a peer simulator."""
+
     traffic_s: float
+    """The wall-clock time that simulating the traffic took."""
     data_packets: int
     time_s: float
-    """On the simulator's clock, to the last byte."""
+    """The time at which the last byte arrived, on the simulator's clock."""
 
 
 def _output(*command: object, folder: Path | None = None) -> str:
@@ -34,6 +37,7 @@ def _output(*command: object, folder: Path | None = None) -> str:
 
 
 def build_ns3(folder: Path) -> Path:
+    """Compile dumbbell.cc against the installed ns-3, and give the program's path."""
     source = Path(__file__).with_name("dumbbell.cc")
     rest = "-O2", source, "-o", folder / "dumbbell", *(f"-lns3-{m}" for m in _NS3_MODULES)
     try:
@@ -44,12 +48,13 @@ def build_ns3(folder: Path) -> Path:
 
 
 def ns3(program: Path, size: int) -> Simulated:
+    """Time ns-3's TCP dumbbell on a transfer of `size` bytes."""
     wall_s, time_s, packets = _output(program, size).split()
     return Simulated(float(wall_s), int(packets), float(time_s))
 
 
 def htsim(program: Path, nics: int) -> Simulated:
-    """Its set-up is timed by a run that ends after 1 µs, and taken off."""
+    """Time htsim on the permutation. Its set-up, timed by a run of 1 µs, is subtracted."""
     pairs = scenarios.pairs(nics)
     lines = [f"Nodes {nics}", f"Connections {nics}"]
     lines += [f"{a}->{b} id {a + 1} start 0 size {scenarios.FLOW_BYTES}" for a, b in pairs]
@@ -74,7 +79,7 @@ def htsim(program: Path, nics: int) -> Simulated:
 
 
 def stock_mininet_s(nics: int) -> float:
-    """From booting our guest until stock Mininet has the permutation's fabric up."""
+    """Time stock Mininet, from booting our guest until the permutation's fabric is up."""
     engine = Uml(silent)
     reached: dict[str, float] = {}
     with tempfile.TemporaryDirectory() as name:

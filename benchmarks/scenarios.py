@@ -1,4 +1,7 @@
-"""What is timed. All use 4 kB packets, and only the all-reduce is shrunk."""
+"""The scenarios that `benchmarks.__main__` times, and whose traffic `benchmarks.peers` copies.
+
+All use 4 kB packets, and only the all-reduce is shrunk.
+"""
 
 import random
 
@@ -12,22 +15,27 @@ _METRO = {"rate": "400Gbps", "distance": "10km", "buffer": "16MB"}
 
 
 def tcp_dumbbell(size: int) -> Keys:
+    """Give a scenario in which one Reno flow sends `size` bytes over 4,000 km at 100 Mb/s."""
     return dumbbell(flow(size=f"{size}B", transport="tcp", cc="reno"), _WAN, nic="400Mbps")
 
 
 def roce_dumbbell(size: int) -> Keys:
-    """Two senders into one link, whose marks keep DCQCN at work."""
+    """Give a scenario of two RoCE senders into one link, whose ECN marks keep DCQCN at work."""
     policy = one_class(ecn={"min": "400kB", "max": "4MB", "probability": "20%"})
     return dumbbell(flow(size=f"{size // 2}B"), _METRO, nic="400Gbps", senders=2, policy=policy)
 
 
 def pairs(nics: int) -> list[tuple[int, int]]:
-    """Each sends to one other, and receives from one."""
+    """List the (sender, receiver) pairs of a fixed permutation of the NICs.
+
+    Each NIC sends to one other, and receives from one.
+    """
     order = random.Random(1).sample(range(nics), nics)
     return list(zip(order, [*order[1:], order[0]], strict=True))
 
 
 def permutation(nics: int, size: int = FLOW_BYTES) -> Keys:
+    """Give a leaf-spine scenario in which each NIC sends `size` bytes to one other."""
     site = {"fabric": "flat", "servers": nics, "leaves": nics // NICS_PER_LEAF}
     flows = {
         f"w{one}": flow(f"east/{one}", f"east/{other}", size=f"{size}B", cc="none")
@@ -37,6 +45,7 @@ def permutation(nics: int, size: int = FLOW_BYTES) -> Keys:
 
 
 def all_reduce(nics: int) -> Keys:
+    """Give a scenario of a ring all-reduce over two rail fabrics that are 80 km apart."""
     site = {"fabric": "rail", "servers": nics // 16, "gpus": 8, "nic": "400Gbps", "spines": 4}
     link = {"between": ["east", "west"], "circuits": 4, "rate": "800Gbps", "distance": "80km"}
     return {

@@ -1,4 +1,7 @@
-"""Inside the guest: the same fabric and controller, built by Mininet's own classes."""
+"""The permutation's fabric and our controller, built by Mininet's own classes for comparison.
+
+`benchmarks.peers` runs `start` inside the guest, in place of the lab.
+"""
 
 import json
 import os
@@ -17,6 +20,7 @@ from topologies import custom
 
 
 def start(directory: Path, scratch: Path) -> None:
+    """Build the fabric of site.json, and report progress once every switch has connected."""
     with reporting(directory) as progress:
         ovs = OpenVSwitch(scratch, directory / records.LOGS)
         ovs.vsctl(["clear", "Open_vSwitch", ".", "other_config"])

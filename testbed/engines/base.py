@@ -1,4 +1,8 @@
-"""What all engines share: starting the lab on a kernel, watching it, and saying why it stopped."""
+"""What all engines share: starting the lab on a kernel, watching it, and saying why it stopped.
+
+`engines.uml`, `engines.qemu` and `engines.native` subclass `Engine`. `runner` calls its `run`, and
+`cli.shell` its `converse`.
+"""
 
 import compileall
 import contextlib
@@ -25,8 +29,9 @@ from testbed.support.processes import supervised
 from testbed.support.progress import Progress
 
 LAB = "testbed.lab.main:main"
+"""The entry point that the guest calls for a run, as MODULE:FUNCTION."""
 WATCHDOG_S = 300.0
-"""A lab that reports no progress for this long, on the wall clock, is stuck."""
+"""The wall-clock time after which a lab that has reported no progress counts as stuck."""
 MIB = 2**20
 
 _PROMPT = "testbed.lab.shell.main:main"
@@ -51,25 +56,28 @@ class NotStarted(RunError):
 
 
 class Launch(NamedTuple):
-    """A process that runs `work/init`, and is started in that directory."""
+    """How to start the process that runs `work/init`. It is started in that `work` directory."""
 
     command: Sequence[str]
     variables: Mapping[str, str] = {}
     descriptors: Sequence[int] = ()
     terminal: str = ""
-    """Where the lab finds the user's, if it has one."""
+    """The device on which the lab finds the user's terminal, or empty if it has none."""
 
 
 class Engine(ABC):
+    """A way to get a Linux kernel and run the lab on it."""
+
     name: str
     symptoms: Mapping[str, str] = {}
+    """The console messages that are peculiar to this engine, each with what it means."""
     sluggishness = 1
-    """How many times longer than usual the watchdog waits."""
+    """The factor by which the watchdog waits longer than `WATCHDOG_S` on this engine."""
     patience_s = records.PATIENCE_S
-    """How long a daemon may take to answer, on the lab's clock."""
+    """The time that a daemon may take to answer, on the lab's clock."""
 
     def __init__(self, progress: Progress) -> None:
-        """Checks this machine and gets a kernel, or raises RunError with the fix."""
+        """Check this machine and get a kernel, or raise RunError with the fix."""
         if missing := [name for name in OVS_PROGRAMS if not which(name)]:
             raise RunError(
                 f"Open vSwitch's {missing[0]} is not installed. Run scripts/setup, or have root "
@@ -77,16 +85,16 @@ class Engine(ABC):
             )
         _compile_ahead()
         self.kernel = ""
-        """Names the kernel, so that results may be kept by it."""
+        """The name of the kernel, which is part of the key that runs are cached under."""
 
     @property
     def pace(self) -> Pace | None:
-        """None where computing takes no time."""
+        """How fast a lab can go on this engine's clock, or None if computing takes no time."""
         return None
 
     @abstractmethod
     def module(self, progress: Progress) -> Path:
-        """Our qdisc for this kernel."""
+        """Give the path of our qdisc's module for this kernel, building it first if need be."""
 
     @abstractmethod
     def _launch(
@@ -96,15 +104,19 @@ class Engine(ABC):
     def _launch_with_terminal(
         self, directory: Path, memory: int, progress: Progress
     ) -> contextlib.AbstractContextManager[tuple[Launch, int, int]]:
-        """Also the host's ends of it: to read from, and to write to."""
+        """Give a launch with a terminal, and the host's descriptors to read and to write it."""
         raise NotStarted(f"The {self.name} engine is too slow for the wall clock.")
 
     def _attendant(self, guest: Guest, directory: Path, memory: int) -> Callable[[], None]:
-        """It is called each second for as long as one silence of the lab lasts."""
+        """Give a check to be called each second, for as long as one silence of the lab lasts."""
         return lambda: None
 
     def run(self, directory: Path, memory: int, progress: Progress, entry: str = "") -> None:
-        """Run the lab, or another function of two directories, and return when it has stopped."""
+        """Run the lab, and return when it has stopped.
+
+        `entry` names another function to run instead, as MODULE:FUNCTION. It is given the run
+        directory and a scratch directory.
+        """
         directory = directory.resolve()
         with (
             self._launch(directory, memory, progress) as launch,
@@ -135,7 +147,7 @@ class Engine(ABC):
         return f"{cause}\nThe logs are in {directory / records.LOGS}."
 
     def known_cause(self, directory: Path) -> str | None:
-        """What the console shows to have gone wrong, if anything."""
+        """Say what went wrong if the console shows a known symptom or the disk is full."""
         lines = (directory / _CONSOLE).read_text(errors="replace").splitlines()
         telling = "\n".join(line for line in lines if not line.rstrip().endswith("OK"))
         symptoms = {**_SYMPTOMS, **self.symptoms}
@@ -143,7 +155,7 @@ class Engine(ABC):
         return next(found, _FULL if is_full(directory) else None)
 
     def diagnose(self, directory: Path) -> str:
-        """Why the lab of this run stopped early."""
+        """Say why the lab of this run stopped early: a known cause, or the console's last lines."""
         lines = (directory / _CONSOLE).read_text(errors="replace").strip().splitlines()
         last_words = "The guest stopped early. Its last words:\n" + "\n".join(lines[-6:])
         return self.known_cause(directory) or last_words
@@ -221,17 +233,19 @@ class Engine(ABC):
 
 
 def memory_for(nodes: int, bytes_in_flight: int) -> int:
-    """Generous, since a guest takes only the pages that it touches."""
+    """Give the bytes of memory for a guest: generously, as it takes only the pages it touches."""
     wanted = 1024 * MIB + nodes * 4 * MIB + 3 * bytes_in_flight
     available = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGESIZE")
     return min(wanted, available * 3 // 4, (4096 + nodes * 8) * MIB)
 
 
 def which(program: str) -> str | None:
+    """Find a program on the user's PATH or in the system's directories, such as /usr/sbin."""
     return shutil.which(program, path=_path())
 
 
 def is_full(directory: Path) -> bool:
+    """Say whether the disk that holds `directory` has no space left for this user."""
     disk = os.statvfs(directory)
     free = disk.f_bfree if os.geteuid() == 0 else disk.f_bavail
     return disk.f_blocks > 0 and free == 0
@@ -239,7 +253,7 @@ def is_full(directory: Path) -> bool:
 
 @functools.cache
 def _compile_ahead() -> None:
-    """The lab cannot write its own bytecode, and would compile our source in every run."""
+    """Compile our source now. The lab cannot write bytecode, and would compile it in every run."""
     for package in sources.PACKAGES:
         compileall.compile_dir(package, quiet=2)
 

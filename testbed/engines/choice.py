@@ -1,4 +1,8 @@
-"""Choosing an engine. Virtual time comes first, as a busy machine cannot change its answer."""
+"""Choosing an engine. Virtual time comes first, as a busy machine cannot change its answer.
+
+`runner` and `cli.shell` do their work through `first_that_starts`. `batch.cache` and `cli.doctor`
+try an engine beforehand.
+"""
 
 import tempfile
 from collections.abc import Callable
@@ -15,6 +19,7 @@ from testbed.support.errors import RunError
 from testbed.support.progress import Progress, silent
 
 KINDS: dict[str, type[Engine]] = {kind.name: kind for kind in (Uml, Qemu, Native)}
+"""The engines by name, in the order in which `auto` tries them."""
 
 _Done = TypeVar("_Done")
 
@@ -22,7 +27,10 @@ _Done = TypeVar("_Done")
 def first_that_starts(
     name: str, work: Callable[[Engine], _Done], progress: Progress, passed_over: list[str]
 ) -> _Done:
-    """Does the work on that engine, or for `auto` on each in turn until one has started."""
+    """Do `work` on the named engine, or for `auto` on each in turn until one has started.
+
+    The reason why each engine did not start is appended to `passed_over`.
+    """
     reasons = {}
     for each in KINDS if name == "auto" else [name]:
         try:
@@ -40,12 +48,12 @@ def first_that_starts(
 
 
 def proven(progress: Progress, passed_over: list[str]) -> Engine:
-    """The best one that boots, for work that must know its engine beforehand."""
+    """Give the first engine that boots here, for work that must know its engine beforehand."""
     return first_that_starts("auto", booted, progress, passed_over)
 
 
 def booted(engine: Engine) -> Engine:
-    """Start it with nothing to do."""
+    """Boot the engine with nothing to do, to prove that it starts, and give it back."""
     with tempfile.TemporaryDirectory() as name:
         for folder in (records.WORK, records.LOGS):
             Path(name, folder).mkdir()

@@ -1,6 +1,7 @@
 """The lab's first process: `python -m testbed.engines.guest ENGINE DIRECTORY MODULE:FUNCTION`.
 
-It sees the host's files read-only. Only the run directory is mounted writable.
+The init script that `engines.base` writes starts it. It mounts the file systems and calls the
+function. It sees the host's files read-only. Only the run directory is mounted writable.
 """
 
 import contextlib
@@ -50,7 +51,7 @@ def _uml(host_directory: str) -> Iterator[None]:
 
 @contextlib.contextmanager
 def _qemu(host_directory: str) -> Iterator[None]:
-    """The clock leaps whenever the guest waits for a host's file, so the lab works on a copy."""
+    """Work on a copy of the run directory: the clock leaps whenever the guest waits for a file."""
     _own_kernel()
     libc.mount("tmpfs", str(_RUN))
     own = shutil.ignore_patterns("guest.log", _PROGRESS.name)
@@ -65,7 +66,7 @@ def _qemu(host_directory: str) -> Iterator[None]:
 
 @contextlib.contextmanager
 def _native(host_directory: str) -> Iterator[None]:
-    """No setting of the whole machine is changed. This process has namespaces of its own."""
+    """Set up the mounts in this process's own namespaces, changing nothing machine-wide."""
     libc.own_mounts()
     kept = {
         name: os.open(f"/dev/{name}", os.O_PATH) for name in _DEVICES if Path("/dev", name).exists()
@@ -97,7 +98,9 @@ def _furnish() -> None:
 
 
 def _imported(entry: str) -> Callable[[Path, Path], None]:
-    """Imports are a third of a short run, and they make no garbage.
+    """Import the entry point with garbage collection off, and give it.
+
+    Imports are a third of a short run, and they make no garbage.
 
     Mininet takes one class from distutils, to compare Open vSwitch's version. The real one would
     bring in all of setuptools, which is as much again as the lab.
@@ -112,7 +115,7 @@ def _imported(entry: str) -> Callable[[Path, Path], None]:
 
 
 def idle(directory: Path, scratch: Path) -> None:
-    """An entry point that only shows that the engine starts."""
+    """Do nothing. `engines.choice` runs this entry point to show that an engine starts."""
 
 
 if __name__ == "__main__":

@@ -1,4 +1,7 @@
-"""What takes a stock kernel from booting to running a script of the host's."""
+"""The initramfs that takes a stock kernel from booting to running a script of the host's.
+
+It loads the kernel's modules and mounts the host's files over 9p. `engines.qemu` boots with it.
+"""
 
 import gzip
 import hashlib
@@ -35,6 +38,7 @@ exec /busybox switch_root /new /bin/sh {RUN_MOUNT}/work/init
 
 
 def get(kernel: Stock, progress: Progress) -> Path:
+    """Give the path of this kernel's initramfs, building it first if the cache lacks it."""
     recipe = hashlib.sha256(repr((_INIT, stock.FOR_THE_LAB, kernel.image.stat().st_size)).encode())
     file = stock.shelf() / f"initramfs-{kernel.release}-{recipe.hexdigest()[:12]}"
     if not file.exists():
@@ -46,6 +50,7 @@ def get(kernel: Stock, progress: Progress) -> Path:
 
 
 def build(kernel: Stock, busybox: bytes) -> bytes:
+    """Build the cpio archive: an init script, busybox, and the modules in their loading order."""
     files = {f"{n:03}.ko": image for n, image in enumerate(_in_loading_order(kernel))}
     return b"".join(_cpio(files | {"init": _INIT.encode(), "busybox": busybox}))
 
@@ -107,7 +112,7 @@ def _uncompressed(file: Path) -> bytes:
 
 
 def _cpio(files: Mapping[str, bytes]) -> Iterator[bytes]:
-    """In the "newc" form, with an empty directory `new`."""
+    """Yield a cpio archive of these files in the "newc" form, with an empty directory `new`."""
     entries = [(name, stat.S_IFREG, content) for name, content in files.items()]
     entries += [("new", stat.S_IFDIR, b""), ("TRAILER!!!", 0, b"")]
     for inode, (name, kind, content) in enumerate(entries, 1):

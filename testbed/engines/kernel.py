@@ -1,4 +1,8 @@
-"""Building the User Mode Linux kernel once, and finding it again in the user's cache."""
+"""Building the User Mode Linux kernel once, and finding it again in the user's cache.
+
+`engines.uml` and `cli.kernel` get their kernel here. The other modules that build or unpack
+something in the cache share its lock and its build directory.
+"""
 
 import contextlib
 import fcntl
@@ -25,7 +29,10 @@ _CONFIG = Path(__file__).with_name("uml.config")
 _KCONFIG = Path(__file__).with_name("Kconfig")
 _TOOLS = ("tar", "xz", "make", "gcc", "flex", "bison", "bc")
 _FLAGS = "CFLAGS_KERNEL=-mcmodel=small -fbuiltin -mstringop-strategy=libcall"
-"""Direct calls and inlined short copies. The kernel lies below 2 GB, though its modules do not."""
+"""Compiler flags for direct calls and inlined short copies.
+
+They are safe because the kernel lies below 2 GB, though its modules do not.
+"""
 _HEADERS = "headers.tar.gz"
 _CURRENT = "current"
 _NAME_DIGITS = 16
@@ -43,22 +50,26 @@ _OBJECTS = 730  # about how many files a build compiles; it only paces the progr
 
 @dataclass(frozen=True)
 class Kernel:
+    """A built User Mode Linux kernel in the cache."""
+
     path: Path
     version: str
     source: str
+    """The name of the package or tarball that it was built from."""
 
     @property
     def headers(self) -> Path:
-        """A tarball of all that building a module needs."""
+        """The tarball of everything that building a module for this kernel needs."""
         return self.path.with_name(_HEADERS)
 
     @property
     def has_seccomp(self) -> bool:
+        """True if this version can use seccomp, which makes system calls cheaper than ptrace."""
         return _numbers(self.version) >= kernel_source.PREFERRED
 
 
 def get(tarball: Path | Release | None = None, progress: Progress = silent) -> Kernel:
-    """The kernel for today's configuration, built first if the cache lacks it.
+    """Give the kernel for the present configuration, building it first if the cache lacks it.
 
     Naming a tarball makes its kernel the one that later calls without a tarball return.
     """
@@ -68,7 +79,7 @@ def get(tarball: Path | Release | None = None, progress: Progress = silent) -> K
 
 
 def recipe() -> str:
-    """Names the configuration."""
+    """Give a hash of the kernel's configuration and flags, under which its builds are cached."""
     parts = _CONFIG.read_bytes(), _KCONFIG.read_bytes(), _FLAGS.encode()
     return hashlib.sha256(b"".join(parts)).hexdigest()[:12]
 
@@ -115,7 +126,7 @@ def _load(entry: Path) -> Kernel | None:
 
 @contextlib.contextmanager
 def workplace() -> Iterator[Path]:
-    """An empty directory to build in, for one who holds the lock."""
+    """Give an empty, temporary directory to build in. The caller must be inside `locked`."""
     kernels = cache_directory() / "kernels"
     for leftover in kernels.glob("build-*"):
         shutil.rmtree(leftover, ignore_errors=True)
@@ -127,6 +138,7 @@ def workplace() -> Iterator[Path]:
 
 @contextlib.contextmanager
 def locked(progress: Progress) -> Iterator[None]:
+    """Hold the lock on the cache of kernels, waiting for any other build to finish first."""
     with (cache_directory() / "kernels/lock").open("w") as lock:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -137,7 +149,7 @@ def locked(progress: Progress) -> Iterator[None]:
 
 
 def _add(shelf: Path, fill: Callable[[Path], str]) -> Kernel:
-    """Under the lock. An entry appears by one rename, so it is either whole or absent."""
+    """Add a kernel to the cache by one rename, so it is whole or absent. Hold the lock for this."""
     for leftover in shelf.glob("entry-*"):
         shutil.rmtree(leftover, ignore_errors=True)
     staged = Path(tempfile.mkdtemp(prefix="entry-", dir=shelf))
@@ -220,6 +232,10 @@ def _compile(tree: Path, log: Path, progress: Progress) -> str:
 def run(
     command: list[str], tree: Path, log: Path, each: Callable[[str], None] | None = None
 ) -> list[str]:
+    """Run a build command in `tree`, append its output to `log`, and list the lines it printed.
+
+    `each` is called with every line as it comes. A failure raises RunError.
+    """
     lines = []
     with (
         log.open("a") as file,

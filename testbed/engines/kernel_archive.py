@@ -1,4 +1,7 @@
-"""A built kernel and its qdisc as one file, for machines that should not have to build them."""
+"""A built kernel and its qdisc as one file, for machines that should not have to build them.
+
+`cli.kernel` calls this for `fabriclab kernel --export` and `--import`.
+"""
 
 import gzip
 import io
@@ -32,11 +35,13 @@ _DAMAGE = (
 
 
 def refuse_if_taken(file: Path) -> None:
+    """Raise InputError if `file` exists, since an export never overwrites."""
     if os.path.lexists(file):
         raise InputError(f"{file} exists, and fabriclab never overwrites. Name a new file.")
 
 
 def pack(kernel: Kernel, module: Path, file: Path) -> None:
+    """Write the kernel, its headers and its qdisc module to `file`, as a new gzipped tarball."""
     recipe = kernels.recipe().encode()
     label = tarfile.TarInfo(_RECIPE)
     label.size = len(recipe)
@@ -57,7 +62,7 @@ def pack(kernel: Kernel, module: Path, file: Path) -> None:
 
 
 def unpack(file: Path, progress: Progress) -> Kernel:
-    """Put it in the cache, as the kernel that runs use from now on."""
+    """Put an exported kernel in the cache, as the one that runs use from now on."""
 
     def fill(staged: Path) -> str:
         try:
@@ -96,7 +101,7 @@ def _extract(file: Path, folder: Path) -> None:
 
 
 def _try(linux: Path) -> None:
-    """It is linked against the C library of the machine that built it."""
+    """Check that the kernel runs here: it is linked against its build machine's C library."""
     linux.chmod(0o755)
     done = subprocess.run([linux, "--version"], capture_output=True, text=True, errors="replace")
     if done.returncode:

@@ -1,4 +1,7 @@
-"""Fetching Linux source through apt, without root and without touching apt's own state."""
+"""Fetching Linux source through apt, without root and without touching apt's own state.
+
+`engines.kernel` calls this when the user has named no tarball.
+"""
 
 import re
 import shutil
@@ -12,7 +15,7 @@ OLDEST = (6, 12)
 """The oldest Linux that the lab is known to run on."""
 
 PREFERRED = (6, 16)
-"""From here on User Mode Linux can use seccomp, which makes system calls a third cheaper."""
+"""The first version whose User Mode Linux can use seccomp, making system calls a third cheaper."""
 
 _BACKPORTS = "trixie-backports"
 _KEYRING = Path("/usr/share/keyrings/debian-archive-keyring.gpg")

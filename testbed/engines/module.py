@@ -1,4 +1,8 @@
-"""Building our qdisc for a cached kernel, once for each version of its source."""
+"""Building our qdisc for a cached kernel, once for each version of its source.
+
+The qdisc is the kernel module sch_fabric, whose source is in `testbed/kernel`. `engines.uml` and
+`cli.kernel` call `get`. `engines.stock` compiles it for a distribution's kernel.
+"""
 
 import hashlib
 import shutil
@@ -16,6 +20,7 @@ _FILES = sorted([*_SOURCE.glob("*.[ch]"), _SOURCE / "Kbuild"])
 
 
 def get(kernel: Kernel, progress: Progress = silent) -> Path:
+    """Give the path of the qdisc's module for this kernel, building it if the cache lacks it."""
     module = kernel.path.with_name(f"{NAME}-{digest()}.ko")
     if module.exists():
         return module
@@ -30,11 +35,12 @@ def get(kernel: Kernel, progress: Progress = silent) -> Path:
 
 
 def digest() -> str:
+    """Give a hash of the qdisc's source, which tells its builds apart."""
     return hashlib.sha256(b"".join(file.read_bytes() for file in _FILES)).hexdigest()[:12]
 
 
 def compile_into(module: Path, tree: Path, work: Path, *options: str) -> None:
-    """Against the kernel's headers in `tree`."""
+    """Compile the qdisc in `work` against the kernel headers in `tree`, and save it as `module`."""
     log = module.with_name(f"{NAME}.log")
     log.write_text("")
     (work / "module").mkdir()

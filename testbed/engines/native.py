@@ -2,6 +2,8 @@
 
 The lab is the first process of its own network, mount and PID namespaces. However it ends, the
 kernel takes all its processes, interfaces and switches away with it.
+
+`engines.choice` tries this engine last.
 """
 
 import contextlib
@@ -26,10 +28,12 @@ _TURN = Path("/dev/fabriclab.lock")
 _TURN_POLL_S = 0.2
 _LEAST_FRAME_S = 500e-6  # an idle machine's timers are seldom later than two of these
 _ROUNDS_PER_PACKET = 300
-"""Of the loop in `_packet_s`: about the 150,000 instructions that `qemu` allows a packet."""
+"""The rounds of `_packet_s`'s loop in about the 150,000 instructions `qemu` allows a packet."""
 
 
 class Native(Engine):
+    """The engine that runs the lab in namespaces of the running kernel, one lab at a time."""
+
     name = "native"
     symptoms = {  # noqa: RUF012
         "unshare failed": "Root may not make namespaces here. In a container, add --privileged."
@@ -84,7 +88,7 @@ def _has(name: str) -> bool:
 
 
 def _packet_s() -> float:
-    """Timed on this machine, and rounded up to a power of two so that it seldom changes."""
+    """Time a packet's work on this machine, rounded up to a power of two so it seldom changes."""
     times = []
     for _ in range(20):
         start = time.perf_counter()
@@ -95,7 +99,7 @@ def _packet_s() -> float:
 
 @contextlib.contextmanager
 def _its_turn(progress: Progress) -> Iterator[None]:
-    """Two labs would share our qdisc's counters, and delay each other."""
+    """Wait until no other native lab runs. Two would share our qdisc's counters and be slowed."""
     with _TURN.open("w") as lock:
         while True:
             with contextlib.suppress(BlockingIOError):
@@ -107,7 +111,7 @@ def _its_turn(progress: Progress) -> Iterator[None]:
 
 
 def _unload() -> None:
-    """The kernel takes a moment to clear a dead namespace's queues away."""
+    """Unload our qdisc, retrying while the kernel clears a dead namespace's queues away."""
     deadline = time.monotonic() + 10
     while Path("/sys/module", module.NAME).exists() and time.monotonic() < deadline:
         try:

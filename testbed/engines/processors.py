@@ -1,4 +1,4 @@
-"""Spreading guests over the processors."""
+"""Spreading guests over the host's processors. `engines.base` pins each guest to one."""
 
 import contextlib
 import os
@@ -8,7 +8,9 @@ from collections.abc import Iterator
 
 @contextlib.contextmanager
 def free_cpu() -> Iterator[int]:
-    """The processor with the fewest guests. On one processor, system calls are a third cheaper.
+    """Claim the processor with the fewest guests, and give its number.
+
+    System calls are a third cheaper for a guest that stays on one processor.
 
     An abstract socket's name serves as the claim, because it vanishes with its process.
     """

@@ -1,4 +1,7 @@
-"""The `qemu` engine: a stock kernel whose clock counts instructions. It needs no root."""
+"""The `qemu` engine: a stock kernel whose clock counts instructions. It needs no root.
+
+`engines.choice` tries it when `uml` does not start.
+"""
 
 import contextlib
 import platform
@@ -15,11 +18,13 @@ from testbed.support.progress import Progress
 
 
 class Machine(NamedTuple):
+    """What QEMU needs for one processor architecture, and the Debian package that has it."""
+
     package: str
     options: tuple[str, ...]
     console: str
     second_port: str
-    """For progress. A serial port is instant, and the clock leaps while files are used."""
+    """The serial device for progress. It is instant, whereas using a file makes the clock leap."""
 
 
 MACHINES = {
@@ -30,10 +35,12 @@ MACHINES = {
 }
 
 _PACE = Pace(packet_s=150e-6, least_frame_s=500e-6)
-"""An instruction takes a nanosecond."""
+"""The lab's pace on QEMU's clock, where an instruction takes a nanosecond."""
 
 
 class Qemu(Engine):
+    """The engine that boots a distribution's kernel in QEMU, with the host's files shared by 9p."""
+
     name = "qemu"
     sluggishness = 4
     patience_s = 10**6  # each wait for a file may skip to the next timer
@@ -70,7 +77,11 @@ class Qemu(Engine):
 def options(
     machine: Machine, image: Path, archive: Path, memory: int, root: str = "/"
 ) -> list[str]:
-    """The run directory is named from within, so nothing in its path can be taken for an option."""
+    """List QEMU's arguments for booting the kernel `image` with the initramfs `archive`.
+
+    QEMU must start in the run's `work` directory. The run directory is named relative to that, so
+    nothing in its path can be taken for an option.
+    """
     shared = "local,security_model=none,multidevs=remap"
     line = f"console={machine.console} quiet panic=-1 ipv6.disable=1 nokaslr mitigations=off"
     return [

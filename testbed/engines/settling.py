@@ -3,6 +3,8 @@
 The clock is read in steps of 256 ns but kept in nanoseconds, and each timer that fires changes the
 hidden remainder. So one stray wake-up moves later events by a step, which in a chaotic run acts
 like another seed.
+
+`engines.guest` calls `settle` before the lab starts.
 """
 
 import ctypes
@@ -20,7 +22,9 @@ _SETTLED_NS = _QUIET_NS + 8 * 10**5  # just before the next
 
 
 def settle() -> None:
-    """The kernel first cleans its ARP table at a random time, 15 to 45 s after boot, and then plans
+    """Sleep through the kernel's random timers after boot, and zero the clock's remainder.
+
+    The kernel first cleans its ARP table at a random time, 15 to 45 s after boot, and then plans
     the next cleaning for half the reachable time later. That one is put off for days.
 
     The first cleaning also sets off other deferred timers. They fall back into step in the long
@@ -38,7 +42,9 @@ def settle() -> None:
 
 
 def _zero_remainder() -> None:
-    """A timer fires 1 ns late, so a sleep of whole steps adds one to the remainder. The sleep that
+    """Sleep in short laps until the clock's hidden remainder wraps round to zero.
+
+    A timer fires 1 ns late, so a sleep of whole steps adds one to the remainder. The sleep that
     carries it over seems a step longer. All this fits between two ticks.
     """
     last = _lap()

@@ -1,6 +1,8 @@
 """Getting a User Mode Linux guest back from a program that computes without end.
 
 In virtual time no timer fires until a process calls the kernel, so only the host can step in.
+
+`engines.uml` calls this while the lab is silent.
 """
 
 import contextlib
@@ -9,19 +11,26 @@ import signal
 from pathlib import Path
 
 PATIENCE_S = 30.0
-"""Of processor time, so that a busy machine is no less patient."""
+"""How long a process may compute without waiting.
+
+This is processor time, so that a busy machine is no less patient.
+"""
 
 _KERNELS_SHARE = 0.02
 
 
 class Spinning:
-    """Each of the guest's processes is a child of its kernel on the host."""
+    """A watch on a guest's processes, each of which is a child of its kernel on the host."""
 
     def __init__(self, kernel: int, sign: Path) -> None:
         self._kernel, self._sign = kernel, sign
         self._before: dict[int, float] = {}
 
     def look(self) -> None:
+        """Interrupt each process that has computed for `PATIENCE_S` while its kernel was idle.
+
+        The file `sign` is written first, so that the lab can say why the command ended.
+        """
         now = self._used_s()
         gained = {pid: used - self._before.setdefault(pid, used) for pid, used in now.items()}
         if gained.pop(self._kernel, 0) > _KERNELS_SHARE * PATIENCE_S:
@@ -44,7 +53,7 @@ class Spinning:
 
 
 def usage(pid: int) -> tuple[float, int]:
-    """A process's seconds on a processor, and its bytes in memory."""
+    """Give the processor seconds that a process has used, and the bytes that it has in memory."""
     fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b") ")[2].split()
     return _seconds(fields), int(fields[21]) * os.sysconf("SC_PAGESIZE")
 

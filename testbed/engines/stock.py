@@ -1,4 +1,8 @@
-"""The distribution's own kernel: one that is installed, or else Debian's, unpacked without root."""
+"""The distribution's own kernel: one that is installed, or else Debian's, unpacked without root.
+
+`engines.qemu` boots it, with `engines.initramfs`. `engines.native` uses this module to build our
+qdisc for the running kernel.
+"""
 
 import os
 import re
@@ -19,13 +23,15 @@ FOR_THE_LAB = (
     *("veth", "ifb", "openvswitch", "sch_netem", "sch_htb", "sch_red", "sch_fq", "sch_ingress"),
     *("cls_u32", "act_mirred", "act_police", "tcp_bbr", "tcp_dctcp"),
 )
-"""Kernel modules."""
+"""The kernel modules that the lab needs."""
 
 
 class Stock(NamedTuple):
+    """A distribution's kernel, either installed or unpacked in the cache."""
+
     release: str
     root: Path
-    """Under which its `boot`, `lib/modules` and perhaps `usr/src` are."""
+    """The directory that holds its `boot`, `lib/modules` and perhaps `usr/src`."""
 
     @property
     def image(self) -> Path:
@@ -38,10 +44,12 @@ class Stock(NamedTuple):
 
 
 def shelf() -> Path:
+    """Give the cache's directory for stock kernels and what is built for them."""
     return cache_directory() / "kernels/stock"
 
 
 def get(progress: Progress) -> Stock:
+    """Give the newest readable kernel that has the 9p module, or else download Debian's."""
     if found := _newest(Path("/")) or _newest(shelf() / "image"):
         return found
     shelf().mkdir(parents=True, exist_ok=True)
@@ -56,7 +64,7 @@ def get(progress: Progress) -> Stock:
 
 
 def qdisc(kernel: Stock, progress: Progress) -> Path:
-    """Ours, built against that kernel's headers once for each version of its source."""
+    """Give our qdisc's module, built against this kernel once for each version of its source."""
     built = shelf() / f"{module.NAME}-{kernel.release}-{module.digest()}.ko"
     if built.exists():
         return built
@@ -72,7 +80,10 @@ def qdisc(kernel: Stock, progress: Progress) -> Path:
 
 
 def unpack(packages: list[str], root: Path) -> None:
-    """`root` appears by one rename, so it is either whole or absent."""
+    """Download Debian packages and extract them into `root`, without installing them.
+
+    `root` appears by one rename, so it is either whole or absent.
+    """
     with tempfile.TemporaryDirectory(dir=root.parent) as name:
         _apt(["apt-get", "download", *packages], work := Path(name))
         for archive in work.glob("*.deb"):

@@ -1,4 +1,7 @@
-"""Joining the user's standard input and output to a prompt in a guest, whatever its engine."""
+"""Joining the user's standard input and output to a prompt in a guest, whatever its engine.
+
+`engines.base` opens the `Line`, and `cli.shell` relays it.
+"""
 
 import contextlib
 import os
@@ -17,7 +20,7 @@ _ABANDON = b"\x1c"  # Ctrl-\
 
 
 class Line(NamedTuple):
-    """The host's end of the guest's terminal."""
+    """The host's end of the guest's terminal: a descriptor to read and one to write."""
 
     incoming: int
     outgoing: int
@@ -25,17 +28,18 @@ class Line(NamedTuple):
 
 
 def is_interactive() -> bool:
+    """Say whether the standard input is a terminal, and not a pipe or a file."""
     return os.isatty(_INPUT)
 
 
 def relay(line: Line) -> None:
-    """Until the guest stops, or nobody is there any more."""
+    """Pass input to the guest and show its output, until it stops or the user goes away."""
     with contextlib.suppress(OSError):
         _relay_keys(line) if is_interactive() else _relay_lines(line)
 
 
 def _relay_keys(line: Line) -> None:
-    """Editing, echo and Ctrl-C are all left to the guest."""
+    """Pass on each key as it is typed. Editing, echo and Ctrl-C are all left to the guest."""
     with _raw():
         for _ in _shown(line, also=[_INPUT]):
             if select.select([_INPUT], [], [], 0)[0]:
@@ -45,7 +49,7 @@ def _relay_keys(line: Line) -> None:
 
 
 def _relay_lines(line: Line) -> None:
-    """One for each prompt, or a running command would swallow those that follow it."""
+    """Pass on one line for each prompt, or a running command would swallow those after it."""
     prompt, unanswered = PROMPT.encode(), b""
     for text in _shown(line, also=[]):
         _, found, rest = (unanswered + text).rpartition(prompt)
@@ -56,7 +60,7 @@ def _relay_lines(line: Line) -> None:
 
 
 def _shown(line: Line, also: list[int]) -> Iterator[bytes]:
-    """Shows all that the guest writes. Also wakes when one of `also` can be read."""
+    """Print and yield all that the guest writes. Also yield when one of `also` can be read."""
     while True:
         is_open = line.is_open()
         ready = select.select([line.incoming, *also], [], [], _POLL_S * is_open)[0]

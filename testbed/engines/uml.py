@@ -1,4 +1,7 @@
-"""The `uml` engine: User Mode Linux in virtual time. It needs no root and leaves nothing behind."""
+"""The `uml` engine: User Mode Linux in virtual time. It needs no root and leaves nothing behind.
+
+`engines.choice` tries this engine first.
+"""
 
 import contextlib
 import os
@@ -15,9 +18,10 @@ from testbed.support.errors import RunError
 from testbed.support.progress import Progress
 
 BOOT_OPTIONS: list[str] = []
+"""Extra words for the kernel's command line. Tests use it to turn on the kernel's debugging."""
 
 _FULL, _THRASHING_S = 0.95, 5.0
-"""Of its memory, and of the processor's time without any progress."""
+"""The share of its memory at which a guest is full, and the processor time it may then stall."""
 _SYMPTOMS = {
     "Bus error": "The guest's memory file ran out of room. Free some space in /dev/shm.",
     "fp regs failed": "This kernel cannot run on this processor. Build Linux 6.13 or later.",
@@ -27,6 +31,8 @@ _SYMPTOMS = {
 
 
 class Uml(Engine):
+    """The engine that boots our User Mode Linux kernel as a process, on the host's files."""
+
     name, symptoms = "uml", _SYMPTOMS
 
     def __init__(self, progress: Progress) -> None:
@@ -71,7 +77,7 @@ class Uml(Engine):
         full_since: list[float] = []
 
         def attend() -> None:
-            """In virtual time a kernel without memory may look for some for ever."""
+            """Stop a spinning command, or a kernel that would look for free memory for ever."""
             used_s, resident = usage(guest.pid)
             if resident >= _FULL * memory:
                 full_since.append(used_s)
@@ -84,7 +90,10 @@ class Uml(Engine):
 
 
 def _memory_directory(memory: int, fallback: Path) -> Path:
-    """The guest's memory is an unlinked file. Containers often have a tiny /dev/shm."""
+    """Choose where the guest's memory, an unlinked file, goes: /dev/shm unless it is unfit.
+
+    Containers often have a tiny /dev/shm.
+    """
     with contextlib.suppress(OSError):
         shared = os.statvfs("/dev/shm")
         usable = os.access("/dev/shm", os.W_OK) and not shared.f_flag & os.ST_NOEXEC

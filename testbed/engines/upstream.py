@@ -1,4 +1,8 @@
-"""Linux source from a URL, which counts only if it has the checksum that was expected."""
+"""Downloading Linux source from a URL, and accepting it only with the expected checksum.
+
+`cli.kernel` checks the user's `--source` here. `engines.kernel` falls back on `DEFAULT` when apt
+offers no source.
+"""
 
 import hashlib
 import http.client
@@ -15,11 +19,13 @@ _SILENCE_S = 60
 
 @dataclass(frozen=True)
 class Release:
+    """A Linux tarball's URL, and the SHA-256 that it must have."""
+
     url: str
     sha256: str
 
     def download(self, work: Path) -> tuple[str, Path]:
-        """Put it in `work`. Return its name and its tarball."""
+        """Download the tarball into `work` and verify it. Return its name and its path."""
         tarball = work / "download"
         try:
             with (
@@ -41,10 +47,14 @@ DEFAULT = Release(
     "https://cdn.kernel.org/pub/linux/kernel/v6.x/linux-6.18.tar.xz",
     "9106a4605da9e31ff17659d958782b815f9591ab308d03b0ee21aad6c7dced4b",
 )
-"""The checksum is kernel.org's, as Buildroot's linux/linux.hash quotes it."""
+"""The release to build when apt offers none.
+
+The checksum is kernel.org's, as Buildroot's linux/linux.hash quotes it.
+"""
 
 
 def digest(file: Path) -> str:
+    """Give a file's SHA-256, in hexadecimal."""
     try:
         with file.open("rb") as stream:
             return hashlib.file_digest(stream, "sha256").hexdigest()
@@ -53,7 +63,7 @@ def digest(file: Path) -> str:
 
 
 def checked(source: str, sha256: str | None) -> Path | Release:
-    """What the user named: a file, which is checked now, or a URL."""
+    """Turn `--source` and `--sha256` into a file, verified now, or a `Release` to download."""
     if sha256 is not None and not re.fullmatch("[0-9a-f]{64}", sha256 := sha256.strip().lower()):
         raise InputError(f"--sha256: '{sha256}' is not 64 hexadecimal digits.")
     if re.match("https?://", source):

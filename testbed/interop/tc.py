@@ -1,4 +1,7 @@
-"""A policy as `tc` commands for one Linux interface: the tree that stock queues use in the lab."""
+"""A policy as `tc` commands for one Linux interface: the tree that stock queues use in the lab.
+
+`interop.verbs.export_tc` calls this.
+"""
 
 import math
 import re
@@ -26,6 +29,7 @@ _OWN_SETTING = re.compile(rf"--set ({'|'.join(_FLAGS)})=.*?: \1")
 def script(
     policy: Source, device: str, rate: str, buffer: str, mtu: int, warnings: list[str]
 ) -> str:
+    """Write the shell script that puts the policy on `device`, and add to `warnings`."""
     if not (device.isprintable() and re.fullmatch(r"(?!\.\.?$)[^\s/:]{1,127}", device)):
         raise InputError(f"--dev: {device!r} cannot name an interface. Write one such as eth0.")
     draft = around_policy(policy, {"sites.site.nic": rate, "sites.site.buffer": buffer, "mtu": mtu})

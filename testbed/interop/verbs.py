@@ -1,4 +1,7 @@
-"""Importing and exporting, from file to file. Nothing is ever overwritten."""
+"""Importing and exporting policies, from file to file. Nothing is ever overwritten.
+
+`cli.switches` calls these functions, and `api` offers them to Python users.
+"""
 
 import json
 import os
@@ -20,7 +23,7 @@ def import_sonic(
     dci_port: str | None = None,
     dci_file: File | Sequence[File] = (),
 ) -> list[str]:
-    """Write SONiC's tables as a policy. Returns notes on what was assumed and left out."""
+    """Write SONiC's tables as a policy, and list notes on what was assumed and left out."""
     if not files:
         raise InputError("Name a SONiC file to import.")
     others = dci_file if isinstance(dci_file, list | tuple) else [dci_file]
@@ -38,7 +41,7 @@ def export_sonic(
     port: str | Sequence[str] = (),
     dci_port: str | Sequence[str] = (),
 ) -> Json:
-    """Write SONiC's tables, or with `files` a patch of those and its rollback.
+    """Write a policy as SONiC's tables, or with `files` as a patch of those and its rollback.
 
     Returns the `files` written and the `warnings`, and a patch's `changes`, `effects` and `ports`.
     """
@@ -68,7 +71,7 @@ def export_tc(
     buffer: str = "16MB",
     mtu: int = 1500,
 ) -> list[str]:
-    """Write a shell script of stock Linux commands. Returns warnings."""
+    """Write a policy as a shell script of stock Linux `tc` commands, and list any warnings."""
     warnings: list[str] = []
     _write({Path(out): tc.script(policy, dev, rate, buffer, mtu, warnings)})
     return warnings

@@ -1,4 +1,7 @@
-"""A plot of measurement against theory, in Vega-Lite. Theory is always dashed."""
+"""A plot of measurement against theory, in Vega-Lite. Theory is always dashed.
+
+`lessons.page` draws each of a lesson's plots with it.
+"""
 
 import pandas as pd
 
@@ -11,7 +14,7 @@ _INK = "#333333"
 
 
 def chart(plot: Plot, note: str) -> Spec:
-    """`note` goes inside the picture, so that it stays on a saved copy."""
+    """Draw a plot. `note` goes inside the picture, so that it stays on a saved copy."""
     rows = pd.DataFrame(
         {"x": x, "y": y, "line": number, **series.model_dump(exclude={"points"})}
         for number, series in enumerate(plot.series)

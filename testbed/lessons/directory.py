@@ -1,4 +1,4 @@
-"""A lesson's output directory."""
+"""A lesson's output directory, which `cli.learn` makes."""
 
 from pathlib import Path
 
@@ -10,7 +10,7 @@ RUN = "run"
 
 
 def claim(out: Path | None, lesson: Lesson) -> Path:
-    """Make it, by default as runs/learn-NAME-TIME, and put the exercise in it."""
+    """Make the directory, by default runs/learn-NAME-TIME, and put the lesson's exercise in it."""
     path = run_directory.claim(out, f"learn-{lesson.name}")
     (path / EXERCISE).write_bytes(lesson.scenario.with_name(EXERCISE).read_bytes())
     (path / LOGS).rmdir()

@@ -1,4 +1,7 @@
-"""The lessons that ship in experiments/lessons: a folder of prose and scenarios for each."""
+"""The lessons that ship in experiments/lessons: a folder of prose and scenarios for each.
+
+`cli.learn` and `lessons.record` look lessons up here.
+"""
 
 import hashlib
 import json
@@ -18,18 +21,22 @@ EXERCISE = "exercise.yaml"
 
 
 class Exercise(BaseModel, extra="forbid"):
+    """The task that a lesson leaves to the reader, to be done by editing its exercise.yaml."""
+
     task: str
     changes: dict[str, str]
-    """The task's first edit, as dotted keys."""
+    """The task's first edit to the scenario, as values by dotted key."""
 
     def commands(self, directory: Path) -> list[str]:
-        """To run the scenario as it stands, and with that edit."""
+        """List two commands: one runs the exercise as it stands, and one with its first edit."""
         run = ["fabriclab", "run", (directory / EXERCISE).as_posix()]
         sets = [word for key, value in self.changes.items() for word in ("--set", f"{key}={value}")]
         return [shlex.join(run), shlex.join(run + sets)]
 
 
 class Lesson(BaseModel, extra="forbid"):
+    """A lesson's prose, question and exercise, as its lesson.yaml gives them."""
+
     name: str
     number: int
     title: str
@@ -51,10 +58,11 @@ class Lesson(BaseModel, extra="forbid"):
 
     @property
     def scenario_digest(self) -> str:
-        """Of its keys and values, whatever the comments, layout and line endings."""
+        """A hash of the scenario's keys and values, whatever its comments, layout and newlines."""
         return hashlib.sha256(json.dumps(document.read(self.scenario)).encode()).hexdigest()[:16]
 
     def replay(self) -> Findings:
+        """Load the recorded findings. Raise RunError if they are missing, damaged or stale."""
         remedy = f"Make it again, on Linux: python -m testbed.lessons.record {self.name}"
         try:
             findings = Findings.model_validate_json(self.recording.read_bytes())
@@ -66,7 +74,7 @@ class Lesson(BaseModel, extra="forbid"):
 
 
 def catalogue() -> dict[str, Lesson]:
-    """In the order in which to take them."""
+    """Give all lessons by name, in the order in which to take them."""
     lessons = (
         Lesson(name=file.parent.name, **document.read(file))
         for file in FOLDER.glob("*/lesson.yaml")
@@ -75,6 +83,7 @@ def catalogue() -> dict[str, Lesson]:
 
 
 def find(name: str) -> Lesson:
+    """Give the lesson of this name, or raise InputError with a suggestion."""
     lessons = catalogue()
     if name.lower() not in lessons:
         raise InputError(f"There is no lesson '{name}'. {suggest(name, lessons)}")

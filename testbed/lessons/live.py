@@ -1,4 +1,7 @@
-"""Running a lesson's scenario on real packets, and holding the result against the theory."""
+"""Running a lesson's scenario on real packets, and holding the result against the theory.
+
+`cli.learn` and `lessons.record` call this.
+"""
 
 import importlib
 from pathlib import Path
@@ -13,11 +16,13 @@ from testbed.support.progress import Progress
 
 
 def run(lesson: Lesson, out: Path, progress: Progress) -> Findings:
+    """Run a lesson's scenario into the directory `out`, and give its findings."""
     result = runner.Run(Draft(lesson.scenario), (), "auto", "os-ken", out).execute(progress)
     return examine(lesson, result)
 
 
 def examine(lesson: Lesson, result: Result) -> Findings:
+    """Give the findings of a finished run, from the lesson's module in `lessons.topics`."""
     summary = result.summary
     if summary["status"] != "ok":
         raise RunError(f"{summary['error']}\nThe run is in {result.directory}.")

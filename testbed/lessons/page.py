@@ -1,4 +1,4 @@
-"""A lesson as a page."""
+"""Laying out a lesson and its findings as a report page. `cli.learn` calls this."""
 
 from pathlib import Path
 
@@ -13,6 +13,7 @@ RECORDED = "Recorded run"
 
 
 def recorded_warning(findings: Findings) -> str:
+    """Say that these measurements were shipped with fabriclab, and not made on this computer."""
     return (
         f"{RECORDED}: these measurements were shipped with fabriclab "
         f"{findings.versions['fabriclab']}. No packets were sent on this computer."
@@ -20,12 +21,14 @@ def recorded_warning(findings: Findings) -> str:
 
 
 def verdict(lesson: Lesson, findings: Findings) -> str:
+    """Give the lesson's conclusion, saying so if this run does not confirm it."""
     if findings.holds:
         return lesson.conclusion
     return f"This run does not confirm the lesson's conclusion, which is: {lesson.conclusion}"
 
 
 def marking(lesson: Lesson, findings: Findings, prediction: str | None) -> str:
+    """Tell the reader the right answer, and whether their prediction matched it."""
     answer = f"({lesson.answer}) {lesson.choices[lesson.answer]}"
     if not findings.holds:
         return f"Theory's answer is {answer}. This run does not confirm it."
@@ -35,6 +38,7 @@ def marking(lesson: Lesson, findings: Findings, prediction: str | None) -> str:
 
 
 def exercise_hint(directory: Path, *, recorded: bool) -> str:
+    """Tell the reader which file to edit for the exercise, and how to run it."""
     return (
         f"Edit {(directory / EXERCISE).as_posix()} and run it with the first command. "
         "The second makes the first change for you." + " Running it needs Linux." * recorded
@@ -44,6 +48,7 @@ def exercise_hint(directory: Path, *, recorded: bool) -> str:
 def page(
     lesson: Lesson, findings: Findings, prediction: str | None, directory: Path, *, recorded: bool
 ) -> Page:
+    """Build the lesson's page: question, plots and checks, explanation, exercise and scenario."""
     note = RECORDED if recorded else ""
     if not findings.trusted:
         note = f"{note} NOT TRUSTED".strip()

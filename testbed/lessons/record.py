@@ -11,6 +11,7 @@ from testbed.support.progress import silent
 
 
 def record(lesson: Lesson) -> None:
+    """Run a lesson and save its findings as its recording, provided that they hold."""
     with tempfile.TemporaryDirectory() as scratch:
         findings = live.run(lesson, Path(scratch), silent)
     if not findings.holds:

@@ -1,6 +1,7 @@
 """Finding parts by looking in a folder, so that a new part needs no entry in any list.
 
-The registries of collective algorithms, workload kinds and the lab's jobs call this.
+`collectives.registry`, `scenario.catalogue` and `lab.scheduling` call this to find the collective
+algorithms, the workload kinds and the lab's jobs.
 """
 
 import importlib

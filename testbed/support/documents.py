@@ -1,6 +1,8 @@
 """The base of the JSON documents that fabriclab writes: summaries, comparisons and plans.
 
 Inside fabriclab these travel as models. Their JSON, and their JSON Schemas, come from the models.
+
+`results.summary`, `results.comparison` and `capacity.document` define the main ones.
 """
 
 import math
@@ -60,7 +62,7 @@ def damage(error: Exception) -> str:
 
 
 def _plain(value: Any) -> Any:
-    """Without numpy's types, and with null for NaN, which JSON lacks."""
+    """Replace numpy's types with Python's, and NaN, which JSON lacks, with None."""
     if isinstance(value, dict):
         return {key: _plain(entry) for key, entry in value.items()}
     if hasattr(value, "item"):

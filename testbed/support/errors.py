@@ -1,4 +1,4 @@
-"""The two ways a command can fail."""
+"""The two ways a command can fail. Any package may raise them, and `cli.main` reports them."""
 
 
 class InputError(Exception):

@@ -1,4 +1,7 @@
-"""Several runs at once. Each is a guest process, so a thread to watch it is enough."""
+"""Doing several runs at once. Each is a guest process, so a thread to watch it is enough.
+
+`batch.cache`, `evidence.claims.suite` and `interop.nccl_tests.sweep` call this.
+"""
 
 import os
 import threading
@@ -17,7 +20,10 @@ _MOST_AT_ONCE = 8
 def run_all(
     tasks: Mapping[_Key, Callable[[Progress], _Outcome]], stage: str, progress: Progress
 ) -> dict[_Key, _Outcome]:
-    """An interrupt or an exception stops every task at its next report of progress."""
+    """Run the tasks, at most one for each processor, and give their outcomes under their keys.
+
+    An interrupt or an exception stops every task at its next report of progress.
+    """
     stopping = threading.Event()
 
     def heed(stage: str, fraction: float | None) -> None:

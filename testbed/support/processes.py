@@ -1,4 +1,7 @@
-"""Child processes that cannot outlive the process that started them."""
+"""Child processes that cannot outlive the process that started them.
+
+The engines start guests and kernel builds this way, and `benchmarks` the commands that it times.
+"""
 
 import contextlib
 import ctypes

@@ -1,4 +1,8 @@
-"""Reading a text file however it was saved."""
+"""Reading a text or JSON file, whatever encoding and line endings it was saved with.
+
+`scenario.document` and the readers in `interop` use it for users' files, and `results.directory`
+and `report.run` for saved runs.
+"""
 
 import codecs
 import json
@@ -12,7 +16,7 @@ from testbed.support.documents import Json
 from testbed.support.errors import InputError
 
 DEEPEST = 20
-"""Levels of nesting, in YAML and JSON alike."""
+"""The most levels of nesting that a YAML or JSON file may have."""
 
 _MOST_JSON_BYTES = 100_000_000
 _MARKS = {
@@ -24,6 +28,7 @@ _MARKS = {
 
 
 def read(file: Path, most_bytes: int) -> str:
+    """Read a file as text with Unix line endings. Raise InputError if unreadable or too large."""
     try:
         with file.open("rb") as stream:
             size = os.fstat(stream.fileno()).st_size  # a pipe's is 0
@@ -49,7 +54,7 @@ def read(file: Path, most_bytes: int) -> str:
 
 
 def read_json(file: Path, advice: str) -> Any:
-    """`advice` is for a file that is not JSON."""
+    """Parse a JSON file strictly. `advice` ends the error message if it is not valid JSON."""
 
     def refuse(word: str) -> NoReturn:
         raise InputError(f"{file}: this is not JSON, which has no {word}. {advice}")
@@ -75,7 +80,10 @@ def read_json(file: Path, advice: str) -> Any:
 def each_once(
     pairs: Iterable[tuple[str, Any]], file: Path, fold: Callable[[str], str] = str
 ) -> Json:
-    """A key may only be repeated with the same value."""
+    """Make a dict of `pairs`, refusing a key that is repeated with a different value.
+
+    Keys pass through `fold` first, which may make their letter case uniform.
+    """
     found: dict[str, Any] = {}
     for key, value in pairs:
         if (first := found.setdefault(fold(key), value)) is not value and first != value:

@@ -1,4 +1,8 @@
-"""Quantities with units: reading them as people write them, and writing them back."""
+"""Quantities with units: reading them as people write them, and writing them back.
+
+`scenario.fields` and the command's options parse with it. A parser raises ValueError with a hint
+for the user. Warnings, reports and tables are written with `roughly` and `exactly`.
+"""
 
 import math
 import re
@@ -34,6 +38,7 @@ class Amount:
 
 
 def rate_bps(text: object) -> float:
+    """Read a rate such as 400Gbps or 50GB/s, and give it in bits per second."""
     number, unit = _split(text, _RATE_HINT)
     prefix, rest = _prefixed(re.sub(r"(?i)/sec$", "/s", unit))
     if rest == "BPS":
@@ -46,7 +51,7 @@ def rate_bps(text: object) -> float:
 
 
 def size(text: object, *relative: str) -> Amount:
-    """A size in bytes, or in one of the `relative` units that this key allows."""
+    """Read a size in bytes, or in one of the `relative` units (pkt, bdp, %, m) that are allowed."""
     hint = _SIZE_HINT + (f" It may also be in {' or '.join(relative)}." if relative else "")
     number, unit = _split(text, hint)
     if "m" in relative and (unit == "m" or unit.lower() == "km"):
@@ -68,21 +73,27 @@ def size(text: object, *relative: str) -> Amount:
 
 
 def rate_or_share(text: object) -> Amount:
+    """Read a rate such as 100Gbps, or a percentage such as 25%."""
     if str(text).strip().endswith("%"):
         return Amount(fraction(text) * 100, "%")
     return Amount(rate_bps(text), "bps")
 
 
 def time_s(text: object) -> float:
+    """Read a time such as 50us or 2s, and give it in seconds."""
     return _plain(text, _SECONDS, "time", "Write a time such as 50us, 20ms or 2s.")
 
 
 def distance_m(text: object) -> float:
+    """Read a distance such as 80km or 300m, and give it in metres."""
     return _plain(text, _METRES, "distance", "Write a distance such as 80km or 300m.")
 
 
 def fraction(text: object) -> float:
-    """A percentage. A bare number is ambiguous, except in exponent form: 1e-3 is 0.1%."""
+    """Read a percentage, and give it as a fraction from 0 to 1.
+
+    A bare number is ambiguous and is refused, except zero and the exponent form: 1e-3 is 0.1%.
+    """
     hint = "Write a percentage such as 0.1% or 20%, or a power of ten such as 1e-3."
     written = str(text).strip()
     if re.fullmatch(r"[0-9.]+[eE]-[0-9]+", written):
@@ -95,7 +106,7 @@ def fraction(text: object) -> float:
 
 
 def bare(text: object, hint: str) -> float:
-    """A number that takes no unit."""
+    """Read a number that takes no unit. `hint` ends the error message."""
     number, unit = _number_and_unit(text, hint)
     if unit:
         raise ValueError(f"'{text}' is not a number. {hint}")
@@ -103,7 +114,7 @@ def bare(text: object, hint: str) -> float:
 
 
 def comma_in(text: object) -> str | None:
-    """The complaint, if there is a comma between digits."""
+    """Give an error message if the text has an ambiguous comma between digits, or else None."""
     if not re.search(r"\d,\d", str(text)):
         return None
     return (
@@ -120,7 +131,7 @@ def _plain(text: object, units: dict[str, str], what: str, hint: str) -> float:
 
 
 def _split(text: object, hint: str) -> tuple[Decimal, str]:
-    """The number and the unit. Only zero may go without a unit."""
+    """Split a quantity into its number and its unit. Only zero may go without a unit."""
     number, unit = _number_and_unit(text, hint)
     if number and not unit:
         raise ValueError(f"'{text}' has no unit. {hint}")
@@ -168,13 +179,13 @@ def _scaled(value: float, unit: str) -> tuple[Decimal, str]:
 
 
 def exactly(value: float, unit: str) -> str:
-    """`value` in the handiest multiple of `unit`, such that reading it back changes nothing."""
+    """Write `value` in the handiest multiple of `unit`, so that reading it back changes nothing."""
     number, name = _scaled(value, unit)
     return f"{number:f}{name}"
 
 
 def roughly(value: float | None, unit: str) -> str:
-    """`value` to four digits, for people."""
+    """Write `value` to four significant digits for people to read, or "-" if it is missing."""
     if value is None or math.isnan(value):
         return "-"
     number, name = _scaled(float(f"{value:.4g}"), unit)

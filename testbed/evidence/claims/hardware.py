@@ -1,4 +1,4 @@
-"""Results from real switches and NICs."""
+"""Claims that were measured on real switches and NICs, which `evidence.claims.suite` reruns."""
 
 import statistics
 from collections.abc import Iterator
@@ -39,8 +39,11 @@ def _dctcp_queue(run: RunScenario) -> Iterator[Reading]:
 
 
 def _long_distance(run: RunScenario) -> Iterator[Reading]:
-    """Means over seeds. Full gets the 4% that HPE's other case falls short by, and "about 1" gets
-    a quarter."""
+    """Rerun HPE's cases, and read the means over seeds.
+
+    A full link is allowed the 4% that HPE's other case falls short by, and a peak of "about 1" BDP
+    is allowed a quarter.
+    """
     for km, mark, share in ((50, 0.75, 1), (200, 0.75, 1), (500, 0.75, 1), (200, 0.5, 0.97)):
         points = (dci_buffer.point(km, mark, seed=seed) for seed in dci_buffer.SEEDS)
         runs = [dci_buffer.read(point, run(study.draft("dci-buffer", point))) for point in points]

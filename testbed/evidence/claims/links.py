@@ -1,4 +1,4 @@
-"""Laws of links, switches and collectives, all on RoCE.
+"""Laws of links, switches and collectives, all on RoCE, which `evidence.claims.suite` checks.
 
 Each leaves out only single frames and a site's own links, so 1% is allowed unless chance enters.
 """

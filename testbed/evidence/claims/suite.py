@@ -1,4 +1,4 @@
-"""Running the claims, and saving what they found."""
+"""Running the claims, and saving what they found. `cli.evidence` and `api` call this."""
 
 import functools
 import itertools
@@ -30,7 +30,10 @@ HEADINGS = ("Case", "Expected", "Measured", "Error", "Tolerance", "Result")
 def validate(
     names: Sequence[str], engine: str, out: Path | None, progress: Progress
 ) -> tuple[pd.DataFrame, Path]:
-    """A row for each reading. No kept run is reused."""
+    """Run the named claims, or all. Give a row for each reading, and the output directory.
+
+    No cached run is reused.
+    """
     chosen = list(dict.fromkeys(str(name).lower() for name in names)) or list(CLAIMS)
     if unknown := [name for name in chosen if name not in CLAIMS]:
         raise InputError(f"There is no check '{unknown[0]}'. {suggest(unknown[0], CLAIMS)}")
@@ -69,7 +72,7 @@ def _measure(name: str, engine: str, place: Path, progress: Progress) -> list[Re
 
 
 def in_words(rows: pd.DataFrame) -> list[tuple[str, ...]]:
-    """Under HEADINGS."""
+    """Format readings as rows of text, with a cell for each of `HEADINGS`."""
 
     def value(number: float, unit: str) -> str:
         return roughly(number, unit) if unit else f"{number:.4g}"
@@ -87,15 +90,18 @@ def in_words(rows: pd.DataFrame) -> list[tuple[str, ...]]:
 
 
 def explanations(rows: pd.DataFrame) -> list[str]:
+    """List a sentence for each distinct cause of the misses among these readings."""
     missed = rows.loc[~rows["met"], "explanation"].unique()
     return [f"Missed: {why or 'the cause is not known.'}" for why in missed]
 
 
 def unexplained(table: pd.DataFrame) -> int:
+    """Count the readings that missed their tolerance with no known cause."""
     return int((~table["met"] & (table["explanation"] == "")).sum())
 
 
 def finding(table: pd.DataFrame) -> str:
+    """Say how many readings met their tolerance, and how many missed for a known cause."""
     known = int((~table["met"]).sum()) - unexplained(table)
     text = f"{table['met'].sum()} of {len(table)} readings are within their tolerance."
     return text + f" Misses with a known cause: {known}." * bool(known)

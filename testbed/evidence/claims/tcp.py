@@ -1,4 +1,7 @@
-"""Laws of TCP. They treat traffic as a fluid and recovery as instant, so 3% is allowed."""
+"""Laws of TCP, which `evidence.claims.suite` checks.
+
+They treat traffic as a fluid and recovery as instant, so 3% is allowed.
+"""
 
 import itertools
 import math
@@ -58,7 +61,7 @@ def _many_flows(run: RunScenario) -> Iterator[Reading]:
 
 
 def _random_loss(run: RunScenario) -> Iterator[Reading]:
-    """The range itself is ±4%, and a few hundred losses leave as much again to chance."""
+    """Measure Mathis's constant to 8%: its range is ±4%, and a few hundred losses add as much."""
     for loss, seconds in ((0.001, 300), (0.01, 200)):
         reno = flow(duration=f"{seconds}s", transport="tcp", cc="reno")
         link = _WAN | {"rate": "1Gbps", "loss": f"{loss:%}", "buffer": "1bdp"}

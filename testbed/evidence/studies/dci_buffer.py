@@ -1,4 +1,7 @@
-"""The buffer and the ECN thresholds that a DCI needs, beside HPE's long-distance RoCE tests."""
+"""The buffer and the ECN thresholds that a DCI needs, beside HPE's long-distance RoCE tests.
+
+`evidence.studies.study` runs this study, and `evidence.claims.hardware` reruns some of its points.
+"""
 
 import itertools
 from collections.abc import Iterator
@@ -13,7 +16,10 @@ from testbed.results.directory import Result
 
 TUNED, STEADY = "tuned as HPE's", "tuned, no byte counter"
 SEEDS = (1, 2, 3)
-"""NICs that reach hyper increase may settle under one seed, and oscillate under the next."""
+"""The seeds that a point is repeated under.
+
+NICs that reach DCQCN's hyper increase may settle under one seed, and oscillate under the next.
+"""
 _NICS: dict[str, dict[str, object]] = {
     TUNED: {},
     STEADY: {"workloads.w.dcqcn.byte_counter": "1000GB"},
@@ -24,7 +30,7 @@ _BUFFERS = (0.5, 1, 2.5, 3.5)
 _MARKS = (0.25, 0.5, 0.75)
 _BDP_BYTES_PER_KM, _ROUND_TRIP_S_PER_KM = 125e3, 1e-5
 _PACKETS_IN_FLIGHT = 384
-"""Six for each queue pair. With fewer, the windows are too coarse."""
+"""The shrunk packets in one BDP: six for each queue pair. With fewer, windows are too coarse."""
 _SETTLING_TRIPS, _MEASURED_TRIPS = 650, 250
 _FULL = 0.95
 
@@ -32,7 +38,10 @@ _FULL = 0.95
 def point(
     km: float, mark: float = 0.75, buffer: float = 2.5, nic: str = TUNED, seed: int = 1
 ) -> StudyPoint:
-    """Marking rises from `mark` to twice that. The defaults are HPE's, in BDPs."""
+    """Give the point for one distance, with ECN marking that rises from `mark` to twice that.
+
+    `mark` and `buffer` are in BDPs. The defaults are HPE's.
+    """
     bdp, trip_s = km * _BDP_BYTES_PER_KM, km * _ROUND_TRIP_S_PER_KM
     changes = {
         "seed": seed,
@@ -50,6 +59,7 @@ def point(
 
 
 def points() -> Iterator[StudyPoint]:
+    """Yield the grid of distances, ECN thresholds, buffers, NIC settings and seeds."""
     for km in _KM:
         yield from (point(km, mark, seed=seed) for mark, seed in itertools.product(_MARKS, SEEDS))
         yield from (point(km, mark, nic=STEADY) for mark in _MARKS)
@@ -58,6 +68,7 @@ def points() -> Iterator[StudyPoint]:
 
 
 def read(point: StudyPoint, result: Result) -> dict[str, float]:
+    """Read the DCI's utilisation, its peak queue, and its drops during and after the warm-up."""
     km, link = point.labels["km"], result.summary["dci"]["link"]["east>west"]
     (port,) = result.queues.query("direction == 'east>west'")["port"]
     samples = result.queue_samples[result.queue_samples["port"] == port]
@@ -87,6 +98,7 @@ def _beside_hpe(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def report(table: pd.DataFrame) -> tuple[str, list[Section]]:
+    """Give the study's finding in words, and the sections of its page."""
     table = table.assign(used=table["utilization"] * 100)
     table["marking"] = [f"{mark:g} to {2 * mark:g} BDP" for mark in table["mark_bdp"]]
     table["buffer"] = table["buffer_bdp"].map("{:g} BDP".format)

@@ -1,4 +1,7 @@
-"""Overlap against distance, after Papavasileiou et al. (arXiv 2605.19169)."""
+"""How distance affects the overlap of a training step's compute and communication.
+
+It follows Papavasileiou et al. (arXiv 2605.19169). `evidence.studies.study` runs this study.
+"""
 
 import itertools
 from collections.abc import Iterator
@@ -18,7 +21,7 @@ _SPEED = {"SMF": 2e8, "HCF": 3e8}
 _GPUS, _KM = (256, 2048, 8192), (0.3, 10, 30, 100, 300, 1000)
 _SMALL, _FULL, _SMALL_BYTES = "1 MB a layer (fitted)", "full gradients", 1e6
 _PACKETS_PER_LAYER = 600
-"""Of full gradients, so that a shrunk frame's three hops add 1% to an all-reduce."""
+"""The packets in a layer's full gradients, so that a frame's three hops add 1% to an all-reduce."""
 _KEYS = ["messages", "model", "gpu", "gpus", "fibre", "km", "gbps"]
 
 
@@ -41,6 +44,7 @@ def _point(part: str, *values: Any) -> StudyPoint:
 
 
 def points() -> Iterator[StudyPoint]:
+    """Yield the paper's grid of models, GPUs and routes, and then the cases that it leaves out."""
     for job in itertools.product(_MODELS, _FLOPS, _GPUS):
         for fibre, km in itertools.product(_SPEED, _KM if job[2] == _GPUS[-1] else _KM[1::2]):
             yield _point("paper", _SMALL, *job, fibre, km, 800)
@@ -53,7 +57,7 @@ def points() -> Iterator[StudyPoint]:
 
 
 def _left_out() -> Iterator[StudyPoint]:
-    """A job that hides nearly all of its full gradients, until one thing is added."""
+    """Yield a job that hides nearly all its full gradients, adding one hindrance at a time."""
     base = _point("", _FULL, "13B", "H100", 256, "SMF", 100, 800)
     storage = {
         "sites.east.nodes": {"storage": {}},
@@ -80,8 +84,10 @@ def _left_out() -> Iterator[StudyPoint]:
 
 
 def closed_form(labels: Any) -> tuple[float, float]:
-    """A step's compute and its whole time. All-reduces queue behind each other, and each is two
-    crossings of half the message."""
+    """Give a step's compute time and its whole time in seconds, by formula.
+
+    All-reduces queue behind each other, and each is two crossings of half the message.
+    """
     layers, parameters, tokens = _MODELS[labels["model"]]
     compute_s = 6 * parameters * tokens / labels["gpus"] / _FLOPS[labels["gpu"]]
     size = _SMALL_BYTES if labels["messages"] == _SMALL else 2 * parameters / layers
@@ -93,6 +99,7 @@ def closed_form(labels: Any) -> tuple[float, float]:
 
 
 def read(point: StudyPoint, result: Result) -> dict[str, float]:
+    """Read a run's overlap, step time and retransmissions, beside the closed form's figures."""
     job, (compute_s, step_s) = result.summary["workloads"]["job"], closed_form(point.labels)
     measured = {"overlap": job["overlap"], "step_s": job["time_s"], "resent": job["retransmits"]}
     return measured | {"formula_overlap": compute_s / step_s, "formula_step_s": step_s}
@@ -121,6 +128,7 @@ def _findings(paper: pd.DataFrame, messages: str) -> list[str]:
 
 
 def report(table: pd.DataFrame) -> tuple[str, list[Section]]:
+    """Give the study's finding in words, and the sections of its page."""
     table = table.assign(step_ms=table["step_s"] * 1e3, formula_ms=table["formula_step_s"] * 1e3)
     table["job"] = table["model"] + " on " + table["gpu"]
     table["route"] = table["fibre"] + ", " + table["gpus"].astype(str) + " GPUs"

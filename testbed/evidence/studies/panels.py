@@ -1,4 +1,4 @@
-"""A row of line charts, drawn from a study's table."""
+"""Rows of line charts in Vega-Lite, which each study's `report` draws from its table."""
 
 from collections.abc import Mapping
 
@@ -20,8 +20,10 @@ def panels(
     lines: str = "",
     one_scale: bool = True,
 ) -> Spec:
-    """One for each column of `ys`, or each value of `split`. With `lines`, the lines are that
-    column, dashed, and the measurements are dots."""
+    """Draw a line chart for each column in `ys` and each value of the column `split`.
+
+    With `lines`, the lines show that column, dashed, and the measurements are only dots.
+    """
     parts = list(rows.groupby(split, sort=False)) if split else [("", rows)]
     count = len(parts) * len(ys)
     columns = 2 if count == 4 else min(count, 3)
@@ -55,7 +57,7 @@ def panels(
 
 
 def logarithmic(rows: pd.DataFrame, field: str, title: str) -> Spec:
-    """With a tick at each value."""
+    """Give a logarithmic axis for a column, with a tick at each of its values."""
     axis = {"values": sorted(rows[field].unique()), "format": "~g", "labelOverlap": True}
     return charts.number(
         field, title, scale={"type": "log", "nice": False, "padding": 8}, axis=axis

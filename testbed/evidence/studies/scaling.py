@@ -1,4 +1,7 @@
-"""What `shrink` and `dilation` cost, for each transport."""
+"""The error that `shrink` and `dilation` bring, for each transport and congestion control.
+
+`evidence.studies.study` runs this study.
+"""
 
 import itertools
 from collections.abc import Iterator
@@ -16,7 +19,7 @@ _TRANSPORTS = {"none": "roce", "dcqcn": "roce"} | dict.fromkeys(
 )
 _SHRINKS, _SEEDS = (1, 4, 16, 64, 256), (1, 2, 3)
 _DILATED_SHRINK, _DILATIONS = 16, (3, 12, 48, 192)
-"""Three is the least that the guest's timers allow there."""
+"""The shrink at which dilation is varied, and the dilations: the guest's timers need 3 or more."""
 _MEASURES = {"step_s": "Step time", "loss": "Loss", "queue_bytes": "Queue, p99"}
 _DEEP = "40 km, a deep buffer"
 _LINKS: dict[str, dict[str, object]] = {
@@ -28,6 +31,7 @@ _LARGE_PERCENT = 5
 
 
 def points() -> Iterator[StudyPoint]:
+    """Yield the grid of links, shrinks or dilations, congestion controls and seeds."""
     scales = [(link, "shrink", n, {"scale.shrink": n}) for link in _LINKS for n in _SHRINKS]
     scales += [
         (_DEEP, "dilation", n, {"scale.shrink": _DILATED_SHRINK, "scale.dilation": n})
@@ -40,6 +44,7 @@ def points() -> Iterator[StudyPoint]:
 
 
 def read(point: StudyPoint, result: Result) -> dict[str, float]:
+    """Read a run's step time, loss and 99th-percentile queue, and whether it warned of scaling."""
     summary, link = result.summary, result.summary["dci"]["link"]["east>west"]
     return {
         "step_s": summary["workloads"]["w"]["time_s"],
@@ -50,7 +55,10 @@ def read(point: StudyPoint, result: Result) -> dict[str, float]:
 
 
 def errors(rows: pd.DataFrame) -> pd.DataFrame:
-    """Of the mean over seeds, against the smallest factor: in percent, and for loss in points."""
+    """Give the error of each factor's mean over seeds, against that of the smallest factor.
+
+    Errors are in percent, and for loss in percentage points.
+    """
     runs = rows.groupby(["cc", "factor"], sort=False)
     means = runs[[*_MEASURES, "warned"]].mean().astype(float)
     least = means.groupby("cc").transform("first")
@@ -60,6 +68,7 @@ def errors(rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def report(table: pd.DataFrame) -> tuple[str, list[Section]]:
+    """Give the study's finding in words, and the sections of its page."""
     titles = {key: f"{name}: error (%)" for key, name in _MEASURES.items()}
     titles["loss"] = "Loss: error (points)"
     sections, shrunk = [], []

@@ -1,4 +1,7 @@
-"""Running a study. Each is a module here, with `points`, `read` and `report`."""
+"""Running a study. Each is a module of this package, with `points`, `read` and `report`.
+
+`cli.evidence` and `api` call `conduct`.
+"""
 
 import importlib
 from collections.abc import Mapping, Sequence
@@ -20,15 +23,18 @@ from testbed.support.progress import Progress
 
 
 class StudyPoint(NamedTuple):
+    """One run in a study's grid."""
+
     labels: Mapping[str, Any]
-    """Its first columns in the table."""
+    """The values that identify the point, which become its first columns in the study's table."""
     changes: Mapping[str, object]
-    """To the study's scenario."""
+    """The changes that the point makes to the study's scenario, by dotted key."""
 
 
 def conduct(
     name: str, scheduler: str | None, out: Path | None, progress: Progress
 ) -> tuple[pd.DataFrame, Page, Path]:
+    """Run every point of a study. Give its table, its page, and the directory that holds them."""
     if (name := name.lower()) not in bundled.STUDIES:
         raise InputError(f"There is no study '{name}'. {suggest(name, bundled.STUDIES)}")
     directory.refuse_if_taken(out)
@@ -58,4 +64,5 @@ def conduct(
 
 
 def draft(name: str, point: StudyPoint) -> Draft:
+    """Give the named study's scenario with a point's changes applied."""
     return Draft(bundled.STUDIES[name] / SCENARIO, point.changes)

@@ -1,1 +1,1 @@
-"""nccl-tests: reading its logs, and running its sweep of sizes on a scenario."""
+"""Reading the logs of nccl-tests, and running its sweep of sizes, for `cli.main` and `api`."""

@@ -1,4 +1,4 @@
-"""Reading what nccl-tests printed.
+"""Reading what nccl-tests printed, so that `interop.nccl_tests.sweep` can compare with it.
 
 Columns differ between versions, and a row may leave one blank. So a row is read by its shape and
 not by its header: a size and a count, some words, and then a time, two bandwidths and a check.
@@ -41,7 +41,7 @@ _FAILURE = re.compile(
 
 
 class Row(NamedTuple):
-    """The out-of-place measurement, which comes first."""
+    """One size's out-of-place measurement, which is the first of the two in a row of the log."""
 
     size: int
     time_s: float
@@ -51,15 +51,18 @@ class Row(NamedTuple):
 
 @dataclass
 class Test:
+    """One run of an nccl-tests program, as its log shows it."""
+
     name: str | None = None
-    """As in `all_reduce_perf`, without the ending. Older versions do not say."""
+    """The program's name without `_perf`, as in `all_reduce`. Older versions do not print it."""
     ranks: int = 0
     rows: list[Row] = field(default_factory=list)
     failure: str | None = None
     unread_lines: list[int] = field(default_factory=list)
+    """The numbers of the lines that look like rows of results but could not be read."""
 
     def kind(self, collectives: Collectives) -> str | None:
-        """Say which of these collectives it ran, if the log shows that."""
+        """Say which of these collectives the test ran, or give None if the log does not show it."""
         if self.name:
             return collectives.kind_named(self.name)
         if not self.rows:
@@ -71,7 +74,7 @@ class Test:
 
 
 def read(file: Path) -> list[Test]:
-    """Every test in the log that has results or failed."""
+    """List every test in the log that has results or failed."""
     tests, held = [Test()], ""
     announced = False
     for number, raw in enumerate(textfile.read(file, _MOST_BYTES).split("\n"), 1):

@@ -1,4 +1,7 @@
-"""Running one collective at many sizes, each at a `shrink` of its own."""
+"""Running one collective at many sizes as nccl-tests does, each at a `shrink` of its own.
+
+`cli.main` and `api` make a `SizeSweep` and execute it.
+"""
 
 import contextlib
 import math
@@ -37,7 +40,10 @@ class _Point:
 
 
 class SizeSweep:
-    """Making one raises every InputError. Nothing starts until `execute`."""
+    """A checked sweep of sizes, with a run prepared for each.
+
+    The constructor raises any InputError. Nothing starts until `execute`.
+    """
 
     def __init__(
         self,
@@ -132,7 +138,11 @@ class SizeSweep:
         return self._draft.reduced_to(self._name or "nccl", keys, shrink)
 
     def _prepare(self, kind: str, size: int) -> runner.Run | None:
-        """Shrinks by a power of two to fit the budget, but by less if queues would suffer."""
+        """Prepare one size's run, or give None if it would send nothing.
+
+        It is shrunk by a power of two to fit the budget of packets, but by less if queues would
+        suffer.
+        """
         draft = self._variant(kind, size, 1)
         scenario = draft.validate()
         ((name, gpus),) = scenario.ranks.items()
@@ -153,7 +163,7 @@ class SizeSweep:
         return runner.Run(self._variant(kind, size, shrink), (), "auto", "os-ken", None)
 
     def execute(self, progress: Progress) -> tuple["pd.DataFrame", Path]:
-        """The table, and the directory that holds it and each size's run."""
+        """Run every size. Give the table, and the directory that holds it and the runs."""
         import pandas as pd
 
         directory = run_directory.claim(self._out, f"{self._draft.name}-nccl")
@@ -217,7 +227,7 @@ def _by_size(outcomes: dict[tuple[str, int], Summary | str]) -> list[str]:
 
 
 def _size(option: str, text: str | None) -> int | None:
-    """nccl-tests' own 8, 128M and 1G are understood, and binary as there."""
+    """Read a size option. nccl-tests' own 8, 128M and 1G are understood, and binary as there."""
     if text is None:
         return None
     try:

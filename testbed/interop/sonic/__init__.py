@@ -1,1 +1,1 @@
-"""Policies to and from the configuration of real switches."""
+"""Converting policies to and from the configuration of SONiC switches, for `interop.verbs`."""

@@ -1,4 +1,7 @@
-"""SONiC's config_db: reading it, following its references, and editing it as little as possible."""
+"""SONiC's config_db: reading it, following its references, and editing it as little as possible.
+
+The other modules of `interop.sonic` reach the tables through `ConfigDb`.
+"""
 
 import json
 import re
@@ -12,9 +15,9 @@ from testbed.support import textfile
 from testbed.support.errors import InputError
 
 Cell = tuple[str, int | None]
-"""A port, and in the tables that have them, a queue or priority group."""
+"""A port's name, and the number of a queue or priority group in the tables that have one."""
 Changes = Mapping[str, str | None]
-"""New values of fields. None removes one."""
+"""The new values of an entry's fields, where None removes the field."""
 
 GLOBAL = "global"
 _BY_PORT = ("PORT_QOS_MAP", "QUEUE", "BUFFER_QUEUE", "BUFFER_PG")
@@ -24,6 +27,8 @@ _BRACKETS = re.compile(r"\[\w+\|(.*)\]")
 
 
 class ConfigDb:
+    """A switch's tables, indexed by port and queue. `origin` names their source in errors."""
+
     def __init__(self, tables: dict[str, Any], origin: str) -> None:
         self.tables, self.origin = tables, origin
         self._index()
@@ -31,7 +36,7 @@ class ConfigDb:
 
     @classmethod
     def read(cls, files: Sequence[Path]) -> "ConfigDb":
-        """Later files add to earlier ones, field by field."""
+        """Read and merge JSON files. Later files add to earlier ones, field by field."""
         tables: dict[str, Any] = {}
         for file in files:
             for name, table in _tables(file):
@@ -44,15 +49,17 @@ class ConfigDb:
         return dict(self.tables.get(name, {}))
 
     def ports(self, table: str) -> list[str]:
+        """List the ports that have an entry in this table."""
         return list(dict.fromkeys(port for port, _ in self._keys[table] if port != GLOBAL))
 
     def entry(self, table: str, cell: Cell) -> dict[str, Any]:
+        """Give the fields that a table sets for a cell, with PORT_QOS_MAP's global ones."""
         own = self.tables[table][self._keys[table][cell]] if cell in self._keys[table] else {}
         shared = self.table(table).get(GLOBAL, {}) if table == "PORT_QOS_MAP" else {}
         return shared | own
 
     def follow(self, entry: Mapping[str, Any], field: str, table: str) -> dict[str, Any]:
-        """What a field refers to, or nothing if it is not set."""
+        """Give the entry of `table` that a field refers to, or an empty one if it is not set."""
         if not (name := name_in(entry.get(field))):
             return {}
         if not isinstance(found := self.tables.get(table, {}).get(name), dict):
@@ -64,13 +71,13 @@ class ConfigDb:
         return found
 
     def reference(self, table: str, name: str) -> str:
-        """In the style that this file uses."""
+        """Write a reference to an entry in this configuration's style: [TABLE|name] or name."""
         entries = (entry for each in _BY_PORT for entry in self.table(each).values())
         brackets = any(_BRACKETS.fullmatch(str(v)) for entry in entries for v in entry.values())
         return f"[{table}|{name}]" if brackets else name
 
     def change(self, table: str, wanted: Mapping[Cell, Changes]) -> None:
-        """A key that covers several cells is split only if they come to differ."""
+        """Change these cells' fields, splitting a shared key only if its cells come to differ."""
         if not wanted:
             return
         entries = self.tables.setdefault(table, {})
@@ -124,7 +131,7 @@ class ConfigDb:
                         )
 
     def _check_spellings(self) -> None:
-        """Or one port would pass for two, each with a part of the settings."""
+        """Refuse port names that differ only in case, or one port would pass for two."""
         cables = (port for entry in self.table("CABLE_LENGTH").values() for port in entry)
         spelled: dict[str, str] = {}
         for port in (*(port for table in _BY_PORT for port in self.ports(table)), *cables):
@@ -135,7 +142,7 @@ class ConfigDb:
                 )
 
     def _cells(self, table: str, key: str) -> Iterator[Cell]:
-        """On a chassis, a key has two more parts in front."""
+        """Yield the cells that a key covers. On a chassis, a key has two more parts in front."""
         parts = key.split("|")
         if table == "PORT_QOS_MAP":
             yield from ((port.strip(), None) for port in parts[-1].split(","))
@@ -149,7 +156,7 @@ class ConfigDb:
 
 
 def _tables(file: Path) -> Iterator[tuple[str, dict[str, dict[str, Any]]]]:
-    """With tables and fields in the letter case that the switch has them in."""
+    """Yield a file's tables, with names and fields in the letter case that the switch uses."""
     document = textfile.read_json(file, "Use config_db.json, or a template after it is rendered.")
     if not isinstance(document, dict):
         raise InputError(f"{file}: it holds no tables. Is this SONiC's config_db.json?")
@@ -173,12 +180,13 @@ def _global(key: str) -> str:
 
 
 def name_in(reference: object) -> str:
+    """Give the name in a reference, written as [TABLE|name] or bare. It is empty if unset."""
     text = "" if reference in (None, "NULL") else str(reference).strip()
     return found[1] if (found := _BRACKETS.fullmatch(text)) else text
 
 
 def json_patch(old: Any, new: Any, path: str = "") -> Iterator[dict[str, Any]]:
-    """RFC 6902 operations that turn one into the other."""
+    """Yield the JSON Patch (RFC 6902) operations that turn `old` into `new`."""
     for key in {**old, **new}:
         at = f"{path}/{key.replace('~', '~0').replace('/', '~1')}"
         if key not in new:

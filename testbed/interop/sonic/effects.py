@@ -1,4 +1,7 @@
-"""What a patch does to each port, in a policy's terms, for a person to check."""
+"""What a patch does to each port, in a policy's terms, for a person to check.
+
+`interop.sonic.exporting` calls this for every patch that it makes.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -7,12 +10,12 @@ from testbed.interop.sonic.config_db import ConfigDb
 from testbed.interop.sonic.port_settings import Ramp, SonicPort
 
 KEYS = {"cable_m": "headroom", "ceiling": "buffer"}
-"""The fields of `QueueSettings` that a policy calls otherwise."""
+"""The policy's key for each field of `QueueSettings` that a policy names differently."""
 _FORMS = {"cable_m": "{:g}m", "cap": "{}B/s", "weight": "{:g}", "alpha": "{:g}", "pfc": "{}"}
 
 
 def effects(old: ConfigDb, new: ConfigDb) -> dict[str, list[str]]:
-    """Each change, with the ports that get it."""
+    """Describe each change from `old` to `new` in words, with the ports that get it."""
     found = defaultdict(list)
     for name in old.ports("PORT_QOS_MAP"):
         for text in _of_port(SonicPort(old, name), SonicPort(new, name)):
@@ -38,6 +41,7 @@ def _of_port(old: SonicPort, new: SonicPort) -> Iterator[str]:
 
 
 def shown(field: str, value: object) -> str:
+    """Write the value of a field of `QueueSettings` with its unit, for a person to read."""
     if value is None:
         return "strict" if field == "weight" else "none"
     if isinstance(value, Ramp):

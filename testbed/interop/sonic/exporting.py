@@ -1,4 +1,7 @@
-"""From a policy to SONiC's tables, or to a patch of the user's own."""
+"""Turning a policy into SONiC's tables, or into a patch of the user's own tables.
+
+`interop.verbs.export_sonic` calls this.
+"""
 
 import copy
 import math
@@ -27,12 +30,13 @@ _HEAVIEST = 100
 _BUFFER_FIELDS = ("alpha", "reserve", "ceiling")
 
 Wanted = dict[int, QueueSettings]
+"""The settings that a policy asks of one port's queues, by queue number."""
 
 
 def tables(
     policy: Policy, ports: Sequence[str], dci_ports: Sequence[str]
 ) -> tuple[dict[str, Any], list[str]]:
-    """A configuration of its own, and notes."""
+    """Give fresh QoS tables that put the policy on these ports, and notes on what was left out."""
     for port in (*ports, *dci_ports):
         if not re.fullmatch(r"[A-Za-z][\w./:-]*", port, re.ASCII):
             raise InputError(f"'{port}' is not the name of a port. Write one such as Ethernet0.")
@@ -56,7 +60,10 @@ def tables(
 def patch(
     policy: Policy, files: Sequence[Path], ports: Sequence[str], dci_ports: Sequence[str]
 ) -> tuple[list[dict[str, Any]], list[dict[str, Any]], dict[str, list[str]], list[str]]:
-    """The patch, its rollback, its effects with the ports that they have, and notes."""
+    """Give the JSON Patch that puts the policy on the configuration in `files`.
+
+    It is followed by its rollback, its effects with the ports that get each, and notes.
+    """
     old = ConfigDb.read(files)
     for name in (*ports, *dci_ports):
         port_settings.choose(old, name)
@@ -82,7 +89,7 @@ def patch(
 def _apply(
     config: ConfigDb, policy: Policy, ports: Sequence[str], dci_ports: Sequence[str]
 ) -> list[str]:
-    """Edits `config`, reads it back, and returns a note for whatever did not take."""
+    """Edit `config`, read it back, and list a note for whatever did not take."""
     numbers = _queue_numbers(policy, SonicPort(config, (*ports, *dci_ports)[0]))
     wanted = dict.fromkeys(ports, _wanted(policy, numbers, on_dci=False))
     wanted |= dict.fromkeys(dci_ports, _wanted(policy, numbers, on_dci=True) if dci_ports else {})
@@ -137,7 +144,10 @@ def _comparable(queue: QueueSettings, pooled: bool) -> dict[str, Any]:
 
 
 def _queue_numbers(policy: Policy, port: SonicPort) -> dict[str, int]:
-    """A class's own `queue`; or the one that its DSCP has now; or a free one, highest if strict."""
+    """Give each class a queue: its own `queue`, else its DSCP's present one, else a free one.
+
+    A strict class that names no queue gets the highest free one.
+    """
     numbers = {
         name: entry.queue for name, entry in policy.classes.items() if entry.queue is not None
     }

@@ -1,4 +1,4 @@
-"""From SONiC's tables to a policy file."""
+"""Turning SONiC's tables into a policy file. `interop.verbs.import_sonic` calls this."""
 
 import io
 from collections.abc import Mapping, Sequence
@@ -33,7 +33,7 @@ def convert(
     dci_port: str | None,
     dci_files: Sequence[Path],
 ) -> tuple[str, list[str]]:
-    """The policy's text, and what the user should know about it."""
+    """Give a port's settings as a policy in YAML, and notes on what was assumed or left out."""
     config = ConfigDb.read(files)
     inside, alike = port_settings.choose(config, port)
     how = "" if port else ", the commonest"

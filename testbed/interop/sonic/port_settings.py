@@ -1,4 +1,7 @@
-"""What SONiC's tables come to on one port, in the terms that a policy has."""
+"""Resolving SONiC's tables into one port's QoS settings, in the terms that a policy has.
+
+`importing`, `exporting` and `effects`, in `interop.sonic`, all read ports through `SonicPort`.
+"""
 
 import re
 from collections import Counter, defaultdict
@@ -17,41 +20,47 @@ _ECN_MODES = [f"ecn_{colours}" for colours in _COLOURS.split()]
 
 
 class Ramp(NamedTuple):
+    """An ECN or WRED profile: its thresholds in bytes, and its probability at the upper one."""
+
     min: int
     max: int
     percent: float
 
 
 class QueueSettings(NamedTuple):
-    """Sizes are in bytes, and the cap in bytes per second."""
+    """One queue's scheduling, marking and buffer. Sizes are in bytes, and the cap in bytes/s."""
 
     dscp: tuple[int, ...] = ()
     weight: float | None = 1
-    """None is strict."""
+    """The queue's weight in the round robin, or None if it has strict priority."""
     cap: int | None = None
     ecn: Ramp | None = None
     wred: Ramp | None = None
     pfc: bool = False
     headroom: int | None = None
     cable_m: float | None = None
-    """What the headroom is sized for, if it is not given."""
+    """The cable length that the PFC headroom is sized for, if `headroom` is not given."""
     alpha: float = 1
     reserve: int = 0
     ceiling: int | None = None
 
 
 class PortSettings(NamedTuple):
+    """The size of a port's buffer pool and its queues' settings. Ports set alike compare equal."""
+
     pool: int | None
     queues: tuple[tuple[int, QueueSettings], ...]
-    """By number, for those that some DSCP leads to."""
+    """The number and settings of each queue that some DSCP maps to, in order of number."""
 
 
 class SonicPort:
+    """One port of a configuration, with its QoS maps and profiles resolved into `settings`."""
+
     def __init__(self, config: ConfigDb, name: str) -> None:
         self._config, self.name = config, name
         self._qos = config.entry("PORT_QOS_MAP", (name, None))
         self.notes: list[str] = []
-        """What a policy cannot express, and what had to be assumed."""
+        """Notes for the user on what a policy cannot express, and what had to be assumed."""
         self.pool_name = self._pool()
         self.traffic_classes = self._map("dscp_to_tc_map", "DSCP_TO_TC_MAP")
         if not self.traffic_classes:
@@ -79,12 +88,15 @@ class SonicPort:
         self.settings = PortSettings(self._pool_bytes, queues)
 
     def traffic_class(self, queue: int) -> int:
+        """Give the first traffic class that maps to this queue, or else the queue's own number."""
         return next((own for own, target in self._queue_of.items() if target == queue), queue)
 
     def group(self, queue: int) -> int:
+        """Give the priority group, which is what PFC pauses, of this queue's traffic."""
         return self._group_of.get(self.traffic_class(queue), queue)
 
     def queue(self, number: int, dscp: tuple[int, ...] = ()) -> QueueSettings:
+        """Read one queue's settings from its scheduler, WRED profile and buffer profile."""
         config = self._config
         entry, lossless = (
             config.entry("QUEUE", (self.name, number)),
@@ -112,7 +124,7 @@ class SonicPort:
         return found | {"cap": peak or None}
 
     def _marking(self, number: int, profile: dict[str, Any], lossless: bool) -> dict[str, Any]:
-        """Traffic is green unless a policer says otherwise."""
+        """Read the green ECN or WRED ramp. Traffic is green unless a policer says otherwise."""
         marks = any(word in self._choice(profile, "ecn", _ECN_MODES) for word in ("all", "green"))
         drops = self._choice(profile, "wred_green_enable", ("false", "true")) == "true"
         if not (marks or drops):
@@ -170,7 +182,7 @@ class SonicPort:
         return metres
 
     def _pool(self) -> str:
-        """The largest ingress pool stands for the switch's memory."""
+        """Name the largest ingress pool, which stands for the switch's memory."""
         pools = self._config.table("BUFFER_POOL")
         sized = {
             name: (side_of(pool) == "ingress", size)
@@ -198,7 +210,7 @@ class SonicPort:
         }
 
     def _choice(self, entry: dict[str, Any], field: str, choices: Sequence[str]) -> str:
-        """The first is the default."""
+        """Read a field that must be one of `choices`, the first of which is the default."""
         if (word := str(entry.get(field, choices[0])).strip().lower()) not in choices:
             raise InputError(
                 f"{self._config.origin}: for {self.name}, {field} is '{entry[field]}', which SONiC "
@@ -218,11 +230,12 @@ class SonicPort:
 
 
 def side_of(pool: dict[str, Any]) -> str:
+    """Give a buffer pool's type in lower case, such as "ingress" or "egress"."""
     return str(pool.get("type")).strip().lower()
 
 
 def choose(config: ConfigDb, name: str | None) -> tuple[SonicPort, list[str]]:
-    """That port, or one with the commonest settings; and all the ports that are set alike."""
+    """Give the named port, or else one with the commonest settings, and all ports set like it."""
     names = config.ports("PORT_QOS_MAP") or config.ports("QUEUE") or [GLOBAL]
     ports = {each: SonicPort(config, each) for each in names}
     if name and name not in ports:

@@ -1,1 +1,4 @@
-"""A module for each lesson, whose `examine` sets the run's measurements beside the theory."""
+"""A module for each lesson, whose `examine` sets the run's measurements beside the theory.
+
+`lessons.live` imports the module that has the lesson's name.
+"""

@@ -1,4 +1,7 @@
-"""Reno fills whatever buffer it is given. Beyond one BDP, that adds only delay."""
+"""Reno fills whatever buffer it is given. Beyond one BDP, that adds only delay.
+
+`lessons.live` calls `examine` for the lesson `bufferbloat`.
+"""
 
 from testbed.lessons.arm import CLOSE, arms
 from testbed.lessons.findings import Axis, Check, Curve, Observations, Plot
@@ -7,6 +10,7 @@ from testbed.scenario.model import Scenario
 
 
 def examine(scenario: Scenario, result: Result) -> Observations:
+    """Check each buffer's longest round trip, and that the link stays full."""
     checks, series = [], []
     for link, readings in arms(scenario, result):
         label = f"buffer {link.buffer_bytes / link.bdp_bytes:g} BDP"

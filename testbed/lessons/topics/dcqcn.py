@@ -1,4 +1,7 @@
-"""DCQCN's senders hear of a queue a round trip late, and go on hearing of it for too long."""
+"""DCQCN's senders hear of a queue a round trip late, and go on hearing of it for too long.
+
+`lessons.live` calls `examine` for the lesson `dcqcn`.
+"""
 
 import pandas as pd
 
@@ -25,6 +28,7 @@ def _first_surge(readings: Readings) -> "pd.Series[float]":
 
 
 def examine(scenario: Scenario, result: Result) -> Observations:
+    """Check the queue's first peak and a sender's lowest rate, at each distance."""
     checks, queues = [], []
     for link, readings in arms(scenario, result):
         peak, surge = _first_peak_bytes(link), _first_surge(readings)

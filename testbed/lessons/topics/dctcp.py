@@ -1,4 +1,7 @@
-"""DCTCP holds the queue at its marking threshold K, and fills the link if K > BDP/7."""
+"""DCTCP holds the queue at its marking threshold K, and fills the link if K > BDP/7.
+
+`lessons.live` calls `examine` for the lesson `dctcp`.
+"""
 
 from testbed.lessons.arm import CLOSE, arms, given
 from testbed.lessons.findings import Axis, Check, Curve, Observations, Plot
@@ -11,6 +14,7 @@ _SHOWN_S = 0.75
 
 
 def examine(scenario: Scenario, result: Result) -> Observations:
+    """Check the peak queue and the link's utilisation, for each K and for Reno without marks."""
     checks, series, packet = [], [], scenario.frame_bytes
     for link, readings in arms(scenario, result):
         if link.workload.sending.cc == "dctcp":

@@ -1,4 +1,7 @@
-"""Each loss costs go-back-N a round trip of packets, and selective repeat one packet."""
+"""Each loss costs go-back-N a round trip of packets, and selective repeat one packet.
+
+`lessons.live` calls `examine` for the lesson `go-back-n`.
+"""
 
 import math
 
@@ -37,6 +40,7 @@ def _chance(link: LessonLink, share: float) -> float:
 
 
 def examine(scenario: Scenario, result: Result) -> Observations:
+    """Check the share of the link that does useful work, for each recovery and distance."""
     checks, dots, curves = [], [], {}
     distances = np.linspace(0, max(dci.distance[0] for dci in scenario.dci.values()), 101)
     for link, readings in arms(scenario, result):

@@ -1,4 +1,7 @@
-"""When n senders burst at one port, n − 1 of the bursts must wait in its buffer."""
+"""When n senders burst at one port, n − 1 of the bursts must wait in its buffer.
+
+`lessons.live` calls `examine` for the lesson `incast`.
+"""
 
 import math
 
@@ -11,6 +14,7 @@ from testbed.support.units import Amount
 
 
 def examine(scenario: Scenario, result: Result) -> Observations:
+    """Check the peak queue and the drops at the receiver's port, for each number of senders."""
     buffer = given(scenario.sites[NEAR].buffer, Amount).value
     bursts = {name: given(workload, Flow) for name, workload in scenario.workloads.items()}
     burst_bytes = (

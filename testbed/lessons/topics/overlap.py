@@ -1,4 +1,7 @@
-"""Communication hides behind compute until a layer's all-reduce outlasts its backward pass."""
+"""Communication hides behind compute until a layer's all-reduce outlasts its backward pass.
+
+`lessons.live` calls `examine` for the lesson `overlap`.
+"""
 
 import numpy as np
 
@@ -23,6 +26,7 @@ def _overlap(link: LessonLink, distance_m: float) -> float:
 
 
 def examine(scenario: Scenario, result: Result) -> Observations:
+    """Check the share of a training step that is spent computing, for each fibre and distance."""
     checks, dots, curves = [], [], {}
     distances = np.linspace(0, max(dci.distance[0] for dci in scenario.dci.values()), 121)
     for link, readings in arms(scenario, result):

@@ -1,4 +1,7 @@
-"""A pause takes a round trip to work, and headroom must hold the excess that arrives meanwhile."""
+"""A pause takes a round trip to work, and headroom must hold the excess that arrives meanwhile.
+
+`lessons.live` calls `examine` for the lesson `pfc`.
+"""
 
 import numpy as np
 
@@ -21,6 +24,7 @@ def _room_bytes(link: LessonLink) -> float:
 
 
 def examine(scenario: Scenario, result: Result) -> Observations:
+    """Check the PFC headroom used and the bytes lost, for each distance and buffer."""
     checks, dots, farthest = [], [], {}
     for link, readings in arms(scenario, result):
         label = f"{roughly(link.buffer_bytes, 'B')} buffer"

@@ -1,4 +1,7 @@
-"""In a shared queue an all-reduce waits behind a checkpoint. With priority it goes first."""
+"""In a shared queue an all-reduce waits behind a checkpoint. With priority it goes first.
+
+`lessons.live` calls `examine` for the lesson `priority`.
+"""
 
 from testbed.lessons.arm import EXACT, arms, given
 from testbed.lessons.findings import Axis, Check, Curve, Observations, Plot
@@ -11,6 +14,7 @@ from testbed.support.units import roughly
 
 
 def examine(scenario: Scenario, result: Result) -> Observations:
+    """Check the all-reduce's time before and during the checkpoint, and the checkpoint's own."""
     checks, series = [], []
     for link, _ in arms(scenario, result):
         job, storm_name = given(link.workload, Collective), f"{link.name}-checkpoint"

@@ -1,4 +1,7 @@
-"""One Reno flow's window swings between BDP + buffer and half of that."""
+"""One Reno flow's window swings between BDP + buffer and half of that.
+
+`lessons.live` calls `examine` for the lesson `sawtooth`.
+"""
 
 import numpy as np
 
@@ -10,7 +13,7 @@ from testbed.scenario.model import Scenario
 
 
 def _utilization(b: float) -> float:
-    """With a buffer of b ≤ 1 BDP."""
+    """Give the share of the link that one Reno flow uses behind a buffer of b ≤ 1 BDP."""
     return 3 * (1 + b) ** 2 / (4 * (1 + b + b * b))
 
 
@@ -25,6 +28,7 @@ def _over_whole_teeth(link: LessonLink, readings: Readings) -> float:
 
 
 def examine(scenario: Scenario, result: Result) -> Observations:
+    """Check the link's utilisation and the largest congestion window, for each buffer."""
     checks, windows, measured = [], [], {}
     for link, readings in arms(scenario, result):
         b = link.buffer_bytes / link.bdp_bytes
