@@ -33,14 +33,14 @@ def _build(fabric: str, sites: int = 1, circuits: int = 1, **options: Any) -> Fa
 
 
 class FabricController(mininet.node.RemoteController):  # type: ignore[misc]
-    """Runs the app of `controllers` on loopback, for the fabric that was built last."""
+    """A Mininet controller that runs the app of `controllers` on loopback for the latest fabric."""
 
     def __init__(self, name: str, port: int = 6653) -> None:
         super().__init__(name, ip="127.0.0.1", port=port)
         self._app: subprocess.Popen[str] | None = None
 
     def checkListening(self) -> None:
-        """Nothing listens before `start`."""
+        """Skip Mininet's check for a listening controller, since none listens before `start`."""
 
     def start(self) -> None:
         self._description = tempfile.NamedTemporaryFile("w", suffix=".json")  # noqa: SIM115

@@ -29,7 +29,7 @@ class HostPort(NamedTuple):
 
 
 class NodeInfo(NamedTuple):
-    """What is known of a host or a switch."""
+    """The names of a host or a switch, and its place in the fabric."""
 
     name: str
     """Mininet's name for it, such as `s1`."""
@@ -39,12 +39,12 @@ class NodeInfo(NamedTuple):
     role: str = ""
     """The role of a switch. A host has none."""
     level: int = 0
-    """Its height: 0 for a host, 1 for a switch with hosts, and so on up to the borders."""
+    """The node's height: 0 for a host, 1 for a switch with hosts, and so on up to the borders."""
     network: str = ""
     """The network of a switch."""
     plane: int | None = None
     server: int | None = None
-    """The server of a host that is in one."""
+    """The number of the server that a host is in, or None if it is in no server."""
     rail: int | None = None
     """The rail of a leaf in a rail-aligned fabric."""
 
@@ -89,7 +89,7 @@ class Wiring(TypedDict):
 
 
 class Fabric(Topo):  # type: ignore[misc]
-    """One host per GPU, per node, and per server on each side network.
+    """The Mininet topology, with one host per GPU, per node, and per server on each side network.
 
     Mininet's names are short (`h1`, `s1`) because interface names are made from them. The names
     that users see are each node's `label`: `east/0/1`, `east/leaf0`.
@@ -163,7 +163,7 @@ class Fabric(Topo):  # type: ignore[misc]
         return {"switches": switches, "bonds": bonds}
 
     def _add_site(self, site: Site, *, with_border: bool) -> list[str]:
-        """Returns the switches where DCIs may end."""
+        """Add a site's GPU network, and return the switches where DCIs may end."""
         layers = site.layers(with_border=with_border)
         own = [layer for layer in layers if layer.role != BORDER]
         top = [
@@ -176,7 +176,7 @@ class Fabric(Topo):  # type: ignore[misc]
         return borders
 
     def _add_plane(self, site: Site, layers: list[Layer], plane: int) -> list[str]:
-        """Returns its top tier. The order of adding decides each port's number."""
+        """Add one plane and return its top tier. The order of adding decides each port's number."""
         groups = [self._add_layer(site, each, n, plane) for n, each in enumerate(layers, 1)]
         leaves, first = [leaf for (leaf,) in groups[0]], layers[0]
 

@@ -16,14 +16,14 @@ from topologies import tiers
 from topologies.tiers import Layer, Tier
 
 GPU_NETWORK = "gpu"
-"""The fabric itself, as opposed to a side network."""
+"""The name of the network that joins the GPUs: the fabric itself, as opposed to a side network."""
 SCALE_UP = "scale_up"
-"""The network inside each server, and the role of its switch."""
+"""The name of the network inside each server, which is also the role of its switch."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Nodes:
-    """Machines without GPUs, such as storage."""
+    """A group of machines without GPUs, such as storage."""
 
     name: str
     count: int
@@ -33,7 +33,7 @@ class Nodes:
 
 @dataclass(frozen=True, kw_only=True)
 class SideNetwork:
-    """One switch that shares nothing with the fabric. Every server has one NIC on it."""
+    """A one-switch network that shares nothing with the fabric. Each server has one NIC on it."""
 
     name: str
     nic_bps: float
@@ -51,7 +51,7 @@ class Site(_Record):
     """One datacenter. A subclass is a fabric, and the fields that it adds are its keys."""
 
     fabric: ClassVar[str]
-    """What a scenario's `fabric` calls it."""
+    """The name by which a scenario's `fabric` key selects this class."""
     rail_aligned: ClassVar[bool] = False
     """True if all GPUs on a leaf have the same number in their servers, which is its rail."""
 
@@ -81,7 +81,7 @@ class Site(_Record):
 
     @property
     def host_ports(self) -> int:
-        """How many ports its hosts have, on all networks together."""
+        """The number of ports that the site's hosts have, on all networks together."""
         per_gpu = self.planes + bool(self.scale_up_bps)
         return self.servers * (self.gpus * per_gpu + len(self.networks)) + sum(
             group.count * (self.planes if group.network == GPU_NETWORK else 1)
@@ -90,7 +90,7 @@ class Site(_Record):
 
     @property
     def switch_links(self) -> int:
-        """How many links join its switches to each other, if it has borders."""
+        """The number of links between the site's switches, counting those to its borders."""
         layers = _layers(self)
         return self.planes * sum(
             lower.groups * lower.width * upper.width for lower, upper in itertools.pairwise(layers)

@@ -31,16 +31,16 @@ class Tier:
     """
 
     role: str
-    """What its switches are called, as in `east/spine0`."""
+    """The name of the tier's switches, such as `spine` in `east/spine0`."""
     groups: int = 1
     width: int = 1
     group_of: Callable[[int], int] | None = None
-    """Gives the group that is above each group of the tier below, or above each GPU.
+    """A function from each group of the tier below, or each GPU, to its group in this tier.
 
     GPUs are numbered server by server. By default they are dealt in even, consecutive blocks.
     """
     oversubscription: float | None = None
-    """Its fullest switch's capacity down over its capacity up. None makes it non-blocking."""
+    """The fullest switch's downlink capacity over its uplink capacity, or None for non-blocking."""
     oversubscription_key: str = "oversubscription"
     """The site's key that sets that ratio, which the diagnosis may advise changing."""
 
@@ -55,7 +55,10 @@ class Layer(NamedTuple):
     link_bps: list[float]
     """The rate of each link of each member."""
     gpu_groups: int
-    """How many groups are above GPUs. On the first tier, each group of nodes adds one more."""
+    """The number of groups that are above GPUs.
+
+    On the first tier, `groups` has one more than this for each group of nodes.
+    """
     groups: int
 
 
@@ -131,7 +134,10 @@ def _groups(tier: Tier, members: int) -> list[int]:
 def _uplink_bps(
     down_bps: float, link_down_bps: float, uplinks: int, oversubscription: float | None = None
 ) -> float:
-    """A non-blocking uplink is never slower than a link down, which one flow may fill."""
+    """Give the rate of each uplink of a switch.
+
+    A non-blocking uplink is never slower than a link down, which one flow may fill.
+    """
     if oversubscription is None:
         return max(down_bps / uplinks, link_down_bps)
     return down_bps / uplinks / oversubscription

@@ -1,4 +1,4 @@
-"""What the rail and flat fabrics share: leaves below one group of spines."""
+"""The base of `fabrics.rail` and `fabrics.flat`: leaves below one group of spines."""
 
 from collections.abc import Callable
 

@@ -35,7 +35,7 @@ ByteRange = tuple[int, int]
 
 
 def part(span: ByteRange, index: int, count: int) -> ByteRange:
-    """One of `count` even parts of a span. The index wraps around."""
+    """Give one of `count` even parts of a span. The index wraps around."""
     start, size, index = span[0], span[1] - span[0], index % count
     return start + size * index // count, start + size * (index + 1) // count
 
@@ -50,11 +50,11 @@ class Algorithm(ABC):
     collective: ClassVar[str]
     """The collective that it carries out, which is a workload's `kind`."""
     name: ClassVar[str]
-    """What a scenario's `algorithm` calls it."""
+    """The name by which a scenario's `algorithm` key selects it."""
     default_algorithm: ClassVar[str | None] = None
     """The algorithm of this collective that runs if none is named. None takes the first."""
     aliases: ClassVar[tuple[str, ...]] = ()
-    """Other names of the collective, besides those that differ only in case and separators."""
+    """The collective's other names, besides those that differ only in case and separators."""
     nccl_test: ClassVar[str | None] = None
     """The name of its program in nccl-tests, without `_perf`, if that is not `collective`."""
     reduces: ClassVar[bool] = False
@@ -68,7 +68,7 @@ class Algorithm(ABC):
     pipelined: ClassVar[bool] = False
     """True if most links would idle unless the buffer went in chunks."""
     strands: ClassVar[int] = 1
-    """How many programs each rank runs side by side. A message stays within its strand."""
+    """The number of programs that each rank runs side by side. A message stays in its strand."""
 
     def __init__(self, layout: Layout, size: int) -> None:
         self.layout = layout

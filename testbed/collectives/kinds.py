@@ -1,6 +1,7 @@
 """What each of NCCL's collectives means, whichever algorithm carries it out.
 
-An algorithm subclasses one of these, and adds its `name` and its `steps`.
+An algorithm, in `algorithms/` or in a plug-in, subclasses one of these, and adds its `name` and its
+`steps`.
 """
 
 from collections.abc import Sequence

@@ -69,9 +69,10 @@ class Layout:
 
     @cached_property
     def ring(self) -> list[int]:
-        """All ranks, visiting each site once."""
+        """All ranks in ring order, which visits each site once."""
         return [rank for ring in self.site_rings for rank in ring]
 
     @cached_property
     def position(self) -> dict[int, int]:
+        """The index of each rank in `ring`."""
         return {rank: position for position, rank in enumerate(self.ring)}

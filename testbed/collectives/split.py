@@ -1,4 +1,4 @@
-"""Channels and chunks: one operation as several smaller ones that run side by side.
+"""Channels and chunks: one operation cut into several smaller ones that run side by side.
 
 The lab runs the pieces, and capacity counts them.
 """

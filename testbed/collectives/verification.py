@@ -1,7 +1,8 @@
 """Running an algorithm in memory, to show that it is right before any packet is sent.
 
-Tests call `verify`, for our algorithms and for users' own. The planner calls `rehearse` on a
-plug-in's algorithm, because in the lab a rank whose message never comes would wait for ever.
+Tests call `verify`, for our algorithms and for users' own. During planning,
+`scenario.workloads.ranked` calls `rehearse` on a plug-in's algorithm, because in the lab a rank
+whose message never comes would wait for ever.
 """
 
 import math
@@ -102,7 +103,10 @@ def verify_one(algorithm: Algorithm) -> Counter[tuple[int, int]]:
 
 
 def _check_messages(algorithm: Algorithm, sent: Counter[tuple[int, int]]) -> None:
-    """A closed form may spread a buffer's odd bytes evenly, which moves a message by up to one."""
+    """Check that `messages()` agrees with the bytes that the steps sent.
+
+    A closed form may spread a buffer's odd bytes evenly, which moves a message by up to one.
+    """
     if sent.total() != algorithm.total_bytes:
         raise AlgorithmError(
             f"its steps send {sent.total()} bytes, and its messages() {algorithm.total_bytes}"

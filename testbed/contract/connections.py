@@ -13,6 +13,8 @@ from testbed.contract.scale import Bytes, Nanos
 
 @dataclass(frozen=True)
 class DcqcnSettings:
+    """The parameters of DCQCN for one queue pair, in emulated units."""
+
     g: float
     cnp_interval: Nanos
     alpha_timer: Nanos
@@ -20,7 +22,11 @@ class DcqcnSettings:
     byte_counter: Bytes
     fast_recovery_steps: int
     additive_increase: float
-    """In emulated bytes per second, like the next two, but not rounded: they can be tiny."""
+    """The step of the target rate in additive increase, in emulated bytes per second.
+
+    `hyper_increase` and `min_rate` have the same unit. None of the three is rounded, because they
+    can be tiny.
+    """
     hyper_increase: float
     min_rate: float
     max_cut: float
@@ -29,6 +35,8 @@ class DcqcnSettings:
 
 @dataclass(frozen=True)
 class RoceSettings:
+    """The settings of a RoCE queue pair: packet size, loss recovery and congestion control."""
+
     path_mtu: int
     timeout: Nanos
     retries: int
@@ -42,27 +50,29 @@ class RoceSettings:
 
     @property
     def framing(self) -> frames.Framing:
-        """How this transport cuts a message into frames."""
+        """The way in which RoCE cuts a message into frames at this path MTU."""
         return frames.roce(self.path_mtu)
 
 
 @dataclass(frozen=True)
 class TcpSettings:
+    """The settings of a TCP connection: congestion control, socket buffers and MTU."""
+
     cc: str
     window: Bytes
-    """Socket buffers of this size never limit the flow."""
+    """The size of the socket buffers, which is large enough never to limit the flow."""
     mtu: int
     port: int | None = None
-    """The receiver's, if the scenario fixes it."""
+    """The receiver's TCP port, if the scenario fixes it."""
 
     @property
     def framing(self) -> frames.Framing:
-        """How this transport cuts a message into frames."""
+        """The way in which TCP cuts a message into frames at this MTU."""
         return frames.tcp(self.mtu)
 
 
 class Lane(NamedTuple):
-    """A way between two hosts: the index of a port in each one's bond."""
+    """A pair of NIC ports that joins two hosts, each given as an index into its host's bond."""
 
     source: int
     destination: int
@@ -70,29 +80,32 @@ class Lane(NamedTuple):
 
 @dataclass(frozen=True)
 class Transport:
-    """How a workload sends between two places."""
+    """The way a workload sends between two zones: its DSCP, protocol settings and timers."""
 
     dscp: int
     ecn: bool
     settings: RoceSettings | TcpSettings
     streams: int
-    """In each connection."""
+    """The number of queue pairs or TCP connections that carry each `Connection`."""
     lanes: tuple[Lane, ...]
-    """Those that they are dealt to, from the lesser of the two zones to the greater."""
+    """The lanes that the streams take in turn.
+
+    Each is written from the zone that sorts first to the zone that sorts last.
+    """
     longest_rtt: Nanos
     patience: Nanos
-    """A workload that waits this long for any byte at all has failed."""
+    """The time after which a workload that has received no byte at all has failed."""
     later_timeouts: tuple[Nanos, ...] = ()
-    """A default RoCE timeout after each change, which may slow the path or lengthen it."""
+    """The default RoCE timeout after each change, which may slow the path or lengthen it."""
 
     @property
     def roce(self) -> RoceSettings | None:
-        """Its settings if it is RoCE, and otherwise None."""
+        """The RoCE settings, or None if the transport is TCP."""
         return self.settings if isinstance(self.settings, RoceSettings) else None
 
     @property
     def tcp(self) -> TcpSettings | None:
-        """Its settings if it is TCP, and otherwise None."""
+        """The TCP settings, or None if the transport is RoCE."""
         return self.settings if isinstance(self.settings, TcpSettings) else None
 
     @property
@@ -107,7 +120,7 @@ class Transport:
 
 
 Bond = tuple[str, str]
-"""A Mininet host and one of its networks."""
+"""A host's ports on one network, named by the Mininet host and the network."""
 
 
 @dataclass(frozen=True)
@@ -118,7 +131,7 @@ class Stream:
     source: Bond
     destination: Bond
     lanes: tuple[Lane, ...]
-    """One, unless it sprays."""
+    """The lanes that this stream sends on: all of its transport's if it sprays, else one."""
     source_port: int
     destination_port: int
     first_psn: int
@@ -127,24 +140,24 @@ class Stream:
 
 @dataclass(frozen=True)
 class Hop:
-    """A first leg, through the scale-up domain to the GPU on the receiver's rail."""
+    """A connection's first leg, through the scale-up domain to the GPU on the receiver's rail."""
 
     stream: Stream
     via: str
     piece: Bytes
-    """That GPU passes on this much at a time."""
+    """The number of bytes that the relaying GPU passes on at a time."""
     window: Bytes
-    """Enough for the fabric never to wait."""
+    """The bytes by which this leg may run ahead of delivery, so that the fabric never waits."""
 
 
 @dataclass(frozen=True)
 class Connection:
-    """Carries messages one way between two endpoints, striped over its streams."""
+    """A one-way channel for messages between two endpoints, striped over its streams."""
 
     id: int
     workload: str
     sender: str | None
-    """A key of the scenario's `senders`. None inside a scale-up domain."""
+    """Its key in the scenario's `senders`, or None if it stays inside a scale-up domain."""
     source: str
     destination: str
     ranks: tuple[int, int] | None
@@ -154,4 +167,5 @@ class Connection:
 
     @property
     def all_streams(self) -> tuple[Stream, ...]:
+        """The connection's streams, and that of its scale-up hop if it has one."""
         return (*self.streams, self.hop.stream) if self.hop else self.streams

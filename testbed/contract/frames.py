@@ -7,26 +7,26 @@ import math
 from typing import NamedTuple
 
 FRAMING_BYTES = 24
-"""What Ethernet adds to every frame: preamble, checksum and gap."""
+"""The bytes that Ethernet adds to every frame: preamble, checksum and gap."""
 ETHERNET_HEADER_BYTES = 14
 _IP_BYTES, _UDP_BYTES, _BTH_BYTES = 20, 8, 12
 ICRC_BYTES = 4
 RETH_BYTES = 16
-"""The extended header that only the first packet of an RDMA write has."""
+"""The size of the extended header (RETH) that only the first packet of an RDMA write has."""
 ROCE_HEADER_BYTES = ETHERNET_HEADER_BYTES + _IP_BYTES + _UDP_BYTES + _BTH_BYTES + ICRC_BYTES
-"""All but the payload of a RoCE data frame that has no RETH."""
+"""The bytes other than payload in a RoCE data frame that has no RETH."""
 CNP_BYTES = ROCE_HEADER_BYTES + 16
 """The size of a congestion notification packet, which has 16 reserved bytes for a payload."""
 PATH_MTUS = (4096, 2048, 1024, 512, 256)
-"""The payloads that InfiniBand allows a full packet to have."""
+"""The payload sizes that InfiniBand allows a full packet to have."""
 TCP_IP_BYTES = _IP_BYTES + 20
-"""The IP and TCP headers, without options."""
+"""The size of the IP and TCP headers, without options."""
 TIME_STAMP_BYTES = 12
 SHORTEST_FRAME_BYTES = ETHERNET_HEADER_BYTES + TCP_IP_BYTES
 
 
 class Cost(NamedTuple):
-    """What one message takes of a link."""
+    """The bytes and packets that one message puts on a link."""
 
     payload_bytes: float
     line_bytes: float
@@ -38,14 +38,14 @@ class Cost(NamedTuple):
 
 
 class Framing(NamedTuple):
-    """How a transport cuts a message into frames."""
+    """The way in which a transport cuts a message into frames."""
 
     payload_bytes: int
     """The payload of a full frame."""
     header_bytes: int
-    """The rest of every frame, from its Ethernet header on."""
+    """The bytes other than payload in every frame, from its Ethernet header on."""
     first_header_bytes: int = 0
-    """What a message's first frame has on top of that."""
+    """The extra header bytes that only a message's first frame has."""
 
     @property
     def frame_bytes(self) -> int:
@@ -54,7 +54,7 @@ class Framing(NamedTuple):
 
     @property
     def line_bytes(self) -> int:
-        """What a full frame takes of the line."""
+        """The bytes that a full frame takes on the line, with preamble, checksum and gap."""
         return self.frame_bytes + FRAMING_BYTES
 
     def cost(self, size_bytes: float) -> Cost:
@@ -89,6 +89,6 @@ def tcp(mtu: int) -> Framing:
 
 
 FRAMINGS = {"roce": lambda mtu: roce(path_mtu(mtu)), "tcp": tcp}
-"""For each transport of a scenario, the function from a path's MTU to its framing."""
+"""The function from a path's MTU to its framing, for each transport that a scenario may name."""
 ROCE_PORT = 4791
 """The UDP port of RoCEv2."""

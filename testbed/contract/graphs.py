@@ -1,4 +1,6 @@
-"""Jobs with ranks: which rank's part in which step waits for which, and how long each computes.
+"""Jobs with ranks: the order in which ranks go through their steps, and how long each computes.
+
+`scenario.workloads.ranked` makes them.
 
 `lab.jobs.graph` runs them by these rules, and results use the same rules for `compute_s`.
 """
@@ -11,12 +13,12 @@ from dataclasses import dataclass
 from testbed.contract.jobs import Episode, Episodes, Job
 
 Task = tuple[int, int]
-"""A step and a rank."""
+"""One rank's part in one step, as the step's index and the rank."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class GraphJob(Job):
-    """Ranks that go through a graph of steps in each iteration, as in training."""
+    """A job whose ranks go through a graph of steps in each iteration, as in training."""
 
     along_rails: tuple[str, ...]
     connections: dict[tuple[int, int, int], int]
@@ -37,7 +39,7 @@ class GraphJob(Job):
 
 
 def waits(job: GraphJob) -> dict[Task, list[Task]]:
-    """In the order of the steps.
+    """Give the tasks that each task waits for, in the order of the steps.
 
     A rank waits for its own part in each earlier step, or for all of a step with which its own
     shares no rank. It also computes one thing at a time, in the order listed.
@@ -58,14 +60,14 @@ def waits(job: GraphJob) -> dict[Task, list[Task]]:
 
 
 def slowness(job: GraphJob, iteration: int) -> list[float]:
-    """What each rank's compute times are multiplied by."""
+    """Give the factor by which each rank's compute times are multiplied in one iteration."""
     rng = random.Random(f"{job.seed}/{iteration}")
     ranks = range(len(job.places))
     return [job.slowdown.get(rank, 1) * (1 + job.jitter * rng.uniform(-1, 1)) for rank in ranks]
 
 
 def compute_times(job: GraphJob, iterations: int) -> Iterator[float]:
-    """How long each iteration would take if messages took no time."""
+    """Yield the time that each iteration would take if messages took no time."""
     tasks = waits(job)
     for iteration in range(iterations):
         factors, ends = slowness(job, iteration), defaultdict[Task, float](float)

@@ -28,7 +28,7 @@ class Episode(NamedTuple):
 
 
 class Episodes(Protocol):
-    """What the diagnosis can find in the records of one job."""
+    """The episodes that the diagnosis can find in the records of one job."""
 
     def iterations(self, word: str) -> list[Episode]:
         """List the job's iterations, each called by this word and its number."""
@@ -46,7 +46,7 @@ class Step:
 
     name: str
     groups: tuple[Sequence[int], ...]
-    """The ranks. Each group carries out the operation by itself, with its first rank as root."""
+    """The groups of ranks. Each carries out the operation alone, with its first rank as root."""
     after: tuple[int, ...]
     """The indices of the earlier steps that it waits for."""
     operation: Operation | None = None
@@ -55,7 +55,7 @@ class Step:
 
 @dataclass(frozen=True, kw_only=True)
 class Job(ABC):
-    """What every job has. One without ranks has no `places` and no `steps`."""
+    """The base of every job. A job without ranks has no `places` and no `steps`."""
 
     name: str
     start: Nanos
@@ -63,21 +63,21 @@ class Job(ABC):
     until: str | None = None
     """The job whose end stops this one."""
     lead_in: Nanos = Nanos(0)  # noqa: RUF009
-    """How long before time zero it starts to send."""
+    """The time for which the job already sends before time zero."""
     places: tuple[Location, ...] = ()
     steps: tuple[Step, ...] = ()
     slowdown: dict[int, float] = field(default_factory=dict)
-    """What the compute times of each slow rank are multiplied by."""
+    """The factor by which each slow rank's compute times are multiplied."""
 
     @abstractmethod
     def least_time(self, sending: Callable[[int], int], round_trip: int) -> int:
-        """Guess its length on the short side, given the time that a message of some size takes.
+        """Estimate the job's length on the short side, given the time to send a size.
 
         This only sets how often the first samples are taken.
         """
 
     def episodes(self, found: Episodes) -> list[Episode]:
-        """List its parts. The diagnosis explains the longest, and nothing if there are none."""
+        """List the job's episodes. The diagnosis explains the longest, if there are any."""
         return []
 
     def compute_time(self) -> float:
@@ -91,7 +91,7 @@ class Job(ABC):
 
 @dataclass(frozen=True, kw_only=True)
 class FlowJob(Job):
-    """One message on each connection. Without a size it lasts until the job is stopped."""
+    """A job that sends one message on each connection, or without a size sends until stopped."""
 
     connections: tuple[int, ...]
     size: Bytes | None
@@ -106,7 +106,7 @@ class FlowJob(Job):
 
 @dataclass(frozen=True, kw_only=True)
 class CheckpointJob(Job):
-    """One message on each connection in every period, `count` times or until it is stopped."""
+    """A job that sends a message on each connection each period, `count` times or until stopped."""
 
     connections: tuple[int, ...]
     size: Bytes
@@ -122,7 +122,7 @@ class CheckpointJob(Job):
 
 @dataclass(frozen=True, kw_only=True)
 class ExchangeJob(Job):
-    """Requests on `connections`, each answered on the matching one of `returns`."""
+    """A job of requests on `connections`, each answered on the matching one of `returns`."""
 
     connections: tuple[int, ...]
     returns: tuple[int, ...]
@@ -134,9 +134,12 @@ class ExchangeJob(Job):
     seed: str
     service: Nanos = Nanos(0)  # noqa: RUF009
     poisson: bool = False
-    """If true, `period` is the mean over all pairs together, and `count` is their total."""
+    """True if requests arrive at random, as a Poisson process.
+
+    `period` is then the mean over all pairs together, and `count` is their total.
+    """
     idle_requests: int = 0
-    """How many more requests each pair makes in the lead-in, on the idle network."""
+    """The number of extra requests that each pair makes in the lead-in, on the idle network."""
 
     def least_time(self, sending: Callable[[int], int], round_trip: int) -> int:
         return self.duration or round((self.count or 0) * (self.period or round_trip))
@@ -161,7 +164,7 @@ class CommandJob(Job):
     arguments: tuple[str, ...]
     directory: str
     timeout: Nanos | None
-    """How long it may run before it has failed, or None if the lab stops it instead."""
+    """The time that the program may run before it has failed, or None if the lab stops it."""
     peers: tuple[Peer, ...]
     """The hosts that it talks to, or its own host if there is no other."""
 

@@ -1,4 +1,7 @@
-"""How fast a lab can go where computing takes time. Engines say it, and the planner slows to it."""
+"""The speed that a lab can hold on an engine where computing takes time.
+
+The engines report it, and `planner.pace` slows the scenario to it.
+"""
 
 from typing import NamedTuple
 

@@ -16,11 +16,11 @@ from topologies import Fabric
 
 
 class Sorting(NamedTuple):
-    """Where a workload's packets go under the first policy."""
+    """The DSCP and the classes of a workload's packets under the first policy."""
 
     dscp: int
     classes: tuple[str, ...]
-    """Its classes in the switches. Edge rules may split it over several."""
+    """The workload's classes in the switches. Edge rules may split it over several."""
 
 
 @dataclass(frozen=True)
@@ -38,32 +38,33 @@ class Plan:
     """The classes that have ECN on any port, under any of the policies."""
     sorting: dict[str, Sorting]
     spray_width: int
-    """How many UDP source ports a sprayed stream cycles through; 0 if none sprays."""
+    """The number of UDP source ports that a sprayed stream cycles through, or 0 if none sprays."""
     connections: tuple[Connection, ...]
     jobs: tuple[Job, ...]
     changes: tuple[Change, ...]
     detection: Nanos
     frame_templates: dict[int, bytes]
-    """RoCE frames by opcode, as scapy built them."""
+    """A template of each RoCE frame, by opcode, as scapy built it."""
     batch: int
     tcp_min_timeout: Nanos
     warmup: Nanos
     shortest_run: Nanos
     packets: int
-    """An estimate."""
+    """A low estimate of the number of packets that the run sends."""
     most_bytes_in_flight: Bytes
     capture: tuple[str, ...]
     """The DCIs to write to pcap files."""
     slack: Nanos = SLACK_NS
-    """How late a shaper's timer may be without the link losing time."""
+    """The time by which a shaper's timer may be late without the link losing time."""
 
     @property
     def commands(self) -> list[CommandJob]:
+        """The user's programs that the jobs run."""
         return [command for job in self.jobs for command in job.commands()]
 
     @property
     def ports(self) -> tuple[Port, ...]:
-        """As they start."""
+        """Every port, as the first policy configures it."""
         return self.configs[0].ports
 
     @property
@@ -72,7 +73,10 @@ class Plan:
 
     @property
     def tcp_time_stamps(self) -> bool:
-        """They run on the undilated clock, so TCP would discard what a reroute reorders."""
+        """True if TCP uses time stamps, as it does unless a dilated run has events.
+
+        They run on the undilated clock, so TCP would discard what a reroute reorders.
+        """
         return self.scale.dilation == 1 or not self.changes
 
     @property
@@ -81,6 +85,6 @@ class Plan:
 
     @property
     def shortest_frame_time(self) -> Nanos:
-        """Of a full frame, as a host sends it."""
+        """The time that the fastest host port takes to send a full frame."""
         fastest = max(port.rate for port in self.ports if port.role in HOST_ROLES)
         return frame_time(self.frame_bytes, fastest)

@@ -9,44 +9,51 @@ from controllers.policy import ForwardingPolicy
 from testbed.contract.scale import Bytes, BytesPerSecond, Nanos
 
 HOST_ROLES = ("nic", "gpu")
-"""The ports where packets start: a NIC, and a GPU's link into its scale-up domain."""
+"""The roles of the ports where packets start: a NIC, and a GPU's link into its scale-up domain."""
 
 BUS_OUT, BUS_IN = "bus_out", "bus_in"
 
 BY_DSCP_ROLES = ("nic", BUS_OUT, BUS_IN)
-"""The ports that pick a queue themselves. In a switch, the controller's rules do."""
+"""The roles of the ports that pick a queue by DSCP. In a switch, the controller's rules pick it."""
 
 
 @dataclass(frozen=True)
 class Marking:
+    """An ECN or WRED ramp, which rises from zero at depth `min` to `probability` at `max`."""
+
     min: Bytes
     max: Bytes
     probability: float
     packets_each: float = 1
-    """A packet is marked if any one of this many would have been."""
+    """The number of packets that one stands for. It is marked if any of them would have been."""
     late: bool = False
-    """At dequeue."""
+    """True if packets are marked at dequeue, and false if at enqueue."""
 
 
 @dataclass(frozen=True)
 class Lossless:
-    """Flow control on a link, and the room for what arrives by it."""
+    """A class's flow control on a link, and the buffer for what arrives over that link."""
 
     credits: bool
-    """Otherwise PFC."""
+    """True if the link is kept lossless by credits, and false if by PFC."""
     xoff: Bytes
-    """Or the peer's credit. In a pool the dynamic threshold may pause the peer sooner."""
+    """The buffered bytes at which PFC pauses the peer, or with credits the peer's whole credit.
+
+    In a pool the dynamic threshold may pause the peer sooner.
+    """
     xon_gap: Bytes
     headroom: Bytes
 
 
 @dataclass(frozen=True)
 class Pool:
+    """The buffer that the ports of one switch share."""
+
     name: str
     size: Bytes
-    """What is left to share."""
+    """The bytes that are left to share once reserves and PFC headroom are set aside."""
     headroom_share: float
-    """How much of their headroom its ports got."""
+    """The fraction of the PFC headroom that its ports asked for that they were given."""
 
 
 @dataclass(frozen=True)
@@ -58,16 +65,17 @@ class Queue:
     weight: float
     cap: BytesPerSecond | None
     limit: Bytes | None
-    """None on a port that never drops."""
+    """The most bytes that the queue may hold, or None on a port that never drops."""
     marking: Marking | None
     wred: Marking | None = None
-    """Drops, on that ramp, the packets that `marking` cannot mark."""
+    """The ramp on which WRED drops the packets that `marking` cannot mark."""
     lossless: Lossless | None = None
     alpha: float = 0
     reserve: Bytes = Bytes(0)  # noqa: RUF009
 
     @property
     def pooled(self) -> bool:
+        """True if the queue draws on its switch's shared buffer."""
         return self.alpha > 0
 
 
@@ -77,12 +85,12 @@ class Bucket:
 
     rate: BytesPerSecond
     burst: Nanos
-    """How long it takes to fill."""
+    """The size of the bucket, as the time that it takes to fill."""
 
 
 @dataclass(frozen=True)
 class Wire:
-    """What follows a port: serialisation at `rate`, then `delay` plus up to `jitter`, in order."""
+    """The line after a port: serialisation at `rate`, then `delay` and up to `jitter`, in order."""
 
     rate: BytesPerSecond
     delay: Nanos
@@ -100,11 +108,11 @@ class Port:
     label: str
     peer_label: str
     role: str
-    """One of `HOST_ROLES`, `dci`, a direction of a bus, or the role of the switch."""
+    """The port's role: one of `HOST_ROLES`, `dci`, a direction of a bus, or its switch's role."""
     rate: BytesPerSecond
     queues: tuple[Queue, ...]
     overhead: int
-    """The bytes that each frame costs beyond its own."""
+    """The bytes that each frame costs on the line beyond its own length."""
     mtu: int
     level: int = 0
     """The height of its node above the hosts: 0 on a host, 1 on a leaf, and so on upward."""
@@ -115,7 +123,7 @@ class Port:
     peer_number: int = 0
     shaper: Bucket | None = None
     bus: str | None = None
-    """The bus that this is, or that its packets cross."""
+    """The name of the host bus that this port belongs to, or that its packets cross."""
     dci: str | None = None
     circuit: int | None = None
     pool: Pool | None = None
@@ -128,7 +136,7 @@ class Port:
 
 @dataclass(frozen=True)
 class Condition:
-    """What events have made of a port."""
+    """The state in which events have left a port."""
 
     up: bool
     rate: BytesPerSecond
@@ -143,11 +151,11 @@ class Change:
     time: Nanos
     what: tuple[str, ...]
     conditions: dict[int, Condition]
-    """By index into the plan's ports, for those that it changes."""
+    """The new state of each port that changes, by its index in the plan's ports."""
     capacity_left: dict[str, float]
-    """The working share of each tier of links that is not whole afterwards."""
+    """The share of capacity that still works afterwards, for each tier of links that lost some."""
     policy: int | None = None
-    """The number of the config that begins."""
+    """The index in `Plan.configs` of the policy that starts, or None if the policy stays."""
 
 
 @dataclass(frozen=True)
@@ -155,6 +163,9 @@ class NetworkConfig:
     """The network under one policy."""
 
     ports: tuple[Port, ...]
-    """The two directions of a link are at 2i and 2i + 1."""
+    """Every port. The two directions of link i are at 2i and 2i + 1."""
     policy: ForwardingPolicy
-    """Its queues are indices into those of every port outside a scale-up domain."""
+    """The policy that the controller enforces.
+
+    Its queue numbers are indices into the queues of every port outside a scale-up domain.
+    """

@@ -1,4 +1,8 @@
-"""Which of its hosts' ports a stream may use, under a policy and with some ports down."""
+"""The host ports that a stream may use, under a policy and with some ports down.
+
+`lab.nic`, `lab.faults` and `lab.paths` ask during a run, `planner.build` before it, and
+`results.tables` after it.
+"""
 
 import functools
 from collections.abc import Set
@@ -24,6 +28,8 @@ class UsablePorts(NamedTuple):
 
 
 class Reachability:
+    """The network as streams see it, under one of the plan's policies and with some ports down."""
+
     def __init__(self, plan: Plan, policy: int = 0, down: Set[End] = frozenset()) -> None:
         self._plan, self._policy, self._down = plan, plan.configs[policy].policy, frozenset(down)
         self._islands = functools.cache(lambda off: routing.islands(self._graph, off))
@@ -33,16 +39,17 @@ class Reachability:
         return Network.from_json(self._plan.fabric.wiring())
 
     def blocks(self, stream: Stream) -> bool:
-        """Whether the policy's domains keep its ends apart."""
+        """Tell whether the policy's domains keep a stream's two ends apart."""
         ends = self._packet(stream, back=False)[:2]
         return stream.source[1] != SCALE_UP and not self._policy.joins(*ends)
 
     def dscp_of(self, stream: Stream, *, back: bool = False) -> int:
-        """Of its data or of its replies, once they have passed the edge."""
+        """Give the DSCP of a stream's data, or with `back` of its replies, after the edge rules."""
         data = self._packet(stream, back=back)
         return data.dscp if stream.source[1] == SCALE_UP else self._policy.dscp_of(data)
 
     def usable_ports(self, stream: Stream) -> UsablePorts:
+        """Find the host ports from which a stream's data, replies and CNPs can arrive."""
         data, reply = self._packet(stream, back=False), self._packet(stream, back=True)
         roce = stream.transport.roce
         cnp = reply._replace(dscp=roce.cnp_dscp) if roce else reply

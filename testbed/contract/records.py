@@ -17,16 +17,16 @@ from testbed.support.plugin_modules import PluginPickler
 WORK = "work"
 LOGS = defaults.LOGS
 PROGRESS = "progress"
-"""One line per update: the stage's name, a tab, and the fraction done if it is known."""
+"""The file of progress updates. Each line has a stage's name, a tab, and any fraction done."""
 ERROR = "error"
 COMMANDS = "commands"
-"""In the run directory. It has a folder for each command."""
+"""The folder in the run directory that has a folder of output for each command."""
 STUCK = "stuck"
-"""The engine leaves this before it interrupts a program that holds up the clock."""
+"""The file that the engine leaves before it interrupts a program that holds up the clock."""
 
 PATIENCE_VARIABLE, PATIENCE_S = "FABRICLAB_PATIENCE_S", 120
 TERMINAL_VARIABLE = "FABRICLAB_TERMINAL"
-"""In the lab's environment: the device that the engine has joined to the user's terminal."""
+"""The variable in the lab's environment that names the device joined to the user's terminal."""
 
 TRAFFIC_STAGE = "Sending traffic"
 PROMPT_STAGE = "Opening the prompt"
@@ -52,29 +52,34 @@ SERIES = {
     "causes": ("cause", "stream", "start", "end", "first", "last"),
     "departures": ("stream", "last", "time", "final", "held", "recovering"),
 }
-"""Files of 64-bit integers, row after row, with their columns.
+"""The columns of each time series, which is a file of 64-bit integers, row after row.
 
 An event is a row of `causes`: a message, with the bytes of its stream that it spans, or a
 computation, with its step and rank in their place. A departure is of a message's `final` packet or
-of a resent one, and has the running totals of `traffic.roce.ledger`. TCP reports one as each
+of a resent one, and has the running totals of `lab.nic.roce.ledger`. TCP reports one as each
 message arrives, dated a round trip earlier.
 """
 
 
 @dataclass(frozen=True)
 class Order:
+    """The host's instructions to the lab: the plan, and what to run it with."""
+
     plan: Plan
     controller_python: str
     module: Path | None
-    """Our qdisc, unless stock ones are to be used."""
+    """The kernel module with our qdisc, or None if stock qdiscs are to be used."""
     needs_module: str | None
-    """Why stock qdiscs will not do if it fails to load."""
+    """The scenario's keys that stock qdiscs cannot honour, to report if the module won't load."""
     computing_is_free: bool = False
-    """It takes no time on the lab's clock."""
+    """True if computing takes no time on the lab's clock."""
 
 
 class QueueCounters(NamedTuple):
-    """Running totals, and from `waiting` on, levels. Stock queues leave the defaults."""
+    """One queue's counters: running totals, and from `waiting` on, levels.
+
+    Stock queues leave the fields that have defaults at zero.
+    """
 
     packets: int
     bytes: int
@@ -87,12 +92,16 @@ class QueueCounters(NamedTuple):
     paused: int = 0
     pauses: int = 0
     overflows: int = 0
-    """Of this port's headroom, by what arrives through it. So is `headroom_peak`."""
+    """The number of packets that arrived through this port and found its PFC headroom full.
+
+    `headroom_peak` is also about what arrives through the port, not what leaves by it.
+    """
     waiting: int = 0
     longest_pause: int = 0
     headroom_peak: int = 0
 
     def since(self, earlier: "QueueCounters") -> "QueueCounters":
+        """Subtract an earlier reading from the totals, and keep the levels as they are."""
         totals = self._fields.index("waiting")
         gained = (now - then for now, then in zip(self[:totals], earlier, strict=False))
         return QueueCounters(*gained, *self[totals:])
@@ -100,18 +109,22 @@ class QueueCounters(NamedTuple):
 
 @dataclass(frozen=True)
 class PortCounters:
+    """The counters of one port's queues and of its wire."""
+
     queues: list[QueueCounters]
     delivered: int
-    """Packets that came off the far end of the wire."""
+    """The number of packets that came off the far end of the wire."""
     lost: int
     on_the_wire: int
     policed: int
 
     @property
     def in_flight(self) -> int:
+        """The number of packets that are in the port's queues or on its wire."""
         return self.on_the_wire + sum(queue.waiting for queue in self.queues)
 
     def since(self, earlier: "PortCounters") -> "PortCounters":
+        """Subtract an earlier reading from the totals, and keep the levels as they are."""
         queues = list(map(QueueCounters.since, self.queues, earlier.queues))
         delivered, lost = self.delivered - earlier.delivered, self.lost - earlier.lost
         return PortCounters(
@@ -121,6 +134,8 @@ class PortCounters:
 
 @dataclass(frozen=True)
 class FlowRecord:
+    """The totals of one connection at the end of a run."""
+
     end: int
     delivered_bytes: int
     completed: bool
@@ -133,36 +148,44 @@ class FlowRecord:
 
 @dataclass(frozen=True)
 class JobRecord:
+    """The outcome of one job: when it and its iterations ended, and any failure."""
+
     end: int
     iterations: list[tuple[int, int]]
     last_events: list[int]
-    """What ended each iteration, or a flow of a given size."""
+    """The row of `causes` that ended each iteration, or that ended a flow of a given size."""
     failure: tuple[int | None, str] | None
     """The connection that failed first, if one did, and why."""
     unreachable: list[int]
-    """The connections that had no route when it ended."""
+    """The connections that had no route when the job ended."""
     isolated: bool
-    """Whether that was the doing of the policy's domains."""
+    """True if the policy's domains were blocking one of its connections when the job ended."""
     exit_status: int | None = None
-    """Of a program that ended by itself. A signal counts as in a shell."""
+    """The exit status of a program that ended by itself. A signal adds 128, as in a shell."""
 
 
 class Route(NamedTuple):
+    """The queue that a stream's data is in, and the ports that it crosses."""
+
     queue: int
     shares: dict[int, float]
-    """Of a stream's data, by port, roughly in the order crossed."""
+    """The share of the stream's data on each port, by port index, roughly in the order crossed."""
 
 
 class RuleCounts(NamedTuple):
-    """What the controller read from the switches."""
+    """The counters of the OpenFlow rules, as the controller read them from the switches."""
 
     packets: Counter[tuple[str, int, str, int]]
-    """By switch, and `controllers.edge.Counter`, like `bytes`."""
+    """The packets that matched, by switch and the fields of `controllers.edge.RuleCounter`.
+
+    `bytes` has the same keys.
+    """
     bytes: Counter[tuple[str, int, str, int]]
     blocked: Counter[str]
-    """By switch."""
+    """The number of packets that each switch blocked."""
 
     def since(self, earlier: "RuleCounts") -> "RuleCounts":
+        """Subtract an earlier reading from these counts."""
         return RuleCounts(
             self.packets - earlier.packets,
             self.bytes - earlier.bytes,
@@ -171,7 +194,7 @@ class RuleCounts(NamedTuple):
 
 
 class Tally(NamedTuple):
-    """What one job had delivered by a time."""
+    """The bytes that one job had delivered by a given time."""
 
     time: int
     delivered_bytes: int
@@ -179,34 +202,39 @@ class Tally(NamedTuple):
 
 @dataclass
 class ChangeRecord:
-    """What followed one of the plan's changes. What never happened is None."""
+    """The aftermath of one of the plan's changes. The time of what never happened is None."""
 
     happened: bool = False
     rerouted: int | None = None
     recovered: int | None = None
     before: dict[str, Tally] = field(default_factory=dict)
     after: dict[str, Tally] = field(default_factory=dict)
-    """When each job had recovered, or if it did not, when the routes had settled."""
+    """Each job's tally when it had recovered, or if it did not, when the routes had settled."""
 
 
 @dataclass
 class Records:
+    """Everything that the lab measured in one run, apart from the time series in `SERIES`."""
+
     end: int
-    """When the last job ended."""
+    """The time at which the last job ended."""
     jobs: dict[str, JobRecord]
     flows: dict[int, FlowRecord]
     warm: dict[str, Tally]
-    """Taken at the end of the warm-up, if there are changes."""
+    """Each job's tally at the end of the warm-up. It is taken only if the plan has changes."""
     changes: list[ChangeRecord]
     routes: list[dict[int, Route]]
-    """By stream: at the start, and once each change has been routed round."""
+    """The route of each stream, by its number: at the start, and after each change's reroute."""
     at_warmup: list[PortCounters] | None
-    """Like the next two, counted from time zero. None if the run ended first."""
+    """Each port's counters at the end of the warm-up, or None if the run ended first.
+
+    These, `at_end` and `drained` all count from time zero.
+    """
     at_end: list[PortCounters]
     drained: list[PortCounters]
-    """After the packets that were in flight at the end had arrived."""
+    """Each port's counters after the packets that were in flight at the end had arrived."""
     still: bool
-    """Whether nothing was moving by then."""
+    """True if no packet was moving any more when `drained` was read."""
     rules: RuleCounts
     backend: str
     sample_interval: int
@@ -214,19 +242,19 @@ class Records:
     versions: dict[str, str]
     warnings: list[str] = field(default_factory=list)
     distortions: list[str] = field(default_factory=list)
-    """Ways in which the emulator itself affected the packets."""
+    """The ways in which the emulator itself affected the packets."""
 
 
 @dataclass(frozen=True)
 class Seat:
-    """Where the user of a prompt sits."""
+    """The user's terminal, and what else the lab needs to know to open an interactive prompt."""
 
     at_a_terminal: bool
     term: str
     size: tuple[int, int]
-    """Rows and columns."""
+    """The terminal's rows and columns."""
     mtu: int
-    """The largest that every link carries."""
+    """The largest MTU that every link carries."""
 
 
 _Parcel = TypeVar("_Parcel", Order, Records, Seat)

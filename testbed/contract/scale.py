@@ -1,6 +1,8 @@
 """The one place where production quantities become emulated ones, and back.
 
 Production quantities are floats in bit/s, bytes and seconds. Emulated ones have the types below.
+
+The planner and the workload kinds convert one way, and results convert back.
 """
 
 from dataclasses import dataclass
@@ -19,43 +21,63 @@ NEVER = 2**63 - 1
 """The deadline, in emulated nanoseconds, of something that has none."""
 
 SLACK_NS = Nanos(2000)
-"""How late a shaper's timer may be without the link losing time."""
+"""The time by which a shaper's timer may be late without the link losing time."""
 
 SLOWEST_RATE = BytesPerSecond(1000)
-"""The kernel takes whole bytes per second, so anything slower would be off by more than 0.05%."""
+"""The lowest emulated rate that the planner accepts.
+
+The kernel takes whole bytes per second, so anything slower would be off by more than 0.05%.
+"""
 
 
 @dataclass(frozen=True)
 class Scale:
+    """The factors between production and emulation.
+
+    Sizes are divided by `shrink`, times are multiplied by `dilation`, and rates are divided by
+    both.
+    """
+
     shrink: float
     dilation: float
 
     def rate(self, rate_bps: float) -> BytesPerSecond:
+        """Convert a production rate to whole emulated bytes per second."""
         return BytesPerSecond(round(self.exact_rate(rate_bps)))
 
     def exact_rate(self, rate_bps: float) -> float:
+        """Convert a production rate to emulated bytes per second, without rounding."""
         return rate_bps / 8 / self.shrink / self.dilation
 
     def size(self, size_bytes: float) -> Bytes:
+        """Convert a production size to emulated bytes."""
         return Bytes(round(size_bytes / self.shrink))
 
     def time(self, time_s: float) -> Nanos:
+        """Convert a production time to emulated nanoseconds."""
         return Nanos(round(time_s * self.dilation * 1e9))
 
     def roce_loss(self, probability: float) -> float:
-        """One emulated packet stands for `shrink` real ones, and losing any of them rewinds."""
+        """Convert a production loss probability to that of an emulated RoCE data packet.
+
+        One emulated packet stands for `shrink` real ones, and losing any of them rewinds the
+        sender.
+        """
         return probability if self.shrink == 1 else float(1 - (1 - probability) ** self.shrink)
 
     def to_bps(self, bytes_per_second: _Value) -> _Value:
+        """Convert an emulated rate to production bit/s."""
         return bytes_per_second * 8.0 * self.shrink * self.dilation
 
     def to_bytes(self, size: _Value) -> _Value:
+        """Convert an emulated size to production bytes."""
         return size * float(self.shrink)
 
     def to_seconds(self, time_ns: _Value) -> _Value:
+        """Convert an emulated time to production seconds."""
         return time_ns / (self.dilation * 1e9)
 
 
 def frame_time(frame_bytes: int, rate: float) -> Nanos:
-    """How long a frame occupies a link of `rate` emulated bytes per second."""
+    """Give the time for which a frame occupies a link of `rate` emulated bytes per second."""
     return Nanos(round((frame_bytes + FRAMING_BYTES) * 1e9 / rate))

@@ -1,4 +1,7 @@
-"""What only our own qdisc can do."""
+"""Finding the keys of a scenario that only our own qdisc can honour.
+
+`planner.outline` and `interop.tc` call this.
+"""
 
 from collections.abc import Iterator
 
@@ -10,7 +13,10 @@ _OF_SWITCHES = ("shared_buffer", "flow_control")
 
 
 def beyond_stock(scenario: Scenario) -> list[str]:
-    """The keys in use that stock qdiscs cannot honour. Raises a Problem if those were asked for."""
+    """List the keys in use that stock qdiscs cannot honour.
+
+    Raises a Problem if there are any and the scenario asks for `queues: stock`.
+    """
     keys = list(_keys(scenario))
     if keys and scenario.queues == "stock":
         cause = f"stock Linux queues cannot do {'.'.join(map(str, keys[0]))}"

@@ -1,4 +1,7 @@
-"""Which buffer a kind of port draws on, and how the ports of one switch share a pool."""
+"""Which buffer a kind of port draws on, and how the ports of one switch share a pool.
+
+`planner.ports` and `capacity.buffers` ask for a port's buffer, and `planner.phases` for the pools.
+"""
 
 from collections import defaultdict
 from collections.abc import Mapping
@@ -16,17 +19,25 @@ from topologies import Fabric
 from topologies.tiers import BORDER
 
 MOST_HEADROOM = 0.9
-"""Of a buffer. The rest must stay, or a class would be paused with nothing to send."""
+"""The largest fraction of a buffer that may go to PFC headroom.
+
+The rest must stay, or a class would be paused with nothing to send.
+"""
 
 
 class Buffer(NamedTuple):
+    """A port's buffer: its production size, the key that set it, and whether it is a pool."""
+
     size_bytes: float
     key: KeyPath
     shared: bool = False
 
 
 def of_port(scenario: Scenario, kind: PortKind) -> Buffer:
-    """A DCI's own buffer comes first, then the policy's pool, the border's, and the site's."""
+    """Find the buffer that a kind of port draws on.
+
+    A DCI's own buffer comes first, then the policy's pool, the border's, and the site's.
+    """
     site, at, role = scenario.sites[kind.site], ("sites", kind.site), kind.role
     if kind.dci:
         dci = scenario.dci[kind.dci]
@@ -53,7 +64,7 @@ def pools(
     queues: Mapping[PortKind, tuple[Queue, ...]],
     warnings: list[str],
 ) -> dict[str, Pool]:
-    """By switch. Reservations and headroom are set aside first."""
+    """Size the shared pool of each switch, by its label. Reserves and headroom come off first."""
     buffers = {kind: of_port(scenario, kind) for kind in queues if queues[kind][0].pooled}
     members: dict[str, list[PortKind]] = defaultdict(list)
     for cable in fabric.cables:
@@ -83,6 +94,7 @@ def pools(
 
 
 def short_of_headroom(who: str, needed_bytes: float, buffer: Buffer, share: float) -> str:
+    """Word the warning that a buffer holds only `share` of the PFC headroom that is needed."""
     return (
         f"{who} {roughly(needed_bytes, 'B')} of PFC headroom, and the buffer "
         f"({'.'.join(map(str, buffer.key))}) has room for {share:.0%} of that, "

@@ -1,4 +1,7 @@
-"""Expanding an outline into the plan: every port, connection and job."""
+"""Expanding an outline into the plan: every port, connection and job.
+
+`runner`, `batch.compare` and `planner.wall_clock` call this.
+"""
 
 import dataclasses
 from collections import defaultdict
@@ -23,6 +26,7 @@ from topologies import Fabric
 
 
 def build(outline: Outline, capture: Sequence[str] = ()) -> Plan:
+    """Make the plan of an outline. `capture` names the DCIs to write to pcap files."""
     scenario, scale = outline.scenario, outline.scale
     for name in capture:
         if name not in scenario.dci:

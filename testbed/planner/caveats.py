@@ -1,4 +1,7 @@
-"""Where shrinking or dilating makes a transport behave differently from production."""
+"""Warnings that shrinking or dilating makes a transport behave differently from production.
+
+`planner.phases` asks for them under each policy.
+"""
 
 from testbed.contract.scale import Scale
 from testbed.planner.classes import Classes
@@ -8,7 +11,10 @@ from testbed.support.units import roughly
 
 _HEAVY_LOSS = 0.05
 _OF_A_ROUND_TRIP = 0.1
-"""A delay in feedback that is lost in the round trip: see experiments/studies/scaling."""
+"""The fraction of a round trip below which a delay in feedback makes no difference.
+
+See experiments/studies/scaling.
+"""
 _PROGRAMS = (
     "A program's TCP is not production's: shrinking makes it start and recover faster, and the "
     "clocks of CUBIC (its default), BBR and delayed ACKs do not dilate."
@@ -18,6 +24,7 @@ _PROGRAMS = (
 def of_scaling(
     scenario: Scenario, classes: Classes, scale: Scale, name: str, trips: list[RoundTrip]
 ) -> list[str]:
+    """List the ways in which this scale distorts the sender `name` on these paths."""
     workload = scenario.senders[name]
     crossed = {port.dci for trip in trips for port in trip.ports if port.dci}
     loss = max((scenario.dci[dci].loss for dci in crossed), default=0)

@@ -1,4 +1,8 @@
-"""Which DSCP each workload sends with, and which classes that puts it in."""
+"""Which DSCP each workload sends with, and which classes that puts it in.
+
+`planner.phases` calls this for each policy, and so does capacity. A sender is a key of
+`Scenario.senders`: a workload, or its `dci` block.
+"""
 
 from collections import defaultdict
 from dataclasses import dataclass
@@ -13,32 +17,39 @@ from testbed.scenario.problems import Problem
 
 @dataclass(frozen=True)
 class Classes:
+    """The traffic classes under one policy, and which of them each sender's packets are in."""
+
     by_name: dict[str, TrafficClass]
     """The policy's classes, and `default` if traffic needs it and the policy left it out."""
     dscp_of: dict[str, int]
-    """By sender, like the next three."""
+    """The DSCP that each sender's hosts put on its packets."""
     class_of: dict[str, str]
-    """In its own NIC."""
+    """The class of each sender's packets in its own NIC, before any edge rule."""
     data_classes: dict[str, list[str]]
-    """In the switches. Edge rules may split a workload over several."""
+    """The classes of each sender's data in the switches. Edge rules may split it over several."""
     reply_classes: dict[str, list[str]]
+    """The classes of each sender's replies, such as ACKs, in the switches."""
     cnp_class: str | None
-    """None if no workload sends CNPs."""
+    """The class that CNPs are sent in, or None if no workload draws any."""
     ecn_cc_of: dict[str, str]
     """The congestion control of each ECN-capable sender."""
     at_the_edge: enforced.ForwardingPolicy
     """The edge rules and domains alone, with hosts known by their labels."""
 
     def ecn_users(self, name: str) -> set[str]:
-        """The congestion controls that see this class's marks."""
+        """Give the congestion controls that see the ECN marks of the class `name`."""
         return {cc for sender, cc in self.ecn_cc_of.items() if name in self.data_classes[sender]}
 
     def all_of(self, sender: str) -> set[str]:
+        """Give every class that a sender's data or replies are in, in its NIC or in a switch."""
         return {self.class_of[sender], *self.data_classes[sender], *self.reply_classes[sender]}
 
 
 def dscps(scenario: Scenario) -> dict[str, int]:
-    """By sender. Hosts keep one DSCP for the whole run: that of the first policy with the class."""
+    """Give the DSCP of each sender.
+
+    Hosts keep one DSCP for the whole run: that of the first policy that has the sender's class.
+    """
     found = {}
     for name, workload in scenario.senders.items():
         named = workload.traffic_class or DEFAULT_CLASS
@@ -58,6 +69,7 @@ def _default(policy: Policy) -> TrafficClass:
 
 
 def assign(scenario: Scenario, dscp_of: dict[str, int], warnings: list[str]) -> Classes:
+    """Put each sender into the policy's classes, and add a `default` class if traffic needs one."""
     policy, at_the_edge = scenario.policy, edge.rules(scenario)
     classes, default = dict(policy.classes), _default(policy)
     data, replies, cnps = _after_the_edge(scenario, at_the_edge, dscp_of, warnings)
@@ -145,7 +157,10 @@ def _after_the_edge(
 
 
 def _check_flow_control(scenario: Scenario, classes: Classes, warnings: list[str]) -> None:
-    """A switch holds back a class by its own number, which the NIC must be sending in."""
+    """Refuse or warn of re-marking that defeats credits or PFC.
+
+    A switch holds back a class by its own number, which the NIC must be sending in.
+    """
     for sender, own in classes.class_of.items():
         zones = {zone for pair in scenario.zones(sender.partition(".")[0]) for zone in pair}
         for name in sorted(classes.all_of(sender) - {own}):

@@ -1,4 +1,7 @@
-"""The connections between endpoints, and the streams that carry each."""
+"""The connections between endpoints, and the streams that carry each.
+
+`planner.build` makes one `Connector`, and each workload adds to it through `planner.jobs`.
+"""
 
 import random
 from collections import Counter, defaultdict
@@ -28,6 +31,8 @@ _HOP_PIECE_BYTES = 128e3
 
 
 class Connector:
+    """The maker of a plan's connections, which gives each stream its lanes and port numbers."""
+
     def __init__(self, outline: Outline, fabric: Fabric) -> None:
         self._outline, self._scenario, self._fabric = outline, outline.scenario, fabric
         self._ports_taken: dict[str, set[int]] = defaultdict(set)
@@ -43,7 +48,10 @@ class Connector:
         ranks: tuple[int, int] | None = None,
         tag: str = "",
     ) -> int:
-        """`tag` tells apart a workload's connections between the same two endpoints."""
+        """Add a connection between two endpoints, and give its number.
+
+        `tag` tells apart a workload's connections between the same two endpoints.
+        """
         scenario, (source, destination) = self._scenario, ends
         # Seeded by name, so that adding a workload does not move the paths of the others.
         rng = random.Random(f"{scenario.seed}/{workload}/{source}/{destination}{tag}")

@@ -1,4 +1,4 @@
-"""Choosing how far to slow the clock.
+"""Choosing how far to slow the clock, for `planner.outline` and `planner.pace`.
 
 The guest's timers and clock reads cost up to a microsecond each, so a frame must last much longer
 than that. RoCE can be dilated freely. The kernel's TCP keeps its own time, so it is dilated least.
@@ -39,7 +39,7 @@ def _wanted_frame_s(scenario: Scenario) -> float:
 
 
 def edge_frame_s(scenario: Scenario) -> float:
-    """How long a shrunk frame lasts on the fastest NIC or DCI, before dilation."""
+    """Give the time that a shrunk frame lasts on the fastest NIC or DCI, before dilation."""
     edges = (kind for kind in port_kinds(scenario) if kind.role in (*HOST_ROLES, "dci"))
     return _frame_bits(scenario) / max(kind.rate_bps for kind in edges)
 
@@ -49,6 +49,7 @@ def _frame_bits(scenario: Scenario) -> float:
 
 
 def choose(scenario: Scenario) -> Scale:
+    """Give the scenario's scale, choosing a dilation if it has none. Refuse one that cannot run."""
     shrink = scenario.scale.shrink
     kinds = list(port_kinds(scenario))
     edge_s = edge_frame_s(scenario)

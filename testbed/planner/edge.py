@@ -1,4 +1,7 @@
-"""A policy's edge rules and domains, over hosts' labels, and what they do to each workload."""
+"""A policy's edge rules and domains, over hosts' labels, and what they do to each workload.
+
+`planner.classes` calls this to find the classes that a workload's packets end up in.
+"""
 
 import functools
 from collections.abc import Hashable, Iterator, Sequence
@@ -19,17 +22,19 @@ NO_DOMAIN = "(none)"
 
 
 class Exchange(NamedTuple):
-    """The packets of one connection, as its hosts send them."""
+    """The headers of one connection's data and replies, as its hosts send them."""
 
     data: PacketHeaders
     replies: PacketHeaders
 
     @property
     def cnps(self) -> PacketHeaders:
+        """The headers of the connection's CNPs, which are those of a reply with the CNPs' DSCP."""
         return self.replies._replace(dscp=CNP_DSCP)
 
 
 def rules(scenario: Scenario) -> enforced.ForwardingPolicy:
+    """Put the policy's edge rules and domains in the controller's form, with labels for hosts."""
     policy = scenario.policy
     edge = (_rule(scenario, r, ("policy", "edge", i)) for i, r in enumerate(policy.edge or ()))
     domains = {
@@ -60,7 +65,10 @@ def _rule(scenario: Scenario, rule: EdgeRule, path: KeyPath) -> enforced.RemarkR
 
 
 def _hosts(scenario: Scenario, texts: Sequence[str], path: KeyPath) -> frozenset[str]:
-    """A GPU brings its server's ports on the side networks, and a whole site its nodes."""
+    """Give the labels of the hosts that these endpoints name.
+
+    A GPU brings its server's ports on the side networks, and a whole site brings its nodes.
+    """
     labels: set[str] = set()
     for index, text in enumerate(texts):
         chosen = select(text, scenario.sites, (*path, index), whole_server=True)
@@ -84,7 +92,7 @@ def _check_servers(scenario: Scenario, policy: enforced.ForwardingPolicy) -> Non
 def exchanges(
     scenario: Scenario, policy: enforced.ForwardingPolicy, dscp_of: dict[str, int]
 ) -> Iterator[tuple[str, Exchange]]:
-    """By sender, one for each sort of connection that the policy can tell apart."""
+    """Yield a sender and its headers for each sort of connection that the policy can tell apart."""
     for name in scenario.workloads:
         network = scenario.zones(name)[0][0].network
         workload, sort_of = scenario.workloads[name], functools.partial(_sort_of, policy, network)

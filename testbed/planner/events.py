@@ -1,4 +1,7 @@
-"""What the scenario's events do to the links."""
+"""What the scenario's events do to the links.
+
+`planner.outline` makes the `Timeline`, and `planner.transports` sizes timers for its impairments.
+"""
 
 import itertools
 import re
@@ -27,16 +30,19 @@ class _LinkState(NamedTuple):
 
 
 class Impairment(NamedTuple):
-    """How bad the paths can be at some time."""
+    """The worst that paths can be at some time: whether links are down, and which are slowed."""
 
     detours: bool = False
     slowest_bps: frozenset[tuple[PortKind, float]] = frozenset()
     policy: int = 0
-    """The number of the one in force."""
+    """The index of the policy in force."""
 
 
 class Timeline:
-    """Link i of the fabric, in sorted order, is the plan's ports 2i and 2i + 1."""
+    """The scenario's events as changes to the plan's ports, in order of time.
+
+    Link i of the fabric, in sorted order, is the plan's ports 2i and 2i + 1.
+    """
 
     def __init__(self, scenario: Scenario, scale: Scale, fabric: Fabric) -> None:
         self._scenario, self._scale = scenario, scale
@@ -49,7 +55,7 @@ class Timeline:
         self._policy = 0
         self.changes: list[Change] = []
         self.impairments: list[Impairment] = []
-        """After each change."""
+        """The state of the paths after each change."""
 
         events = sorted(enumerate(scenario.events), key=lambda entry: entry[1].at)
         states = self._states()
@@ -103,7 +109,7 @@ class Timeline:
         return re.sub(keyword, lambda found: found[0].lower(), name)
 
     def _hint(self, name: str) -> str:
-        """The last part of each form, which shows both the form and how many there are."""
+        """Suggest names of parts: the last of each form, which also shows how many there are."""
         alike = [part for part in self._parts if (">" in part) == (">" in name)]
         nearby = [part for part in alike if part.split("/")[0] == name.split("/")[0]] or alike
         forms = {re.sub(r"\d+", "", part): part for part in nearby}

@@ -1,4 +1,7 @@
-"""Settings that are valid, but do nothing in this scenario."""
+"""Warnings about settings that are valid, but do nothing in this scenario.
+
+`planner.phases` asks for them under each policy.
+"""
 
 from collections.abc import Iterator, Mapping
 
@@ -10,6 +13,7 @@ from testbed.scenario.policy import SETTINGS, Ecn
 
 
 def find(scenario: Scenario, ports: Mapping[PortKind, tuple[Queue, ...]]) -> Iterator[str]:
+    """Yield a warning for each setting that has no effect, given each kind of port's queues."""
     for name, workload in scenario.workloads.items():
         if workload.dci_sending and f"{name}.dci" not in scenario.senders:
             yield f"{name} stays within one site, so its dci block has no effect."

@@ -1,4 +1,4 @@
-"""Having each workload make its job, and guessing how long that lasts. `build` calls this."""
+"""Having each workload make its job, and estimating how long that lasts, for `planner.build`."""
 
 from collections.abc import Sequence
 

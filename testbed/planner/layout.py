@@ -1,4 +1,8 @@
-"""The fabric as a graph, for a scenario that is small enough to emulate."""
+"""The fabric as a graph, for a scenario that is small enough to emulate.
+
+`planner.outline`, `planner.phases` and `planner.build` lay it out. Sweeps and capacity check the
+limits on its size.
+"""
 
 from testbed.scenario.model import Scenario
 from testbed.scenario.problems import Problem
@@ -11,6 +15,7 @@ _MOST_SWITCH_LINKS = 20_000
 
 
 def too_large(scenario: Scenario) -> Problem | None:
+    """Give the Problem that says why one machine cannot emulate the fabric, or None if it can."""
     sites = [site.topology(name) for name, site in scenario.sites.items()]
     if (ports := sum(site.host_ports for site in sites)) > _MOST_HOST_PORTS:
         gpus = sum(site.servers * site.gpus for site in sites)
@@ -28,7 +33,7 @@ def too_large(scenario: Scenario) -> Problem | None:
 
 
 def check_cost(scenario: Scenario, packets: int) -> None:
-    """Refuses a run that one machine could not hold, or not finish within a day."""
+    """Refuse a run that one machine could not hold, or not finish within a day."""
     if problem := too_large(scenario):
         raise problem
     if packets > MOST_PACKETS:
@@ -38,6 +43,7 @@ def check_cost(scenario: Scenario, packets: int) -> None:
 
 
 def lay_out(scenario: Scenario) -> Fabric:
+    """Build the scenario's Mininet topology. Raises a Problem if it is too large."""
     if problem := too_large(scenario):
         raise problem
     try:

@@ -1,4 +1,7 @@
-"""PFC and credits for one class on one kind of port."""
+"""PFC and credits for one class on one kind of port.
+
+`planner.ports` calls this for each queue.
+"""
 
 from testbed.contract.frames import FRAMING_BYTES
 from testbed.contract.ports import Lossless
@@ -21,6 +24,8 @@ _NONE = Bytes(0)
 
 
 class LosslessPlanner:
+    """The planner of PFC thresholds, headroom and credits for one kind of port."""
+
     def __init__(self, scenario: Scenario, scale: Scale, kind: PortKind, buffer: Buffer) -> None:
         self._scenario, self._scale, self._kind, self._buffer = scenario, scale, kind, buffer
         self._frame_bytes = scenario.frame_bytes + FRAMING_BYTES
@@ -33,7 +38,11 @@ class LosslessPlanner:
         key: KeyPath,
         warnings: list[str],
     ) -> Lossless | None:
-        """`limit` is the class's share of the buffer. A NIC has none: it only obeys."""
+        """Work out one class's flow control, or give None if the class is lossy.
+
+        `limit` is the class's share of the buffer. A NIC has none: it only obeys its peer's pauses
+        or credits.
+        """
         scenario, kind = self._scenario, self._kind
         credits = bool(
             (scenario.dci[kind.dci] if kind.dci else scenario.sites[kind.site]).flow_control
@@ -75,7 +84,7 @@ class LosslessPlanner:
         return self._scale.size(in_bytes(amount, self._scenario, self._kind))
 
     def _headroom(self, given: Amount | None) -> Bytes:
-        """By default, for all that can arrive after XOFF while nothing drains."""
+        """Size the headroom, by default for all that can arrive after XOFF while nothing drains."""
         kind, scale = self._kind, self._scale
         frames = HEADROOM_FRAMES * self._frame_bytes
         if given and given.unit not in ("%", "m"):  # the frames' part of it does not shrink

@@ -1,6 +1,8 @@
 """Everything that can be decided, refused or warned of without listing a link or a transfer.
 
 Events and pools are the exceptions. They depend on the wiring, so it is laid out for them.
+
+`runner`, the CLI and sweeps call `outline`, and `planner.build` expands the result into a plan.
 """
 
 from collections import defaultdict
@@ -29,35 +31,43 @@ _MANY_PACKETS = 10**7
 
 @dataclass(frozen=True)
 class Outline:
+    """A checked scenario with its scale, queues, transports and warnings, ready to be built."""
+
     scenario: Scenario
     scale: Scale
     queue_names: list[str]
     phases: list[Phase]
-    """One for each of the scenario's policies."""
+    """The classes and queues under each of the scenario's policies, in the order they apply."""
     beyond_stock: list[str]
     """The keys that need our own qdisc."""
     transports: dict[tuple[str, frozenset[Zone]], Transport]
-    """By workload and the places at its two ends."""
+    """The transport of each workload between each pair of zones that it connects."""
     trips: dict[str, list[RoundTrip]]
-    """By workload, like `steps`."""
+    """The round trips that each workload's packets may make."""
     steps: dict[str, list[Step]]
+    """The steps of one iteration of each workload. A workload without ranks has none."""
     changes: list[Change]
     packets: int
-    """A low estimate, which leaves out retransmissions, programs and what has an `until`."""
+    """A low estimate of the packets that the run sends.
+
+    It leaves out retransmissions, programs, and workloads that have an `until`.
+    """
     batch: int
     warnings: list[str]
 
     @property
     def classes(self) -> Classes:
-        """At the start, like `queues`."""
+        """The traffic classes under the first policy."""
         return self.phases[0].classes
 
     @property
     def queues(self) -> dict[PortKind, tuple[Queue, ...]]:
+        """The queues of each kind of port under the first policy."""
         return self.phases[0].queues
 
 
 def outline(scenario: Scenario) -> Outline:
+    """Check a scenario and make its outline. Raises a Problem if it cannot be run."""
     warnings: list[str] = []
     beyond_stock = backends.beyond_stock(scenario)
     scale = dilation.choose(scenario)

@@ -1,4 +1,7 @@
-"""Slowing a scenario to what one processor can hold, where computing takes time."""
+"""Slowing a scenario to what one processor can hold, where computing takes time.
+
+`runner` calls this for an engine that reports a `Pace`.
+"""
 
 import dataclasses
 import math
@@ -10,11 +13,17 @@ from testbed.planner.outline import Outline
 from testbed.scenario.model import Scenario
 
 _BATCH = 2
-"""All NICs wake at one tick, and the last must not wait longer than its spare frames last."""
+"""The most packets that a NIC hands over at once on such an engine.
+
+All NICs wake at one tick, and the last must not wait longer than its spare frames last.
+"""
 
 
 def slowed(written: Outline, pace: Pace) -> tuple[Scenario, list[str]]:
-    """With warnings. A dilation or a batch that the user gave stands."""
+    """Give the scenario with a dilation and a batch that suit this pace, and any warnings.
+
+    A dilation or a batch that the user gave stands.
+    """
     scenario = written.scenario
     frame_s = max(pace.least_frame_s, _senders(scenario) * pace.packet_s * _BATCH)
     needed = max(math.ceil(frame_s / dilation.edge_frame_s(scenario)), written.scale.dilation)
@@ -29,7 +38,7 @@ def slowed(written: Outline, pace: Pace) -> tuple[Scenario, list[str]]:
 
 
 def forgiving(plan: Plan) -> Plan:
-    """A shaper's timer may be a frame late without its link losing time."""
+    """Give a copy of the plan in which a shaper's timer may be a frame late at no cost."""
     return dataclasses.replace(plan, slack=plan.shortest_frame_time)
 
 

@@ -2,6 +2,8 @@
 
 A port keeps its queues for the whole run, one for every class that any of the policies has. A
 queue that the policy in force lacks gets no new packets, and drains under its last settings.
+
+`planner.outline` calls `plan`.
 """
 
 import contextlib
@@ -28,16 +30,18 @@ from topologies.site import SCALE_UP
 
 @dataclass(frozen=True)
 class Phase:
+    """The classes, queues and pools of the network while one policy is in force."""
+
     scenario: Scenario
-    """With this phase's policy as its own."""
+    """A copy of the scenario that has this phase's policy as its `policy`."""
     classes: Classes
     queues: dict[PortKind, tuple[Queue, ...]]
     pools: dict[str, Pool]
-    """By switch."""
+    """The shared buffer of each switch that has one, by the switch's label."""
 
 
 def plan(scenario: Scenario, scale: Scale, warnings: list[str]) -> tuple[list[str], list[Phase]]:
-    """The names of every port's queues, and the phases."""
+    """Give the names of the queues that every port has, and a phase for each policy."""
     dscp_of, phases = classification.dscps(scenario), []
     for path, policy in scenario.policies.items():
         own: list[str] = []
@@ -95,7 +99,7 @@ def _phase(scenario: Scenario, scale: Scale, dscp_of: dict[str, int], warnings: 
 
 
 def _queue_names(phases: Sequence[Phase]) -> list[str]:
-    """In an order that keeps that of every policy's strict classes."""
+    """List the classes of all policies, in an order that keeps each one's strict priorities."""
     order: graphlib.TopologicalSorter[str] = graphlib.TopologicalSorter()
     for phase in phases:
         classes = phase.classes.by_name

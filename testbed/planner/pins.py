@@ -1,4 +1,8 @@
-"""Which planes and circuits a pinned class may use."""
+"""Which planes and circuits a pinned class may use.
+
+`planner.phases` checks pins, `planner.build` hands them to the controller, and `planner.transports`
+and capacity keep to them.
+"""
 
 from collections.abc import Iterator
 
@@ -16,14 +20,17 @@ from topologies.site import GPU_NETWORK
 
 
 def planes(scenario: Scenario, pin: Pin | None, zone: Zone) -> list[int]:
-    """A site with one plane offers no choice, so a pin leaves it alone."""
+    """List the planes that a pin allows in a zone. It leaves alone a site with only one plane."""
     count = scenario.sites[zone.site].planes if zone.network == GPU_NETWORK else 1
     chosen = pin.planes if pin and count > 1 else None
     return [plane for plane in range(count) if chosen is None or plane in chosen]
 
 
 def circuits(scenario: Scenario, pin: Pin, dci: str) -> list[int]:
-    """A bare number leaves alone a DCI that has one circuit."""
+    """List the circuits of a DCI that a pin allows.
+
+    A bare number in the pin leaves alone a DCI that has only one circuit.
+    """
     count, chosen = scenario.dci[dci].circuits, pin.circuits
     if chosen is None or dci in chosen or (count == 1 and any(map(str.isdigit, chosen))):
         return list(range(count))
@@ -31,6 +38,7 @@ def circuits(scenario: Scenario, pin: Pin, dci: str) -> list[int]:
 
 
 def check(scenario: Scenario, classes: Classes, warnings: list[str]) -> None:
+    """Refuse a pin that names a missing path or cuts off a sender, and warn of a needless one."""
     for name, entry in classes.by_name.items():
         if not (pin := entry.pin):
             continue
@@ -82,6 +90,8 @@ def _check_reach(
 
 
 def enforce(scenario: Scenario, pin: Pin, fabric: Fabric) -> enforced.PathPin:
+    """Put a pin in the controller's form: the switch ports that its class must avoid."""
+
     def avoided() -> Iterator[End]:
         for cable in fabric.cables:
             if any(

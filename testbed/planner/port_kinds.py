@@ -1,4 +1,8 @@
-"""The kinds of port that a scenario has. Their number does not grow with the fabric."""
+"""The kinds of port that a scenario has. Their number does not grow with the fabric.
+
+The planner and capacity work out queues and timers once for each kind, and `planner.wires` gives
+every port those of its kind.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -13,14 +17,14 @@ from topologies.site import GPU_NETWORK, SCALE_UP
 
 @dataclass(frozen=True)
 class PortKind:
-    """Ports that are all configured alike."""
+    """A set of ports that are all configured alike."""
 
     site: str
     role: str
     rate_bps: float
     dci: str | None = None
     delay_s: float = 0
-    """On a DCI."""
+    """The one-way delay of a DCI's circuit. It is 0 for other ports."""
 
     @property
     def is_bus(self) -> bool:
@@ -33,7 +37,7 @@ class PortKind:
 
 
 def climb(scenario: Scenario, zone: Zone, *, with_border: bool) -> list[PortKind]:
-    """The ports from a host upward: for each link, the upward one and then the downward one."""
+    """List the ports from a host upward: for each link, the upward one and then the downward."""
     site = scenario.sites[zone.site]
     if zone.network == SCALE_UP:
         return [PortKind(zone.site, role, site.scale_up or 0) for role in ("gpu", SCALE_UP)]
@@ -51,16 +55,19 @@ def climb(scenario: Scenario, zone: Zone, *, with_border: bool) -> list[PortKind
 
 
 def bus_ports(scenario: Scenario, site: str) -> list[PortKind]:
+    """List the two directions of a site's host buses, or nothing if it has no `host_bus`."""
     rate_bps = scenario.sites[site].host_bus
     return [PortKind(site, role, rate_bps) for role in (BUS_OUT, BUS_IN)] if rate_bps else []
 
 
 def dci_ports(scenario: Scenario, name: str, delay_s: float) -> list[PortKind]:
+    """List the ports at the two ends of a DCI's circuit that has this delay."""
     dci = scenario.dci[name]
     return [PortKind(site, "dci", dci.rate, name, delay_s) for site in dci.between]
 
 
 def port_kinds(scenario: Scenario) -> Iterator[PortKind]:
+    """Yield every kind of port in the scenario. A kind may repeat."""
     for name, site in scenario.sites.items():
         networks = [GPU_NETWORK, *(site.networks or ()), *([SCALE_UP] if site.scale_up else [])]
         zones = [Zone(name, network) for network in networks]
@@ -82,6 +89,7 @@ def kinds_of_link(scenario: Scenario, cable: Cable) -> list[PortKind]:
 
 
 def in_bytes(amount: Amount, scenario: Scenario, port: PortKind | None = None) -> float:
+    """Convert a size to production bytes. One in `bdp` needs the DCI port that it is for."""
     if amount.unit == "bdp":
         assert port
         return amount.value * port.rate_bps / 8 * 2 * port.delay_s

@@ -1,4 +1,7 @@
-"""Applying the policy to each kind of port. The work does not grow with the size of the fabric."""
+"""Applying the policy to each kind of port. The work does not grow with the size of the fabric.
+
+`planner.phases` calls this for each policy, and so do `capacity.buffers` and `interop.tc`.
+"""
 
 from collections.abc import Set
 
@@ -21,7 +24,7 @@ TOO_COARSE = "too coarse to behave as in production"
 
 
 class PortPlanner:
-    """Works out the queues of one kind of port."""
+    """The planner of the queues of one kind of port."""
 
     def __init__(
         self,
@@ -44,6 +47,7 @@ class PortPlanner:
         }
 
     def queues(self) -> tuple[Queue, ...]:
+        """Work out each class's queue in emulated units: its scheduling, limit, ECN and PFC."""
         if self._kind.role in ("gpu", SCALE_UP):  # lossless, and no part of the policy's network
             return (Queue(SCALE_UP, strict=False, weight=1, cap=None, limit=None, marking=None),)
         limits = {} if self._kind.role in ("nic", BUS_OUT) else self._limits()
@@ -87,7 +91,10 @@ class PortPlanner:
         return self._scale.rate(cap_bps)
 
     def _limits(self) -> dict[str, Bytes]:
-        """In a pool a class's `buffer` is only a ceiling, and the ceilings may overlap."""
+        """Give the most that each class may hold.
+
+        In a pool a class's `buffer` is only a ceiling, and the ceilings may overlap.
+        """
         total, key, shared = self._buffer
         self._check_room(total, self._scenario.frame_bytes, key, f"the buffer of {self._kind}")
         if self._scale.size(total) > LARGEST_QUEUE_BYTES:

@@ -1,4 +1,7 @@
-"""Bounds on the paths that a workload's packets may take. They size timers, never results."""
+"""Bounds on the paths that a workload's packets may take. They size timers, never results.
+
+`planner.transports`, `planner.phases` and capacity call this.
+"""
 
 import itertools
 from dataclasses import dataclass
@@ -16,8 +19,10 @@ _MOST_ROUTES = 64
 
 @dataclass(frozen=True)
 class RoundTrip:
+    """A path between two zones and back: its kinds of port, its delay, and whether it is lossy."""
+
     ports: tuple[PortKind, ...]
-    """Those of both directions."""
+    """The kinds of port that packets cross, in both directions."""
     propagation_s: float
     lossy: bool
 
@@ -29,7 +34,10 @@ class RoundTrip:
 def round_trips(
     scenario: Scenario, one: Zone, other: Zone, *, detours: bool = False
 ) -> list[RoundTrip]:
-    """With `detours`, also the longer ways round that a failure may force."""
+    """List the round trips between two zones.
+
+    With `detours`, the list also has the longer routes that a failure may force.
+    """
     apart = one.site != other.site
     ends = [port for zone in (one, other) for port in climb(scenario, zone, with_border=apart)]
     graph = scenario.site_graph(one.network)
@@ -65,7 +73,10 @@ def _extremes(scenario: Scenario, dci: str) -> list[float]:
 
 
 def _transit(scenario: Scenario, start: Zone, site: str) -> list[PortKind]:
-    """From one border to another a packet dips to the top tier, in each direction."""
+    """List the ports that a round trip crosses in a site on its way.
+
+    From one border to another a packet dips to the top tier, in each direction.
+    """
     border = scenario.sites[site].border
     if not border or border.count == 1:
         return []

@@ -88,7 +88,7 @@ class _Skeleton:
         self._dci: dict[str, set[int]] = {name: set() for name in self._links}
 
     def add(self, switch: str) -> bool:
-        """Returns whether it is new."""
+        """Add a switch, and return whether it is new."""
         if is_new := switch not in self._links:
             self._links[switch], self._dci[switch] = {}, set()
         return is_new

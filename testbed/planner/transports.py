@@ -1,4 +1,7 @@
-"""Each workload's transport settings, with timers and buffers sized for its paths."""
+"""Each workload's transport settings, with timers and buffers sized for its paths.
+
+`planner.outline` makes them, and `planner.connections` gives them to streams.
+"""
 
 import functools
 import math
@@ -35,7 +38,7 @@ _LONGEST_TCP_RTT_NS = 30 * 10**9  # the kernel's timeout stops growing at 120 s
 
 @dataclass(frozen=True)
 class PlannedPorts:
-    """What transports need to know of the network."""
+    """The network as transports need to know it: its queues under each policy, and its faults."""
 
     scenario: Scenario
     scale: Scale
@@ -44,7 +47,10 @@ class PlannedPorts:
 
 
 def inside_a_server(scenario: Scenario, scale: Scale, site: str, batch: int) -> Transport:
-    """Scale-up links run on credits. So these have a window, and queues that never drop."""
+    """Make the transport between two GPUs of one scale-up domain.
+
+    Real scale-up links run on credits, so this has a window, and its queues never drop.
+    """
     rate = scale.rate(scenario.sites[site].scale_up or 0)
     mtu, ack_every = frames.path_mtu(scenario.mtu), 16
     # Twice what fills the link, so that ACKs may come late and in batches.
@@ -56,6 +62,8 @@ def inside_a_server(scenario: Scenario, scale: Scale, site: str, batch: int) -> 
 
 
 class TransportPlanner:
+    """The planner of one workload's transport between two zones."""
+
     def __init__(self, ports: PlannedPorts, workload: str, one: Zone, other: Zone) -> None:
         scenario = self._scenario = ports.scenario
         self._ports, self._scale = ports, ports.scale
@@ -71,6 +79,7 @@ class TransportPlanner:
         self._mtu = self._smallest_mtu(self._detours)
 
     def warnings(self) -> Iterator[str]:
+        """Yield warnings of an MTU lowered for a detour, and of a window that shrinks too far."""
         if self._mtu < self._smallest_mtu(self.trips):
             yield (
                 f"{self.sender} uses an MTU of {self._mtu} from the start, because a failure may "
@@ -85,7 +94,7 @@ class TransportPlanner:
                 )
 
     def _deal_lanes(self, *ends: Zone) -> tuple[Lane, ...]:
-        """Plane to plane, and evenly over both ends if their numbers of planes differ."""
+        """Pair the two zones' planes one to one, or evenly if their numbers of planes differ."""
         own = [
             phase.classes.by_name[name].pin
             for phase in self._ports.phases
@@ -99,7 +108,7 @@ class TransportPlanner:
         return tuple(Lane(near[turn % len(near)], far[turn % len(far)]) for turn in turns)
 
     def _own_queues(self, port: PortKind, policy: int) -> Iterator[tuple[Queue, tuple[Queue, ...]]]:
-        """Each that its packets may be in, up to that policy, with all of the port's."""
+        """Yield each queue that its packets may be in up to that policy, with all the port's."""
         for phase in self._ports.phases[: policy + 1]:
             names, queues = phase.classes.all_of(self.sender), phase.queues[port]
             yield from ((queue, queues) for queue in queues if queue.name in names)
@@ -109,6 +118,7 @@ class TransportPlanner:
         return min((dci.mtu for dci in crossed if dci.mtu), default=self._scenario.mtu)
 
     def transport(self) -> Transport:
+        """Make the transport, with timeouts that outlast full queues and pauses on its paths."""
         states = Impairment(), *self._ports.impairments
         rtts = list(map(functools.cache(self._longest_rtt), states))
         pauses = map(functools.cache(self._longest_pause), states)
@@ -133,7 +143,11 @@ class TransportPlanner:
         )
 
     def largest_batch(self) -> int:
-        """A RoCE NIC notices a loss up to one batch late, which must be little beside the pipe."""
+        """Give the most packets that the sender's NIC may hand to the kernel at once.
+
+        A RoCE NIC notices a loss up to one batch late, so a batch must be small beside all that is
+        sent before a loss shows.
+        """
         if not self._sending.roce:
             return LARGEST_BATCH
         pipe_bytes = min(map(self._bytes_sent_before_a_loss_shows, self.trips))
@@ -172,7 +186,10 @@ class TransportPlanner:
         return self._scale.size(trip.bottleneck_bps / 8 * trip.propagation_s) + full_queue
 
     def _longest_pause(self, impairment: Impairment) -> int:
-        """In a lossless class, a packet can wait while every NIC's buffer drains by one link."""
+        """Bound the time for which flow control can hold up a packet.
+
+        In a lossless class, a packet can wait while every NIC's buffer drains by one link.
+        """
         limits = {
             kind: [q.limit or 0 for q, _ in self._own_queues(kind, impairment.policy) if q.lossless]
             for kind in self._ports.phases[0].queues
@@ -194,7 +211,10 @@ class TransportPlanner:
         )
 
     def _longest_wait(self, port: PortKind, impairment: Impairment) -> int:
-        """To drain the whole port, or this class at its own share, whichever takes longer."""
+        """Bound a packet's wait at a port.
+
+        It is the time to drain the whole port, or this class at its own share, whichever is longer.
+        """
         rates_bps = [port.rate_bps, *(bps for kind, bps in impairment.slowest_bps if kind == port)]
         if port.dci and (limit := self._scenario.dci[port.dci].limit) and limit.excess == "queue":
             rates_bps.append(limit.rate)

@@ -1,4 +1,7 @@
-"""What must be said of a scenario that runs the user's plug-ins or programs. `outline` asks."""
+"""Warnings and checks for a scenario that runs the user's plug-ins or programs.
+
+`planner.outline`, `planner.build`, `capacity.planning` and `cli.shell` call this.
+"""
 
 from collections.abc import Iterator
 
@@ -19,7 +22,7 @@ def about_plugins(scenario: Scenario) -> str:
 
 
 def check(scenario: Scenario, scale: Scale) -> Iterator[str]:
-    """Yield the warnings about them."""
+    """Yield the warnings about a scenario's plug-ins and programs."""
     if scenario.plugins:
         yield about_plugins(scenario)
     if not scenario.programs:
@@ -48,7 +51,10 @@ def check(scenario: Scenario, scale: Scale) -> Iterator[str]:
 
 
 def check_planes(jobs: list[CommandJob]) -> None:
-    """A host has one route to each address, for all its programs."""
+    """Refuse programs that need different planes between the same two hosts.
+
+    A host has one route to each address, for all its programs.
+    """
     first: dict[tuple[Bond, Bond, int], tuple[str, int]] = {}
     for job in jobs:
         for far, lane, _ in (peer for peer in job.peers if peer.bond != job.host):

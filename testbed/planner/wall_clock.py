@@ -1,4 +1,7 @@
-"""A scenario's bare fabric, at a scale that a machine can hold on the wall clock."""
+"""A scenario's bare fabric, at a scale that a machine can hold on the wall clock.
+
+`cli.shell` calls this to plan the network behind an interactive prompt.
+"""
 
 import dataclasses
 from collections.abc import Iterator
@@ -26,7 +29,10 @@ _ROUND = [digit * 10**power for power in range(8) for digit in (1, 2, 5)]
 
 
 def fabric_alone(written: Outline) -> tuple[Outline, Plan]:
-    """The outline's warnings are only those that still apply."""
+    """Plan a scenario's fabric without its workloads and events, and give the outline and plan.
+
+    The outline keeps only the warnings that still apply.
+    """
     scenario = written.scenario
     ports = sum(site.topology(name).host_ports for name, site in scenario.sites.items())
     if ports > _MOST_HOST_PORTS:
@@ -69,7 +75,10 @@ def _stand_ins(scenario: Scenario) -> dict[str, Command]:
 
 
 def _scales(written: Outline) -> Iterator[ScaleSettings]:
-    """Each divides rates alike. The later have finer queues, and longer delays."""
+    """Yield the scales to try, which all divide rates by the same factor.
+
+    The later ones have finer queues, and longer delays.
+    """
     scenario, asked = written.scenario, written.scenario.scale
     kinds = list(port_kinds(scenario))
     fastest_bps = max(kind.rate_bps for kind in kinds if kind.role in (*HOST_ROLES, "dci"))

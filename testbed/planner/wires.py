@@ -1,4 +1,7 @@
-"""Every port of the fabric, with its wire."""
+"""Listing every port of the fabric, with its queues and its wire.
+
+`planner.build` calls `ports`, and `planner.outline` calls `check_dcis`.
+"""
 
 import dataclasses
 import random
@@ -21,6 +24,7 @@ _LONGEST_BURST_NS = 60 * 10**9  # HTB remembers no more
 
 
 def check_dcis(scenario: Scenario, scale: Scale) -> None:
+    """Refuse a DCI whose delay, jitter or rate limit the kernel cannot emulate at this scale."""
     for name, dci in scenario.dci.items():
         for key, time_s, most_ns in (
             ("jitter", dci.jitter, _LONGEST_JITTER_NS),
@@ -40,7 +44,7 @@ def ports(
     queues: Mapping[PortKind, tuple[Queue, ...]],
     pools: Mapping[str, Pool],
 ) -> Iterator[Port]:
-    """Both directions of each link, in the fabric's sorted order, and then the buses."""
+    """Yield both directions of each link, in the fabric's sorted order, and then the buses."""
 
     def plain(kind: PortKind, label: str, peer_label: str, bus: str | None) -> Port:
         rate = scale.rate(kind.rate_bps)

@@ -1,4 +1,7 @@
-"""The experiments and policies that ship with fabriclab, by name."""
+"""The experiments and policies that ship with fabriclab, by name.
+
+The CLI, `api` and `scenario.load` look names up here.
+"""
 
 import itertools
 import os
@@ -21,21 +24,22 @@ POLICIES = {file.stem: file for file in sorted(_HOME.glob("policies/*.yaml"))}
 
 
 def scenario(given: _Given) -> _Given | Path:
-    """The file that a name stands for. Anything else is returned as it is."""
+    """Give the file that an experiment's name stands for. Anything else is returned as it is."""
     return _find(given, EXPERIMENTS, "experiment", _HERE, "")
 
 
 def policy(given: _Given) -> _Given | Path:
+    """Give the file that a policy's name stands for. Anything else is returned as it is."""
     return policy_beside(_HERE, given)
 
 
 def policy_beside(folder: Path, given: _Given) -> _Given | Path:
-    """A copy in `folder` comes first."""
+    """Give the file that a policy's name stands for, preferring a copy in `folder` to ours."""
     return _find(given, POLICIES, "policy", folder, "", "policies/")
 
 
 def _is_file(path: str | Path) -> bool:
-    """A pipe counts, and any text may be asked about."""
+    """Tell whether a path is a file or a pipe. Text that is no valid path gives False."""
     return os.path.exists(path) and not os.path.isdir(path)  # noqa: PTH110, PTH112
 
 
@@ -54,14 +58,17 @@ def _find(
 
 
 def headline(file: Path) -> str:
-    """The first sentence of its opening comment."""
+    """Give the first sentence of a file's opening comment."""
     lines = file.read_text(encoding="utf-8").splitlines()
     comment = " ".join(line[2:] for line in itertools.takewhile(lambda t: t[:2] == "# ", lines))
     return re.split(r"(?<=[.?]) ", comment)[0]
 
 
 def copy(name: str, folder: Path) -> dict[Path, bool]:
-    """Copy one, with the policies that it mentions. Says of each file whether it was written."""
+    """Copy a bundled experiment or policy into `folder`, with the policies that it mentions.
+
+    The result says of each file whether it was written.
+    """
     known = EXPERIMENTS | POLICIES
     if name not in known:
         raise InputError(f"--copy: nothing is bundled as '{name}'. {suggest(name, known)}")

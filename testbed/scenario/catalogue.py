@@ -25,7 +25,10 @@ _Part = TypeVar("_Part", bound=type)
 
 
 class Catalogue:
-    """Our own parts and those of some plug-ins. Making one raises TypeError for a faulty part."""
+    """The built-in algorithms, workload kinds and fabrics, with those of some plug-ins.
+
+    Making one raises TypeError for a faulty part.
+    """
 
     def __init__(self, *plugins: ModuleType) -> None:
         algorithms = [
@@ -122,7 +125,7 @@ def _module(plugin: str, path: tuple[str, int]) -> ModuleType:
 
 
 def _failure(plugin: str, error: BaseException) -> str:
-    """The error, at the plug-in's last line that was running."""
+    """Describe a plug-in's error, at the last of its lines that was running."""
     lines = [f.lineno for f in traceback.extract_tb(error.__traceback__) if f.filename == plugin]
     if isinstance(error, SyntaxError):
         return f"{error.filename}:{error.lineno}: {error.msg}"
@@ -132,7 +135,10 @@ def _failure(plugin: str, error: BaseException) -> str:
 
 
 def _is_named(part: type, attribute: str) -> bool:
-    """One without a name is a base for others, and so is an abstract one that inherits its name."""
+    """Tell whether a class is a part that scenarios can name, and not a base for others.
+
+    A base has no name, or is abstract and only inherits its name.
+    """
     return attribute in vars(part) or (hasattr(part, attribute) and not inspect.isabstract(part))
 
 

@@ -48,6 +48,8 @@ def _macsec(value: Any) -> Any:
 
 
 class DciSettings(Model):
+    """A datacenter interconnect (DCI): parallel circuits between two sites."""
+
     between: Annotated[list[Name], Field(min_length=2, max_length=2)] = Field(
         examples=["[east, west]"]
     )
@@ -86,10 +88,11 @@ class DciSettings(Model):
 
     @property
     def delays_s(self) -> list[float]:
-        """One for all circuits, or one for each."""
+        """The one-way propagation delays: a single one for all circuits, or one for each."""
         return [metres / SPEED_M_PER_S[self.fiber] for metres in self.distance]
 
     def topology(self, name: str) -> topologies.Dci:
+        """Make the DCI that these settings describe, for `topologies` to wire."""
         return topologies.Dci(
             name=name,
             between=(self.between[0], self.between[1]),

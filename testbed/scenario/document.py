@@ -2,6 +2,8 @@
 
 Scalars stay text, for the models to interpret, so `no`, `1e-3` and `010` are never guessed at.
 Aliases are expanded into copies. Keys are folded to lower case, except the names users choose.
+
+`scenario.load` reads scenarios and policies with this, and sweeps and lessons use it too.
 """
 
 import itertools
@@ -37,6 +39,8 @@ _COLON = re.compile(r"\s*:")
 
 
 class KeyBlock(dict[str, Any]):
+    """A YAML mapping that remembers where each key was written."""
+
     def __init__(self) -> None:
         super().__init__()
         self.places: dict[str, Place] = {}
@@ -51,22 +55,25 @@ class KeyBlock(dict[str, Any]):
 
 
 class Items(list[Any]):
+    """A YAML list that remembers where each item was written."""
+
     def __init__(self) -> None:
         super().__init__()
         self.places: list[Place] = []
 
 
 def holds_names(path: KeyPath) -> bool:
-    """Whether the keys of the mapping at `path` are names that users choose."""
+    """Tell whether the keys of the mapping at `path` are names that users choose."""
     return bool(_NAMED.fullmatch("/".join(map(str, path))))
 
 
 def fold(key: str, parent: KeyPath) -> str:
+    """Put a key in lower case, unless the mapping at `parent` holds names that users choose."""
     return key if holds_names(parent) else key.lower()
 
 
 def folded(key: str) -> str:
-    """A dotted key, in the one spelling that all of its spellings have."""
+    """Give the canonical spelling of a dotted key, with each of its parts folded."""
     path: tuple[str, ...] = ()
     for part in key.split("."):
         path = (*path, fold(part.strip(), path))
@@ -74,7 +81,7 @@ def folded(key: str) -> str:
 
 
 def locate(tree: Any, path: KeyPath, fallback: Place) -> tuple[Place, KeyPath]:
-    """The place of the deepest part of `path` that was written down, and the path to that part."""
+    """Find the deepest part of `path` that was written down, and give its place and its path."""
     place = fallback
     found: list[str | int] = []
     for part in path:
@@ -86,7 +93,7 @@ def locate(tree: Any, path: KeyPath, fallback: Place) -> tuple[Place, KeyPath]:
 
 
 def read(file: Path, at: KeyPath = ()) -> KeyBlock:
-    """The mapping in `file`, which will sit at `at` in a scenario."""
+    """Read the mapping in `file`, which will sit at the path `at` in a scenario."""
     tree = parse(textfile.read(file, _MOST_BYTES), str(file), at, numbered=True)
     if not isinstance(tree, KeyBlock):
         cause = "it is empty" if tree is None else "it holds no keys"
@@ -95,6 +102,8 @@ def read(file: Path, at: KeyPath = ()) -> KeyBlock:
 
 
 def parse(text: str, origin: str, at: KeyPath, *, numbered: bool = False) -> Any:
+    """Parse YAML text that will sit at `at`. With `numbered`, its places have line numbers."""
+
     def place(line: int) -> Place:
         return Place(origin, line + 1 if numbered else None)
 
@@ -127,7 +136,7 @@ def parse(text: str, origin: str, at: KeyPath, *, numbered: bool = False) -> Any
 
 
 def adopt(value: Any, place: Place, at: KeyPath) -> Any:
-    """Python data, in the form that `parse` returns."""
+    """Convert Python data to the form that `parse` returns."""
     if len(at) > DEEPEST:
         raise InputError(f"{place}: it nests deeper than {DEEPEST} levels. Does it hold itself?")
     if isinstance(value, Mapping):
@@ -145,7 +154,7 @@ def adopt(value: Any, place: Place, at: KeyPath) -> Any:
 
 
 class _TooMuch(Exception):
-    """Holds the line, counted from 0, and the message."""
+    """A document is over a limit. The arguments are the line, counted from 0, and the message."""
 
 
 class _BoundedComposer(Composer):
@@ -155,7 +164,7 @@ class _BoundedComposer(Composer):
         super().__init__(loader)
         self._nodes = self._characters = self._levels = 0
         self._anchored: dict[Node, tuple[int, int]] = {}
-        """How many nodes and characters each stands for."""
+        """The number of nodes and of characters that each anchored node expands to."""
 
     def compose_node(self, parent: Any, index: Any) -> Any:
         event, nodes, characters = self.parser.peek_event(), self._nodes, self._characters

@@ -1,4 +1,8 @@
-"""Endpoints such as `east/0/1`, `east/*` and `east/storage/0`. A selection is not a list."""
+"""Endpoints such as `east/0/1`, `east/*` and `east/storage/0`, and the hosts that they name.
+
+The workload kinds, the planner and capacity use these. A `Selection` holds ranges, not a list, so
+it stays small in a large scenario.
+"""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -15,6 +19,8 @@ _FORM = "Write SITE/SERVER/GPU, counted from 0, with * for all: east/0/1, east/0
 
 
 class Gpu(NamedTuple):
+    """One GPU, written `east/0/1` for its site, server and number."""
+
     site: str
     server: int
     gpu: int
@@ -24,6 +30,8 @@ class Gpu(NamedTuple):
 
 
 class Node(NamedTuple):
+    """One machine without GPUs, written `east/storage/0` for its site, group and number."""
+
     site: str
     group: str
     number: int
@@ -37,23 +45,26 @@ Pair = tuple[Endpoint, Endpoint]
 
 
 class Zone(NamedTuple):
-    """Endpoints that all reach the rest of the network in the same way."""
+    """A set of endpoints that all reach the rest of the network in the same way."""
 
     site: str
     network: str
     group: str = ""
-    """The name of a group of nodes. GPUs have none."""
+    """The name of a group of nodes, which is empty for GPUs."""
 
 
 def zone_of(end: Endpoint, network: str) -> Zone:
+    """Give the zone that an endpoint is in on a network."""
     return Zone(end.site, network, end.group if isinstance(end, Node) else "")
 
 
 @dataclass(frozen=True)
 class Selection:
+    """The GPUs or nodes of one site that a text such as `east/0-3/*` names."""
+
     site: str
     servers: range
-    """Or the nodes of `group`."""
+    """The numbers of the servers, or of the nodes if `group` is set."""
     gpus: range
     group: str = ""
 
@@ -72,7 +83,7 @@ class Selection:
 def network_of(
     ends: Sequence[tuple[str, Selection]], asked: str | None, sites: Sites, path: KeyPath
 ) -> str:
-    """The one network that all these are on. Each comes with the key that named it."""
+    """Find the one network that all these ends are on. Each comes with the key that named it."""
     networks = {(sites[e.site].nodes or {})[e.group].network for _, e in ends if e.group}
     networks |= {asked} if asked else set()
     if len(networks) > 1:
@@ -87,7 +98,7 @@ def network_of(
 
 
 def select(text: str, sites: Sites, path: KeyPath, *, whole_server: bool = False) -> Selection:
-    """What `text` names. `east/0` is one GPU, or with `whole_server` all of that server's."""
+    """Parse an endpoint. `east/0` is one GPU, or with `whole_server` all of that server's."""
     name, *indices = (part.strip() for part in text.split("/"))
     if name not in sites:
         raise Problem(path, f"there is no site '{name}'", suggest(name, sites))

@@ -1,4 +1,7 @@
-"""The `events` section."""
+"""A scenario's `events` section: failures, repairs and changes of policy during a run.
+
+`scenario.model` holds them, and `planner.events` works out what they do to the links.
+"""
 
 from typing import Self
 
@@ -13,6 +16,8 @@ _VERBS = (*_ON_PARTS, "policy")
 
 
 class Event(Model):
+    """A failure, degradation, repair or change of policy at a given time."""
+
     at: Time = Field(examples=["2ms"])
     fail: str | None = None
     degrade: str | None = None
@@ -45,8 +50,10 @@ class Event(Model):
 
     @property
     def verb(self) -> str:
+        """The key that says what happens: `fail`, `degrade`, `restore` or `policy`."""
         return next(verb for verb in _VERBS if getattr(self, verb) is not None)
 
     @property
     def target(self) -> str:
+        """The name of the part that fails, degrades or is restored."""
         return str(getattr(self, self.verb))

@@ -1,4 +1,7 @@
-"""The base model and the field types that scenarios and policies are built from."""
+"""The base model and the field types that scenarios and policies are built from.
+
+Every model in `scenario` uses them, and `plugins` offers them to users' workload kinds.
+"""
 
 import re
 from decimal import Decimal
@@ -25,6 +28,8 @@ _LONGEST_NAME = 100  # some become the names of files
 
 
 class Model(BaseModel):
+    """The base of every block of keys. It is frozen, and refuses a key that it does not know."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
     @model_validator(mode="before")
@@ -52,12 +57,12 @@ def _network(name: str) -> str:
 
 
 def keyword(text: Any) -> Any:
-    """A word in any letter case, with hyphens or spaces for underscores."""
+    """Put a word in lower case, with underscores for its hyphens and spaces."""
     return re.sub("[- ]", "_", text.lower()) if isinstance(text, str) else text
 
 
 def whole_number(text: Any) -> Any:
-    """Lets a large count be written as 2M or 3.2e6."""
+    """Convert a large count written as 2M or 3.2e6 to a number, and leave other text alone."""
     found = re.fullmatch(r"(\d+\.?\d*(?:[eE]\d)?) *([kKM]?)", str(text), re.ASCII)
     return float(Decimal(found[1]) * {"": 1, "M": 10**6}.get(found[2], 1000)) if found else text
 
@@ -102,13 +107,13 @@ Version = Annotated[int, AfterValidator(_version)]
 NetworkName = Annotated[Name, AfterValidator(_network)]
 Count = Annotated[int, Field(ge=1, le=10**9)]
 Width = Annotated[int, Field(ge=1, le=100_000)]
-"""How many switches or circuits stand side by side."""
+"""A number of switches or circuits that stand side by side."""
 Proportion = Annotated[float, Field(ge=1e-6, le=1e9)]
 Keyword = Annotated[str, BeforeValidator(keyword)]
 Mtu = Annotated[int, Field(ge=576, le=9216)]
 Dscp = Annotated[int, Field(ge=0, le=63)]
 PortNumber = Annotated[int, Field(ge=1, le=49151)]
-"""A service's. The ports above are chosen at random."""
+"""A service's TCP or UDP port. The ports above this range are given out at random."""
 Rate = Annotated[float, PlainValidator(units.rate_bps), POSITIVE, _written_in("bps")]
 RateOrShare = Annotated[Amount, PlainValidator(units.rate_or_share), POSITIVE, _AS_TEXT]
 Time = Annotated[float, PlainValidator(units.time_s), _written_in("s")]

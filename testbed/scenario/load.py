@@ -1,4 +1,8 @@
-"""From a file and the command line's overrides to a checked scenario, and back to a file."""
+"""Loading a scenario from a file and the command line's overrides, and writing it back as YAML.
+
+The CLI, `api`, `runner` and `batch` all start from a `Draft`, which reports each mistake with its
+file and line.
+"""
 
 import contextlib
 import copy
@@ -43,7 +47,10 @@ class Draft:
         seed: int | None = None,
         varied: Container[str] = (),
     ) -> None:
-        """`varied` names the overrides that came from a sweep's axes, for its messages."""
+        """Read a scenario, and apply the policy, overrides and seed that were given for it.
+
+        `varied` names the overrides that came from a sweep's axes, for its messages.
+        """
         self._varied = varied
         self.name = "scenario" if isinstance(source, Mapping) else Path(source).stem
         if isinstance(source, Mapping):
@@ -86,7 +93,7 @@ class Draft:
 
     @cached_property
     def catalogue(self) -> Catalogue:
-        """The parts that it may name. Asking runs its plug-ins."""
+        """The algorithms, workload kinds and fabrics that it may name. Asking runs its plug-ins."""
         with self.blame():
             return catalogue.load(self.plugins)
 
@@ -95,13 +102,13 @@ class Draft:
         return bool(self._tree.get("events"))
 
     def workload_kinds(self) -> dict[str, str]:
-        """As written, by name."""
+        """Give each workload's `kind` as it was written, by the workload's name."""
         written = self._tree.get("workloads")
         entries = written.items() if isinstance(written, KeyBlock) else ()
         return {name: str(keys.get("kind")) for name, keys in entries if isinstance(keys, KeyBlock)}
 
     def reduced_to(self, name: str, keys: Mapping[str, str | None], shrink: int) -> "Draft":
-        """A copy with no events and only this workload, which gets these keys."""
+        """Make a copy with no events and only this workload, which gets these keys."""
         draft = copy.deepcopy(self)
         tree, workloads = draft._tree, KeyBlock()
         own = tree["workloads"][name] if name in self.workload_kinds() else KeyBlock()
@@ -115,6 +122,7 @@ class Draft:
         return draft
 
     def validate(self) -> Scenario:
+        """Check the draft and give its scenario. Raises an InputError that lists the mistakes."""
         self._anchor_paths()
         try:
             return Scenario.model_validate(self._tree, context=self.catalogue)
@@ -169,7 +177,7 @@ class Draft:
                 self._read_policy(event, ("events", index, "policy"), folder)
 
     def _read_policy(self, holder: KeyBlock, at: KeyPath, folder: Path) -> None:
-        """Replaces a path with what the file holds."""
+        """Replace the path under a `policy` key with what that file holds."""
         if not isinstance(written := holder.get("policy"), str):
             return
         file = folder / written
@@ -238,7 +246,7 @@ class Draft:
 
 
 def in_turn(*overrides: Mapping[str, object] | None) -> dict[str, object]:
-    """All of them, in an order that lets the later ones win."""
+    """Merge sets of overrides, in an order that lets the later ones win."""
     joined: dict[str, object] = {}
     for key, value in (entry for each in overrides for entry in (each or {}).items()):
         joined.pop(key, None)
@@ -247,16 +255,17 @@ def in_turn(*overrides: Mapping[str, object] | None) -> dict[str, object]:
 
 
 def repeated(keys: Iterable[str]) -> str | None:
-    """A dotted key that is there twice, however it is spelled."""
+    """Find a dotted key that is there twice, however it is spelled."""
     return next((key for key, n in Counter(map(document.folded, keys)).items() if n > 1), None)
 
 
 def read_policy(source: Source) -> Policy:
+    """Load and check a policy by itself."""
     return around_policy(source).validate().policy
 
 
 def around_policy(source: Source, overrides: Mapping[str, object] | None = None) -> Draft:
-    """The least scenario that can hold a policy, so that its mistakes are told in the usual way."""
+    """Wrap a policy in the smallest scenario, so that its mistakes are reported as usual."""
     smallest = {
         "version": 1,
         "sites": {"site": {"fabric": "single", "servers": 2, "nic": "1Gbps"}},
@@ -266,7 +275,7 @@ def around_policy(source: Source, overrides: Mapping[str, object] | None = None)
 
 
 def dump(scenario: Scenario) -> str:
-    """The scenario as YAML that loads to the same thing, with its policy and defaults inline."""
+    """Write a scenario as YAML that loads to the same thing, with policy and defaults inline."""
     yaml = YAML()
     yaml.width = 100
     text = io.StringIO()

@@ -1,4 +1,7 @@
-"""A whole scenario, and the checks that span its sections."""
+"""A whole scenario, and the checks that span its sections.
+
+`scenario.load` makes a `Scenario`. The planner, capacity, results and the diagnosis read it.
+"""
 
 import random
 from functools import cached_property
@@ -45,6 +48,8 @@ Factor = Annotated[float, Field(ge=1, le=1e6)]
 
 
 class ScaleSettings(Model):
+    """The scale of the emulation: how far sizes shrink and time dilates, and the NICs' batch."""
+
     shrink: Factor = 1
     dilation: Factor | None = None
     batch: Annotated[Count, Field(le=64)] | None = None
@@ -87,7 +92,7 @@ class Scenario(Model):
 
     @property
     def frame_bytes(self) -> int:
-        """The largest frame, which is also the unit `pkt`."""
+        """The size of the largest frame, which is also the unit `pkt`."""
         return frames.largest_frame(self.mtu)
 
     @property
@@ -103,7 +108,10 @@ class Scenario(Model):
 
     @cached_property
     def programs(self) -> dict[str, ProgramHosts]:
-        """For each workload that runs a program: its host, and those it names or is named by."""
+        """The hosts of each workload that runs a program: its own, and those it talks to.
+
+        It talks to the hosts that it names, and to those whose programs name its host.
+        """
         asked = (
             (n, w.program_hosts(self.sites, ("workloads", n))) for n, w in self.workloads.items()
         )
@@ -116,7 +124,7 @@ class Scenario(Model):
 
     @cached_property
     def senders(self) -> dict[str, Sending]:
-        """The ways of sending that are in use: each workload's, and as `NAME.dci` its DCI block."""
+        """The sending settings in use: a workload's by name, and its `dci` block as `NAME.dci`."""
         names = (self.sender(name, *pair) for name in self.workloads for pair in self.zones(name))
         blocks: dict[str, Sending | None] = {n: w.sending for n, w in self.workloads.items()}
         blocks |= {f"{name}.dci": each.dci_sending for name, each in self.workloads.items()}
@@ -124,7 +132,7 @@ class Scenario(Model):
 
     @cached_property
     def policies(self) -> dict[KeyPath, Policy]:
-        """In the order in which they apply, each by where it was written."""
+        """The run's policies in the order in which they apply, each by where it was written."""
         events = sorted(enumerate(self.events), key=lambda entry: entry[1].at)
         found: dict[KeyPath, Policy] = {("policy",): self.policy}
         found.update((("events", i, "policy"), e.policy) for i, e in events if e.policy)
@@ -132,7 +140,7 @@ class Scenario(Model):
 
     @property
     def pins_circuits(self) -> bool:
-        """Then packets may take a longer way round than they need."""
+        """True if any class is pinned to DCI circuits, so that packets may take a longer route."""
         classes = (entry for policy in self.policies.values() for entry in policy.classes.values())
         return any(entry.pin and entry.pin.circuits for entry in classes)
 
@@ -163,16 +171,16 @@ class Scenario(Model):
         return own.start + late_s * own.may_be_staggered
 
     def sender(self, workload: str, one: Zone, other: Zone) -> str:
-        """Give the key of `senders` that says how a workload sends between two places."""
+        """Give the key of `senders` that says how a workload sends between two zones."""
         crosses = one.site != other.site and self.workloads[workload].dci_sending
         return f"{workload}.dci" if crosses else workload
 
     def zones(self, workload: str) -> list[tuple[Zone, Zone]]:
-        """List the pairs of places that a workload may connect."""
+        """List the pairs of zones that a workload may connect."""
         return self.workloads[workload].zones(self.context(workload))
 
     def site_graph(self, network: str) -> "nx.MultiGraph[str]":
-        """Sites joined by the DCIs of one network. Each edge's key is its DCI's name."""
+        """Build the graph of sites and one network's DCIs. Each edge's key is its DCI's name."""
         graph: nx.MultiGraph[str] = nx.MultiGraph()
         graph.add_nodes_from(self.sites)
         for name, dci in self.dci.items():
@@ -181,6 +189,7 @@ class Scenario(Model):
         return graph
 
     def has_border(self, site: str) -> bool:
+        """Tell whether a DCI of the GPU network ends at this site."""
         return any(site in dci.between and dci.network == GPU_NETWORK for dci in self.dci.values())
 
     @model_validator(mode="after")

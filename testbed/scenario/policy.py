@@ -1,4 +1,7 @@
-"""A QoS policy: which DSCPs share a queue, and how each queue is served, limited and marked."""
+"""A QoS policy: which DSCPs share a queue, and how each queue is served, limited and marked.
+
+`scenario.model` holds it, `planner.ports` applies it, and `interop` imports and exports it.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -34,6 +37,8 @@ MOST_CLASSES = 8
 
 
 class Ecn(Model):
+    """An ECN or WRED ramp, which rises from zero at queue depth `min` to `probability` at `max`."""
+
     min: Size = Field(examples=["400kB"])
     max: Size = Field(examples=["4MB"])
     probability: Fraction = 1.0
@@ -41,6 +46,8 @@ class Ecn(Model):
 
 
 class DciEcn(Ecn):
+    """An ECN or WRED ramp on DCI ports, whose thresholds may also be given in `bdp`."""
+
     min: DciSize = Field(examples=["0.5bdp"])
     max: DciSize = Field(examples=["1bdp"])
 
@@ -50,7 +57,7 @@ def _switched_off(value: Any) -> Any:
 
 
 class Pfc(Model):
-    """`true` and `false` stand for the block, with and without `enabled`."""
+    """A class's priority flow control (PFC). `pfc: true` or `pfc: false` sets only `enabled`."""
 
     enabled: bool = True
     xoff: Annotated[Size, POSITIVE] | None = None
@@ -72,26 +79,31 @@ class Pfc(Model):
 
 
 class DciPfc(Pfc):
+    """A class's priority flow control on DCI ports, whose thresholds may also be given in `bdp`."""
+
     xoff: Annotated[DciSize, POSITIVE] | None = None
     xon: DciSize | None = None
 
 
 @dataclass(frozen=True)
 class Setting:
-    """What the rest of fabriclab needs to know of one key of a class, given beside that key."""
+    """The facts that the rest of fabriclab needs about one key of a class, given beside the key."""
 
     on_dci: Any = None
-    """Its type in a `dci` block, if that takes more, such as sizes in `bdp`."""
+    """The key's type in a `dci` block, if it accepts more there, such as sizes in `bdp`."""
     beyond_stock: Callable[[Any], tuple[str, ...] | None] = lambda value: None
-    """Gives the keys inside a value that need our own qdisc: () for all of it, None for none."""
+    """A function from the key's value to the path within it that needs our own qdisc.
+
+    It gives () if the whole value does, and None if stock qdiscs will do.
+    """
     shown_by: tuple[str, ...] = ()
-    """The columns of the `queues` table that are all zero if no traffic met it."""
+    """The columns of the `queues` table that are all zero if the key never acted on traffic."""
     if_unmet: str = ""
-    """What it means if they are, for the warnings of `compare`."""
+    """The words with which `compare` warns that the `shown_by` columns are all zero."""
     needs: Literal["pool", "pauses"] | None = None
-    """What a class must have on some port for this key to have any effect."""
+    """The feature that a class must have on some port for this key to have any effect."""
     if_idle: str = ""
-    """Why it then has none, for the planner's warnings."""
+    """The words with which the planner warns that the class lacks what the key `needs`."""
     copied: bool = True
     """True if it carries over when the diagnosis advises moving a workload to a new class."""
 
@@ -108,7 +120,7 @@ def _always(value: object) -> tuple[str, ...]:
 
 
 class Treatment(Model):
-    """How a port treats one class. Each key is declared here alone, with its `Setting`."""
+    """The way a port treats one class. Each key is declared here alone, with its `Setting`."""
 
     strict: Annotated[bool | None, Setting(copied=False)] = None
     weight: Annotated[Proportion | None, Setting(copied=False)] = None
@@ -160,7 +172,7 @@ SETTINGS = {
     key: next((note for note in field.metadata if isinstance(note, Setting)), Setting())
     for key, field in Treatment.model_fields.items()
 }
-"""What is known of each key of a class."""
+"""The `Setting` of each key of a class."""
 _RAMPS = [key for key, setting in SETTINGS.items() if setting.on_dci == _DciRamp]
 if TYPE_CHECKING:
     _WithDciUnits = Treatment
@@ -173,7 +185,7 @@ else:
 
 
 class DciTreatment(_WithDciUnits):
-    """The keys of a class that DCI ports replace."""
+    """The keys of a class that have other values on DCI ports."""
 
     @model_validator(mode="before")
     @classmethod
@@ -184,17 +196,21 @@ class DciTreatment(_WithDciUnits):
 
 
 class TrafficClass(Treatment):
+    """A traffic class: the DSCPs that share a queue, and how ports treat that queue."""
+
     dscp: Annotated[list[Dscp], ONE_OR_MANY, Field(min_length=1)] = Field(examples=["26"])
     queue: Annotated[int, Field(ge=0, le=15)] | None = None
-    """Its number on a real switch. Only exporting uses it."""
+    """The number of the class's queue on a real switch. Only exporting uses it."""
     dci: DciTreatment | None = None
     pin: Pin | None = None
 
     @property
     def marks(self) -> bool:
+        """True if the class has ECN marking, inside sites or on DCIs."""
         return bool(self.ecn or self.on_dci().ecn)
 
     def on_dci(self) -> Treatment:
+        """Give the class's treatment on DCI ports, with the keys of its `dci` block applied."""
         changes = {key: value for key, value in self.dci or () if value is not None}
         if "weight" in changes:
             changes["strict"] = False
@@ -203,6 +219,8 @@ class TrafficClass(Treatment):
 
 
 class Policy(Model):
+    """A QoS policy: traffic classes, shared buffers, edge rules and isolation domains."""
+
     version: Version = 1
     shared_buffer: Pools | None = None
     classes: dict[Name, TrafficClass] = Field(
@@ -245,10 +263,11 @@ class Policy(Model):
 
     @property
     def controller_keys(self) -> list[str]:
-        """Those in use that only an OpenFlow controller enforces."""
+        """The keys in use that only an OpenFlow controller enforces."""
         pins = [f"classes.{name}.pin" for name, entry in self.classes.items() if entry.pin]
         return pins + [key for key in ("edge", "domains") if getattr(self, key)]
 
     def class_of(self, dscp: int) -> str:
+        """Name the class that takes a DSCP, which is `default` if no class lists it."""
         owners = (name for name, entry in self.classes.items() if dscp in entry.dscp)
         return next(owners, DEFAULT_CLASS)

@@ -1,4 +1,7 @@
-"""Mistakes in a scenario, and where they were written."""
+"""Mistakes in a scenario, and where they were written.
+
+The models and the planner raise a `Problem`, and `scenario.load` adds its file and line.
+"""
 
 import difflib
 from collections.abc import Iterable
@@ -30,7 +33,7 @@ class Problem(ValueError):
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:
-    """A sentence that offers the choice nearest to `word`, or else all of them."""
+    """Write a sentence that offers the choice nearest to `word`, or else all of them."""
     spelled = {choice.lower(): choice for choice in choices}
     if nearest := difflib.get_close_matches(word.lower(), spelled, n=1):
         return f"Did you mean '{spelled[nearest[0]]}'?"

@@ -1,4 +1,4 @@
-"""The little that a report needs of a run's `scenario.yaml`.
+"""The few keys of a run's `scenario.yaml` that `report.run` and `report.timeline` need.
 
 It is read without the scenario's plug-ins, so that drawing a report never runs anybody's code, and
 still works when the plug-ins are gone.

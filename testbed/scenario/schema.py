@@ -1,4 +1,4 @@
-"""JSON Schemas for editors, generated from the models.
+"""JSON Schemas for editors, generated from the models. `cli.editing` calls this.
 
 pydantic's own would describe values after parsing: a rate as a number, and no shorthand. These
 describe files as the manual spells them. The loader also takes other spellings, and checks more.

@@ -1,4 +1,8 @@
-"""The parts of a policy that the controller enforces: edge rules, pinned paths and domains."""
+"""The parts of a policy that the controller enforces: edge rules, pinned paths and domains.
+
+`scenario.policy` holds them, and `planner.edge` and `planner.pins` put them in the controller's
+terms.
+"""
 
 import re
 from typing import Annotated, Any, Literal, Self
@@ -29,6 +33,8 @@ def _class_or_dscp(text: Any) -> Any:
 
 
 class Pin(Model):
+    """The planes and DCI circuits that a class keeps to, and what it does when they all fail."""
+
     planes: Annotated[list[Annotated[int, Field(ge=0)]], ONE_OR_MANY, _SOME] | None = None
     circuits: (
         Annotated[list[Annotated[str, BeforeValidator(_circuit)]], ONE_OR_MANY, _SOME] | None
@@ -43,6 +49,8 @@ class Pin(Model):
 
 
 class EdgeRule(Model):
+    """A rule that re-marks the DSCP of matching packets at the first switch that they enter."""
+
     source: Hosts | None = Field(None, alias="from")
     destination: Hosts | None = Field(None, alias="to")
     protocol: Annotated[Literal["tcp", "udp", "roce"], ANY_CASE] | None = None

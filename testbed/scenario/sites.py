@@ -42,7 +42,7 @@ _TAKEN = rf"(leaf|spine|border|switch|plane|rail)\d+|(?i:{GPU_NETWORK})|{SCALE_U
 
 
 class Pools(Model):
-    """The buffer that all ports of a switch share, by the switch's role. One size is for all."""
+    """The buffer that all ports of a switch share, by its role. A single size sets every role."""
 
     leaf: Size | None = None
     spine: Size | None = None
@@ -56,6 +56,8 @@ class Pools(Model):
 
 
 class Border(Model):
+    """A site's border switches, where its DCIs end."""
+
     count: Width = 1
     uplink: Rate | None = None
     buffer: Size | None = None
@@ -69,12 +71,16 @@ class Border(Model):
 
 
 class NodesSettings(Model):
+    """A group of machines without GPUs, such as storage."""
+
     count: Count = 1
     nic: Rate | None = None
     network: NetworkName = GPU_NETWORK
 
 
 class SideNetworkSettings(Model):
+    """A network of one switch beside the GPU fabric. Every server has one NIC on it."""
+
     nic: Rate = Field(examples=["400Gbps"])
 
 
@@ -166,7 +172,7 @@ class SiteSettings(Model):
         return self
 
     def nic_bps(self, group: str, network: str) -> float:
-        """The rate of one port of a node, or without a group, of a GPU or server."""
+        """Give the port rate of a node in `group`, or without a group, of a GPU or server."""
         nodes, side = (self.nodes or {}).get(group), (self.networks or {}).get(network)
         return (nodes and nodes.nic) or (side.nic if side else self.nic)
 

@@ -1,4 +1,7 @@
-"""The settings of a workload's NIC: RoCE's reliability, DCQCN, and TCP's sockets."""
+"""The settings of a workload's NIC: RoCE's reliability, DCQCN, and TCP's sockets.
+
+`scenario.workloads.sending` holds them, and `planner.transports` converts them to emulated units.
+"""
 
 from typing import Annotated, Any, Literal, Self
 
@@ -24,6 +27,8 @@ Parallel = Annotated[Count, Field(le=128)]
 
 
 class RoceKeys(Model):
+    """The settings of a workload's RoCE queue pairs: their number, window and loss recovery."""
+
     timeout: Period | None = None
     retries: Annotated[int, Field(ge=0, le=16)] = 7
     ack_every: Count = 16
@@ -49,6 +54,8 @@ class RoceKeys(Model):
 
 
 class TcpKeys(Model):
+    """The settings of a workload's TCP: the sockets in each connection, and the receiver's port."""
+
     sockets: Parallel | None = None
     port: PortNumber | None = None
 
@@ -70,7 +77,10 @@ _PRESETS = {
 
 
 class DcqcnKeys(Model):
-    """A preset, with any of its parameters replaced. The default is what deployed NICs run."""
+    """DCQCN's parameters: a preset, with any of them replaced.
+
+    The default preset is what deployed NICs run.
+    """
 
     preset: Annotated[Literal["nvidia", "paper"], ANY_CASE] = "nvidia"
     g: Annotated[Ratio, Field(gt=0, le=1)]

@@ -1,4 +1,7 @@
-"""`fabric: flat`, the fabric with top-of-rack leaves."""
+"""`fabric: flat`, the fabric with top-of-rack leaves.
+
+`topologies.FABRICS` finds it, and scenarios and `mn --custom` select it by that name.
+"""
 
 from topologies.tiers import FabricError, Tier
 from topologies.two_tier import TwoTierSite
@@ -10,7 +13,10 @@ class FlatSite(TwoTierSite):
     fabric = "flat"
 
     leaves: int | None = None
-    """Servers are dealt to leaves in even, consecutive blocks. By default each has its own."""
+    """The number of leaves, which take servers in even, consecutive blocks.
+
+    By default each server has its own leaf.
+    """
 
     def tiers(self) -> list[Tier]:
         leaves = self.leaves or self.servers

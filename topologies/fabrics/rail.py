@@ -1,4 +1,7 @@
-"""`fabric: rail`, the rail-aligned fabric."""
+"""`fabric: rail`, the rail-aligned fabric.
+
+`topologies.FABRICS` finds it, and scenarios and `mn --custom` select it by that name.
+"""
 
 from topologies.tiers import Tier
 from topologies.two_tier import TwoTierSite

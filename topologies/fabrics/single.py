@@ -1,4 +1,7 @@
-"""`fabric: single`, the smallest fabric."""
+"""`fabric: single`, the smallest fabric.
+
+`topologies.FABRICS` finds it, and scenarios and `mn --custom` select it by that name.
+"""
 
 from topologies.site import Site
 from topologies.tiers import Tier

@@ -1,4 +1,7 @@
-"""Collectives in which every message goes straight to its rank, all at once."""
+"""Collectives in which every message goes straight to its rank, all at once.
+
+`collectives.registry` finds them, and a scenario selects them by `kind` and `algorithm`.
+"""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,7 @@
-"""All-reduce by recursive halving and doubling."""
+"""All-reduce by recursive halving and doubling.
+
+`collectives.registry` finds it, and a scenario selects it with `algorithm: halving_doubling`.
+"""
 
 from collections.abc import Iterator
 
@@ -8,7 +11,9 @@ from testbed.collectives.messages import Messages
 
 
 class HalvingDoubling(AllReduce):
-    """Neighbours exchange first, so the smallest messages are the ones that travel furthest.
+    """An all-reduce that halves the data at each exchange, and then doubles it back.
+
+    Neighbours exchange first, so the smallest messages are the ones that travel furthest.
 
     Ranks beyond a power of two hand their buffer to a neighbour, and get the sum back at the end.
     """

@@ -1,4 +1,7 @@
-"""All-reduce in three phases: reduce-scatter in each site, all-reduce between, all-gather."""
+"""All-reduce in three phases: reduce-scatter in each site, all-reduce between, all-gather.
+
+`collectives.registry` finds it, and a scenario selects it with `algorithm: hierarchical`.
+"""
 
 import itertools
 import math
@@ -13,7 +16,10 @@ from testbed.collectives.messages import Messages, round_a_ring
 
 
 class Hierarchical(AllReduce):
-    """Between sites, each slice of the buffer goes round a ring of its owners, one in each site."""
+    """An all-reduce that sums inside each site before it sends anything between sites.
+
+    Between sites, each slice of the buffer goes round a ring of its owners, one in each site.
+    """
 
     name = "hierarchical"
 
@@ -57,7 +63,7 @@ class Hierarchical(AllReduce):
         yield from circulate(ring, ring.index(rank), owned, reduce=False)
 
     def messages(self) -> Iterator[Messages]:
-        """The uneven slices of unequal sites count as so many slices of the mean size."""
+        """Describe the messages, counting uneven slices as so many slices of the mean size."""
         rings = self.layout.site_rings
         for ring in (ring for ring in rings if ring[1:]):
             yield round_a_ring(ring, self.size / len(ring), 2 * (len(ring) - 1))

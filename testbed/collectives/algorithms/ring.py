@@ -1,4 +1,7 @@
-"""Collectives over a ring, which visits each site once."""
+"""Collectives over a ring, which visits each site once.
+
+`collectives.registry` finds them, and `hierarchical` builds its phases from `circulate`.
+"""
 
 import itertools
 from collections.abc import Callable, Iterator, Sequence
@@ -12,7 +15,11 @@ from testbed.collectives.messages import Messages, round_a_ring
 def circulate(
     ring: Sequence[int], position: int, owned: Callable[[int], ByteRange], *, reduce: bool
 ) -> Iterator[Action]:
-    """A reduce-scatter that leaves `owned(p)` summed at position p, or an all-gather from there."""
+    """Yield one rank's steps for one pass round a ring.
+
+    With `reduce` the pass is a reduce-scatter that leaves `owned(p)` summed at position p. Without
+    it, the pass is an all-gather from there.
+    """
     count = len(ring)
     after, before = ring[(position + 1) % count], ring[position - 1]
     for step in range(reduce, count - 1 + reduce):
@@ -21,11 +28,11 @@ def circulate(
 
 
 class _Ring(Algorithm):
-    """Rank r owns part r of the buffer."""
+    """A collective made of passes round a ring, in which rank r owns part r of the buffer."""
 
     name = "ring"
     phases: tuple[bool, ...]
-    """For each pass round the ring, whether it reduces."""
+    """One flag for each pass round the ring, which is true if that pass reduces."""
 
     def steps(self, rank: int, strand: int) -> Iterator[Action]:
         ring, whole = self.layout.ring, (0, self.size)

@@ -1,4 +1,7 @@
-"""Collectives over trees: a chain in each server, and binary trees of servers and of sites."""
+"""Collectives over trees: a chain in each server, and binary trees of servers and of sites.
+
+`collectives.registry` finds them, and a scenario selects them with `algorithm: tree`.
+"""
 
 import functools
 from collections import defaultdict
@@ -30,7 +33,10 @@ class _Tree(NamedTuple):
 
 @functools.lru_cache(maxsize=256)
 def tree_of(layout: Layout, *, mirrored: bool, rooted: bool = False) -> _Tree:
-    """A mirrored tree has its branches where the plain one has leaves. `rooted` means at rank 0."""
+    """Build the tree over a layout's ranks. With `rooted`, its root is rank 0.
+
+    A mirrored tree has its branches where the plain one has leaves.
+    """
     tree = _Tree({}, defaultdict(list))
 
     def join(members: list[int], fan_out: int) -> int:

@@ -26,17 +26,17 @@ from testbed.support.units import Amount
 from topologies.site import GPU_NETWORK
 
 FEW_PACKETS = 4
-"""Below this, a shrunk message pays noticeably more for headers than the real one."""
+"""The packet count below which headers cost a shrunk message noticeably more than a real one."""
 _WRITERS_PER_RANK = 3
 
 Figures = Mapping[str, object]
 """A workload's own entries in the summary, by their keys."""
 SortOf = Callable[[Endpoint], Hashable]
-"""Gives equal values for hosts that a policy's edge rules and domains treat alike."""
+"""A function that gives equal values for hosts that edge rules and domains treat alike."""
 
 
 class ProgramHosts(NamedTuple):
-    """Where a user's program runs, and the hosts that it talks to."""
+    """The host on which a user's program runs, and the hosts that it talks to."""
 
     network: str
     host: Endpoint
@@ -45,7 +45,7 @@ class ProgramHosts(NamedTuple):
 
 @dataclass(frozen=True)
 class Context:
-    """What a workload is told of its scenario."""
+    """The facts of its scenario that a workload is given."""
 
     name: str
     sites: Sites
@@ -56,11 +56,11 @@ class Context:
     gpus: Sequence[Gpu]
     """The GPU of each of its ranks. It is empty for a workload without ranks."""
     hosts: ProgramHosts | None
-    """For a program: its host, and the hosts that it names or is named by."""
+    """A program's host and the hosts that it names or is named by, or None for other workloads."""
 
     @property
     def path(self) -> KeyPath:
-        """Where the workload is in the scenario, for a `Problem`."""
+        """The path of the workload's keys in the scenario, for a `Problem`."""
         return "workloads", self.name
 
     def in_bytes(self, size: Amount) -> float:
@@ -81,12 +81,12 @@ class Context:
 
 
 class JobBuilder(Protocol):
-    """What the planner lends a workload to make its job with."""
+    """The planner's services with which a workload makes its job."""
 
     scale: Scale
     start: Nanos
     steps: Sequence[Step]
-    """What the workload's `steps_for` gave."""
+    """The steps that the workload's `steps_for` returned."""
 
     def connect(
         self,
@@ -112,22 +112,22 @@ class JobBuilder(Protocol):
 
 @dataclass(frozen=True)
 class Demand:
-    """What a workload sends in one round, in production units, for the capacity plan."""
+    """The traffic of one round of a workload, in production units, for the capacity plan."""
 
     endpoints: Sequence[Endpoint]
-    """The hosts that its messages and steps know by number."""
+    """The endpoints that the numbers in `messages` and `steps` refer to."""
     network: str = GPU_NETWORK
     messages: Sequence[Messages] = ()
-    """Their size is zero if the workload takes whatever rate it can get."""
+    """The messages of one round. Their size is zero if the workload takes any rate it can get."""
     steps: Sequence[Step] = ()
     rounds: float | None = None
-    """How many rounds a run has, unless that depends on the run."""
+    """The number of rounds in a run, or None if that depends on how the run goes."""
     rounds_per_s: float | None = None
-    """The rate of a steady workload. The others send a round as fast as they can."""
+    """The rate of a steady workload, or None if it sends each round as fast as it can."""
     period_s: float | None = None
     """The time from one round to the next, if it repeats but is not steady."""
     idle_rounds: int = 0
-    """The rounds that it also makes before time zero."""
+    """The number of extra rounds that the workload sends before time zero."""
 
     def rounds_in(self, window_s: float) -> float:
         """Give the number of rounds that must fit in a window of this length."""
@@ -135,7 +135,7 @@ class Demand:
 
 
 class Measured(Protocol):
-    """What a run measured of one workload. Each method gives a group of the summary's keys."""
+    """A run's measurements of one workload. Each method gives a group of the summary's keys."""
 
     scale: Scale
 
@@ -145,7 +145,7 @@ class Measured(Protocol):
 
     @property
     def compute_s(self) -> float:
-        """What that would be if messages took no time."""
+        """The mean time that its iterations would take if messages took no time."""
 
     def iterations(self) -> Figures:
         """Give the count and the times of its iterations, and the bytes between sites in each."""
@@ -164,9 +164,9 @@ class Headline(NamedTuple):
     """The one figure of a workload by which comparisons and sweeps judge it."""
 
     keys: tuple[str, ...] = ("time_s",)
-    """The path to it within the workload's summary."""
+    """The path to the figure within the workload's summary."""
     lower_is_better: bool | None = True
-    """None if neither direction is better."""
+    """True if a lower figure is better, false if a higher one is, and None if neither is."""
 
 
 class Workload(Model, ABC):
@@ -175,11 +175,11 @@ class Workload(Model, ABC):
     runs_program: ClassVar[bool] = False
     """True if it runs a user's program, whose sockets and traffic are not known ahead."""
     is_load: ClassVar[bool] = True
-    """False if it only measures the network, which then still counts as idle."""
+    """True if it loads the network. One that only measures leaves the network counted as idle."""
     counts_gpus: ClassVar[bool] = False
     """True if a site's `gpus_per_rank` changes its times."""
     path_keys: ClassVar[Mapping[str, str]] = {}
-    """Its keys that hold a path, each with its default. The loader makes them absolute."""
+    """The keys that hold a file path, each with its default. The loader makes them absolute."""
     endings: ClassVar[tuple[str, ...]] = ()
     """The keys that can say when it ends, of which the first needs no other workload."""
 
@@ -194,11 +194,11 @@ class Workload(Model, ABC):
     @property
     @abstractmethod
     def sending(self) -> Sending:
-        """Its class, transport and congestion control."""
+        """The workload's class, transport and congestion control."""
 
     @property
     def dci_sending(self) -> Sending | None:
-        """The same for its connections between sites, if they differ."""
+        """The sending settings of its connections between sites, or None if they use `sending`."""
         return None
 
     @property
@@ -213,7 +213,7 @@ class Workload(Model, ABC):
 
     @property
     def timed_end_s(self) -> float | None:
-        """When it ends, if it measures only what happens between the warm-up and that time."""
+        """The time at which it ends, if it measures only from the warm-up to then, or else None."""
         return None
 
     def rank_request(self) -> RankRequest | None:
@@ -226,7 +226,7 @@ class Workload(Model, ABC):
 
     @abstractmethod
     def zones(self, context: Context) -> list[tuple[Zone, Zone]]:
-        """List the pairs of places that it may connect. Raises a Problem if its ends are wrong."""
+        """List the pairs of zones that it may connect. Raises a Problem if its ends are wrong."""
 
     @abstractmethod
     def sample_pairs(self, context: Context, sort_of: SortOf) -> Iterable[Pair]:
@@ -241,7 +241,10 @@ class Workload(Model, ABC):
         return 1
 
     def writers(self, context: Context) -> int:
-        """Weigh its TCP writes, which all pass through one processor, in steady senders."""
+        """Estimate the load of its TCP writes, as a number of steady senders.
+
+        All hosts write through one processor, so the planner dilates time further for more of them.
+        """
         return _WRITERS_PER_RANK * self.width(context)
 
     def check(self, context: Context, scale: Scale) -> Iterable[str]:
@@ -279,7 +282,7 @@ class Traffic(Sending, Workload):
     """A workload whose messages the lab's own NICs send."""
 
     dci: Sending | None = None
-    """How connections between sites send, if not like the others."""
+    """The sending settings of connections between sites, if they differ from the others'."""
 
     @model_validator(mode="before")
     @classmethod

@@ -124,7 +124,7 @@ class PairWorkload(Traffic):
     def emulated_bytes(
         self, context: Context, scale: Scale, steps: Sequence[Step], slowest_bps: float
     ) -> float:
-        """A message costs at least a packet."""
+        """Estimate the bytes that it sends in a run, counting each message as at least a packet."""
         pattern = self.pattern(context)
         if (messages := pattern.message_count(self.pairing(context))) is None:
             return scale.size(slowest_bps / 8 * (self.duration or 0))

@@ -27,7 +27,7 @@ class Pairing(NamedTuple):
     sources: Selection
     destinations: Selection
     pairs: Callable[[], Iterable[Pair]]
-    """Lists them, which a large scenario may not be able to afford."""
+    """A function that lists the pairs, since a large scenario may have too many to hold."""
     duration_s: float | None
     until: str | None
 
@@ -55,7 +55,7 @@ class Pairing(NamedTuple):
 
 
 class Pattern(ABC):
-    """What each pair of a workload sends. The methods are those of `Workload`."""
+    """The traffic of each pair of a workload. Its methods back their namesakes in `Workload`."""
 
     @abstractmethod
     def job(self, pairing: Pairing, builder: JobBuilder) -> Job: ...
@@ -70,7 +70,7 @@ class Pattern(ABC):
 
     @abstractmethod
     def message_count(self, pairing: Pairing) -> float | None:
-        """Give the number of those in a run, or None if it sends as many as the path can take."""
+        """Give the number of data messages in a run, or None if it sends all the path can take."""
 
     @property
     def sends_both_ways(self) -> bool:
@@ -165,11 +165,11 @@ class Requests(Pattern):
     response_bytes: float
     period_s: float | None = None
     count: int | None = None
-    """How many requests each pair makes, unless it is stopped instead."""
+    """The number of requests that each pair makes, or None if it goes on until it is stopped."""
     destination_asks: bool = False
     """True if the roles are swapped, so that the responses go from source to destination."""
     idle_requests: int = 0
-    """How many more requests each pair makes before time zero, on the idle network."""
+    """The number of extra requests that each pair makes before time zero, on the idle network."""
 
     def job(self, pairing: Pairing, builder: JobBuilder) -> Job:
         scale, context = builder.scale, pairing.context

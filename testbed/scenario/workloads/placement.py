@@ -19,7 +19,10 @@ class RankRequest(NamedTuple):
 
 
 def place(jobs: Mapping[str, RankRequest], sites: Sites, seed: int) -> dict[str, list[Gpu]]:
-    """Jobs that name their GPUs get them. Those that give a number take what is still free."""
+    """Give the GPU of each rank of each job.
+
+    Jobs that name their GPUs get them. Those that give a number take what is still free.
+    """
     placed: dict[str, list[Gpu]] = {}
     for name, job in sorted(jobs.items(), key=lambda entry: isinstance(entry[1].ranks, int)):
         path = ("workloads", name, "ranks")

@@ -14,7 +14,7 @@ from testbed.scenario.transports import DcqcnKeys, RoceKeys, TcpKeys
 from testbed.support.documents import Json
 
 CONGESTION_CONTROLS = {"roce": ("dcqcn", "none"), "tcp": ("cubic", "reno", "dctcp", "bbr")}
-"""By transport; the first of each is its default."""
+"""The congestion controls of each transport. The first of each is its default."""
 
 _BLOCKS = ("roce", "tcp", "dcqcn")
 
@@ -34,6 +34,8 @@ def _with_defaults(data: dict[str, Any]) -> dict[str, Any]:
 
 
 class Sending(Model):
+    """The way in which a workload sends: its class, transport and congestion control."""
+
     traffic_class: Name | None = Field(None, alias="class")
     dscp: Dscp | None = None
     transport: Annotated[Literal["roce", "tcp"], ANY_CASE] = "roce"
@@ -63,7 +65,7 @@ class Sending(Model):
 
     @property
     def parallel_streams(self) -> int | None:
-        """The queue pairs or sockets that it asks for in each connection, if it does."""
+        """The number of queue pairs or sockets asked for in each connection, or None if unset."""
         if self.roce:
             return self.roce.queue_pairs
         return self.tcp.sockets if self.tcp else None

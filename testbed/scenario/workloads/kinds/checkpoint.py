@@ -1,4 +1,7 @@
-"""`kind: checkpoint`: a job saving its state to storage, again and again."""
+"""`kind: checkpoint`: a job saving its state to storage, again and again.
+
+`scenario.catalogue` finds this kind, and the planner uses it through `base.Workload`.
+"""
 
 import itertools
 from collections.abc import Iterable

@@ -1,4 +1,7 @@
-"""`kind: all_reduce` and every other collective, repeated by itself as nccl-tests does."""
+"""`kind: all_reduce` and every other collective, repeated by itself as nccl-tests does.
+
+`scenario.catalogue` finds this kind, and the planner uses it through `base.Workload`.
+"""
 
 from collections.abc import Iterable
 from typing import Self

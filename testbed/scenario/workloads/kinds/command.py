@@ -1,4 +1,7 @@
-"""`kind: command`: a user's own program, run on one host."""
+"""`kind: command`: a user's own program, run on one host.
+
+`scenario.catalogue` finds this kind, and the planner uses it through `base.Workload`.
+"""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -45,7 +48,10 @@ class Command(Workload):
     host: str = Field(examples=["east/0"])
     run: str | list[str] = Field(examples=["ping -c 3 {west/0}"])
     directory: str
-    """The loader makes it absolute, so that a saved scenario means the same anywhere."""
+    """The program's working directory.
+
+    The loader makes it absolute, so that a saved scenario means the same anywhere.
+    """
     network: NetworkName | None = None
     timeout: Period | None = None
     duration: Period | None = None
@@ -80,7 +86,7 @@ class Command(Workload):
 
     @property
     def serves(self) -> bool:
-        """True if the lab stops it, as it must a server."""
+        """True if the lab stops the program, as it must a server, instead of waiting for it."""
         return bool(self.duration or self.until)
 
     @property
@@ -99,7 +105,7 @@ class Command(Workload):
 
     @property
     def may_be_staggered(self) -> bool:
-        """A server must not start after its clients."""
+        """True unless it is a server that names no host, which must not start after its clients."""
         return not self.serves or bool(self.mentions())
 
     def program_hosts(self, sites: Sites, path: KeyPath) -> ProgramHosts:
@@ -169,7 +175,7 @@ class Command(Workload):
         return measured.program()
 
     def headline(self, context: Context) -> Headline:
-        """How long a server was kept is neither good nor bad."""
+        """Judge a program by its time, except a server, whose time is neither good nor bad."""
         return Headline(lower_is_better=None if self.serves else True)
 
 

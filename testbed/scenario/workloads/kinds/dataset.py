@@ -1,4 +1,7 @@
-"""`kind: dataset`: GPUs reading training data from storage."""
+"""`kind: dataset`: GPUs reading training data from storage.
+
+`scenario.catalogue` finds this kind, and the planner uses it through `base.Workload`.
+"""
 
 import itertools
 from collections.abc import Iterable

@@ -1,4 +1,7 @@
-"""`kind: flow`: one transfer between each pair, of a given size or for a given time."""
+"""`kind: flow`: one transfer between each pair, of a given size or for a given time.
+
+`scenario.catalogue` finds this kind, and the planner uses it through `base.Workload`.
+"""
 
 from typing import Literal
 

@@ -1,4 +1,7 @@
-"""`kind: graph`: steps of compute and of collectives, as the user lists them."""
+"""`kind: graph`: steps of compute and of collectives, as the user lists them.
+
+`scenario.catalogue` finds this kind, and the planner uses it through `base.Workload`.
+"""
 
 import re
 from collections import defaultdict

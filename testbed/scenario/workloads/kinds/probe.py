@@ -1,4 +1,7 @@
-"""`kind: probe`: small echoes that measure delay, as ping does."""
+"""`kind: probe`: small echoes that measure delay, as ping does.
+
+`scenario.catalogue` finds this kind, and the planner uses it through `base.Workload`.
+"""
 
 from typing import Literal
 

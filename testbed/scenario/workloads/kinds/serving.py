@@ -1,4 +1,7 @@
-"""`kind: serving`: inference requests that arrive at random, from any client to any server."""
+"""`kind: serving`: inference requests that arrive at random, from any client to any server.
+
+`scenario.catalogue` finds this kind, and the planner uses it through `base.Workload`.
+"""
 
 import itertools
 from collections import Counter
@@ -83,7 +86,7 @@ class _RandomRequests(Pattern):
         )
 
     def demand(self, pairing: Pairing) -> Demand:
-        """A round is one request, spread evenly over all the pairs that it might be on."""
+        """Describe a round as one request, spread evenly over all the pairs that it might be on."""
         clients, servers = list(pairing.sources), list(pairing.destinations)
         asking, answering = range(len(clients)), range(len(clients), len(clients) + len(servers))
         hosts = Counter(host_label(server, pairing.network) for server in servers)

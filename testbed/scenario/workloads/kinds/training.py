@@ -1,4 +1,7 @@
-"""`kind: training`: data parallelism inside each stage of a 1F1B pipeline, and model presets."""
+"""`kind: training`: data parallelism inside each stage of a 1F1B pipeline, and model presets.
+
+`scenario.catalogue` finds this kind, and the planner uses it through `base.Workload`.
+"""
 
 import math
 from collections import deque
@@ -31,7 +34,7 @@ _FORWARD_SHARE = 1 / 3
 _BYTES_PER_NUMBER = 2
 _MOST_STEPS = 100_000
 _Pass = tuple[str, int]
-"""`forward` or `backward`, and a microbatch."""
+"""One pass through a stage: `forward` or `backward`, and the number of a microbatch."""
 
 
 class Transformer(NamedTuple):
@@ -41,7 +44,7 @@ class Transformer(NamedTuple):
     layers: int
     width: int
     tokens: int
-    """In one step's batch."""
+    """The number of tokens in one training step's batch."""
 
 
 MODELS = {
@@ -49,7 +52,7 @@ MODELS = {
     "gpt3_175b": Transformer(175e9, 96, 12288, 3_200_000),
 }
 PEAK_FLOPS = {"a100": 312e12, "h100": 989e12}
-"""Dense, on 16-bit numbers."""
+"""The peak FLOP/s of each GPU, for dense arithmetic on 16-bit numbers."""
 
 
 class Pipeline(Model):
@@ -135,7 +138,10 @@ class Training(Tuning, ComputingWorkload):
 
 
 class _Iteration:
-    """Stage s is the s-th block of ranks, so that a packed job splits between sites by stage."""
+    """The writer of one training iteration's steps.
+
+    Stage s is the s-th block of ranks, so that a packed job splits between sites by stage.
+    """
 
     def __init__(self, program: Program, workload: Training) -> None:
         self._program, self._workload = program, workload
@@ -174,7 +180,7 @@ class _Iteration:
 
     @property
     def _gradient_bytes(self) -> int:
-        """Of one layer."""
+        """The size of one layer's gradients."""
         if given := self._workload.gradients_per_layer:
             return max(1, round(self._context.in_bytes(given)))
         preset = self._workload.preset
@@ -187,7 +193,7 @@ class _Iteration:
         return max(1, round(self._context.in_bytes(given))) if given else self._gradient_bytes
 
     def _layer_s(self, stage: int) -> float:
-        """Forward and backward through one layer, for one microbatch."""
+        """Give the time of the forward and backward passes of one microbatch through one layer."""
         workload = self._workload
         if workload.compute_per_layer:
             return workload.compute_per_layer / self._microbatches
