@@ -96,7 +96,7 @@ class FabricApp(App):  # type: ignore[misc]
         """Carry out an order from the control socket: refresh, count, or change the policy."""
         if order.content == "refresh":
             datapath = next(iter(self._datapaths.values()))
-            datapath.send_msg(openflow.nudge(datapath, next(self._serials)))
+            datapath.send_msg(openflow.counter_refresh(datapath, next(self._serials)))
             return
         if order.content == "count":
             self._counting = True

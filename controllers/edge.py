@@ -95,7 +95,7 @@ def entries(network: Network, switch: Switch, number: int) -> Iterator[EdgeEntry
 
     anyone = _bits([rule.destinations is None for rule in policy.edge])
     yield ReceiverLookup(None, anyone, 0)
-    for address in network.ways_in:
+    for address in network.host_ports:
         rules = _bits([rule.takes_to(address) for rule in policy.edge])
         if (domains := _domain_bits(policy, address)) or rules != anyone:
             yield ReceiverLookup(address, rules, domains)

@@ -70,7 +70,7 @@ class Network:
         )
 
     @cached_property
-    def ways_in(self) -> dict[str, list[End]]:
+    def host_ports(self) -> dict[str, list[End]]:
         """The switch ports that lead to each address's host: several if it has a bond."""
         ends = {
             address: (switch.name, port)

@@ -66,7 +66,7 @@ def flow_mod(datapath: Any, rule: Rule, *, remove: bool = False) -> Any:
     )
 
 
-def nudge(datapath: Any, serial: int) -> Any:
+def counter_refresh(datapath: Any, serial: int) -> Any:
     """Make a flow-mod that no packet meets, to bring the rules' counters up to date.
 
     Any change of rules makes Open vSwitch fetch the kernel's counts.

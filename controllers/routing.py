@@ -104,7 +104,7 @@ def _route_to(
 
     live = {
         address: tuple(
-            frozenset(end[0] for end in network.ways_in[address] if end not in off)
+            frozenset(end[0] for end in network.host_ports[address] if end not in off)
             for off in layers
         )
         for address in edge.hosts.values()
@@ -114,7 +114,7 @@ def _route_to(
         if hop:
             tables[name][edge.subnet] = hop
     for address, targets in live.items():
-        ports, own = dict(network.ways_in[address]), hops(targets)
+        ports, own = dict(network.host_ports[address]), hops(targets)
         for name in ports if targets == usual else own:
             tables[name][f"{address}/32"] = own[name] or NextHop((ports[name],))
 

@@ -90,7 +90,9 @@ class Comparison:
         if seeds < 1:
             raise InputError("--seeds: it must be 1 or more.")
         if seeds * len(arms) * (1 + confirm) > directory.MOST_RUNS:
-            raise InputError(f"--seeds: a study has at most {directory.MOST_RUNS} runs. Use fewer.")
+            raise InputError(
+                f"--seeds: at most {directory.MOST_RUNS} runs are compared. Use fewer."
+            )
         try:
             self._margin = units.fraction(margin)
         except ValueError as error:

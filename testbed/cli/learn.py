@@ -104,7 +104,7 @@ def _teach(
     for doubt in findings.doubts:
         _paragraph(doubt, "bold red")
     _paragraph(page.verdict(lesson, findings), "bold green" if findings.holds else "bold red")
-    _paragraph(page.marking(lesson, findings, prediction))
+    _paragraph(page.grade(lesson, findings, prediction))
     for text in lesson.explanation:
         _paragraph(text)
     _paragraph("Exercise", "bold")

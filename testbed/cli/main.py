@@ -278,7 +278,9 @@ def shell(
     from testbed.cli import shell as prompt
     from testbed.scenario.load import Draft
 
-    prompt.converse(Draft(scenario, parse_overrides(overrides), policy, seed), engine.lower(), out)
+    prompt.open_prompt(
+        Draft(scenario, parse_overrides(overrides), policy, seed), engine.lower(), out
+    )
 
 
 @app.command()

@@ -22,7 +22,7 @@ from testbed.support.units import roughly
 _MOST_NAMED = 16
 
 
-def converse(draft: Draft, engine: str, out: Path | None) -> None:
+def open_prompt(draft: Draft, engine: str, out: Path | None) -> None:
     """Start the scenario's fabric without workloads, and join the terminal to its prompt."""
     written = runner.check(draft)
     runner.check_engine(engine)
@@ -49,7 +49,7 @@ def converse(draft: Draft, engine: str, out: Path | None) -> None:
         def start(engine: Engine) -> terminal.Line:
             order = runner.order_for(live, plan, engine, sys.executable, progress, warnings)
             records.save(work, order)
-            return cleanup.enter_context(engine.converse(directory, memory, progress))
+            return cleanup.enter_context(engine.open_prompt(directory, memory, progress))
 
         with console.progress() as progress:
             line = choice.first_that_starts(engine, start, progress, warnings)

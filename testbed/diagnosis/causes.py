@@ -128,19 +128,19 @@ class _Inquiry:
             or self._too_slow(index, port),
         ]
 
-    def _is(self, cause: str, subject: object, figure: float = 0) -> Finding:
+    def _conclude(self, cause: str, subject: object, figure: float = 0) -> Finding:
         self._found.cause, self._found.subject, self._found.figure = cause, subject, figure
         return self._found
 
-    def _ever(self, counter: str, index: int) -> float:
+    def _total_so_far(self, counter: str, index: int) -> float:
         return self._evidence.gained(counter, index, self._found.queue, [(0, self._iteration[1])])
 
     def _held_by_itself(self) -> Finding | None:
         if self._worst.part != "rate_cuts":
             return None
         if roce := self._stream.transport.roce:
-            return self._is("window", None) if roce.window else None
-        return self._is("slow_start", None)
+            return self._conclude("window", None) if roce.window else None
+        return self._conclude("slow_start", None)
 
     def _failure(self, index: int, port: Port) -> Finding | None:
         """Blame a failure for as much of the delay as the lost capacity accounts for."""
@@ -154,9 +154,9 @@ class _Inquiry:
             change, cost = displacing[0], displacing[1] * length(self._spans)
         else:
             return None
-        return self._taking(cost / max(time, 1), "failure", change, change=change)
+        return self._split_off(cost / max(time, 1), "failure", change, change=change)
 
-    def _taking(self, share: float, cause: str, subject: object, **about: Any) -> Finding:
+    def _split_off(self, share: float, cause: str, subject: object, **about: Any) -> Finding:
         """A finding for that share of the delay. The rest is left for others."""
         parts = self._found.parts
         taken = Counter({part: round(time * min(share, 1)) for part, time in parts.items()})
@@ -184,15 +184,15 @@ class _Inquiry:
             return None
         ((name, size),) = rivals.most_common(1)
         share = rivals.total() / (rivals.total() + siblings)
-        return self._taking(
+        return self._split_off(
             share, "competing_workload", name, rival=example[name], figure=size / total
         )
 
     def _wire_loss(self, index: int, port: Port) -> Finding | None:
         lost = self._worst.part in ("loss_recovery", "rate_cuts")
-        signals = self._ever("drops", index) + self._ever("marks", index)
+        signals = self._total_so_far("drops", index) + self._total_so_far("marks", index)
         if port.wire and port.wire.loss and lost and not signals:
-            return self._is("lossy_link", port.dci, port.wire.loss)
+            return self._conclude("lossy_link", port.dci, port.wire.loss)
         return None
 
     def _collision(self, index: int, port: Port) -> Finding | None:
@@ -200,7 +200,7 @@ class _Inquiry:
         history, evidence, ports = self._history, self._evidence, self._history.plan.ports
         if self._found.flows < 2 or self._stream.transport.sprays:
             return None
-        equals = _equals(ports, index)
+        equals = _equal_cost_ports(ports, index)
         carried = [evidence.carried(other, [self._iteration]) for other in equals]
         if not equals[1:] or not any(carried):
             return None
@@ -216,44 +216,44 @@ class _Inquiry:
         overload = sum(ports[nic].rate for nic in nics) / (port.rate * len(equals))
         if uneven < max(_UNEVEN, overload):
             return None
-        return self._is("ecmp_collision", None, uneven)
+        return self._conclude("ecmp_collision", None, uneven)
 
     def _overflow(self, index: int, port: Port) -> Finding | None:
-        if not self._ever("drops", index):
+        if not self._total_so_far("drops", index):
             return None
         history, queue = self._history, port.queues[own_queue(port, self._found.queue)]
         if queue.lossless:
-            return self._is("headroom", queue.name)
+            return self._conclude("headroom", queue.name)
         route = history.route(self._stream.number, history.routing(self._found.moment))
         bdp = port.rate * 2 * history.propagation(route) / 1e9
         room = queue.limit or 0
         if port.pool and queue.pooled:
             room = min(room, round(port.pool.size * queue.alpha / (1 + queue.alpha)))
         if room < _SHALLOW * bdp and not queue.wred:
-            return self._is("shallow_buffer", port.dci or port.role, room / bdp)
+            return self._conclude("shallow_buffer", port.dci or port.role, room / bdp)
         recovering = self._found.parts["loss_recovery"] > self._found.time / 2
         roce = self._stream.transport.roce
         idle = self._evidence.load(index, self._spans) < _UNDERUSED
-        if (recovering if roce else idle) and not self._is_thinned(index):
-            return self._is("overflow", port.dci or port.role)
+        if (recovering if roce else idle) and not self._is_oversubscribed(index):
+            return self._conclude("overflow", port.dci or port.role)
         return None
 
     def _flow_control(self, index: int, port: Port) -> Finding | None:
         """Blame flow control if the port was paused though nothing beyond it was busy."""
         paused = self._evidence.mean("paused", index, self._found.queue, self._spans)
         if self._worst.part == "pauses" and paused:
-            return self._is("flow_control", port.dci or port.role, paused)
+            return self._conclude("flow_control", port.dci or port.role, paused)
         return None
 
     def _overreaction(self, index: int, port: Port) -> Finding | None:
         load = self._evidence.load(index, self._spans)
         usable = self._history.rate(index, self._found.queue, self._found.moment) / port.rate
-        cut = self._worst.part == "rate_cuts" and self._ever("marks", index)
-        if cut and load < _UNDERUSED * usable and not self._is_thinned(index):
-            return self._is("early_marking", port.dci or port.role, load)
+        cut = self._worst.part == "rate_cuts" and self._total_so_far("marks", index)
+        if cut and load < _UNDERUSED * usable and not self._is_oversubscribed(index):
+            return self._conclude("early_marking", port.dci or port.role, load)
         return None
 
-    def _is_thinned(self, index: int) -> bool:
+    def _is_oversubscribed(self, index: int) -> bool:
         """Say whether a link joins two tiers, of which the lower has less capacity up than down."""
         ports = self._history.plan.ports
         lower, upper = sorted((ports[index], ports[index ^ 1]), key=lambda end: end.level)
@@ -267,20 +267,20 @@ class _Inquiry:
         history, load = self._history, self._evidence.load(index, self._spans)
         own = port.queues[own_queue(port, self._found.queue)]
         if own.cap or port.shaper or (port.wire and port.wire.policer):
-            return self._is("rate_limit", port.dci or port.role, load)
-        if port.role in HOST_ROLES or (load < _UNDERUSED and not self._is_thinned(index)):
+            return self._conclude("rate_limit", port.dci or port.role, load)
+        if port.role in HOST_ROLES or (load < _UNDERUSED and not self._is_oversubscribed(index)):
             return None
         if port.role in (BUS_IN, BUS_OUT):
-            return self._is("host_bus", None, load)
+            return self._conclude("host_bus", None, load)
         site = port.label.partition("/")[0]
         if port.dci:
-            return self._is("slow_dci", port.dci, load)
+            return self._conclude("slow_dci", port.dci, load)
         if history.plan.ports[index ^ 1].role in HOST_ROLES:
-            return self._is("incast", site, load)
-        return self._is("oversubscription", site, load)
+            return self._conclude("incast", site, load)
+        return self._conclude("oversubscription", site, load)
 
 
-def _equals(ports: tuple[Port, ...], index: int) -> list[int]:
+def _equal_cost_ports(ports: tuple[Port, ...], index: int) -> list[int]:
     """List a port and the others that its traffic could have taken in its place."""
     port = ports[index]
     if not port.wire or {port.role, ports[index ^ 1].role} & {*HOST_ROLES}:

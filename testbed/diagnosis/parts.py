@@ -68,7 +68,7 @@ class Splitter:
         later_hops, propagation = hops - first_hop, self._history.propagation(route)
 
         waits = self._waits(at_line, first_hop, later_hops + propagation)
-        nic, turns = self._turns_of_its_job()
+        nic, turns = self._time_for_own_messages()
         delays = [Delay("serialisation", _take(waits, turns), burst, self._queue, nic)]
         narrow = _take(waits, max(alone[narrowest] - at_line, 0))
         delays += [Delay("serialisation", narrow, burst, self._queue, narrowest, narrow=True)]
@@ -97,7 +97,7 @@ class Splitter:
         noise = 0 if self._ports[index].dci else wire.jitter / 2
         return self._frame_bytes(index) * 1e9 / wire.rate + noise
 
-    def _turns_of_its_job(self) -> tuple[int, float]:
+    def _time_for_own_messages(self) -> tuple[int, float]:
         """Give the burst's NIC, and how long that spent meanwhile on the job's other messages."""
         history, stream = self._history, self._burst.stream
         nic = next(port for port in self._route.shares if self._ports[port].role in HOST_ROLES)
@@ -167,7 +167,9 @@ class Splitter:
     def _delay(self, part: str, time: float, find_port: Callable[[], int | None]) -> Delay:
         return Delay(part, time, self._burst, self._queue, find_port() if time else None)
 
-    def _most(self, counter: str, spans: list[Span], among: Iterable[int] = ()) -> int | None:
+    def _port_with_most(
+        self, counter: str, spans: list[Span], among: Iterable[int] = ()
+    ) -> int | None:
         ports = among or self._route.shares
         gains = {port: self._evidence.gained(counter, port, self._queue, spans) for port in ports}
         return max(gains, key=lambda port: gains[port]) if any(gains.values()) else None
@@ -200,9 +202,9 @@ class Splitter:
         ever = [(0, self._burst.end)]
         return _first(
             self._broken(),
-            self._most("drops", self._whole),
+            self._port_with_most("drops", self._whole),
             self._lossy(),
-            self._most("drops", ever),
+            self._port_with_most("drops", ever),
             self._deepest(),
         )
 
@@ -210,14 +212,14 @@ class Splitter:
         """Find the port that caused a rate cut, which may outlast the congestion there."""
         signals = ("marks",) if self._roce else ("drops", "marks")
         signalled = (
-            self._most(signal, spans)
+            self._port_with_most(signal, spans)
             for spans in (self._whole, [(0, self._burst.end)])
             for signal in signals
         )
         loads = {port: self._evidence.load(port, self._whole) for port in self._route.shares}
         full = [port for port, load in loads.items() if load >= FULL]
         lossy = None if self._roce else self._lossy()
-        waiting = self._most("depth", self._whole, full) if full else None
+        waiting = self._port_with_most("depth", self._whole, full) if full else None
         return _first(self._broken(), *signalled, lossy, waiting, *full)
 
     def _pause_source(self, port: int) -> int:
@@ -225,7 +227,7 @@ class Splitter:
         seen = {port}
         while True:
             beyond = [i for i, p in enumerate(self._ports) if p.node == self._ports[port].peer]
-            deepest = self._most("depth", self._whole, beyond)
+            deepest = self._port_with_most("depth", self._whole, beyond)
             if deepest is None or deepest in seen:
                 return port
             if not self._evidence.gained("paused", deepest, self._queue, self._whole):

@@ -1,7 +1,7 @@
 """What all engines share: starting the lab on a kernel, watching it, and saying why it stopped.
 
 `engines.uml`, `engines.qemu` and `engines.native` subclass `Engine`. `runner` calls its `run`, and
-`cli.shell` its `converse`.
+`cli.shell` its `open_prompt`.
 """
 
 import compileall
@@ -127,7 +127,7 @@ class Engine(ABC):
             raise RunError(self.diagnose(directory))
 
     @contextlib.contextmanager
-    def converse(self, directory: Path, memory: int, progress: Progress) -> Iterator[Line]:
+    def open_prompt(self, directory: Path, memory: int, progress: Progress) -> Iterator[Line]:
         """Start a lab on the wall clock, and give the line to its prompt once that is open."""
         directory = directory.resolve()
         with (

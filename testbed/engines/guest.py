@@ -85,7 +85,7 @@ def _native(host_directory: str) -> Iterator[None]:
     yield
 
 
-def _furnish() -> None:
+def _prepare_devices() -> None:
     for name, target in _STANDARD_FILES.items():
         Path("/dev", name).symlink_to(f"/proc/self/fd{target}")
     Path("/dev/shm").mkdir(exist_ok=True)
@@ -122,7 +122,7 @@ if __name__ == "__main__":
     engine, directory, entry = sys.argv[1:]
     try:
         with {"uml": _uml, "qemu": _qemu, "native": _native}[engine](directory):
-            _furnish()
+            _prepare_devices()
             _imported(entry)(_RUN, _SCRATCH)
     except BaseException:
         traceback.print_exc()

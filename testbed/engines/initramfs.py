@@ -23,7 +23,9 @@ ROOT_TAG, RUN_TAG = "root", "run"
 RUN_MOUNT = "/dev/host"
 
 _FOR_THE_ROOT = ("virtio_pci", "9pnet_virtio", "9p")
-_WANTED_UNSAID = ("crc32c_generic",)  # Open vSwitch needs it, and its `depends` does not say so
+_UNDECLARED_DEPENDENCIES = (
+    "crc32c_generic",
+)  # Open vSwitch needs it, and its `depends` does not say so
 _INTERPRETER = 3  # PT_INTERP
 _INIT = f"""#!/busybox sh
 set -e
@@ -40,9 +42,9 @@ exec /busybox switch_root /new /bin/sh {RUN_MOUNT}/work/init
 def get(kernel: Stock, progress: Progress) -> Path:
     """Give the path of this kernel's initramfs, building it first if the cache lacks it."""
     recipe = hashlib.sha256(repr((_INIT, stock.FOR_THE_LAB, kernel.image.stat().st_size)).encode())
-    file = stock.shelf() / f"initramfs-{kernel.release}-{recipe.hexdigest()[:12]}"
+    file = stock.cache_of() / f"initramfs-{kernel.release}-{recipe.hexdigest()[:12]}"
     if not file.exists():
-        stock.shelf().mkdir(parents=True, exist_ok=True)
+        stock.cache_of().mkdir(parents=True, exist_ok=True)
         with kernels.locked(progress):
             (draft := file.with_name("initramfs.part")).write_bytes(build(kernel, _busybox()))
             draft.replace(file)
@@ -59,7 +61,7 @@ def _busybox() -> bytes:
     installed = which("busybox")
     if installed and _is_static(program := Path(installed).read_bytes()):
         return program
-    if not (root := stock.shelf() / "busybox").exists():
+    if not (root := stock.cache_of() / "busybox").exists():
         stock.unpack(["busybox-static"], root)
     return next(root.glob("**/bin/busybox")).read_bytes()
 
@@ -90,7 +92,7 @@ def _in_loading_order(kernel: Stock) -> list[bytes]:
         images[name] = image
 
     for name in (
-        *(name for name in _WANTED_UNSAID if name in files),
+        *(name for name in _UNDECLARED_DEPENDENCIES if name in files),
         *_FOR_THE_ROOT,
         *stock.FOR_THE_LAB,
     ):

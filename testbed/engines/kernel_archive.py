@@ -80,7 +80,7 @@ def unpack(file: Path, progress: Progress) -> Kernel:
                 f"{file}: it is from a version of fabriclab that configures Linux differently. "
                 "Export it again with this version."
             )
-        _try(staged / "linux")
+        _check_that_it_runs(staged / "linux")
         return upstream.digest(file)
 
     return kernels.install(file, fill, progress)
@@ -100,7 +100,7 @@ def _extract(file: Path, folder: Path) -> None:
         raise ValueError(f"it lacks {min(missing)}")
 
 
-def _try(linux: Path) -> None:
+def _check_that_it_runs(linux: Path) -> None:
     """Check that the kernel runs here: it is linked against its build machine's C library."""
     linux.chmod(0o755)
     done = subprocess.run([linux, "--version"], capture_output=True, text=True, errors="replace")

@@ -61,7 +61,7 @@ class Native(Engine):
 
     @contextlib.contextmanager
     def _launch(self, directory: Path, memory: int, progress: Progress) -> Iterator[Launch]:
-        with _its_turn(progress):
+        with _exclusive(progress):
             _unload()
             try:
                 yield Launch([self._unshare, *_NAMESPACES, "/bin/sh", "init"])
@@ -98,7 +98,7 @@ def _packet_s() -> float:
 
 
 @contextlib.contextmanager
-def _its_turn(progress: Progress) -> Iterator[None]:
+def _exclusive(progress: Progress) -> Iterator[None]:
     """Wait until no other native lab runs. Two would share our qdisc's counters and be slowed."""
     with _TURN.open("w") as lock:
         while True:

@@ -58,7 +58,7 @@ class Qemu(Engine):
             self._program, self._stock = program, stock.get(progress)
             self._initramfs = initramfs.get(self._stock, progress)
         except OSError as error:
-            raise RunError(f"Cannot keep a kernel in {stock.shelf()}: {error}") from error
+            raise RunError(f"Cannot keep a kernel in {stock.cache_of()}: {error}") from error
         self.kernel = self._stock.release
 
     @property

@@ -43,33 +43,35 @@ class Stock(NamedTuple):
         return own if own.exists() else self.root / "usr/lib/modules" / self.release
 
 
-def shelf() -> Path:
+def cache_of() -> Path:
     """Give the cache's directory for stock kernels and what is built for them."""
     return cache_directory() / "kernels/stock"
 
 
 def get(progress: Progress) -> Stock:
     """Give the newest readable kernel that has the 9p module, or else download Debian's."""
-    if found := _newest(Path("/")) or _newest(shelf() / "image"):
+    if found := _newest(Path("/")) or _newest(cache_of() / "image"):
         return found
-    shelf().mkdir(parents=True, exist_ok=True)
+    cache_of().mkdir(parents=True, exist_ok=True)
     with kernels.locked(progress):
-        if not (shelf() / "image").exists():
+        if not (cache_of() / "image").exists():
             progress("Downloading Debian's kernel (once)", 0)
             meta = f"linux-image-{_apt(['dpkg', '--print-architecture']).strip()}"
-            unpack(_needed_by(meta, "linux-(image|modules|binary|base)-[0-9]"), shelf() / "image")
-    if not (found := _newest(shelf() / "image")):
-        raise RunError(f"Debian's package holds no kernel. Delete {shelf()}, and install one.")
+            unpack(
+                _needed_by(meta, "linux-(image|modules|binary|base)-[0-9]"), cache_of() / "image"
+            )
+    if not (found := _newest(cache_of() / "image")):
+        raise RunError(f"Debian's package holds no kernel. Delete {cache_of()}, and install one.")
     return found
 
 
 def qdisc(kernel: Stock, progress: Progress) -> Path:
     """Give our qdisc's module, built against this kernel once for each version of its source."""
-    built = shelf() / f"{module.NAME}-{kernel.release}-{module.digest()}.ko"
+    built = cache_of() / f"{module.NAME}-{kernel.release}-{module.digest()}.ko"
     if built.exists():
         return built
     try:
-        shelf().mkdir(parents=True, exist_ok=True)
+        cache_of().mkdir(parents=True, exist_ok=True)
         with kernels.locked(progress), kernels.workplace() as work:
             if not built.exists():
                 progress("Building the switch qdisc (once)", 0)

@@ -20,7 +20,7 @@ from testbed.support.progress import Progress
 BOOT_OPTIONS: list[str] = []
 """Extra words for the kernel's command line. Tests use it to turn on the kernel's debugging."""
 
-_FULL, _THRASHING_S = 0.95, 5.0
+_NEARLY_FULL, _THRASHING_S = 0.95, 5.0
 """The share of its memory at which a guest is full, and the processor time it may then stall."""
 _SYMPTOMS = {
     "Bus error": "The guest's memory file ran out of room. Free some space in /dev/shm.",
@@ -79,7 +79,7 @@ class Uml(Engine):
         def attend() -> None:
             """Stop a spinning command, or a kernel that would look for free memory for ever."""
             used_s, resident = usage(guest.pid)
-            if resident >= _FULL * memory:
+            if resident >= _NEARLY_FULL * memory:
                 full_since.append(used_s)
                 if used_s - full_since[0] > _THRASHING_S:
                     raise RunError(NO_MEMORY)

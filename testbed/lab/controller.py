@@ -66,21 +66,23 @@ class Controller:
         def ready() -> bool:
             if time.monotonic() > overdue:
                 wake_switches()
-            return "ready" in self._said()
+            return "ready" in self._log_lines()
 
         self.service.wait_until(ready, "install its rules")
         self.control = self._listener.accept()[0]
 
     def version(self) -> str:
         """Give the name and version of the framework that it runs under, os-ken or Ryu."""
-        return next((line for line in self._said() if line.startswith(("os-ken ", "ryu "))), "")
+        return next(
+            (line for line in self._log_lines() if line.startswith(("os-ken ", "ryu "))), ""
+        )
 
     def order(self, order: object) -> None:
         """Send one of the orders that `controllers.app` describes."""
         self.service.check()
         self.control.sendall(json.dumps(order).encode() + b"\n")
 
-    def news(self) -> list[dict[str, Any]]:
+    def messages(self) -> list[dict[str, Any]]:
         """List the messages that the controller has sent since the last call."""
         while select.select([self.control], [], [], 0)[0]:
             if not (more := self.control.recv(2**20)):
@@ -97,7 +99,7 @@ class Controller:
         answers: list[dict[str, Any]] = []
 
         def answered() -> bool:
-            answers.extend(message for message in self.news() if "rules" in message)
+            answers.extend(message for message in self.messages() if "rules" in message)
             return bool(answers)
 
         self.service.wait_until(answered, "report its counters")
@@ -107,5 +109,5 @@ class Controller:
             counts.bytes[switch, policy, kind, number] += size
         return counts
 
-    def _said(self) -> list[str]:
+    def _log_lines(self) -> list[str]:
         return self.service.log.read_text(errors="replace").splitlines()

@@ -55,7 +55,7 @@ class Experiment:
         self._plan, self._network, self._ovs = plan, network, ovs
         self._directory, self._progress = directory, progress
         self._backend, self._links = backend, Links(plan, network, backend)
-        self._connections = Connections(plan, network.driver_hosts())
+        self._connections = Connections(plan, network.nic_hosts())
         self._commands = Commands(plan, network, directory, scratch)
         self._lead_in = max(job.lead_in for job in plan.jobs)
         self._at_warmup: list[PortCounters] | None = None
@@ -173,11 +173,17 @@ class Experiment:
                     if counters.queues[number].packets and queue.limit
                 }
                 if self._plan.commands:
-                    return self._anywhere({q.name for port, _ in ports for q in port.queues})
-                return self._anywhere(set(used.values())) if self._plan.changes else list(used)
+                    return self._queues_of_classes(
+                        {q.name for port, _ in ports for q in port.queues}
+                    )
+                return (
+                    self._queues_of_classes(set(used.values()))
+                    if self._plan.changes
+                    else list(used)
+                )
         raise RunError(f"The switches did not settle: {arrived} of {sent} test packets arrived.")
 
-    def _anywhere(self, classes: set[str]) -> list[tuple[int, int]]:
+    def _queues_of_classes(self, classes: set[str]) -> list[tuple[int, int]]:
         """List these classes' finite queues on every port: after a failure, any may be used."""
         return [
             (index, number)

@@ -60,7 +60,7 @@ class Faults:
         if not plan.changes:
             return
         self._controller = network.controllers[0]
-        loop.watch(self._controller.control, select.EPOLLIN, self._on_news)
+        loop.watch(self._controller.control, select.EPOLLIN, self._on_controller_message)
         loop.at(plan.warmup, self._note_warm)
         for number, change in enumerate(plan.changes):
             loop.at(change.time, partial(self._apply, number))
@@ -128,8 +128,8 @@ class Faults:
             interface = self._network[switch].intfs[port_number].index
             ip.set_running(self._network.netlink, interface, up)
 
-    def _on_news(self) -> None:
-        for news in self._controller.news():
+    def _on_controller_message(self) -> None:
+        for news in self._controller.messages():
             down = {(switch, port) for switch, port in news["down"]}
             if (down, news["policy"]) == (self._declared_down, self._policy):  # it has heard all
                 self._on_rerouted()

@@ -21,7 +21,7 @@ from testbed.contract.connections import Bond
 from testbed.contract.plan import Plan
 from testbed.contract.ports import Port
 from testbed.lab.controller import Controller
-from testbed.lab.nic import host as driver
+from testbed.lab.nic.host import NicHost, NicPort
 from testbed.lab.services import OpenVSwitch
 from testbed.linux import ip
 from testbed.linux.namespace import Namespace, sysctl
@@ -233,20 +233,18 @@ class LabNetwork(mininet.net.Mininet):  # type: ignore[misc]
             for own, far in itertools.product(bonds[one], bonds[other]):
                 ip.add_neighbour(host.netlink, host.intfs[own.number].index, far.address, mac)
 
-    def driver_hosts(self) -> dict[Bond, driver.NicHost]:
+    def nic_hosts(self) -> dict[Bond, NicHost]:
         """Describe each bond's ports in the form that `lab.nic` needs."""
-        return {bond: self._driver_host(bond) for bond in self._plan.fabric.bonds}
+        return {bond: self._nic_host(bond) for bond in self._plan.fabric.bonds}
 
-    def _driver_host(self, bond: Bond) -> driver.NicHost:
+    def _nic_host(self, bond: Bond) -> NicHost:
         host, members = self[bond[0]], self._plan.fabric.bonds[bond]
         ports = []
         for member in members:
             interface = host.intfs[member.number]
             splice = interface.link.splice
             exit = (self._root, splice[1]) if splice else (host.namespace, interface.name)
-            ports.append(
-                driver.NicPort(interface.name, member.address, exit, host.mark(member.number))
-            )
+            ports.append(NicPort(interface.name, member.address, exit, host.mark(member.number)))
 
         rate = self._ports[host.name, members[0].number].rate
-        return driver.NicHost(host.namespace, host.mac, tuple(ports), rate)
+        return NicHost(host.namespace, host.mac, tuple(ports), rate)

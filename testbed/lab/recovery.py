@@ -45,7 +45,7 @@ class Recovery:
         """
         self._latest, self._stranded, self._cut_off = self._clock.now, stranded, set(stranded)
         self.record.after = tallies(self._clock, self._jobs)
-        self._owed = {
+        self._unacknowledged = {
             stream.number: (job, self._carriers[stream.number].sent_bytes())
             for job in self._jobs
             if job.end is None
@@ -58,23 +58,23 @@ class Recovery:
 
     def _look_and_repeat(self) -> None:
         self._look()
-        if any(job.end is None for job, _ in self._owed.values()):
+        if any(job.end is None for job, _ in self._unacknowledged.values()):
             now, soonest = self._clock.now, self._plan.shortest_frame_time
             pause = max((now - self._start) * _RESOLUTION, soonest * _FEWEST_FRAMES_BETWEEN_LOOKS)
             self._clock.at(now + round(pause), self._look_and_repeat)
 
     def _look(self) -> None:
         mended = set()
-        for number, (job, mark) in list(self._owed.items()):
+        for number, (job, mark) in list(self._unacknowledged.items()):
             carrier = self._carriers[number]
             if number in self._stranded and (job.end is None or job.failure):
                 continue
             finished = job.end is not None and carrier.delivered_bytes() == carrier.posted_bytes
             if finished or carrier.acknowledged_bytes() >= mark:
-                del self._owed[number]
+                del self._unacknowledged[number]
                 if number in self._cut_off or carrier.counts().retransmits > self._resent[number]:
                     self._latest = self._clock.now
                     mended.add(job)
         self.record.after |= tallies(self._clock, [job for job in self._jobs if job in mended])
-        if not self._owed and self.record.recovered is None:
+        if not self._unacknowledged and self.record.recovered is None:
             self.record.recovered = self._latest

@@ -27,7 +27,7 @@ def verdict(lesson: Lesson, findings: Findings) -> str:
     return f"This run does not confirm the lesson's conclusion, which is: {lesson.conclusion}"
 
 
-def marking(lesson: Lesson, findings: Findings, prediction: str | None) -> str:
+def grade(lesson: Lesson, findings: Findings, prediction: str | None) -> str:
     """Tell the reader the right answer, and whether their prediction matched it."""
     answer = f"({lesson.answer}) {lesson.choices[lesson.answer]}"
     if not findings.holds:
@@ -58,7 +58,7 @@ def page(
     ]
     rows = pd.DataFrame([check.cells for check in findings.checks], columns=list(HEADINGS))
     checks = Table("checks", rows, "The conclusion stands only if every row holds.")
-    question = [lesson.setting, lesson.question, marking(lesson, findings, prediction)]
+    question = [lesson.setting, lesson.question, grade(lesson, findings, prediction)]
     exercise = [lesson.exercise.task, exercise_hint(directory, recorded=recorded)]
     commands = Code("\n".join(lesson.exercise.commands(directory)))
     scenario = Code(lesson.scenario.read_text(encoding="utf-8"))

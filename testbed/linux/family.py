@@ -17,12 +17,12 @@ class Family:
     def __init__(self) -> None:
         self.namespace = Namespace.create("uts")
         self._inode = os.fstat(self.namespace.fd).st_ino
-        self._strangers = _processes()  # looking at one takes virtual time
+        self._outsiders = _processes()  # looking at one takes virtual time
 
     def members(self) -> dict[int, bool]:
         """Map each member's PID to True if it is busy, or False if it waits for something."""
         found = {}
-        for pid in _processes() - self._strangers:
+        for pid in _processes() - self._outsiders:
             with contextlib.suppress(OSError):
                 if Path(f"/proc/{pid}/ns/uts").stat().st_ino == self._inode:
                     state = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b") ")[2][:1]

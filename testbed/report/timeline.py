@@ -24,9 +24,9 @@ CAPTION = (
 
 _MOST_SERIES = 6
 _FRAMES_IN_PASSING = 3  # any busy port holds about this many
-_LEVELS = 1000
+_MOST_LEVEL_POINTS = 1000
 """The most points in a curve of depths or rates."""
-_COUNTS = 200
+_MOST_COUNT_POINTS = 200
 _MOST_PHASES = 2000
 _PACKETS_PER_POINT = 100  # ACKs come in steps, which would show as spikes in fewer
 
@@ -36,13 +36,15 @@ def chart(run: Result, summary: Summary, scenario: SavedScenario) -> Spec:
     return _Timeline(run, summary, scenario).chart()
 
 
-def keeping(how: str, curve: pd.DataFrame, end_s: float) -> pd.DataFrame:
+def thinned(how: str, curve: pd.DataFrame, end_s: float) -> pd.DataFrame:
     """Thin a curve of `time` and `value` to the `max`, the `min` or `both` of each short span."""
     curve = curve.dropna().reset_index(drop=True)
-    if len(curve) <= _LEVELS:
+    if len(curve) <= _MOST_LEVEL_POINTS:
         return curve
     kinds = ["min", "max"] if how == "both" else [how]
-    spans = curve.groupby((curve["time"] / end_s * (_LEVELS // len(kinds))).astype(int))["value"]
+    spans = curve.groupby((curve["time"] / end_s * (_MOST_LEVEL_POINTS // len(kinds))).astype(int))[
+        "value"
+    ]
     return curve.loc[sorted({row for kind in kinds for row in spans.agg(f"idx{kind}")})]
 
 
@@ -129,7 +131,7 @@ class _Timeline:
             fitting = Unit.fitting(unit, rows["value"])
             rows, title = rows.assign(value=rows["value"] / fitting.size), fitting.title(title)
         rows["time"] /= self._time.size
-        shape = {"interpolate": "step"} if len(rows) <= _COUNTS * len(curves) else {}
+        shape = {"interpolate": "step"} if len(rows) <= _MOST_COUNT_POINTS * len(curves) else {}
         lines = {
             "data": charts.data(rows),
             "mark": {"type": "line", "clip": True, "strokeWidth": 1.3, "strokeJoin": "round"}
@@ -166,16 +168,16 @@ class _Timeline:
             return
         colours = {"scale": {"domain": list(queues)}}
         depths = {
-            name: keeping(
+            name: thinned(
                 "max", _curve(rows, rows[["peak_bytes", "depth_bytes"]].max(axis=1)), self._end_s
             )
             for name, rows in queues.items()
         }
         yield self._panel(depths, "Queue depth", "B", **colours)
-        step_s = self._end_s / _COUNTS
+        step_s = self._end_s / _MOST_COUNT_POINTS
         for column, title in (("marks", "Marks"), ("drops", "Drops"), ("paused_s", "Paused")):
             gains = {
-                name: self._gains([(rows["time_s"], rows[column])], _COUNTS)
+                name: self._gains([(rows["time_s"], rows[column])], _MOST_COUNT_POINTS)
                 for name, rows in queues.items()
                 if rows[column].any()
             }
@@ -200,7 +202,9 @@ class _Timeline:
             return
         goodputs = {}
         for name, own in list(flows.groupby("workload", sort=False))[: len(charts.COLOURS)]:
-            points = int(np.clip(own["data_packets"].max() // _PACKETS_PER_POINT, 20, _COUNTS))
+            points = int(
+                np.clip(own["data_packets"].max() // _PACKETS_PER_POINT, 20, _MOST_COUNT_POINTS)
+            )
             totals = [(samples[f]["time_s"], samples[f]["acknowledged_bytes"]) for f in own["flow"]]
             gains = self._gains(totals, points)
             goodputs[str(name)] = gains.assign(value=gains["value"] * 8 * points / self._end_s)
@@ -220,7 +224,7 @@ class _Timeline:
         ):
             own = flows[flows["flow"].map({f: s[column].nunique() > 1 for f, s in samples.items()})]
             curves = {
-                f"{flow}: {source} to {destination}": keeping(
+                f"{flow}: {source} to {destination}": thinned(
                     "both", _curve(samples[flow], samples[flow][column]), self._end_s
                 )
                 for flow, source, destination in own[["flow", "source", "destination"]]

@@ -48,7 +48,7 @@ def summarise(
         for name, job in jobs.items()
         if job.requests == 0 and job.completed
     )
-    warnings += _unheard_congestion(plan, tables) + _shrunk_collapse(plan, tables)
+    warnings += _losses_without_ecn(plan, tables) + _go_back_n_caveats(plan, tables)
     changes = events.summarise(plan, records, warnings)
     drops, pausing = flow_control.summarise(scenario, plan, records, tables["queues"], warnings)
     if failures and pausing.deadlocks:
@@ -78,7 +78,7 @@ def summarise(
     return summary
 
 
-def _unheard_congestion(plan: Plan, tables: RunTables) -> list[str]:
+def _losses_without_ecn(plan: Plan, tables: RunTables) -> list[str]:
     flows, queues = tables["flows"], tables["queues"]
     overflowed = queues.loc[queues["drops"] > 0, "class"]
     unmarked = flows["class"].isin(set(overflowed) - plan.marking_classes)
@@ -90,7 +90,7 @@ def _unheard_congestion(plan: Plan, tables: RunTables) -> list[str]:
     ]
 
 
-def _shrunk_collapse(plan: Plan, tables: RunTables) -> list[str]:
+def _go_back_n_caveats(plan: Plan, tables: RunTables) -> list[str]:
     """The scaling study measures this error. Only a run shows whether a buffer overflows."""
     if plan.scale.shrink == 1:
         return []

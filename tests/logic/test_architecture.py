@@ -1,6 +1,7 @@
 """The shape that docs/architecture.md describes, beyond the rows that import-linter holds."""
 
 import ast
+import re
 import shutil
 import subprocess
 import sys
@@ -22,6 +23,7 @@ TREES = {
     for package in PACKAGES
     for file in sorted((ROOT / package).rglob("*.py"))
 }
+UNTYPED = re.compile(r"(dict|Mapping)\[str, Any\]")
 PARTS = catalogue.load()
 
 
@@ -77,7 +79,7 @@ def test_no_untyped_dict_is_offered_to_another_package():
     for file, tree in TREES.items():
         offered = imported[".".join(file.with_suffix("").parts)]
         for name, node in public(tree):
-            if offered & {"*", name.partition(".")[0]} and "[str, Any]" in signature(node):
+            if offered & {"*", name.partition(".")[0]} and UNTYPED.search(signature(node)):
                 found.append(f"{file}: {name}")
     assert found == []
 

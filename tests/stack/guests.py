@@ -245,7 +245,7 @@ def teardown(directory, scratch):
     def tear_down(_, experiment):
         seen["debugging"] = Path("/sys/kernel/slab/fabric_flow/poison").read_text().strip()
         seen["drained"] = pooled()
-        hosts = experiment._network.driver_hosts()
+        hosts = experiment._network.nic_hosts()
         for stream in experiment._plan.streams:
             with hosts[stream.source].namespace.entered():
                 flood = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)

@@ -95,7 +95,8 @@ def _dcqcn(run: RunScenario) -> Iterator[Reading]:
     then halves its sender's rate, and the paper's NIC sends one every 50 µs.
     """
     frames_Bps, threshold = 12.5e9 * _FRAME / _WIRE, 1e6
-    round_trip_s = 2 * (20e3 / _SPEED["smf"] + 2e-6)  # with a link in each site
+    # The round trip has a link in each site, and three hops that store and forward the frame.
+    round_trip_s = 2 * (20e3 / _SPEED["smf"] + 2e-6) + 3 * _FRAME / frames_Bps
     link = {"rate": "100Gbps", "distance": "20km", "buffer": "40MB"}
     # A NIC acts on a CNP up to a batch late, which the law leaves out.
     keys = {"policy": one_class(ecn={"min": "1MB", "max": "1MB"}), "scale": {"batch": 1}}

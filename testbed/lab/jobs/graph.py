@@ -52,7 +52,7 @@ class RunningGraph(RunningJob):
         for task, before in self._waits.items():
             for other in before:
                 self._followers[other].append(task)
-        self._seats = {
+        self._group_positions = {
             (index, rank): (group, seat)
             for index, step in enumerate(plan.steps)
             for group in step.groups
@@ -111,7 +111,7 @@ class RunningGraph(RunningJob):
                 )
 
     def _communicate(self, task: Task, operation: Operation, time: int) -> None:
-        group, seat = self._seats[task]
+        group, seat = self._group_positions[task]
         strands = [
             (p, strand) for p in self._pieces(operation, group) for strand in range(p.strands)
         ]

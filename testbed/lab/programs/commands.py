@@ -94,7 +94,7 @@ class Commands:
         host, neighbours = self._network[plan.host[0]], self._by_host[plan.host]
         if plan is neighbours[0]:
             settings = (peer.transport.tcp for job in neighbours for peer in job.peers)
-            programs.furnish(host, max(s.window for s in settings if s))
+            programs.prepare(host, max(s.window for s in settings if s))
             if all(job.dscp for job in neighbours):
                 with host.namespace.entered():
                     self._rings[plan.host] = [

@@ -33,7 +33,7 @@ def _options(directory: Path) -> dict[str, tuple[str, ...]]:
     }
 
 
-def furnish(host: LabHost, window: Bytes) -> None:
+def prepare(host: LabHost, window: Bytes) -> None:
     """Set up a host's loopback and ephemeral ports, and let TCP's buffers grow to `window`."""
     ip.set_up(host.netlink, LOOPBACK)
     buffers = f"4096 {2**17} {window}"

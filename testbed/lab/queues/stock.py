@@ -53,7 +53,7 @@ def port_elements(
         elements.append(Element(interface, _ROOT_HANDLE, class_id(0), shaped(rate)))
     else:
         elements.append(Element(interface, _ROOT_HANDLE, _LINK_CLASS, shaped(port.rate)))
-        for index, options in enumerate(_borrowers(port, frame_bytes)):
+        for index, options in enumerate(_borrowing_classes(port, frame_bytes)):
             elements.append(Element(interface, _LINK_CLASS, class_id(index), options))
 
     for index, queue in enumerate(port.queues):
@@ -62,7 +62,7 @@ def port_elements(
     return elements
 
 
-def _borrowers(port: Port, frame_bytes: int) -> list[HtbClass]:
+def _borrowing_classes(port: Port, frame_bytes: int) -> list[HtbClass]:
     """Classes with no rate of their own. HTB lends them the link's by priority, then by quantum."""
     lightest = min((queue.weight for queue in port.queues if not queue.strict), default=1)
     quanta = [

@@ -25,7 +25,7 @@ from testbed.lab.shell.prompt import Prompt
 from testbed.linux.family import Family
 from topologies.site import SCALE_UP
 
-_OUTPUT_MODES, _CHARACTERS = 1, 6
+_OUTPUT_MODES = 1
 _GRACE_S = 2
 
 
@@ -59,7 +59,7 @@ def _open_up(lab: Lab, mtu: int) -> None:
     window = max(each.window for each in settings if each)
     for (name, _), ports in bonds.items():
         network[name].route(ports[0].number, mtu)
-        programs.furnish(network[name], window)
+        programs.prepare(network[name], window)
     network.controllers.clear()  # ours is not a Mininet node
     lab.ovs.count_promptly()
     lab.controller.order("refresh")  # wakes Open vSwitch to that

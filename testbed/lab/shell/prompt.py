@@ -46,7 +46,7 @@ class Prompt(mininet.cli.CLI):  # type: ignore[misc]
         """Run one line. A node's label does for its name, and a mistake does not end the lab."""
         for service in (*self._lab.ovs.services, self._lab.controller.service):
             service.check()
-        self._lab.controller.news()
+        self._lab.controller.messages()
         named = self._lab.plan.fabric.named
         line = re.sub(r"\S+", lambda w: named.get(w[0]) or named.get(f"{w[0]}/0", w[0]), line)
         try:

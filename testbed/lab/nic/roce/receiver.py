@@ -61,7 +61,7 @@ class Notifier:
         self._interval = interval
         self._quiet_until = -NEVER
         self._marked = False
-        self._last_mark, self._last_gap, self._owed = -NEVER, 0, 0.0
+        self._last_mark, self._last_gap, self._cnps_due = -NEVER, 0, 0.0
         self.deadline = NEVER
         """The time to call `on_deadline`, or NEVER. Until then, more marks need no attention."""
 
@@ -83,8 +83,8 @@ class Notifier:
         gap = time - self._last_mark
         span = min(gap, self._last_gap)
         self._last_mark, self._last_gap = time, gap if gap < NEVER // 2 else 0
-        self._owed += max(min(marks, span / max(self._interval, 1)), 1)
-        count, self._owed = divmod(self._owed, 1)
+        self._cnps_due += max(min(marks, span / max(self._interval, 1)), 1)
+        count, self._cnps_due = divmod(self._cnps_due, 1)
         return int(count), span // int(count)
 
     def on_deadline(self) -> bool:

@@ -62,7 +62,7 @@ class SelectiveSender(Sender):
         super().__init__(settings, control, first_psn)
         self._flights: dict[int, _Flight] = {}  # by PSN: left the NIC, and of unknown fate
         self._lanes: dict[PathKey, deque[_Flight]] = defaultdict(deque)
-        self._questions: deque[_Flight] = deque()
+        self._ack_requests: deque[_Flight] = deque()
         self._last_left = 0
         self._closed_ports: Collection[int] = ()
 
@@ -81,7 +81,7 @@ class SelectiveSender(Sender):
             return
         self._trim(self._lanes[lane]).append(flight)
         if flight.asks:
-            self._questions.append(flight)
+            self._ack_requests.append(flight)
 
     def on_ack(self, time: int, wire_psn: int) -> int | None:
         psn = self._unwrap(wire_psn)
@@ -127,8 +127,8 @@ class SelectiveSender(Sender):
         self._lost[flight.psn] = flight.attempt + 1 & frames.ATTEMPT_MASK
 
     def _waiting_since(self) -> int | None:
-        if self._trim(self._questions):
-            return self._questions[0].time
+        if self._trim(self._ack_requests):
+            return self._ack_requests[0].time
         silent = not self.queued and self.next_departure == NEVER
         return self._last_left if silent and self._flights else None
 
