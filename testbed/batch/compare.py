@@ -91,7 +91,7 @@ class Comparison:
             raise InputError("--seeds: it must be 1 or more.")
         if seeds * len(arms) * (1 + confirm) > directory.MOST_RUNS:
             raise InputError(
-                f"--seeds: at most {directory.MOST_RUNS} runs are compared. Use fewer."
+                f"--seeds: a comparison has at most {directory.MOST_RUNS} runs. Use fewer."
             )
         try:
             self._margin = units.fraction(margin)
