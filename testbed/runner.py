@@ -131,7 +131,7 @@ class Run:
         with self._draft.blame():
             slowed = outline(scenario)
             slowed.warnings.extend(warnings)
-            return slowed, pace.forgiving(build(slowed, self._pcap))
+            return slowed, pace.with_timer_slack(build(slowed, self._pcap))
 
     def _execute(self, engine: Engine, python: str, progress: Progress) -> Result:
         order = order_for(self.outline, self._plan, engine, python, progress, self._late_warnings)

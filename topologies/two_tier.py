@@ -19,7 +19,7 @@ class TwoTierSite(Site):
             cause = f"'{self.spines}' is out of range"
             raise FabricError("spines", cause, f"Make it less than or equal to {_MOST_SPINES}.")
 
-    def _above(self, leaves: int, leaf_of: Callable[[int], int]) -> list[Tier]:
+    def _leaves_and_spines(self, leaves: int, leaf_of: Callable[[int], int]) -> list[Tier]:
         return [
             Tier("leaf", groups=leaves, group_of=leaf_of, oversubscription=self.oversubscription),
             Tier("spine", width=self.spines),

@@ -19,7 +19,7 @@ from testbed.planner.port_kinds import in_bytes
 from testbed.results import metrics
 from testbed.results.comparison import FORMAT, SWEEP, SweepDocument
 from testbed.results.directory import Result
-from testbed.scenario.document import folded
+from testbed.scenario.document import fold_dotted
 from testbed.scenario.fields import Model
 from testbed.scenario.load import Draft, Source, in_turn, repeated
 from testbed.scenario.model import Scenario
@@ -46,7 +46,7 @@ def parse_axis(option: str) -> tuple[str, list[str]]:
             values[-1] += character
     if not (key and equals):
         raise InputError(f"--vary {option}: write KEY=V1,V2, as in dci.metro.distance=10km,80km.")
-    return folded(key), [value.strip() for value in values]
+    return fold_dotted(key), [value.strip() for value in values]
 
 
 class Sweep:
@@ -75,7 +75,7 @@ class Sweep:
             raise InputError(f"A sweep takes lists of values and seeds for 1 to {MOST_RUNS} runs.")
         if twice := repeated(axes):
             raise InputError(f"--vary: {twice} is given twice. List all its values in one.")
-        axes = {folded(key): values for key, values in axes.items()}
+        axes = {fold_dotted(key): values for key, values in axes.items()}
         if policy is not None and "policy" in axes:
             raise InputError("--policy would override every value of --vary policy. Remove one.")
         directory.refuse_if_taken(out)

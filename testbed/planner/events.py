@@ -73,7 +73,7 @@ class Timeline:
                 cause = f"two policies start at {roughly(time_s, 's')}"
                 raise Problem(("events",), cause, "Remove one, or move it.")
             policy = self._policy if self._policy != earlier_policy else None
-            left = self._left(states)
+            left = self._capacity_left(states)
             self.changes.append(Change(scale.time(time_s), what, conditions, left, policy))
             self.impairments.append(self._impairment(states))
 
@@ -153,7 +153,7 @@ class Timeline:
             state.up, self._scale.rate(state.rate_bps), loss, self._scale.roce_loss(loss)
         )
 
-    def _left(self, states: list[_LinkState]) -> dict[str, float]:
+    def _capacity_left(self, states: list[_LinkState]) -> dict[str, float]:
         whole: Counter[str] = Counter()
         working: Counter[str] = Counter()
         for link, state in zip(self._links, states, strict=True):

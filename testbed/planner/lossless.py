@@ -19,8 +19,8 @@ from testbed.support.units import Amount, roughly
 # stored and forwarded, and a NIC's noise.
 HEADROOM_FRAMES = 4
 _XON_GAP_FRAMES = 2
-_NEARLY = 0.99
-_NONE = Bytes(0)
+_ROUNDING_ALLOWANCE = 0.99
+_NO_BYTES = Bytes(0)
 
 
 class LosslessPlanner:
@@ -55,15 +55,15 @@ class LosslessPlanner:
                 ("sites", kind.site, "host_bus"), cause, "Remove it, or the flow control."
             )
         if limit is None:
-            return Lossless(credits, _NONE, _NONE, _NONE)
+            return Lossless(credits, _NO_BYTES, _NO_BYTES, _NO_BYTES)
         if credits and self._buffer.shared:
             cause = f"{kind} would give credits for room that other ports may take"
             raise Problem(self._buffer.key, cause, "Give them a buffer of their own.")
         if credits:
-            return Lossless(True, limit, _NONE, _NONE)
+            return Lossless(True, limit, _NO_BYTES, _NO_BYTES)
 
         headroom = self._headroom(treatment.headroom)
-        if headroom < (enough := self._headroom(None)) * _NEARLY:
+        if headroom < (enough := self._headroom(None)) * _ROUNDING_ALLOWANCE:
             has, needs = (roughly(self._scale.to_bytes(size), "B") for size in (headroom, enough))
             warnings.append(
                 f"Class '{name}' has {has} of headroom on {kind}, where up to {needs} can arrive "

@@ -37,7 +37,7 @@ def slowed(written: Outline, pace: Pace) -> tuple[Scenario, list[str]]:
     return scenario.model_copy(update={"scale": asked.model_copy(update=keys)}), warnings
 
 
-def forgiving(plan: Plan) -> Plan:
+def with_timer_slack(plan: Plan) -> Plan:
     """Give a copy of the plan in which a shaper's timer may be a frame late at no cost."""
     return dataclasses.replace(plan, slack=plan.shortest_frame_time)
 

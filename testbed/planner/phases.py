@@ -33,7 +33,7 @@ class Phase:
     """The classes, queues and pools of the network while one policy is in force."""
 
     scenario: Scenario
-    """A copy of the scenario that has this phase's policy as its `policy`."""
+    """A copy of the scenario with this phase's `policy`. Its `policies` are still the run's."""
     classes: Classes
     queues: dict[PortKind, tuple[Queue, ...]]
     pools: dict[str, Pool]
@@ -122,10 +122,14 @@ def _queue_names(phases: Sequence[Phase]) -> list[str]:
 
 
 def _padded(phases: Sequence[Phase], number: int, names: list[str]) -> Phase:
-    by_rising_say = [*reversed(phases[number:]), *phases[: number + 1]]
+    """Give a phase every queue of the run.
+
+    A queue that its policy lacks is as the latest policy before it had it, or else as the next has.
+    """
+    last_wins = [*reversed(phases[number:]), *phases[: number + 1]]
     queues = {}
     for kind, own in phases[number].queues.items():
-        known = {queue.name: queue for phase in by_rising_say for queue in phase.queues[kind]}
+        known = {queue.name: queue for phase in last_wins for queue in phase.queues[kind]}
         outside = kind.role in ("gpu", SCALE_UP)
         queues[kind] = own if outside else tuple(known[name] for name in names)
     return dataclasses.replace(phases[number], queues=queues)

@@ -122,7 +122,7 @@ class PortPlanner:
             what = f"the buffer of class '{name}' on {self._kind}"
             if name in self._users:
                 self._check_room(share, self._scenario.frame_bytes, keys[name], what)
-                self._check_grain(share, what)
+                self._warn_if_few_packets(share, what)
             elif name == self._classes.cnp_class:
                 self._check_room(share, CNP_BYTES, keys[name], what)
         return {name: max(self._scale.size(share), Bytes(1)) for name, share in shares.items()}
@@ -132,7 +132,7 @@ class PortPlanner:
         warnings = self._warnings if name in self._users else []
         held = planner.plan(name, self._treatments[name], limit, self._key(name, "pfc"), warnings)
         if held and limit and name in self._users:
-            self._check_grain(
+            self._warn_if_few_packets(
                 self._scale.to_bytes(held.xoff), f"XOFF of class '{name}' on {self._kind}"
             )
         return held
@@ -149,7 +149,7 @@ class PortPlanner:
             + (", or lower scale.shrink." if shrink > 1 else "."),
         )
 
-    def _check_grain(self, size_bytes: float, what: str) -> None:
+    def _warn_if_few_packets(self, size_bytes: float, what: str) -> None:
         packets = self._scale.size(size_bytes) / self._scenario.frame_bytes
         if self._scale.shrink > 1 and 0 < packets < _COARSE_PACKETS:
             self._warnings.append(
@@ -185,7 +185,7 @@ class PortPlanner:
         low, high = self._thresholds(name, "ecn", ecn)
         if name in self._users:
             what = f"the ECN threshold of class '{name}' on {self._kind}"
-            self._check_grain(high, what)
+            self._warn_if_few_packets(high, what)
             alpha = self._treatments[name].alpha or 1
             reach = min(limit, self._scale.size(self._buffer.size_bytes) * alpha / (1 + alpha))
             if lossless and self._scale.size(low) >= lossless.xoff:

@@ -17,7 +17,7 @@ from testbed.scenario.problems import Problem
 from testbed.scenario.sites import LINK_DELAY_S
 from topologies import Fabric
 
-_HEADROOM = 1.001  # a wire is never the slower part of its link, whatever the rounding
+_WIRE_SPEEDUP = 1.001  # a wire is never the slower part of its link, whatever the rounding
 _LONGEST_JITTER_NS = 2 * 10**9  # netem keeps it in 32 bits
 _LONGEST_DELAY_NS = 100 * 10**9
 _LONGEST_BURST_NS = 60 * 10**9  # HTB remembers no more
@@ -88,7 +88,7 @@ def _wire(scenario: Scenario, scale: Scale, kind: PortKind, name: str, *, noisy:
     # A shrunk packet stands for a train of real ones, which a switch forwards as they arrive.
     # So a hop stores and forwards for the time of a real frame, not of a shrunk one.
     wire = Wire(
-        rate=BytesPerSecond(round(rate * scale.shrink * _HEADROOM)),
+        rate=BytesPerSecond(round(rate * scale.shrink * _WIRE_SPEEDUP)),
         delay=scale.time(LINK_DELAY_S),
         jitter=Nanos(0),
         loss=0.0,

@@ -72,7 +72,7 @@ def fold(key: str, parent: KeyPath) -> str:
     return key if holds_names(parent) else key.lower()
 
 
-def folded(key: str) -> str:
+def fold_dotted(key: str) -> str:
     """Give the canonical spelling of a dotted key, with each of its parts folded."""
     path: tuple[str, ...] = ()
     for part in key.split("."):

@@ -256,7 +256,7 @@ def in_turn(*overrides: Mapping[str, object] | None) -> dict[str, object]:
 
 def repeated(keys: Iterable[str]) -> str | None:
     """Find a dotted key that is there twice, however it is spelled."""
-    return next((key for key, n in Counter(map(document.folded, keys)).items() if n > 1), None)
+    return next((key for key, n in Counter(map(document.fold_dotted, keys)).items() if n > 1), None)
 
 
 def read_policy(source: Source) -> Policy:

@@ -20,7 +20,9 @@ class FlatSite(TwoTierSite):
 
     def tiers(self) -> list[Tier]:
         leaves = self.leaves or self.servers
-        return self._above(leaves, lambda gpu: gpu // self.gpus * leaves // self.servers)
+        return self._leaves_and_spines(
+            leaves, lambda gpu: gpu // self.gpus * leaves // self.servers
+        )
 
     def check(self) -> None:
         super().check()

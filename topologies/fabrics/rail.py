@@ -13,4 +13,4 @@ class RailSite(TwoTierSite):
     fabric, rail_aligned = "rail", True
 
     def tiers(self) -> list[Tier]:
-        return self._above(self.gpus, lambda gpu: gpu % self.gpus)
+        return self._leaves_and_spines(self.gpus, lambda gpu: gpu % self.gpus)
