@@ -3,7 +3,7 @@
 import json
 import subprocess
 
-from testbed.capacity.planning import plan_capacity
+import testbed
 from tests.scenarios import FABRICLAB, dumbbell, flow
 
 UNPLANNED = (2 * (62 + 24) + 16) / (16 * (4096 + 58 + 24))
@@ -36,7 +36,7 @@ SCENARIO = {
 def test_each_tier_carries_what_was_planned_and_its_acks(run):
     """Each tier carries as much one way as the other, so ACKs are a known share of it."""
     result = run(SCENARIO)
-    (compared,) = plan_capacity(SCENARIO, result.directory)["runs"]
+    (compared,) = testbed.plan_capacity(SCENARIO, result.directory)["runs"]
     assert compared["warnings"] == []
     for entry in compared["workloads"].values():
         assert entry["measured_payload_bytes"] == entry["planned_payload_bytes"]
