@@ -1,0 +1,204 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Building and reading frames. A test holds their bytes equal to scapy's. */
+#include "frames.h"
+
+#define CRC_POLYNOMIAL 0xedb88320U
+#define CRC_ONE	       (1U << 31)
+#define UDP_PROTOCOL   17
+#define ECN_CE	       3
+
+/* Offsets from the IP header, which follows Ethernet's */
+enum {
+	ETHERNET_BYTES = 14,
+	TOS_AT = 1,
+	IP_LENGTH_AT = 2,
+	TTL_AT = 8,
+	PROTOCOL_AT = 9,
+	IP_CHECKSUM_AT = 10,
+	ADDRESSES_AT = 12,
+	UDP_AT = 20,
+	UDP_PORT_AT = 22,
+	UDP_LENGTH_AT = 24,
+	UDP_CHECKSUM_AT = 26,
+	OPCODE_AT = 28,
+	PAD_AT = 29,
+	QUEUE_PAIR_AT = 32,
+	PSN_AT = 36,
+	EXTENSION_AT = 40,
+	WRITE_SIZE_AT = 52,
+};
+
+/* The ICRC reads the bytes that a switch may change as all ones. */
+static const u8 variant[ROCE_LONGEST_TEMPLATE] = {
+	[TOS_AT] = 0xff,	  [TTL_AT] = 0xff,
+	[IP_CHECKSUM_AT] = 0xff,  0xff,
+	[UDP_CHECKSUM_AT] = 0xff, 0xff,
+	[QUEUE_PAIR_AT] = 0xff,
+};
+
+static const u8 opcodes[ROCE_OPCODES] = { ROCE_WRITE_FIRST, ROCE_WRITE_MIDDLE, ROCE_WRITE_LAST,
+					  ROCE_WRITE_ONLY,  ROCE_ACKNOWLEDGE,  ROCE_CNP };
+
+static unsigned int template_of(u8 opcode)
+{
+	unsigned int i = 0;
+
+	while (i < ROCE_OPCODES && opcodes[i] != opcode)
+		i++;
+	return i;
+}
+
+static bool has_reth(u8 opcode)
+{
+	return opcode == ROCE_WRITE_FIRST || opcode == ROCE_WRITE_ONLY;
+}
+
+static u32 get16(const u8 *at)
+{
+	return at[0] << 8 | at[1];
+}
+
+static u32 get32(const u8 *at)
+{
+	return get16(at) << 16 | get16(at + 2);
+}
+
+static void put16(u8 *at, u32 value)
+{
+	at[0] = value >> 8;
+	at[1] = value;
+}
+
+static void put32(u8 *at, u32 value)
+{
+	put16(at, value >> 16);
+	put16(at + 2, value);
+}
+
+static u32 times_x(u32 crc)
+{
+	return crc >> 1 ^ (CRC_POLYNOMIAL & -(crc & 1));
+}
+
+static u32 multiply(u32 a, u32 b)
+{
+	u32 product = 0;
+
+	for (; a; a <<= 1, b = times_x(b))
+		product ^= b & -(a >> 31);
+	return product;
+}
+
+static u32 add_byte(const struct roce_framer *framer, u32 crc, u8 byte)
+{
+	return crc >> 8 ^ framer->crc_of_byte[0][(crc ^ byte) & 0xff];
+}
+
+static u32 word_at(const u8 *at)
+{
+	return at[0] | at[1] << 8 | at[2] << 16 | (u32)at[3] << 24;
+}
+
+static u32 add_word(const struct roce_framer *framer, u32 crc, u32 word)
+{
+	crc ^= word;
+	return framer->crc_of_byte[3][crc & 0xff] ^ framer->crc_of_byte[2][crc >> 8 & 0xff] ^
+	       framer->crc_of_byte[1][crc >> 16 & 0xff] ^ framer->crc_of_byte[0][crc >> 24];
+}
+
+void roce_framer_init(struct roce_framer *framer,
+		      const u8 templates[ROCE_OPCODES][ROCE_LONGEST_TEMPLATE])
+{
+	u32 i, bit, crc;
+
+	memcpy(framer->templates, templates, sizeof(framer->templates));
+	for (i = 0; i < 256; i++) {
+		for (crc = i, bit = 0; bit < 32; bit++) {
+			crc = times_x(crc);
+			framer->crc_of_byte[bit / 8][i] = crc;
+		}
+	}
+	for (crc = CRC_ONE, i = 0; i <= ROCE_LARGEST_PAYLOAD; i++) {
+		if (!(i % 4))
+			framer->after_zeros[i / 4] = crc;
+		crc = add_byte(framer, crc, 0);
+	}
+}
+
+u32 roce_head_bytes(u8 opcode)
+{
+	u32 plain = ROCE_HEADER_BYTES - ROCE_ICRC_BYTES;
+
+	if (opcode == ROCE_ACKNOWLEDGE)
+		return plain + 4;
+	return has_reth(opcode) || opcode == ROCE_CNP ? plain + 16 : plain;
+}
+
+static void put_ip_checksum(u8 *ip)
+{
+	u32 sum = 0, at;
+
+	put16(ip + IP_CHECKSUM_AT, 0);
+	for (at = 0; at < UDP_AT; at += 2)
+		sum += get16(ip + at);
+	sum = (sum & 0xffff) + (sum >> 16);
+	put16(ip + IP_CHECKSUM_AT, ~(sum + (sum >> 16)));
+}
+
+/* The ICRC starts with eight bytes of ones. The first four of them cancel CRC-32's own start. */
+static u32 icrc_of(const struct roce_framer *framer, const u8 *ip, u32 bytes, u32 zeros)
+{
+	u32 crc = add_word(framer, 0, ~0U), at;
+
+	for (at = 0; at < bytes; at += 4)
+		crc = add_word(framer, crc, word_at(ip + at) | word_at(variant + at));
+	return ~(zeros ? multiply(framer->after_zeros[zeros / 4], crc) : crc);
+}
+
+void roce_frame(const struct roce_framer *framer, const struct roce_address *address,
+		const struct roce_packet *packet, u8 *head, u8 icrc[ROCE_ICRC_BYTES])
+{
+	u32 headers = roce_head_bytes(packet->opcode) - ETHERNET_BYTES;
+	u32 padded = roce_padded(packet->payload_bytes);
+	u32 ip_length = headers + padded + ROCE_ICRC_BYTES, crc, i;
+	u8 *ip = head + ETHERNET_BYTES;
+
+	memcpy(head, framer->templates[template_of(packet->opcode)], ETHERNET_BYTES + headers);
+	memcpy(head, address->macs, sizeof(address->macs));
+	ip[TOS_AT] = address->tos;
+	put16(ip + IP_LENGTH_AT, ip_length);
+	memcpy(ip + ADDRESSES_AT, address->ips, sizeof(address->ips));
+	put_ip_checksum(ip);
+	put16(ip + UDP_AT, address->source_port);
+	put16(ip + UDP_LENGTH_AT, ip_length - UDP_AT);
+	ip[PAD_AT] |= (padded - packet->payload_bytes) << 4;
+	put32(ip + QUEUE_PAIR_AT,
+	      (u32)ip[QUEUE_PAIR_AT] << 24 | (address->queue_pair & ROCE_PSN_MASK));
+	put32(ip + PSN_AT, (u32)packet->flags << 24 | (packet->psn & ROCE_PSN_MASK));
+	if (headers > EXTENSION_AT)
+		put32(ip + (has_reth(packet->opcode) ? WRITE_SIZE_AT : EXTENSION_AT),
+		      packet->extension);
+
+	crc = icrc_of(framer, ip, headers, padded);
+	for (i = 0; i < ROCE_ICRC_BYTES; i++)
+		icrc[i] = crc >> 8 * i;
+}
+
+bool roce_parse(const u8 ip[ROCE_PARSED_BYTES], struct roce_arrival *arrival)
+{
+	struct roce_packet *packet = &arrival->packet;
+
+	if (ip[0] != 0x45 || ip[PROTOCOL_AT] != UDP_PROTOCOL ||
+	    get16(ip + UDP_PORT_AT) != ROCE_UDP_PORT || template_of(ip[OPCODE_AT]) == ROCE_OPCODES)
+		return false;
+	packet->opcode = ip[OPCODE_AT];
+	packet->flags = ip[PSN_AT];
+	packet->psn = get32(ip + PSN_AT) & ROCE_PSN_MASK;
+	packet->extension = get32(ip + EXTENSION_AT);
+	packet->payload_bytes = ETHERNET_BYTES + get16(ip + IP_LENGTH_AT) - ROCE_ICRC_BYTES -
+				roce_head_bytes(packet->opcode) - (ip[PAD_AT] >> 4 & 3);
+	arrival->queue_pair = get32(ip + QUEUE_PAIR_AT) & ROCE_PSN_MASK;
+	arrival->marked = (ip[TOS_AT] & ECN_CE) == ECN_CE;
+	arrival->mark_weight = ip[QUEUE_PAIR_AT] & 0x3f;
+	return packet->payload_bytes <= ROCE_LARGEST_PAYLOAD;
+}

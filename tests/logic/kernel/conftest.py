@@ -1,0 +1,34 @@
+"""The module's protocol library, built in user space under the sanitizers."""
+
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from tests.scenarios import ROOT
+
+HERE, KERNEL = Path(__file__).parent, ROOT / "testbed/kernel"
+FLAGS = "-g -Wall -Wextra -Wno-unused-parameter -Werror -fno-sanitize-recover=all"
+
+
+@pytest.fixture(scope="package")
+def library(tmp_path_factory):
+    """A function that gives driver.c one command, and returns the numbers that it answers with.
+
+    A bad access or an overflow ends the driver, and a leak fails it at the end.
+    """
+    program = tmp_path_factory.mktemp("library") / "driver"
+    sources = [HERE / "driver.c", *KERNEL.glob("roce/*.c")]
+    options = [*FLAGS.split(), "-fsanitize=address,undefined", f"-I{HERE}", f"-I{KERNEL}"]
+    subprocess.run(["gcc", *options, *sources, "-o", program], check=True)
+    with subprocess.Popen(program, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as driver:
+
+        def ask(command, *numbers):
+            driver.stdin.write(" ".join([command, *map(str, map(int, numbers)), "\n"]).encode())
+            driver.stdin.flush()
+            answer = driver.stdout.readline()
+            assert answer, "the driver has stopped"
+            return list(map(int, answer.split()))
+
+        yield ask
+    assert driver.returncode == 0
