@@ -4,6 +4,7 @@ Each benchmark gives rows of: what was timed, our figure and its ratio to the pe
 baseline, the peer's figure or the baseline, and the target.
 """
 
+import functools
 import os
 import statistics
 import sys
@@ -48,10 +49,14 @@ class Bench:
         return sorted((run() for _ in range(self._repeats)), key=key)[self._repeats // 2]
 
     def _ours(self, scenario: Keys) -> ours.Timed:
-        return self._median(lambda: ours.run(scenario), lambda timed: timed.command_s)
+        return self._median(lambda: ours.run(scenario), lambda timed: timed.traffic_s)
+
+    @functools.cached_property
+    def _permutation(self) -> ours.Timed:
+        return self._ours(scenarios.permutation(128))
 
     def dumbbell(self) -> Iterator[BenchmarkRow]:
-        """Time TCP over a dumbbell against ns-3, and RoCE against our own TCP."""
+        """Time TCP and RoCE over a dumbbell, against ns-3's TCP."""
         with tempfile.TemporaryDirectory() as folder:
             program = peers.build_ns3(Path(folder))
             peer = self._median(lambda: peers.ns3(program, _GB), lambda run: run.traffic_s)
@@ -59,29 +64,46 @@ class Bench:
             self._ours(scenarios.tcp_dumbbell(_GB)),
             self._ours(scenarios.roce_dumbbell(_GB)),
         )
-        lead, share = peer.traffic_s / tcp.traffic_s, roce.packets_per_s / tcp.packets_per_s
+        peer_per_s = peer.data_packets / peer.traffic_s
+        lead, roce_lead = peer.traffic_s / tcp.traffic_s, roce.packets_per_s / peer_per_s
         own_s = tcp.summary["workloads"]["w"]["time_s"]
-        theirs = f"ns-3 {peer.data_packets / peer.traffic_s:,.0f}/s"
+        theirs = f"ns-3 {peer_per_s:,.0f}/s"
         yield BenchmarkRow("TCP dumbbell", f"{_rate(tcp)}: {lead:.1f}×", theirs, "6×", lead >= 6)
         yield BenchmarkRow(
             "  its transfer takes", f"{own_s:.1f} s", f"ns-3 {peer.time_s:.1f} s", "", None
         )
-        figure = f"{_rate(roce)}: {share:.2f}×"
-        yield BenchmarkRow("RoCE dumbbell with DCQCN", figure, "our TCP", "0.4×", share >= 0.4)
+        figure = f"{_rate(roce)}: {roce_lead:.1f}×"
+        yield BenchmarkRow("RoCE dumbbell with DCQCN", figure, theirs, "10×", roce_lead >= 10)
 
     def permutation(self) -> Iterator[BenchmarkRow]:
         """Time permutation traffic among 128 NICs, against htsim if the user has it."""
-        own, what = self._ours(scenarios.permutation(128)), "Permutation of 128 NICs"
+        own, what = self._permutation, "Permutation of 128 NICs"
         if not (program := self._htsim):
-            yield BenchmarkRow(what, _rate(own), "no --htsim", "0.5×", None)
+            yield BenchmarkRow(what, _rate(own), "no --htsim", "1×", None)
             return
         peer = self._median(lambda: peers.htsim(program, 128), lambda run: run.traffic_s)
         share, theirs = peer.traffic_s / own.traffic_s, peer.data_packets / peer.traffic_s
         yield BenchmarkRow(
-            what, f"{_rate(own)}: {share:.2f}×", f"htsim {theirs:,.0f}/s", "0.5×", share >= 0.5
+            what, f"{_rate(own)}: {share:.2f}×", f"htsim {theirs:,.0f}/s", "1×", share >= 1
         )
         ends = (roughly(time_s, "s") for time_s in (own.summary["duration_s"], peer.time_s))
         yield BenchmarkRow("  its last flow takes", next(ends), f"htsim {next(ends)}", "", None)
+
+    def cliffs(self) -> Iterator[BenchmarkRow]:
+        """Time the traffic that is hardest on a NIC, against our own permutation."""
+        usual = self._permutation
+        for what, scenario in (
+            ("All-to-all of 16 GPUs", scenarios.all_to_all()),
+            ("64-to-1 incast under PFC", scenarios.paused_incast(64)),
+            ("Sprayed permutation", scenarios.permutation(128, spray=True)),
+        ):
+            own = self._ours(scenario)
+            share = own.packets_per_s / usual.packets_per_s
+            figure, against = (
+                f"{_rate(own)}: {share:.2f}×",
+                f"permutation {usual.packets_per_s:,.0f}/s",
+            )
+            yield BenchmarkRow(what, figure, against, "0.5×", share >= 0.5)
 
     def start(self) -> Iterator[BenchmarkRow]:
         """Time the start-up of 64 NICs against stock Mininet, and the smallest whole run."""
@@ -104,8 +126,9 @@ class Bench:
             yield BenchmarkRow(
                 f"Ten times the {what}", figure, f"{small.command_s:.1f} s", "12×", times <= 12
             )
-            figure = f"{large.traffic_s:.1f} s: {traffic:.1f}×"
-            yield BenchmarkRow("  the traffic alone", figure, f"{small.traffic_s:.1f} s", "", None)
+            figure = f"{large.traffic_s:.2f} s: {traffic:.1f}×"
+            against = f"{small.traffic_s:.2f} s"
+            yield BenchmarkRow("  the traffic alone", figure, against, "12×", traffic <= 12)
             more, less = (roughly(run.peak_bytes, "B") for run in (large, small))
             yield BenchmarkRow("  memory", more, less, "", None)
 
@@ -122,18 +145,18 @@ class Bench:
         yield BenchmarkRow("RoCE on a loaded host", figure, "an idle one", "identical", same)
 
     def scale(self) -> Iterator[BenchmarkRow]:
-        """Measure the time and memory of an all-reduce over 512 NICs."""
-        run = ours.run(scenarios.all_reduce(512))
+        """Measure the time and memory of an all-reduce over 1,024 NICs."""
+        run = ours.run(scenarios.all_reduce(1024))
         figure = f"{run.command_s:.0f} s, {roughly(run.peak_bytes, 'B')}"
-        met = run.command_s < 600 and run.peak_bytes < 8 * _GB
-        yield BenchmarkRow("All-reduce of 512 NICs", figure, "", "600 s, 8 GB", met)
+        met = run.command_s < 300 and run.peak_bytes < 8 * _GB
+        yield BenchmarkRow("All-reduce of 1,024 NICs", figure, "", "300 s, 8 GB", met)
 
 
 def _rate(run: ours.Timed) -> str:
     return f"{run.packets_per_s:,.0f} packets/s"
 
 
-_ALL = ("dumbbell", "permutation", "start", "growth", "repeat", "scale")
+_ALL = ("dumbbell", "permutation", "cliffs", "start", "growth", "repeat", "scale")
 
 
 def main(

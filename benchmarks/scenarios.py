@@ -1,6 +1,6 @@
 """The scenarios that `benchmarks.__main__` times, and whose traffic `benchmarks.peers` copies.
 
-All use 4 kB packets, and only the all-reduce is shrunk.
+All use 4 kB packets, and only the collectives are shrunk.
 """
 
 import random
@@ -34,14 +34,27 @@ def pairs(nics: int) -> list[tuple[int, int]]:
     return list(zip(order, [*order[1:], order[0]], strict=True))
 
 
-def permutation(nics: int, size: int = FLOW_BYTES) -> Keys:
+def permutation(nics: int, size: int = FLOW_BYTES, **roce: object) -> Keys:
     """Give a leaf-spine scenario in which each NIC sends `size` bytes to one other."""
     site = {"fabric": "flat", "servers": nics, "leaves": nics // NICS_PER_LEAF}
     flows = {
-        f"w{one}": flow(f"east/{one}", f"east/{other}", size=f"{size}B", cc="none")
+        f"w{one}": flow(f"east/{one}", f"east/{other}", size=f"{size}B", cc="none", roce=roce)
         for one, other in pairs(nics)
     }
     return one_site(flows, site | {"spines": NICS_PER_LEAF})
+
+
+def all_to_all() -> Keys:
+    """Give a scenario of many short messages: 16 GPUs in two servers, over eight channels."""
+    site = {"fabric": "rail", "servers": 2, "gpus": 8, "nic": "200Gbps", "scale_up": "300GB/s"}
+    job = {"kind": "all_to_all", "size": "1GiB", "channels": 8}
+    return one_site({"w": job}, site) | {"scale": {"shrink": 128}}
+
+
+def paused_incast(senders: int) -> Keys:
+    """Give a scenario in which only PFC holds back many senders of 4 MB to one receiver."""
+    incast = flow(f"east/1-{senders}", "east/0", size="4MB", cc="none")
+    return one_site({"w": incast}, {"servers": senders + 1}) | {"policy": one_class(pfc=True)}
 
 
 def all_reduce(nics: int) -> Keys:

@@ -16,11 +16,13 @@ from mininet.node import OVSSwitch
 from testbed.contract import records
 from testbed.lab.main import reporting
 from testbed.lab.services import OpenVSwitch
+from testbed.linux import virtual_time
 from topologies import custom
 
 
 def start(directory: Path, scratch: Path) -> None:
     """Build the fabric of site.json, and report progress once every switch has connected."""
+    virtual_time.pay_for_polling()
     with reporting(directory) as progress:
         ovs = OpenVSwitch(scratch, directory / records.LOGS)
         ovs.vsctl(["clear", "Open_vSwitch", ".", "other_config"])

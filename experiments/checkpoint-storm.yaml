@@ -6,7 +6,6 @@
 # does neither.
 version: 1
 seed: 1
-scale: {shrink: 8}
 sites:
   east: {fabric: rail, servers: 2, gpus: 2, nic: 400Gbps}
   west: {fabric: flat, servers: 2, gpus: 2, nic: 400Gbps}

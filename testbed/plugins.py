@@ -1,4 +1,4 @@
-"""What a plug-in imports: the bases of a collective algorithm, a workload kind and a fabric.
+"""What a plug-in imports: the bases of algorithms, workload kinds, fabrics and congestion controls.
 
 These names are public, as docs/plugins.md describes them. A scenario lists the plug-in under
 `plugins`, and `scenario.catalogue` then finds the classes that it defines.
@@ -18,6 +18,7 @@ from testbed.collectives.kinds import (
 )
 from testbed.collectives.messages import Messages
 from testbed.collectives.verification import verify
+from testbed.contract.congestion import CongestionControl, QueuePairFacts
 from topologies.site import Site
 from topologies.tiers import FabricError, Tier
 
@@ -38,6 +39,7 @@ __all__ = [
     "Broadcast",
     "Bursts",
     "ComputingWorkload",
+    "CongestionControl",
     "Context",
     "Count",
     "FabricError",
@@ -48,6 +50,7 @@ __all__ = [
     "Period",
     "Problem",
     "Program",
+    "QueuePairFacts",
     "Receive",
     "ReduceScatter",
     "Requests",

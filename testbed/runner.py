@@ -17,11 +17,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from testbed.contract import records
-from testbed.contract.pace import Pace
+from testbed.contract.pace import Abilities
 from testbed.contract.plan import Plan
 from testbed.engines import choice
 from testbed.engines.base import Engine, NotStarted, is_full, memory_for
-from testbed.planner import pace
+from testbed.planner import dilation, pace
 from testbed.planner.build import build
 from testbed.planner.outline import Outline, outline
 from testbed.results import directory as run_directory
@@ -57,28 +57,33 @@ def check_engine(name: str) -> None:
         raise InputError(f"--engine: there is no engine '{name}'. {suggest(name, ENGINES)}")
 
 
-def order_for(
-    planned: Outline,
-    plan: Plan,
-    engine: Engine,
-    python: str,
-    progress: Progress,
-    warnings: list[str],
-) -> records.Order:
-    """Make the order that tells the lab what to run, building the switch qdisc if need be.
+class NoModule(RunError):
+    """Our kernel module cannot be had. The message completes the sentence "... because"."""
 
-    Stock queues are used if the scenario asks for them, or if the qdisc does not build and the
-    scenario can do without it.
-    """
-    queues, built = planned.scenario.queues, None
-    needs = ", ".join(["queues: switch"] * (queues == "switch") + planned.beyond_stock) or None
+
+def module_for(scenario: Scenario, engine: Engine, progress: Progress) -> Path | None:
+    """Give our kernel module, building it if need be, or None for `queues: stock`."""
     try:
-        built = None if queues == "stock" else engine.module(progress)
+        return None if scenario.queues == "stock" else engine.module(progress)
     except RunError as error:
-        if needs:
-            raise RunError(f"{needs} needs the switch qdisc. {error}") from error
-        warnings.append(f"Stock queues were used, because ours did not build: {error}")
-    return records.Order(plan, python, built, needs, computing_is_free=not engine.pace)
+        raise NoModule(f"our kernel module did not build: {error}") from error
+
+
+def check_module_loaded(work: Path) -> None:
+    """Raise NoModule if the lab in this work directory stopped because the module did not load."""
+    if (told := work / records.NO_MODULE).exists():
+        cause = told.read_text()
+        told.unlink()
+        raise NoModule(cause)
+
+
+def stock_instead(planned: Outline, error: NoModule) -> str:
+    """Give the warning for a run that does without the module, or raise RunError if it cannot."""
+    scenario = planned.scenario
+    needs = ["queues: switch"] * (scenario.queues == "switch") + planned.beyond_stock
+    if needs := needs + ["nic_backend: kernel"] * (scenario.nic_backend == "kernel"):
+        raise RunError(f"{', '.join(needs)} cannot be honoured, because {error}") from error
+    return f"Stock queues and the Python NIC were used, because {error}"
 
 
 class Run:
@@ -115,9 +120,16 @@ class Run:
         python, written = self._controller_python(), (self.outline, self._plan)
 
         def attempt(engine: Engine) -> Result:
-            limit = engine.pace
-            self.outline, self._plan = self._paced(written[0], limit) if limit else written
-            return self._execute(engine, python, progress)
+            kernel = Abilities(engine.has_exact_clock)
+            try:
+                module = module_for(written[0].scenario, engine, progress)
+                self.outline, self._plan = self._fitted(written, engine, kernel)
+                return self._execute(engine, kernel, module, python, progress)
+            except NoModule as error:
+                self._late_warnings.append(stock_instead(written[0], error))
+            kernel = kernel._replace(module=False)
+            self.outline, self._plan = self._fitted(written, engine, kernel)
+            return self._execute(engine, kernel, None, python, progress)
 
         try:
             return choice.first_that_starts(self._engine, attempt, progress, self._late_warnings)
@@ -126,15 +138,30 @@ class Run:
                 raise
             raise RunError(f"{error}\nThe logs are in {self._directory / records.LOGS}.") from error
 
-    def _paced(self, written: Outline, limit: Pace) -> tuple[Outline, Plan]:
-        scenario, warnings = pace.slowed(written, limit)
+    def _fitted(
+        self, written: tuple[Outline, Plan], engine: Engine, kernel: Abilities
+    ) -> tuple[Outline, Plan]:
+        """Plan again for an engine that lacks something that the first plan counted on."""
+        if kernel == Abilities():
+            return written
         with self._draft.blame():
-            slowed = outline(scenario)
-            slowed.warnings.extend(warnings)
+            fitted = outline(written[0].scenario, kernel)
+            if not engine.pace:
+                return fitted, build(fitted, self._pcap)
+            scenario, warnings = pace.slowed(fitted, engine.pace)
+            slowed = outline(scenario, kernel)
+            slowed.warnings.extend(warnings + dilation.explanation(fitted.scenario, slowed.scale))
             return slowed, pace.with_timer_slack(build(slowed, self._pcap))
 
-    def _execute(self, engine: Engine, python: str, progress: Progress) -> Result:
-        order = order_for(self.outline, self._plan, engine, python, progress, self._late_warnings)
+    def _execute(
+        self,
+        engine: Engine,
+        kernel: Abilities,
+        module: Path | None,
+        python: str,
+        progress: Progress,
+    ) -> Result:
+        order = records.Order(self._plan, python, module, computing_is_free=not engine.pace)
         directory = self._directory = self._directory or run_directory.claim(self._out, self._name)
         work, header = directory / records.WORK, self._header(engine)
 
@@ -154,14 +181,16 @@ class Run:
             timed("Writing the results", None)
             measured = _collect(engine, directory)
             note = raw.RunNote(
-                header=header, host_warnings=self._late_warnings, wall_s=self._wall()
+                header=header, host_warnings=self._late_warnings, wall_s=self._wall(), kernel=kernel
             )
             note.save(work)
         except BaseException as error:
             cause = _cause(error, directory) or str(error)
             shutil.rmtree(work, ignore_errors=True)
             _note_failure(directory, header, error, cause)
-            if isinstance(error, NotStarted) or not isinstance(error, RunError | OSError):
+            if isinstance(error, NotStarted | NoModule) or not isinstance(
+                error, RunError | OSError
+            ):
                 raise
             raise RunError(cause) from error
         return _finish(directory, note, self.outline.scenario, self._plan, measured)
@@ -189,7 +218,7 @@ class Run:
             seed=self._plan.seed,
             shrink=self._plan.scale.shrink,
             dilation=self._plan.scale.dilation,
-            batch=self._plan.batch,
+            batch=self._plan.batch if self._plan.nic_backend == "python" else 1,
             versions=versions
             | {"python": platform.python_version(), "kernel_source": engine.kernel},
         )
@@ -205,14 +234,15 @@ class Run:
 def tabulate(directory: Path) -> Result:
     """Finish a run from the raw records that it kept. Its plan is made again from its scenario."""
     note, draft = raw.read_note(directory), Draft(directory / run_directory.SCENARIO)
-    planned = check(draft)
+    scenario = draft.validate()
     with draft.blame():
+        planned = outline(scenario, note.kernel)
         plan = build(planned)
     return _finish(directory, note, planned.scenario, plan, raw.read_records(directory, plan))
 
 
 def _collect(engine: Engine, directory: Path) -> records.Records:
-    work = directory / records.WORK
+    check_module_loaded(work := directory / records.WORK)
     if (work / records.ERROR).exists():
         raise RunError(engine.known_cause(directory) or (work / records.ERROR).read_text() or _FULL)
     try:

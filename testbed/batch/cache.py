@@ -30,7 +30,7 @@ from testbed.support.sources import PACKAGES
 _STAGE = "Running"
 _CONNECT_S = 15
 _proven: list[str] = []  # the engine, once one has started
-_SOURCE_SUFFIXES = (".py", ".c", ".h", ".config")
+_SOURCE_SUFFIXES = (".py", ".c", ".h", ".config", ".patch")
 
 
 def run_all(

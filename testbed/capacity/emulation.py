@@ -13,7 +13,7 @@ from testbed.planner.outline import Outline, outline
 from testbed.scenario.model import Scenario
 from testbed.scenario.problems import Problem
 
-_PACKETS_PER_MINUTE = 10**6
+_SUGGESTED_PACKETS = 10**6
 _SHRINKS = [2**power for power in range(20)]
 
 
@@ -38,7 +38,7 @@ def estimate(scenario: Scenario, streams: int) -> Emulation:
         if refusal.path[:1] == ("events",) or not (first := _first_valid(scenario, _SHRINKS)):
             raise
         known = first
-    wanted = known.packets * known.scale.shrink / _PACKETS_PER_MINUTE
+    wanted = known.packets * known.scale.shrink / _SUGGESTED_PACKETS
     power = math.ceil(math.log2(max(wanted, 1)))
     best = _first_valid(scenario, _SHRINKS[: power + 1][::-1] + _SHRINKS[power + 1 :]) or known
     return Emulation(
@@ -58,7 +58,7 @@ def _cost(planned: Outline) -> RunCost:
     return RunCost(
         shrink=float(planned.scale.shrink),
         packets=planned.packets,
-        wall_s=planned.packets / _PACKETS_PER_MINUTE * 60,
+        wall_s=planned.packets / layout.PACKETS_PER_MINUTE[planned.nic_backend] * 60,
         warnings=planned.warnings,
     )
 

@@ -5,6 +5,7 @@ Markup is off, so users' text is never read as styling.
 
 import contextlib
 import json as json_text
+import time
 from collections.abc import Iterable, Iterator, Sequence
 
 from rich import box
@@ -13,9 +14,10 @@ from rich.progress import BarColumn, TaskProgressColumn, TextColumn, TimeElapsed
 from rich.progress import Progress as ProgressBar
 from rich.table import Table
 
-from testbed.support.progress import Progress
+from testbed.support.progress import Progress, time_to_go
 
 _PIPE_WIDTH = 200
+_FIRST_LINE_S, _LONGEST_SILENCE_S = 5, 60
 
 
 def _console(*, stderr: bool = False) -> Console:
@@ -50,29 +52,35 @@ def warn(warnings: Iterable[str]) -> None:
 def progress() -> Iterator[Progress]:
     """Give a callback that shows progress, as a bar if standard error is a terminal.
 
-    Elsewhere it prints a line for each stage that takes a known, long time.
+    Elsewhere it prints a line when a stage of known length starts, and then less and less often.
     """
     console = _console(stderr=True)
     columns = TextColumn("{task.description}"), BarColumn(), TaskProgressColumn()
     bar = ProgressBar(
         *columns,
         TimeElapsedColumn(),
+        TextColumn("{task.fields[to_go]}"),
         console=console,
         transient=True,
         disable=not console.is_terminal,
     )
-    current = ""
+    current, started, next_line_s = "", 0.0, 0.0
 
     def update(stage: str, fraction: float | None) -> None:
-        nonlocal current
+        nonlocal current, started, next_line_s
         if stage != current:
-            current = stage
+            current, started, next_line_s = stage, time.monotonic(), _FIRST_LINE_S
             for task in bar.task_ids:
                 bar.remove_task(task)
-            bar.add_task(stage, total=None if fraction is None else 1)
+            bar.add_task(stage, total=None if fraction is None else 1, to_go="")
             if bar.disable and fraction is not None:
                 console.print(f"{stage}...")
-        bar.update(bar.task_ids[0], completed=fraction or 0)
+        elapsed_s = time.monotonic() - started
+        to_go = time_to_go(elapsed_s, fraction)
+        bar.update(bar.task_ids[0], completed=fraction or 0, to_go=to_go)
+        if bar.disable and to_go and elapsed_s >= next_line_s:
+            next_line_s = elapsed_s + min(elapsed_s, _LONGEST_SILENCE_S)
+            console.print(f"{stage}: {fraction:.0%}, {to_go}")
 
     with contextlib.nullcontext() if bar.disable else bar:
         yield update

@@ -18,10 +18,15 @@ def doctor() -> None:
             else:
                 working.append(name)
                 verdict, style = f"works, on {engine.kernel}.", "green"
+                if not engine.has_exact_clock:
+                    verdict += " It has no nanosecond clock, so its runs are dilated."
                 try:
                     engine.module(progress)
                 except RunError as error:
-                    verdict += f" It has only stock queues, so no pools, PFC or WRED. {error}"
+                    verdict += (
+                        " It has only the Python NIC and stock queues, so no pools, PFC or WRED. "
+                        f"{error}"
+                    )
         console.say(f"{name}: {verdict}", style)
     if not working:
         raise RunError("No engine works here. `fabriclab plan` and `learn --recorded` need none.")

@@ -46,9 +46,11 @@ def kernel(
         except RunError as error:
             if export:
                 raise
-            console.warn([f"Only stock queues will work. {error}"])
+            console.warn([f"Only stock queues and the Python NIC will work. {error}"])
         if export:
             kernel_archive.pack(built, qdisc, export)
+    if not built.is_patched:
+        console.warn([f"Our patch does not fit Linux {built.version}, so runs will be dilated."])
     if export:
         console.say(f"Wrote {export}.", stderr=True)
     console.say(str(built.path))

@@ -17,6 +17,7 @@ from testbed.planner import user_code, wall_clock
 from testbed.planner.outline import Outline
 from testbed.results import directory as run_directory
 from testbed.scenario.load import Draft
+from testbed.support.errors import RunError
 from testbed.support.units import roughly
 
 _MOST_NAMED = 16
@@ -46,10 +47,21 @@ def open_prompt(draft: Draft, engine: str, out: Path | None) -> None:
         records.save(work, seat)
         memory = memory_for(len(plan.fabric.nodes()), plan.most_bytes_in_flight)
 
+        def launch(engine: Engine, module: Path | None) -> terminal.Line:
+            records.save(work, records.Order(plan, sys.executable, module))
+            try:
+                return cleanup.enter_context(engine.open_prompt(directory, memory, progress))
+            except RunError:
+                runner.check_module_loaded(work)
+                raise
+
         def start(engine: Engine) -> terminal.Line:
-            order = runner.order_for(live, plan, engine, sys.executable, progress, warnings)
-            records.save(work, order)
-            return cleanup.enter_context(engine.open_prompt(directory, memory, progress))
+            try:
+                return launch(engine, runner.module_for(live.scenario, engine, progress))
+            except runner.NoModule as error:
+                warnings.append(runner.stock_instead(live, error))
+            (work / records.ERROR).unlink(missing_ok=True)
+            return launch(engine, None)
 
         with console.progress() as progress:
             line = choice.first_that_starts(engine, start, progress, warnings)

@@ -3,12 +3,19 @@
 The planner makes these, and `lab.nic` opens them.
 """
 
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
 
 from controllers.policy import TCP, UDP
 from testbed.contract import frames
+from testbed.contract.congestion import CongestionControl
 from testbed.contract.scale import Bytes, Nanos
+
+NicBackend = Literal["kernel", "python"]
+"""Where the RoCE NICs run: in our kernel module, or in the lab's own process."""
+
+LONGEST_TIMEOUT = Nanos(2**60)
 
 
 @dataclass(frozen=True)
@@ -31,6 +38,18 @@ class DcqcnSettings:
     min_rate: float
     max_cut: float
     clamp_target: bool
+    cut_interval: Nanos = Nanos(0)  # noqa: RUF009
+    """The least time between two rate cuts. The CNPs within it make one cut at its end."""
+    cnps_per_port: bool = False
+    """True if all queue pairs of the receiver's port share `cnp_interval`."""
+
+
+@dataclass(frozen=True)
+class UserControl:
+    """A plug-in's congestion control, with the values that the scenario gives its settings."""
+
+    kind: type[CongestionControl]
+    settings: Mapping[str, float] = field(hash=False)
 
 
 @dataclass(frozen=True)
@@ -39,6 +58,7 @@ class RoceSettings:
 
     path_mtu: int
     timeout: Nanos
+    """The first wait for an ACK. Each timeout doubles it, up to `longest_timeout`."""
     retries: int
     ack_every: int
     cnp_dscp: int
@@ -47,6 +67,18 @@ class RoceSettings:
     window: Bytes | None = None
     """The most bytes that one queue pair may have unacknowledged."""
     spray: bool = False
+    longest_timeout: Nanos = LONGEST_TIMEOUT
+    give_up_after: Nanos = Nanos(0)  # noqa: RUF009
+    """If not 0, the sender gives up after this long without progress, and not after `retries`.
+
+    Progress then halves its wait, where otherwise it would reset it.
+    """
+    control: UserControl | None = None
+
+    @property
+    def draws_cnps(self) -> bool:
+        """True if the receiver answers ECN marks with CNPs."""
+        return bool(self.dcqcn or self.control)
 
     @property
     def framing(self) -> frames.Framing:

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from testbed.contract import frames
-from testbed.contract.connections import Connection, Stream
+from testbed.contract.connections import Connection, NicBackend, Stream
 from testbed.contract.jobs import CommandJob, Job
 from testbed.contract.ports import HOST_ROLES, Change, NetworkConfig, Port
-from testbed.contract.scale import SLACK_NS, Bytes, Nanos, Scale, frame_time
+from testbed.contract.scale import Bytes, Nanos, Scale, frame_time
 from topologies import Fabric
 
 
@@ -45,7 +45,9 @@ class Plan:
     detection: Nanos
     frame_templates: dict[int, bytes]
     """A template of each RoCE frame, by opcode, as scapy built it."""
+    nic_backend: NicBackend
     batch: int
+    """The most packets that a Python NIC hands to the kernel at once."""
     tcp_min_timeout: Nanos
     warmup: Nanos
     shortest_run: Nanos
@@ -54,7 +56,7 @@ class Plan:
     most_bytes_in_flight: Bytes
     capture: tuple[str, ...]
     """The DCIs to write to pcap files."""
-    slack: Nanos = SLACK_NS
+    slack: Nanos
     """The time by which a shaper's timer may be late without the link losing time."""
 
     @property

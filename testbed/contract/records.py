@@ -21,6 +21,8 @@ PROGRESS = "progress"
 ERROR = "error"
 COMMANDS = "commands"
 """The folder in the run directory that has a folder of output for each command."""
+NO_MODULE = "no-module"
+"""The file in which the lab says why our kernel module did not load."""
 STUCK = "stuck"
 """The file that the engine leaves before it interrupts a program that holds up the clock."""
 
@@ -68,9 +70,7 @@ class Order:
     plan: Plan
     controller_python: str
     module: Path | None
-    """The kernel module with our qdisc, or None if stock qdiscs are to be used."""
-    needs_module: str | None
-    """The scenario's keys that stock qdiscs cannot honour, to report if the module won't load."""
+    """Our kernel module, or None if stock qdiscs are to be used."""
     computing_is_free: bool = False
     """True if computing takes no time on the lab's clock."""
 
@@ -237,6 +237,7 @@ class Records:
     """True if no packet was moving any more when `drained` was read."""
     rules: RuleCounts
     backend: str
+    nic_backend: str
     sample_interval: int
     """The longest mean time between samples."""
     versions: dict[str, str]

@@ -20,9 +20,6 @@ _Value = TypeVar("_Value", float, Any)  # a number, or a column of them
 NEVER = 2**63 - 1
 """The deadline, in emulated nanoseconds, of something that has none."""
 
-SLACK_NS = Nanos(2000)
-"""The time by which a shaper's timer may be late without the link losing time."""
-
 SLOWEST_RATE = BytesPerSecond(1000)
 """The lowest emulated rate that the planner accepts.
 
@@ -40,6 +37,16 @@ class Scale:
 
     shrink: float
     dilation: float
+    exact_clock: bool = True
+    """True if the guest's clock counts nanoseconds, and its timers are never late."""
+
+    @property
+    def slack(self) -> Nanos:
+        """The time by which a shaper's timer may be late without the link losing time.
+
+        Even an exact clock needs some, because frames last fractions of a nanosecond.
+        """
+        return Nanos(2 if self.exact_clock else 2000)
 
     def rate(self, rate_bps: float) -> BytesPerSecond:
         """Convert a production rate to whole emulated bytes per second."""

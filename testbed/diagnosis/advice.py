@@ -224,6 +224,10 @@ class _Adviser:
             chance = exactly(marking.probability, "%")
             yield Advice("Mark later", {key: f"{{min: {low}, max: {high}, probability: {chance}}}"})
 
+    def congestion_control(self) -> Iterator[Advice]:
+        for unset in ({f"{self._sender}.cc_settings": "null"}, {}):
+            yield Advice("See what DCQCN would give", {f"{self._sender}.cc": "dcqcn"} | unset)
+
     def window(self) -> Iterator[Advice]:
         yield Advice("Lift the window", {f"{self._sender}.roce.window": "null"})
 

@@ -13,7 +13,7 @@ from testbed.contract.ports import BUS_IN, BUS_OUT, HOST_ROLES, Port
 from testbed.diagnosis.critical_path import Computation
 from testbed.diagnosis.evidence import Evidence, Span, length
 from testbed.diagnosis.history import History, own_queue
-from testbed.diagnosis.parts import Delay
+from testbed.diagnosis.parts import FULL, Delay
 from topologies.tiers import BORDER
 
 _RIVAL = 0.15
@@ -139,7 +139,9 @@ class _Inquiry:
         if self._worst.part != "rate_cuts":
             return None
         if roce := self._stream.transport.roce:
-            return self._conclude("window", None) if roce.window else None
+            if roce.window:
+                return self._conclude("window", None)
+            return self._conclude("congestion_control", None) if roce.control else None
         return self._conclude("slow_start", None)
 
     def _failure(self, index: int, port: Port) -> Finding | None:
@@ -248,7 +250,10 @@ class _Inquiry:
     def _overreaction(self, index: int, port: Port) -> Finding | None:
         load = self._evidence.load(index, self._spans)
         usable = self._history.rate(index, self._found.queue, self._found.moment) / port.rate
-        cut = self._worst.part == "rate_cuts" and self._total_so_far("marks", index)
+        roce, held = self._stream.transport.roce, self._worst.part == "rate_cuts"
+        if held and roce and roce.control and load < FULL * usable:
+            return self._conclude("congestion_control", None)
+        cut = held and self._total_so_far("marks", index)
         if cut and load < _UNDERUSED * usable and not self._is_oversubscribed(index):
             return self._conclude("early_marking", port.dci or port.role, load)
         return None

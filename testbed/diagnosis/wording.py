@@ -23,6 +23,8 @@ _TEXTS = {
     "the time",
     "early_marking": "rate cuts after ECN marks in class '{queue}' on {port}, which they left only "
     "{figure:.0%} busy",
+    "congestion_control": "its plug-in's congestion control, which held it back on a path with "
+    "room to spare",
     "window": "its own window, which is too small for the round trip",
     "slow_start": "TCP's window, which was still growing",
     "rate_limit": "the limit on the rate of class '{queue}' on {port}",

@@ -71,6 +71,8 @@ class Engine(ABC):
     name: str
     symptoms: Mapping[str, str] = {}
     """The console messages that are peculiar to this engine, each with what it means."""
+    has_exact_clock = False
+    """True if its kernel has our patch: a nanosecond clock that only the scenario can move."""
     sluggishness = 1
     """The factor by which the watchdog waits longer than `WATCHDOG_S` on this engine."""
     patience_s = records.PATIENCE_S
@@ -94,7 +96,7 @@ class Engine(ABC):
 
     @abstractmethod
     def module(self, progress: Progress) -> Path:
-        """Give the path of our qdisc's module for this kernel, building it first if need be."""
+        """Give the path of our kernel module for this kernel, building it first if need be."""
 
     @abstractmethod
     def _launch(

@@ -16,7 +16,6 @@ import types
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from testbed.engines import settling
 from testbed.linux import libc
 from testbed.linux.namespace import sysctl
 
@@ -43,8 +42,6 @@ def _own_kernel() -> None:
 def _uml(host_directory: str) -> Iterator[None]:
     _own_kernel()
     sysctl("kernel.modprobe", "\n")  # or each feature that Open vSwitch probes would start it
-    if "time-travel" in Path("/proc/cmdline").read_text():
-        settling.settle()
     libc.mount("hostfs", str(_RUN), os.fsencode(host_directory))
     yield
 

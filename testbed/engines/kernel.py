@@ -20,6 +20,7 @@ from pathlib import Path
 
 from testbed.engines import kernel_source, upstream
 from testbed.engines.upstream import Release
+from testbed.support import sources
 from testbed.support.cache import cache_directory
 from testbed.support.errors import InputError, RunError
 from testbed.support.processes import supervised
@@ -27,7 +28,10 @@ from testbed.support.progress import Progress, silent
 
 _CONFIG = Path(__file__).with_name("uml.config")
 _KCONFIG = Path(__file__).with_name("Kconfig")
-_TOOLS = ("tar", "xz", "make", "gcc", "flex", "bison", "bc")
+_PATCH = sources.ROOT / "testbed/kernel/virtual-time.patch"
+EXTRA_CONFIG_VARIABLE = "FABRICLAB_KERNEL_CONFIG"
+"""The variable that names a file of more Kconfig lines. Such a kernel is cached by itself."""
+_TOOLS = ("tar", "xz", "patch", "make", "gcc", "flex", "bison", "bc")
 _FLAGS = "CFLAGS_KERNEL=-mcmodel=small -fbuiltin -mstringop-strategy=libcall"
 """Compiler flags for direct calls and inlined short copies.
 
@@ -56,6 +60,8 @@ class Kernel:
     version: str
     source: str
     """The name of the package or tarball that it was built from."""
+    is_patched: bool
+    """True if our patch fitted its source, so that it has a nanosecond clock."""
 
     @property
     def headers(self) -> Path:
@@ -79,8 +85,8 @@ def get(tarball: Path | Release | None = None, progress: Progress = silent) -> K
 
 
 def recipe() -> str:
-    """Give a hash of the kernel's configuration and flags, under which its builds are cached."""
-    parts = _CONFIG.read_bytes(), _KCONFIG.read_bytes(), _FLAGS.encode()
+    """Give a hash of the configuration, patch and flags, under which builds are cached."""
+    parts = _config().encode(), _KCONFIG.read_bytes(), _PATCH.read_bytes(), _FLAGS.encode()
     return hashlib.sha256(b"".join(parts)).hexdigest()[:12]
 
 
@@ -109,6 +115,14 @@ def install(
     return kernel
 
 
+def _config() -> str:
+    extra = os.environ.get(EXTRA_CONFIG_VARIABLE)
+    try:
+        return _CONFIG.read_text() + (Path(extra).read_text() if extra else "")
+    except OSError as error:
+        raise InputError(f"{EXTRA_CONFIG_VARIABLE}: {error}") from None
+
+
 def _shelf() -> Path:
     return cache_directory() / "kernels" / recipe()
 
@@ -121,7 +135,9 @@ def _load(entry: Path) -> Kernel | None:
     if not ((entry / "linux").is_file() and (entry / "about.json").is_file()):
         return None
     about = json.loads((entry / "about.json").read_text())
-    return Kernel(entry.resolve() / "linux", about["version"], about["source"])
+    return Kernel(
+        entry.resolve() / "linux", about["version"], about["source"], about.get("patched", False)
+    )
 
 
 @contextlib.contextmanager
@@ -177,12 +193,14 @@ def _build(staged: Path, origin: Path | Release | None, progress: Progress) -> s
             source, tarball = origin.download(work) if origin else _download(work)
         progress("Unpacking the Linux source", None)
         tree = _unpack(tarball, work / "tree", log)
+        patched = _patch(tree, log)
         version = _compile(tree, log, progress)
 
         shutil.copy(tree / "linux", staged)
         kept = [name for name in _FOR_MODULES if (tree / name).exists()]
         run(["tar", "-czf", str(staged / _HEADERS), "--exclude=*.o", *kept], tree, log)
-        (staged / "about.json").write_text(json.dumps({"version": version, "source": source}))
+        about = {"version": version, "source": source, "patched": patched}
+        (staged / "about.json").write_text(json.dumps(about))
         return upstream.digest(tarball)
 
 
@@ -204,8 +222,19 @@ def _unpack(tarball: Path, tree: Path, log: Path) -> Path:
     return tree
 
 
+def _patch(tree: Path, log: Path) -> bool:
+    """Apply our patch if all of it fits this version, and say whether it did."""
+    command = ["patch", "--strip=1", "--force", "--fuzz=0", f"--input={_PATCH}"]
+    try:
+        run([*command, "--dry-run"], tree, log)
+    except RunError:
+        return False
+    run(command, tree, log)
+    return True
+
+
 def _compile(tree: Path, log: Path, progress: Progress) -> str:
-    shutil.copy(_CONFIG, tree / "fabriclab.config")
+    (tree / "fabriclab.config").write_text(_config())
     menus = re.sub(r"(?m)^mainmenu .*", "", (tree / "Kconfig").read_text())
     (tree / "Kconfig.fabriclab").write_text(_KCONFIG.read_text() + menus)
     make = ["make", "ARCH=um", "KBUILD_KCONFIG=Kconfig.fabriclab", _FLAGS]
@@ -214,7 +243,7 @@ def _compile(tree: Path, log: Path, progress: Progress) -> str:
         raise InputError(f"Linux {version} is too old: fabriclab needs 6.12 or later.")
 
     run([*make, "allnoconfig", "KCONFIG_ALLCONFIG=fabriclab.config"], tree, log)
-    asked = {line for line in _CONFIG.read_text().splitlines() if line.startswith("CONFIG_")}
+    asked = {line for line in _config().splitlines() if line.startswith("CONFIG_")}
     if refused := asked - set((tree / ".config").read_text().splitlines()):
         raise RunError(f"Linux {version} does not offer {', '.join(sorted(refused))}.")
 

@@ -1,10 +1,11 @@
-"""Building our qdisc for a cached kernel, once for each version of its source.
+"""Building our kernel module for a cached kernel, once for each version of its source.
 
-The qdisc is the kernel module sch_fabric, whose source is in `testbed/kernel`. `engines.uml` and
-`cli.kernel` call `get`. `engines.stock` compiles it for a distribution's kernel.
+The module is sch_fabric, whose source is in `testbed/kernel`. `engines.uml` and `cli.kernel` call
+`get`. `engines.stock` compiles it for a distribution's kernel.
 """
 
 import hashlib
+import os
 import shutil
 from pathlib import Path
 
@@ -16,37 +17,39 @@ from testbed.support.progress import Progress, silent
 
 NAME = "sch_fabric"
 _SOURCE = sources.ROOT / "testbed" / "kernel"
-_FILES = sorted([*_SOURCE.glob("*.[ch]"), _SOURCE / "Kbuild"])
+_FILES = sorted([*_SOURCE.rglob("*.[ch]"), _SOURCE / "Kbuild"])
 
 
 def get(kernel: Kernel, progress: Progress = silent) -> Path:
-    """Give the path of the qdisc's module for this kernel, building it if the cache lacks it."""
+    """Give the path of the module for this kernel, building it if the cache lacks it."""
     module = kernel.path.with_name(f"{NAME}-{digest()}.ko")
     if module.exists():
         return module
     try:
         with kernels.locked(progress):
             if not module.exists():
-                progress("Building the switch qdisc (once)", 0)
+                progress("Building our kernel module (once)", 0)
                 _build(kernel, module)
     except OSError as error:
-        raise RunError(f"Cannot build the switch qdisc: {error}") from error
+        raise RunError(f"Cannot build our kernel module: {error}") from error
     return module
 
 
 def digest() -> str:
-    """Give a hash of the qdisc's source, which tells its builds apart."""
+    """Give a hash of the module's source, which tells its builds apart."""
     return hashlib.sha256(b"".join(file.read_bytes() for file in _FILES)).hexdigest()[:12]
 
 
 def compile_into(module: Path, tree: Path, work: Path, *options: str) -> None:
-    """Compile the qdisc in `work` against the kernel headers in `tree`, and save it as `module`."""
+    """Compile the module in `work` against the headers in `tree`, and save it as `module`."""
     log = module.with_name(f"{NAME}.log")
     log.write_text("")
-    (work / "module").mkdir()
-    for file in _FILES:
-        shutil.copy(file, work / "module")
-    kernels.run(["make", *options, f"M={work / 'module'}", "modules"], tree, log)
+    shutil.copytree(_SOURCE, work / "module")
+    kernels.run(
+        ["make", f"-j{len(os.sched_getaffinity(0))}", *options, f"M={work / 'module'}", "modules"],
+        tree,
+        log,
+    )
     shutil.copy(work / "module" / f"{NAME}.ko", draft := module.with_suffix(".part"))
     draft.replace(module)
 

@@ -74,10 +74,10 @@ def qdisc(kernel: Stock, progress: Progress) -> Path:
         cache_of().mkdir(parents=True, exist_ok=True)
         with kernels.locked(progress), kernels.workplace() as work:
             if not built.exists():
-                progress("Building the switch qdisc (once)", 0)
+                progress("Building our kernel module (once)", 0)
                 module.compile_into(built, _headers(kernel, work), work)
     except OSError as error:
-        raise RunError(f"Cannot build the switch qdisc: {error}") from error
+        raise RunError(f"Cannot build our kernel module: {error}") from error
     return built
 
 

@@ -20,6 +20,7 @@ from testbed.support.progress import Progress
 BOOT_OPTIONS: list[str] = []
 """Extra words for the kernel's command line. Tests use it to turn on the kernel's debugging."""
 
+_FIXED_DATE = f"time-travel-start={1_767_225_600 * 10**9}"  # 1 January 2026, and not the host's
 _NEARLY_FULL, _THRASHING_S = 0.95, 5.0
 """The share of its memory at which a guest is full, and the processor time it may then stall."""
 _SYMPTOMS = {
@@ -41,13 +42,14 @@ class Uml(Engine):
         super().__init__(progress)
         self._built = kernels.get(progress=progress)
         self.kernel = f"{self._built.source} {'/'.join(self._built.path.parts[-3:-1])}"
+        self.has_exact_clock = self._built.is_patched
 
     def module(self, progress: Progress) -> Path:
         return module.get(self._built, progress)
 
     @contextlib.contextmanager
     def _launch(self, directory: Path, memory: int, progress: Progress) -> Iterator[Launch]:
-        yield self._booting(directory, memory, "time-travel=inf-cpu")
+        yield self._booting(directory, memory, "time-travel=inf-cpu", _FIXED_DATE)
 
     @contextlib.contextmanager
     def _launch_with_terminal(
@@ -61,9 +63,9 @@ class Uml(Engine):
             launch = launch._replace(descriptors=(keys, screen), terminal="/dev/tty1")
             yield launch, from_guest, to_guest
 
-    def _booting(self, directory: Path, memory: int, option: str) -> Launch:
+    def _booting(self, directory: Path, memory: int, *options: str) -> Launch:
         command = [
-            *(str(self._built.path), f"mem={memory // MIB}M", option, *BOOT_OPTIONS),
+            *(str(self._built.path), f"mem={memory // MIB}M", *options, *BOOT_OPTIONS),
             *(["seccomp=auto"] if self._built.has_seccomp else []),
             *("root=/dev/root", "rootfstype=hostfs", "rootflags=/", "ro"),
             *("con=null", "con0=null,fd:1", "uml_dir=./", "quiet", "panic=0"),

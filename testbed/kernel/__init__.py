@@ -1,4 +1,4 @@
-"""The source of sch_fabric, our Linux qdisc. It is under the GPL, version 2: see COPYING.
+"""The C of our kernel module, sch_fabric, and our patch to User Mode Linux.
 
-No Python imports this package: `engines.module` compiles its C files.
+`engines.module` builds the module, and `engines.kernel` applies the patch. Nothing here is Python.
 """

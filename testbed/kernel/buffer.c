@@ -11,7 +11,7 @@
  */
 #include "fabric.h"
 
-#define ADMITTED	(-1)
+#define ADMITTED (-1)
 
 static u64 pooled(u64 used, u64 reserve)
 {
@@ -31,7 +31,8 @@ static int refusal(const struct fabric_port *port, const struct fabric_class *cl
 	free = port->pool->size - min(port->pool->size, port->pool->used);
 	if (wanted - account->pooled > free)
 		return FABRIC_DROP_POOL;
-	/* The threshold is checked on what is held already, so an empty queue always gets a frame. */
+	/* The threshold is checked on what is held already, so an empty queue always gets a frame.
+	 */
 	if (account->pooled > mul_u64_u64_shr(free, class->opt.alpha, FABRIC_ALPHA_SHIFT))
 		return FABRIC_DROP_THRESHOLD;
 	return ADMITTED;
@@ -54,19 +55,11 @@ static u64 egress_reserve(const struct fabric_class *class)
 	return fabric_is_lossless(class) ? 0 : class->opt.reserve;
 }
 
-static struct fabric_port *ingress_of(const struct sk_buff *skb, struct net *net,
+static struct fabric_port *ingress_of(const struct sk_buff *skb, const struct net *net,
 				      unsigned int index)
 {
-	struct fabric_port *port = NULL;
-	struct net_device *dev;
-	struct Qdisc *sch;
+	struct fabric_port *port = fabric_lossless_port_at(net, skb->skb_iif);
 
-	rcu_read_lock();
-	dev = dev_get_by_index_rcu(net, skb->skb_iif);
-	sch = dev ? rcu_dereference(dev->qdisc) : NULL;
-	if (sch && sch->ops == &fabric_qdisc_ops)
-		port = fabric_port_of(sch);
-	rcu_read_unlock();
 	if (port && index < port->class_count && fabric_is_lossless(&port->classes[index]))
 		return port;
 	return NULL;
@@ -99,11 +92,10 @@ static int admit_at_ingress(struct fabric_port *port, unsigned int index, u64 le
 }
 
 /* Returns the cause of a drop, or a negative number if the packet has been charged. */
-int fabric_admit(struct fabric_port *port, unsigned int index, struct sk_buff *skb,
-		 struct net *net, u64 now)
+int fabric_admit(struct fabric_port *port, unsigned int index, struct sk_buff *skb, u64 now)
 {
 	struct fabric_class *class = &port->classes[index];
-	struct fabric_port *ingress = ingress_of(skb, net, index);
+	struct fabric_port *ingress = ingress_of(skb, port->net, index);
 	u64 len = qdisc_pkt_len(skb);
 	int cause = ADMITTED;
 
@@ -117,7 +109,8 @@ int fabric_admit(struct fabric_port *port, unsigned int index, struct sk_buff *s
 	} else if (fabric_drops_early(class, skb)) {
 		cause = FABRIC_DROP_WRED;
 	} else {
-		/* Open vSwitch's slow path forgets where a packet came in. It must not cause loss. */
+		/* Open vSwitch's slow path forgets where a packet came in. It must not cause loss.
+		 */
 		if (!(class->opt.flags & FABRIC_CLASS_ENDLESS) &&
 		    (skb->skb_iif || !fabric_is_lossless(class)))
 			cause = refusal(port, class, &class->egress, class->opt.limit,

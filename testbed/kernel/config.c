@@ -2,15 +2,13 @@
 /* Making, changing, reporting and removing a port. */
 #include <linux/module.h>
 
-#include "fabric.h"
+#include "nic/nic.h"
 
-#define MOST_BYTES	(1ULL << 40)
-#define MOST_RATE	(1ULL << 50)
-#define MOST_TIME	(3600ULL * NSEC_PER_SEC)
-#define MOST_WEIGHT	(1ULL << 24)
-#define MOST_ALPHA	(1024ULL << FABRIC_ALPHA_SHIFT)
-
-static LIST_HEAD(pools);
+#define MOST_BYTES  (1ULL << 40)
+#define MOST_RATE   (1ULL << 50)
+#define MOST_TIME   (3600ULL * NSEC_PER_SEC)
+#define MOST_WEIGHT (1ULL << 24)
+#define MOST_ALPHA  (1024ULL << FABRIC_ALPHA_SHIFT)
 
 static const struct nla_policy policy[__TCA_FABRIC_MAX] = {
 	[TCA_FABRIC_PORT]	= NLA_POLICY_EXACT_LEN(sizeof(struct fabric_port_opt)),
@@ -36,6 +34,10 @@ static const char *port_fault(const struct fabric_port_opt *opt, unsigned int co
 		return "unknown port flags";
 	if (!opt->rate || max(opt->rate, opt->bucket_rate) > MOST_RATE)
 		return "the rate is zero or too high";
+	if (max(opt->wire_rate, opt->police_rate) > MOST_RATE ||
+	    max3(opt->wire_delay, opt->wire_jitter, opt->police_burst) > MOST_TIME ||
+	    max(opt->wire_loss, opt->wire_data_loss) > FABRIC_CERTAIN)
+		return "the wire's rate, delay or loss is too high";
 	if (opt->overhead > U16_MAX)
 		return "the overhead is too large";
 	if (max3(opt->slack, opt->bucket_burst, max(opt->signal_delay, opt->transit)) > MOST_TIME)
@@ -115,7 +117,8 @@ static int parse(struct nlattr *opt, struct request *request, struct netlink_ext
 }
 
 static int with_request(struct Qdisc *sch, struct nlattr *opt, struct netlink_ext_ack *extack,
-			int (*act)(struct Qdisc *, const struct request *, struct netlink_ext_ack *))
+			int (*act)(struct Qdisc *, const struct request *,
+				   struct netlink_ext_ack *))
 {
 	struct request *request = kmalloc(sizeof(*request), GFP_KERNEL);
 	int err;
@@ -127,63 +130,21 @@ static int with_request(struct Qdisc *sch, struct nlattr *opt, struct netlink_ex
 	return err;
 }
 
-/* Joins the pool and the peer. Takes *@spare if the pool is new. */
-static const char *enrol(struct fabric_port *port, struct fabric_pool **spare)
+static struct fabric_port *new_port(struct Qdisc *sch, const struct request *request)
 {
-	struct fabric_port *other, *peer = NULL;
-	struct fabric_pool *pool;
-
-	list_for_each_entry(other, &fabric_ports, node) {
-		if (other->opt.id == port->opt.id)
-			return "the id is taken";
-		if (other->opt.id == port->opt.peer_id && other->opt.peer_id == port->opt.id)
-			peer = other;
-	}
-	list_for_each_entry(pool, &pools, node) {
-		if (pool->id != port->opt.pool_id)
-			continue;
-		if (pool->size != port->opt.pool_size)
-			return "the pool exists with another size";
-		port->pool = pool;
-	}
-	if (port->opt.pool_id && !port->pool) {
-		swap(port->pool, *spare);
-		port->pool->id = port->opt.pool_id;
-		port->pool->size = port->opt.pool_size;
-		list_add(&port->pool->node, &pools);
-	}
-	if (port->pool)
-		port->pool->ports++;
-	if (peer) {
-		fabric_forget_peer(peer, ktime_get_ns());
-		peer->peer = port;
-		port->peer = peer;
-	}
-	list_add_tail(&port->node, &fabric_ports);
-	return NULL;
-}
-
-static int create(struct Qdisc *sch, const struct request *request, struct netlink_ext_ack *extack)
-{
-	struct fabric_pool *spare;
-	struct fabric_port *port;
+	struct fabric_port *port = kzalloc(struct_size(port, classes, request->count), GFP_KERNEL);
 	u64 now = ktime_get_ns();
-	const char *fault;
 	unsigned int i;
 
-	if (sch->parent != TC_H_ROOT)
-		return refuse(extack, "it must be the root qdisc");
-	port = kzalloc(struct_size(port, classes, request->count), GFP_KERNEL);
-	spare = kzalloc(sizeof(*spare), GFP_KERNEL);
-	if (!port || !spare) {
-		kfree(port);
-		kfree(spare);
-		return -ENOMEM;
-	}
+	if (!port)
+		return NULL;
 	refcount_set(&port->references, 1);
 	INIT_LIST_HEAD(&port->signals);
-	qdisc_watchdog_init(&port->watchdog, sch);
+	port->sch = sch;
+	port->net = dev_net(qdisc_dev(sch));
+	port->interface = qdisc_dev(sch)->ifindex;
 	port->opt = request->port;
+	fabric_wire_init(&port->wire, qdisc_dev(sch), request->port.wire_seed);
 	port->gauge.since = now;
 	port->class_count = request->count;
 	for (i = 0; i < request->count; i++) {
@@ -194,19 +155,51 @@ static int create(struct Qdisc *sch, const struct request *request, struct netli
 		class->paused_since = FABRIC_NEVER;
 		class->random = request->port.seed + i;
 		INIT_LIST_HEAD(&class->flows);
+		INIT_LIST_HEAD(&class->keyed);
 	}
+	return port;
+}
+
+static void retire(struct fabric_port *port)
+{
+	fabric_event_release(&port->event);
+	fabric_wire_release(&port->wire);
+	port->sch = NULL;
+	fabric_put(port);
+}
+
+/* If this fails, the kernel calls fabric_destroy(). */
+static int create(struct Qdisc *sch, const struct request *request, struct netlink_ext_ack *extack)
+{
+	struct fabric_pool *spare;
+	struct fabric_port *port;
+	const char *fault = NULL;
+	int err = -ENOMEM;
+
+	if (sch->parent != TC_H_ROOT)
+		return refuse(extack, "it must be the root qdisc");
+	port = new_port(sch, request);
+	if (!port)
+		return err;
+	spare = kzalloc(sizeof(*spare), GFP_KERNEL);
+	if (spare)
+		err = fabric_event_init(&port->event, fabric_serve) ?:
+			      fabric_event_init(&port->wire.event, fabric_wire_deliver);
 
 	spin_lock_bh(&fabric_lock);
-	fault = enrol(port, &spare);
-	if (!fault)
+	if (!err)
+		fault = fabric_enrol(port, &spare);
+	if (err || fault)
+		retire(port);
+	else
 		*(struct fabric_port **)qdisc_priv(sch) = port;
 	spin_unlock_bh(&fabric_lock);
 	kfree(spare);
-	if (fault) {
-		kfree(port);
-		return refuse(extack, fault);
-	}
+	if (err || fault)
+		return err ?: refuse(extack, fault);
 	sch->limit = INT_MAX;
+	if (port->opt.flags & FABRIC_PORT_HOST)
+		return netdev_rx_handler_register(qdisc_dev(sch), nic_receive, port);
 	return 0;
 }
 
@@ -224,14 +217,19 @@ static int update(struct Qdisc *sch, const struct request *request, struct netli
 	unsigned int i;
 
 	if (opt->id != port->opt.id || opt->peer_id != port->opt.peer_id ||
+	    (opt->flags ^ port->opt.flags) & FABRIC_PORT_HOST ||
 	    opt->pool_id != port->opt.pool_id || request->count != port->class_count)
-		return refuse(extack, "the ids, the pool and the number of classes cannot change");
+		return refuse(
+			extack,
+			"the ids, the role, the pool and the number of classes cannot change");
 	for (i = 0; i < port->class_count; i++)
 		if ((request->classes[i].flags ^ port->classes[i].opt.flags) & fixed)
 			return refuse(extack, "a class's flow control cannot change");
 
 	spin_lock_bh(&fabric_lock);
 	fabric_hear(port, now);
+	if (opt->wire_seed != port->opt.wire_seed)
+		port->wire.random = opt->wire_seed;
 	port->opt = *opt;
 	if (port->pool)
 		port->pool->size = opt->pool_size;
@@ -241,7 +239,7 @@ static int update(struct Qdisc *sch, const struct request *request, struct netli
 		class->opt = request->classes[i];
 		fabric_note_pause(class, class->xoff && !(opt->flags & FABRIC_PORT_CUT), now);
 	}
-	fabric_wake_by(port, now);
+	fabric_event_by(&port->event, now);
 	spin_unlock_bh(&fabric_lock);
 	return 0;
 }
@@ -275,22 +273,15 @@ full:
 void fabric_destroy(struct Qdisc *sch)
 {
 	struct fabric_port *port = fabric_port_of(sch);
-	u64 now = ktime_get_ns();
 
 	if (!port)
 		return;
+	if (rcu_access_pointer(qdisc_dev(sch)->rx_handler_data) == port)
+		netdev_rx_handler_unregister(qdisc_dev(sch));
 	spin_lock_bh(&fabric_lock);
 	*(struct fabric_port **)qdisc_priv(sch) = NULL;
-	list_del(&port->node);
-	if (port->peer) {
-		fabric_forget_peer(port->peer, now);
-		fabric_wake_by(port->peer, now);
-	}
-	fabric_forget_peer(port, now);
-	spin_unlock_bh(&fabric_lock);
-
-	qdisc_watchdog_cancel(&port->watchdog);
-	spin_lock_bh(&fabric_lock);
-	fabric_put(port);
+	fabric_flush(port, true);
+	fabric_withdraw(port);
+	retire(port);
 	spin_unlock_bh(&fabric_lock);
 }

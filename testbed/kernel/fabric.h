@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
+/* What the files of the module share. */
 #ifndef FABRIC_H
 #define FABRIC_H
 
@@ -8,18 +9,19 @@
 #include <net/pkt_sched.h>
 
 #include "abi.h"
-
-#define FABRIC_NEVER	U64_MAX
+#include "events.h"
+#include "roce/notifier.h"
 
 /* Depths are binned to 1/128 of their size, and each octave's bins are allocated on first use. */
-#define FABRIC_BIN_BITS	7
+#define FABRIC_BIN_BITS 7
 #define FABRIC_OCTAVES	(40 - FABRIC_BIN_BITS + 1)
 
 struct fabric_gauge {
 	u64 depth;
 	u64 since;
 	u64 peak;
-	u64 *time[FABRIC_OCTAVES];
+	u64 empty;  /* the time at depth 0 */
+	u64 **time; /* by octave and bin */
 };
 
 /* Lets a frame go from @next on. */
@@ -38,33 +40,74 @@ struct fabric_pool {
 
 struct fabric_account {
 	u64 used;
-	u64 pooled;		/* the part of it beyond the reservation */
+	u64 pooled; /* the part of it beyond the reservation */
+};
+
+struct fabric_fifo {
+	struct sk_buff *first;
+	struct sk_buff *last;
 };
 
 struct fabric_flow {
-	struct list_head node;
-	struct sk_buff_head packets;
-	u64 key;
+	struct list_head node; /* in its class's `flows`, while it has something to send */
+	struct fabric_fifo packets;
 	u64 service;
+	struct list_head keyed;
+	u64 key;
+};
+
+/* A flow that holds no packets, but makes each as it leaves: a queue pair of the NIC */
+struct fabric_source {
+	struct fabric_flow flow;
+	struct fabric_port *port;
+	/* The flow has been taken out of line, and must offer itself again. May return NULL. */
+	struct sk_buff *(*pull)(struct fabric_source *source, u64 now);
+	u64 key;     /* that of its frames' flow in other ports */
+	u16 largest; /* of its frames */
+	u16 likely;  /* the size that it is taken to send next, for fair queueing */
+	u8 dscp;
+};
+
+struct fabric_signal {
+	struct list_head node;
+	u64 time;
+	u64 bytes;
+	unsigned int index;
+	enum fabric_signal_type { FABRIC_XOFF, FABRIC_XON, FABRIC_CREDIT } type;
+};
+
+struct fabric_wire {
+	struct fabric_event event;
+	struct fabric_fifo frames;
+	struct net_device *far_end; /* a veth's peer, which lasts as long as we do, or NULL */
+	u64 last_arrival;
+	u64 in_flight;
+	u64 delivered;
+	u64 random;
+	u64 lost;
+	u64 policed;
+	struct fabric_bucket policer;
 };
 
 struct fabric_class {
-	struct fabric_class_opt opt;
-	struct fabric_counters counters;
-	struct fabric_gauge gauge;
-
 	/* Sending */
-	struct list_head flows;
+	struct list_head flows; /* in the order in which they are to be served */
 	u64 flow_service;	/* that of the flow that was served last */
 	u64 service;		/* bytes sent, divided by the weight */
-	struct fabric_bucket cap;
 	struct fabric_account egress;
+	u64 sent;
+	bool xoff;
+	struct fabric_flow fifo; /* the only flow, unless the class is endless */
+	struct fabric_gauge gauge;
+	struct fabric_class_opt opt;
+	struct fabric_counters counters;
+	struct list_head keyed; /* an endless class's flows that hold packets */
+	struct fabric_bucket cap;
 	u64 random;
+	struct fabric_totals before_sampling;
 
 	/* Being held back by the peer */
-	bool xoff;
-	u64 paused_since;	/* or FABRIC_NEVER */
-	u64 sent;
+	u64 paused_since; /* or FABRIC_NEVER */
 	u64 credited;
 	u64 audit_time;
 	u64 audit_sent;
@@ -76,26 +119,85 @@ struct fabric_class {
 	bool xoff_sent;
 };
 
-/* It outlives its qdisc while packets that came in by it wait in other ports. */
+/* It outlives its qdisc while queue pairs use it, or packets that came in by it wait elsewhere. */
 struct fabric_port {
-	struct list_head node;
-	refcount_t references;
-	struct fabric_port_opt opt;
-	struct qdisc_watchdog watchdog;
-	struct fabric_pool *pool;
-	struct fabric_port *peer;
-	struct list_head signals;	/* from the peer, in order of arrival */
+	struct Qdisc *sch; /* or NULL once that is gone */
+	struct fabric_event event;
 	struct fabric_bucket line;
 	struct fabric_bucket bucket;
-	struct fabric_gauge gauge;
-	u64 service;		/* that of the weighted class that was served last */
+	struct fabric_wire wire;
+	struct fabric_pool *pool;
+	struct list_head signals; /* from the peer, in order of arrival */
 	unsigned int class_count;
-	struct fabric_class classes[];
+	unsigned int flows; /* that have something to send */
+	bool serving;
+	u64 service; /* that of the weighted class that was served last */
+	struct fabric_gauge gauge;
+	struct fabric_port_opt opt;
+
+	struct hlist_node by_interface;
+	struct net *net;
+	int interface;
+	refcount_t references;
+	struct fabric_port *peer;
+	struct hlist_node by_id;
+	struct list_head node;
+	struct roce_notifier notifier; /* for the queue pairs whose CNPs it moderates together */
+	struct fabric_class classes[] ____cacheline_aligned;
 };
 
 struct fabric_skb_cb {
-	struct fabric_port *ingress;	/* whose account the packet is on, or NULL for the egress */
+	union {
+		/* In a queue: whose account the packet is on, or NULL for the egress */
+		struct fabric_port *ingress;
+		/* On a wire: about the frame behind it, which then need not be fetched yet */
+		struct {
+			u64 next_arrival;
+			const void *next_head;
+		};
+	};
 };
+
+static inline void fabric_fifo_push(struct fabric_fifo *fifo, struct sk_buff *skb)
+{
+	skb->next = NULL;
+	*(fifo->first ? &fifo->last->next : &fifo->first) = skb;
+	fifo->last = skb;
+}
+
+static inline struct sk_buff *fabric_fifo_pop(struct fabric_fifo *fifo)
+{
+	struct sk_buff *skb = fifo->first;
+
+	fifo->first = skb->next;
+	skb->next = NULL;
+	return skb;
+}
+
+static inline struct fabric_source *fabric_source_of(struct fabric_flow *flow)
+{
+	return container_of(flow, struct fabric_source, flow);
+}
+
+static inline void fabric_charge(struct fabric_bucket *bucket, u64 rate, u64 burst, u64 bytes,
+				 u64 now)
+{
+	if (!rate)
+		return;
+	bucket->next =
+		max(bucket->next, now - min(burst, now)) +
+		div64_u64_rem(bytes * NSEC_PER_SEC + bucket->remainder, rate, &bucket->remainder);
+}
+
+/* SplitMix64, as a fraction of FABRIC_CERTAIN */
+static inline u64 fabric_draw(u64 *state)
+{
+	u64 z = *state += 0x9e3779b97f4a7c15ULL;
+
+	z = (z ^ z >> 30) * 0xbf58476d1ce4e5b9ULL;
+	z = (z ^ z >> 27) * 0x94d049bb133111ebULL;
+	return (z ^ z >> 31) >> 32;
+}
 
 static inline struct fabric_skb_cb *fabric_cb(const struct sk_buff *skb)
 {
@@ -113,14 +215,39 @@ static inline bool fabric_is_lossless(const struct fabric_class *class)
 	return class->opt.flags & (FABRIC_CLASS_PFC | FABRIC_CLASS_CREDITS);
 }
 
+static inline u64 fabric_pause_so_far(const struct fabric_class *class, u64 now)
+{
+	return now - min(class->paused_since, now);
+}
+
 /* Ports reach into pools and into each other, so one lock covers all of them. */
 extern spinlock_t fabric_lock;
 extern struct list_head fabric_ports;
+extern unsigned int fabric_class_count; /* of all those ports together */
 extern struct Qdisc_ops fabric_qdisc_ops;
+extern struct kmem_cache *fabric_flow_cache, *fabric_signal_cache;
 
 /* port.c */
-void fabric_wake_by(struct fabric_port *port, u64 time);
+void fabric_serve(struct fabric_event *event, u64 now);
+void fabric_source_offer(struct fabric_source *source, bool ready, u64 now);
+void fabric_inject(struct fabric_port *port, struct sk_buff *skb, u64 now);
+void fabric_flush(struct fabric_port *port, bool sources_too);
+
+/* wire.c */
+void fabric_wire_init(struct fabric_wire *wire, struct net_device *dev, u64 seed);
+void fabric_wire_send(struct fabric_port *port, struct sk_buff *skb, u64 now);
+void fabric_wire_deliver(struct fabric_event *event, u64 now);
+void fabric_wire_release(struct fabric_wire *wire);
+
+/* marking.c */
+void fabric_mark(struct fabric_class *class, struct sk_buff *skb);
 bool fabric_drops_early(struct fabric_class *class, struct sk_buff *skb);
+
+/* registry.c */
+const char *fabric_enrol(struct fabric_port *port, struct fabric_pool **spare);
+void fabric_withdraw(struct fabric_port *port);
+struct fabric_port *fabric_port_by_id(u64 id);
+struct fabric_port *fabric_lossless_port_at(const struct net *net, int interface);
 void fabric_put(struct fabric_port *port);
 
 /* config.c */
@@ -130,13 +257,10 @@ int fabric_dump(struct Qdisc *sch, struct sk_buff *skb);
 void fabric_destroy(struct Qdisc *sch);
 
 /* buffer.c */
-int fabric_admit(struct fabric_port *port, unsigned int index, struct sk_buff *skb,
-		 struct net *net, u64 now);
+int fabric_admit(struct fabric_port *port, unsigned int index, struct sk_buff *skb, u64 now);
 void fabric_release(struct fabric_port *port, unsigned int index, struct sk_buff *skb, u64 now);
 
 /* flow_control.c */
-enum fabric_signal_type { FABRIC_XOFF, FABRIC_XON, FABRIC_CREDIT };
-
 void fabric_signal(struct fabric_port *from, unsigned int index, enum fabric_signal_type type,
 		   u64 bytes, u64 now);
 u64 fabric_hear(struct fabric_port *port, u64 now);
@@ -144,13 +268,14 @@ void fabric_forget_peer(struct fabric_port *port, u64 now);
 bool fabric_may_send(struct fabric_port *port, unsigned int index, unsigned int len, u64 now,
 		     u64 *wake);
 void fabric_note_pause(struct fabric_class *class, bool paused, u64 now);
-int fabric_signals_init(void);
-void fabric_signals_exit(void);
+
+/* sampler.c */
+bool fabric_sampler_init(struct proc_dir_entry *directory);
+void fabric_sampler_exit(void);
 
 /* counters.c */
 void fabric_gauge_add(struct fabric_gauge *gauge, s64 bytes, u64 now);
 void fabric_gauge_free(struct fabric_gauge *gauge);
-int fabric_proc_init(void);
-void fabric_proc_exit(void);
+bool fabric_counters_init(struct proc_dir_entry *directory);
 
 #endif

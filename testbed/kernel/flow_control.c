@@ -6,16 +6,6 @@
  */
 #include "fabric.h"
 
-struct fabric_signal {
-	struct list_head node;
-	u64 time;
-	u64 bytes;
-	unsigned int index;
-	enum fabric_signal_type type;
-};
-
-static struct kmem_cache *signal_cache;
-
 void fabric_signal(struct fabric_port *from, unsigned int index, enum fabric_signal_type type,
 		   u64 bytes, u64 now)
 {
@@ -24,7 +14,7 @@ void fabric_signal(struct fabric_port *from, unsigned int index, enum fabric_sig
 
 	if (!to || index >= to->class_count)
 		return;
-	signal = kmem_cache_alloc(signal_cache, GFP_ATOMIC);
+	signal = kmem_cache_alloc(fabric_signal_cache, GFP_ATOMIC);
 	if (!signal) {
 		from->classes[index].counters.lost_signals++;
 		return;
@@ -35,8 +25,8 @@ void fabric_signal(struct fabric_port *from, unsigned int index, enum fabric_sig
 	signal->type = type;
 	list_add_tail(&signal->node, &to->signals);
 	/* A port that is sending listens before each frame anyway. */
-	if (to->gauge.depth && type != FABRIC_XOFF)
-		fabric_wake_by(to, signal->time);
+	if (to->flows && type != FABRIC_XOFF)
+		fabric_event_by(&to->event, signal->time);
 }
 
 void fabric_note_pause(struct fabric_class *class, bool paused, u64 now)
@@ -70,11 +60,12 @@ u64 fabric_hear(struct fabric_port *port, u64 now)
 			class->credited += signal->bytes;
 		} else {
 			class->xoff = signal->type == FABRIC_XOFF;
-			fabric_note_pause(class, class->xoff && !(port->opt.flags & FABRIC_PORT_CUT),
+			fabric_note_pause(class,
+					  class->xoff && !(port->opt.flags & FABRIC_PORT_CUT),
 					  signal->time);
 		}
 		list_del(&signal->node);
-		kmem_cache_free(signal_cache, signal);
+		kmem_cache_free(fabric_signal_cache, signal);
 	}
 	return FABRIC_NEVER;
 }
@@ -86,7 +77,7 @@ void fabric_forget_peer(struct fabric_port *port, u64 now)
 
 	port->peer = NULL;
 	list_for_each_entry_safe(signal, next, &port->signals, node)
-		kmem_cache_free(signal_cache, signal);
+		kmem_cache_free(fabric_signal_cache, signal);
 	INIT_LIST_HEAD(&port->signals);
 	for (i = 0; i < port->class_count; i++) {
 		struct fabric_class *class = &port->classes[i];
@@ -130,18 +121,8 @@ bool fabric_may_send(struct fabric_port *port, unsigned int index, unsigned int 
 	if (!peer || peer->opt.flags & FABRIC_PORT_HOST || index >= peer->class_count)
 		return true;
 	audit_credit(port, index, now, wake);
-	short_of_credit = !cut && class->sent + len > class->credited + peer->classes[index].opt.xoff;
+	short_of_credit =
+		!cut && class->sent + len > class->credited + peer->classes[index].opt.xoff;
 	fabric_note_pause(class, short_of_credit, now);
 	return !short_of_credit;
-}
-
-int fabric_signals_init(void)
-{
-	signal_cache = KMEM_CACHE(fabric_signal, 0);
-	return signal_cache ? 0 : -ENOMEM;
-}
-
-void fabric_signals_exit(void)
-{
-	kmem_cache_destroy(signal_cache);
 }

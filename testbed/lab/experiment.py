@@ -1,7 +1,6 @@
 """One run of the traffic over a network that is already up. `lab.main` calls this."""
 
 import copy
-import itertools
 import time
 from collections.abc import Sequence
 from functools import partial
@@ -25,7 +24,8 @@ from testbed.lab.programs.commands import Commands
 from testbed.lab.queues import marking
 from testbed.lab.queues.backend import Backend
 from testbed.lab.queues.links import Links
-from testbed.lab.sampler import Sampler, Series
+from testbed.lab.sampler import Sampler
+from testbed.lab.series import open_all
 from testbed.lab.services import OpenVSwitch
 from testbed.support.errors import RunError
 from testbed.support.progress import Progress
@@ -68,23 +68,30 @@ class Experiment:
         routes = paths.find(plan, self._ovs)
 
         loop = self._loop()
-        logs = [Series(work / n) for n in ("rtts", "tasks", "requests", "causes", "departures")]
-        rtts, tasks, requests, causes, departures = (series.add for series in logs)
-        journal = Journal(lambda: loop.now, causes, departures)
-        channels = self._connections.open(loop, rtts, journal)
+        logs = open_all(work)
+        journal = Journal(lambda: loop.now, logs["causes"].add, logs["departures"].add)
+        channels = self._connections.open(loop, logs, journal)
         links.start_losing()
         if altered := links.altered():
             raise RunError(f"The kernel did not take the settings of {altered[0].label}.")
         programs: scheduling.Starters = {CommandJob: partial(self._commands.job, loop)}
+        tasks, requests = logs["tasks"].add, logs["requests"].add
         jobs = scheduling.schedule(plan, loop, channels, tasks, requests, journal, programs)
-        sampler = Sampler(plan, loop, self._backend, queues_in_use, jobs, work, self._report)
+        sampler = Sampler(plan, loop, self._backend, queues_in_use, jobs, logs, self._report)
         captures = {
             dci: Capture(plan, self._network, loop, dci, self._directory / f"{dci}.pcap")
             for dci in plan.capture
         }
         audit = Audit(self._network, self._ovs, programs=bool(plan.commands))
         faults = Faults(
-            plan, loop, self._network, links, self._connections, jobs, audit.expect_new_paths
+            plan,
+            loop,
+            self._network,
+            links,
+            self._connections,
+            jobs,
+            self._ovs,
+            audit.expect_new_paths,
         )
         controller = self._network.controllers[0]
         rules_at_zero, self._zero = controller.counts(), links.counters()
@@ -96,7 +103,8 @@ class Experiment:
         self._report(0)
         loop.run_until(lambda: all(job.end is not None for job in jobs))
         at_end, at_warmup, overslept = self._counters(), self._at_warmup, loop.overslept
-        self._write_depths(work / "queue_depths", sampler)
+        logs["queue_depths"].add_packed(self._backend.take_depths())
+        sampler.finish()
         end = max(job.end or 0 for job in jobs)
         self._progress("Accounting for every packet", None)
         flows = {
@@ -122,8 +130,8 @@ class Experiment:
         distortions += self._commands.distortions()
         distortions += [*audit.distortions(), *self._backend.faults()]
         distortions += (f"the queues of {port.label} were changed" for port in links.altered())
-        sampler.close()
-        for series in logs:
+        self._connections.nics.flush_logs()
+        for series in logs.values():
             series.close()
         return Records(
             end=end,
@@ -149,6 +157,7 @@ class Experiment:
             still=still,
             rules=rules,
             backend=self._backend.name,
+            nic_backend=plan.nic_backend,
             sample_interval=sampler.interval,
             versions={},
             warnings=warnings + self._marking_caveats(at_end),
@@ -194,7 +203,7 @@ class Experiment:
 
     def _loop(self) -> Loop:
         plan = self._plan
-        # Room for the handshakes, and for the clock reads of the calls that open everything.
+        # Room for the handshakes, and for opening everything on a clock where that takes time.
         lead = self._connections.time_to_open + 10**9 + self._lead_in
         lead += 10**6 * (len(plan.ports) + len(plan.streams))
         origin = -(-(time.monotonic_ns() + lead) // _START_GRID_NS) * _START_GRID_NS
@@ -215,13 +224,6 @@ class Experiment:
     def _forget_depths(self) -> None:
         self._backend.take_depths()
 
-    def _write_depths(self, file: Path, sampler: Sampler) -> None:
-        series = Series(file)
-        if depths := self._backend.take_depths():
-            sampler.sample_queues()  # for the peaks since the last sample
-            series.add(*itertools.chain.from_iterable(depths))
-        series.close()
-
     def _drain(self, loop: Loop) -> tuple[list[PortCounters], bool]:
         """Only a still network can be counted exactly. A deadlocked one is still, but not empty."""
         before = None
@@ -241,8 +243,8 @@ class Experiment:
             for channel in job.channels.values()
             if (distortion := channel.distortion())
         ]
-        if lost := self._connections.lost_frames():
-            found.append(f"the NICs' rings had no room for {lost} frames")
+        if lost := self._connections.nics.lost_entries():
+            found.append(f"the NICs' rings had no room for {lost} entries")
         if overslept > _MOST_OVERSLEEP:
             found.append(
                 f"the senders were behind the clock for {overslept:.1%} of the run "

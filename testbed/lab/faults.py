@@ -23,6 +23,7 @@ from testbed.lab.network import LabNetwork
 from testbed.lab.nic.connections import Connections
 from testbed.lab.queues.links import Links
 from testbed.lab.recovery import Recovery, tallies
+from testbed.lab.services import OpenVSwitch
 from testbed.linux import ip
 
 
@@ -37,11 +38,12 @@ class Faults:
         links: Links,
         connections: Connections,
         jobs: Sequence[RunningJob],
+        ovs: OpenVSwitch,
         before_rerouting: Callable[[], None],
     ) -> None:
         self._plan, self._loop, self._network, self._links = plan, loop, network, links
         self._carriers, self._jobs = connections.carriers, jobs
-        self._before_rerouting = before_rerouting
+        self._ovs, self._before_rerouting = ovs, before_rerouting
         self._recoveries = [Recovery(plan, loop, connections.carriers, jobs) for _ in plan.changes]
         self._cut: set[int] = set()
         self._last_flip: dict[int, int] = {}  # by port, the change that last cut or mended it
@@ -64,7 +66,7 @@ class Faults:
         loop.at(plan.warmup, self._note_warm)
         for number, change in enumerate(plan.changes):
             loop.at(change.time, partial(self._apply, number))
-            if change.policy:
+            if change.policy and not plan.scale.exact_clock:
                 loop.at(change.time - REFRESH_NS // 2, partial(self._controller.order, "refresh"))
 
     @property
@@ -100,6 +102,7 @@ class Faults:
                 self._carriers[stream.number].set_timeout(timeouts[number])
         if change.policy:
             self._before_rerouting()
+            self._purge_flow_cache()  # so that the old rules get the counts that are theirs
             self._policy = change.policy
             self._links.enforce(self._plan.configs[change.policy])
             self._controller.order({"policy": change.policy})
@@ -134,7 +137,17 @@ class Faults:
             if (down, news["policy"]) == (self._declared_down, self._policy):  # it has heard all
                 self._on_rerouted()
 
+    def _purge_flow_cache(self) -> None:
+        """Left alone, Open vSwitch takes up to 5 ms to bring its cache into line with its rules.
+
+        A switch chip has no such cache. With an exact clock, emptying and refilling it takes no
+        time. With any other, dilation hides the delay.
+        """
+        if self._plan.scale.exact_clock:
+            self._ovs.purge_flow_cache()
+
     def _on_rerouted(self) -> None:
+        self._purge_flow_cache()
         reach = Reachability(self._plan, self._policy, self._declared_down)
         self._blocked = set(filter(reach.blocks, self._plan.streams))
         for stream in self._plan.streams:

@@ -10,12 +10,20 @@ import select
 import socket
 import time
 from collections.abc import Callable
-from typing import IO
+from typing import IO, Protocol
 
 from testbed.contract.scale import NEVER
 from testbed.linux import libc
 
 _ABSOLUTE = 1
+
+
+class Device(Protocol):
+    """A file that must be polled before each sleep, and that notes the time of each poll."""
+
+    def fileno(self) -> int: ...
+
+    def now(self) -> int: ...
 
 
 class Timer:
@@ -57,6 +65,7 @@ class Loop:
         self._alarm_time = NEVER
         self._alarm_setting = (ctypes.c_int64 * 4)()
         self._epoll.register(self._alarm, select.EPOLLIN | select.EPOLLET)
+        self._wait: Callable[[], None] = self._wait_for_files
 
     def at(self, time: int, callback: Callable[[], None]) -> None:
         """Call `callback` once, at `time`."""
@@ -68,6 +77,26 @@ class Loop:
         """Call `handler` whenever a socket or file has one of these epoll events."""
         self._handlers[sock.fileno()] = handler
         self._epoll.register(sock, events)
+
+    def poll_first(self, device: Device, handler: Callable[[], None]) -> None:
+        """Poll the kernel's NIC on every sleep, and call `handler` when it is readable.
+
+        That one system call posts its work, waits, and tells the time.
+        """
+        both, own, now = select.poll(), device.fileno(), device.now
+        both.register(own, select.POLLIN)
+        both.register(self._epoll, select.POLLIN)
+
+        def wait() -> None:
+            ready = both.poll()
+            self.now = now()
+            for file, _ in ready:
+                if file == own:
+                    handler()
+                else:
+                    self._handle(self._epoll.poll(0))
+
+        self._wait = wait
 
     def rewatch(self, sock: socket.socket, events: int) -> None:
         """Change the events that a socket is watched for, or re-arm a one-shot watch."""
@@ -101,9 +130,16 @@ class Loop:
             self._alarm_time = until
             self._alarm_setting[2], self._alarm_setting[3] = divmod(self.origin + until, 10**9)
             libc.call("timerfd_settime", self._alarm, _ABSOLUTE, self._alarm_setting, None)
+        self._wait()
+        if self.now - until > self._tolerance:
+            self.overslept += self.now - until - self._tolerance
+
+    def _wait_for_files(self) -> None:
         events = self._epoll.poll()
         self.now = time.monotonic_ns() - self.origin
-        self.overslept += max(0, self.now - until - self._tolerance)
+        self._handle(events)
+
+    def _handle(self, events: list[tuple[int, int]]) -> None:
         for fd, _ in events:
             if handler := self._handlers.get(fd):
                 handler()

@@ -5,7 +5,6 @@
 
 import contextlib
 import gc
-import itertools
 import os
 import re
 import traceback
@@ -22,11 +21,9 @@ from testbed.lab.queues.backend import Backend
 from testbed.lab.queues.stock import StockQueues
 from testbed.lab.queues.switch import SwitchQueues
 from testbed.lab.services import OpenVSwitch, Service
-from testbed.linux import fabric_qdisc
+from testbed.linux import fabric_qdisc, virtual_time
 from testbed.support.errors import RunError
 from testbed.support.progress import Progress
-
-_REPORTS_PER_CHECK = 20
 
 
 class Lab(NamedTuple):
@@ -37,7 +34,6 @@ class Lab(NamedTuple):
     ovs: OpenVSwitch
     controller: Controller
     backend: Backend
-    warnings: list[str]
     computing_is_free: bool
 
 
@@ -64,17 +60,16 @@ def reporting(directory: Path) -> Iterator[Progress]:
             (work / records.ERROR).write_text(str(error) if known else f"The lab failed: {error!r}")
 
 
-def _backend(order: records.Order) -> tuple[Backend, list[str]]:
+def _backend(order: records.Order, work: Path) -> Backend:
     if not order.module:
-        return StockQueues(order.plan), []
+        return StockQueues(order.plan)
     try:
         fabric_qdisc.load(order.module)
     except OSError as error:
-        cause = f"the switch qdisc did not load ({error.strerror})"
-        if order.needs_module:
-            raise RunError(f"{order.needs_module} cannot be honoured: {cause}.") from error
-        return StockQueues(order.plan), [f"Stock queues were used, because {cause}."]
-    return SwitchQueues(order.plan), []
+        cause = f"our kernel module did not load ({error.strerror})."
+        (work / records.NO_MODULE).write_text(cause)
+        raise RunError(cause) from error
+    return SwitchQueues(order.plan)
 
 
 @contextlib.contextmanager
@@ -83,7 +78,10 @@ def built(
 ) -> Iterator[Lab]:
     """Bring up Open vSwitch, the controller and the network, and stop the daemons afterwards."""
     order = records.load(directory / records.WORK, records.Order)
-    logs = directory / records.LOGS
+    logs, backend = directory / records.LOGS, _backend(order, directory / records.WORK)
+    if order.computing_is_free:
+        _put_senders_first()
+        virtual_time.seed(order.plan.seed)
     with contextlib.ExitStack() as cleanup:
         progress("Starting Open vSwitch and the controller", None)
         ovs = OpenVSwitch(scratch, logs)
@@ -100,7 +98,7 @@ def built(
         controller.wait_for_rules(ovs.version)
         if any(config.policy.domains for config in order.plan.configs):
             network.count_blocked()
-        yield Lab(order.plan, network, ovs, controller, *_backend(order), order.computing_is_free)
+        yield Lab(order.plan, network, ovs, controller, backend, order.computing_is_free)
         for service in services:
             service.check()
 
@@ -108,23 +106,23 @@ def built(
 def _put_senders_first() -> None:
     """Hosts and switches share no processor in life. Under fair scheduling even an idle-class
     daemon keeps it until the next tick, and a reroute's clock reads then make the senders late.
+
+    The daemons also inherit a timer slack of zero from this, so that no other timer can wake them.
     """
     os.sched_setscheduler(0, os.SCHED_FIFO | os.SCHED_RESET_ON_FORK, os.sched_param(1))
 
 
 def _run(directory: Path, scratch: Path, progress: Progress) -> records.Records:
     with built(directory, scratch, progress) as lab:
-        plan, network, ovs, controller, backend, warnings, computing_is_free = lab
+        plan, network, ovs, controller, backend, computing_is_free = lab
         services = [*ovs.services, controller.service]
         if not computing_is_free:
             _read_ahead([os.getpid(), *(service.pid for service in services)])
-        if plan.changes and computing_is_free:
-            _put_senders_first()
         checked = _checking(services, progress)
         experiment = Experiment(plan, network, ovs, backend, directory, scratch, checked)
         gc.freeze()  # or every collection during the traffic would walk the whole fabric
         result = experiment.run()
-        result.warnings += [*warnings, *_kernel_caveats(plan)]
+        result.warnings += _kernel_caveats(plan)
         result.versions = {
             "kernel": os.uname().release,
             "openvswitch": ovs.version(),
@@ -146,17 +144,11 @@ def _checking(services: list[Service], progress: Progress) -> Progress:
 
     Cached flows would carry the traffic to its end without them.
     """
-    reports, last = itertools.count(), None
 
     def report(stage: str, fraction: float | None) -> None:
-        nonlocal last
-        due = next(reports) % _REPORTS_PER_CHECK == 0
-        for service in services if due else ():
+        for service in services:
             service.check()
-        news = stage, round(fraction or 0, 2)
-        if due or news != last:  # a write to the host costs as much as many packets
-            progress(stage, fraction)
-        last = news
+        progress(stage, fraction)
 
     return report
 

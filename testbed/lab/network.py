@@ -190,7 +190,7 @@ class LabNetwork(mininet.net.Mininet):  # type: ignore[misc]
         mininet.net.Mininet.inited = True  # or it would change the machine's limits and sysctls
         self._plan = plan
         self._introduced: set[tuple[Bond, Bond]] = set()
-        self._ports = {(port.node, port.number): port for port in plan.ports}
+        self._indices = {(port.node, port.number): i for i, port in enumerate(plan.ports)}
         self.netlink = Netlink()
         _without_ipv6()
         ip.set_up(self.netlink, LOOPBACK)
@@ -207,7 +207,7 @@ class LabNetwork(mininet.net.Mininet):  # type: ignore[misc]
             ),
             switch=lambda name, **params: nodes[1](name, root=root, ovs=ovs, **params),
             link=lambda one, other, **params: VethLink(
-                one, other, self._ports[one.name, params["port1"]], **params
+                one, other, plan.ports[self._indices[one.name, params["port1"]]], **params
             ),
             intf=Interface,
             controller=None,
@@ -244,7 +244,7 @@ class LabNetwork(mininet.net.Mininet):  # type: ignore[misc]
             interface = host.intfs[member.number]
             splice = interface.link.splice
             exit = (self._root, splice[1]) if splice else (host.namespace, interface.name)
-            ports.append(NicPort(interface.name, member.address, exit, host.mark(member.number)))
-
-        rate = self._ports[host.name, members[0].number].rate
+            mark, index = host.mark(member.number), self._indices[host.name, member.number]
+            ports.append(NicPort(interface.name, member.address, exit, mark, index))
+        rate = self._plan.ports[ports[0].index].rate
         return NicHost(host.namespace, host.mac, tuple(ports), rate)

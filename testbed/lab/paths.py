@@ -18,8 +18,8 @@ from testbed.contract.plan import Plan
 from testbed.contract.ports import BUS_IN, BUS_OUT, HOST_ROLES
 from testbed.contract.reachability import Reachability
 from testbed.contract.records import Route
+from testbed.lab.nic.addressing import FIRST_NUMBER
 from testbed.lab.nic.channel import pick_port
-from testbed.lab.nic.queue_pair import FIRST_NUMBER
 from testbed.lab.services import OpenVSwitch
 
 

@@ -110,6 +110,10 @@ class OpenVSwitch:
         """Raise the limit on cached flows at once, so that none is evicted."""
         self._ask("upcall/set-flow-limit", str(_FLOW_LIMIT))
 
+    def purge_flow_cache(self) -> None:
+        """Remove every cached flow from the kernel, and add its counts to its rules'."""
+        self._ask("revalidator/purge")
+
     def count_promptly(self) -> None:
         """Keep the rules' counters up to date, at the cost of waking twice a second."""
         self.vsctl(["remove", "Open_vSwitch", ".", "other_config", "max-revalidator"])

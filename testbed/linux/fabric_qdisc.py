@@ -4,8 +4,10 @@
 """
 
 import enum
+import mmap
 import os
 import struct
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar, NamedTuple, Self
@@ -15,11 +17,12 @@ from testbed.linux.netlink import attribute, attributes
 
 ALPHA_ONE = 2**16
 CERTAIN = 2**32
-WHOLE_PORT = 8
-"""The class number that stands for all of a port's classes together, in `take_depths`."""
+MOST_TIMES = 32
+"""The most times that one call of `schedule` can list."""
 
-_FILES = Path("/proc/fabric")
+_FILES = "/proc/fabric"
 _PORT, _CLASSES = 1, 2
+_buffers: dict[str, mmap.mmap] = {}
 
 
 class PortFlag(enum.IntFlag):
@@ -46,6 +49,7 @@ class PortOptions(NamedTuple):
 
     id: int
     peer_id: int
+    bus_id: int
     pool_id: int
     pool_size: int
     flags: int
@@ -57,8 +61,16 @@ class PortOptions(NamedTuple):
     signal_delay: int
     transit: int
     seed: int
-    default_class: int
-    class_of_dscp: bytes
+    wire_rate: int = 0
+    wire_delay: int = 0
+    wire_jitter: int = 0
+    wire_loss: int = 0
+    wire_data_loss: int = 0
+    wire_seed: int = 0
+    police_rate: int = 0
+    police_burst: int = 0
+    default_class: int = 0
+    class_of_dscp: bytes = bytes(64)
 
 
 class ClassOptions(NamedTuple):
@@ -108,6 +120,10 @@ class ClassCounters(NamedTuple):
     charged: int
     pool_used: int
     lost_signals: int
+    wire_delivered: int
+    wire_lost: int
+    wire_in_flight: int
+    wire_policed: int
 
     @property
     def drops(self) -> int:
@@ -150,31 +166,41 @@ def counters() -> list[ClassCounters]:
     return list(map(ClassCounters._make, _COUNTERS.iter_unpack(_read("counters"))))
 
 
-def samples() -> list[tuple[int, int, int, int, int, int, int, int]]:
-    """Read a row for each queue in use, and restart its `recent_peak`.
-
-    A row has the port's id less one, the class, the depth, `recent_peak`, and the totals of bytes,
-    drops, marks and time paused.
-    """
-    return [
-        (r[0] - 1, r[1], r[15], r[16], r[3], sum(r[4:10]), r[10], r[11])
-        for r in _COUNTERS.iter_unpack(_read("samples"))
-    ]
-
-
-def take_depths() -> list[tuple[int, int, int, int]]:
-    """List the time spent at each depth since the last call, as (port id, class, depth, time)."""
-    return list(struct.iter_unpack("4Q", _read("depths")))
-
-
-def _read(name: str, size: int = 2**17) -> bytes:
-    """Read a file in as few system calls as can be: all of it is there as soon as it is open."""
-    file = os.open(_FILES / name, os.O_RDONLY)
+def schedule(origin: int, times: Sequence[int]) -> None:
+    """Have samples taken at these times, which count from `origin` on the monotonic clock."""
+    padded = [*times, *[0] * (MOST_TIMES - len(times))]
+    file = os.open(f"{_FILES}/schedule", os.O_WRONLY)
     try:
-        data = os.read(file, size)
-        while len(data) == size:
-            data += os.read(file, size)
-            size *= 2
-        return data
+        os.write(file, struct.pack(f"{2 + MOST_TIMES}q", origin, len(times), *padded))
+    finally:
+        os.close(file)
+
+
+def take_samples() -> tuple[memoryview, memoryview]:
+    """Take the rows of the scheduled samples so far: those of queues, and those of senders."""
+    return _read("queue_samples"), _read("sender_samples")
+
+
+def take_depths() -> memoryview:
+    """Take a `struct fabric_depth` for each depth that a queue has had since the last call."""
+    return _read("depths")
+
+
+def _new_buffer(size: int) -> mmap.mmap:
+    return mmap.mmap(-1, size, mmap.MAP_PRIVATE)
+
+
+def _read(name: str) -> memoryview:
+    """Read a file, all of which is there as soon as it is open. The next read overwrites this one.
+
+    The buffer is kept, because each new page is a costly fault in User Mode Linux.
+    """
+    file = os.open(f"{_FILES}/{name}", os.O_RDONLY)
+    try:
+        buffer = _buffers.get(name) or _new_buffer(2**16)
+        while (size := os.preadv(file, [buffer], 0)) == len(buffer):
+            buffer = _new_buffer(8 * size)
+        _buffers[name] = buffer
+        return memoryview(buffer)[:size]
     finally:
         os.close(file)

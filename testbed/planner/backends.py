@@ -1,10 +1,12 @@
-"""Finding the keys of a scenario that only our own qdisc can honour.
+"""Choosing a scenario's NIC, and finding its keys that only our kernel module can honour.
 
 `planner.outline` and `interop.tc` call this.
 """
 
 from collections.abc import Iterator
 
+from testbed.contract.connections import NicBackend
+from testbed.contract.pace import Abilities
 from testbed.scenario.model import Scenario
 from testbed.scenario.policy import SETTINGS
 from testbed.scenario.problems import KeyPath, Problem
@@ -22,6 +24,19 @@ def beyond_stock(scenario: Scenario) -> list[str]:
         cause = f"stock Linux queues cannot do {'.'.join(map(str, keys[0]))}"
         raise Problem(("queues",), cause, "Use queues: switch, or remove that key.")
     return [".".join(map(str, key)) for key in keys]
+
+
+def nic_backend(scenario: Scenario, kernel: Abilities, warnings: list[str]) -> NicBackend:
+    """Choose the kernel's NIC, unless something needs the Python one. Refuse a forced misfit."""
+    needs_python = ["queues: stock"] * (scenario.queues == "stock")
+    needs_python += (f"cc: {control.kind.name}" for control in scenario.controls.values())
+    if scenario.nic_backend == "kernel" and needs_python:
+        cause = f"{needs_python[0]} needs the Python NIC"
+        raise Problem(("nic_backend",), cause, "Use nic_backend: python, or leave it out.")
+    if scenario.nic_backend == "kernel" and scenario.scale.batch:
+        warnings.append("scale.batch has no effect on the kernel's NIC, which has no batches.")
+    suits_python = needs_python or scenario.scale.batch or not kernel.module
+    return scenario.nic_backend or ("python" if suits_python else "kernel")
 
 
 def _keys(scenario: Scenario) -> Iterator[KeyPath]:

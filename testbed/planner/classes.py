@@ -89,7 +89,7 @@ def assign(scenario: Scenario, dscp_of: dict[str, int], warnings: list[str]) -> 
     draw_cnps = [
         name
         for name, sender in scenario.senders.items()
-        if sender.dcqcn and sender.ecn
+        if sender.draws_cnps and sender.ecn
         if any(classes.get(own, default).marks for own in data_classes[name])
     ]
     sent = {name: [dscp_of[name], *data[name], *replies[name]] for name in dscp_of}
@@ -137,7 +137,7 @@ def _after_the_edge(
     used: set[int | None] = set()
     matters = policy.edge or policy.domains
     for sender, exchange in edge.exchanges(scenario, policy, dscp_of) if matters else ():
-        packets = (*exchange, exchange.cnps)[: 3 if scenario.senders[sender].dcqcn else 2]
+        packets = (*exchange, exchange.cnps)[: 3 if scenario.senders[sender].draws_cnps else 2]
         for own, packet in zip(seen, packets, strict=False):
             own[sender][policy.dscp_of(packet)] = None
             used.add(policy.rule_for(packet))

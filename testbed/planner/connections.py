@@ -37,6 +37,7 @@ class Connector:
         self._outline, self._scenario, self._fabric = outline, outline.scenario, fabric
         self._ports_taken: dict[str, set[int]] = defaultdict(set)
         self._lanes_dealt: Counter[tuple[str, Bond]] = Counter()
+        self._between: Counter[str] = Counter()
         self._streams = 0
         self.connections: list[Connection] = []
 
@@ -53,8 +54,10 @@ class Connector:
         `tag` tells apart a workload's connections between the same two endpoints.
         """
         scenario, (source, destination) = self._scenario, ends
-        # Seeded by name, so that adding a workload does not move the paths of the others.
-        rng = random.Random(f"{scenario.seed}/{workload}/{source}/{destination}{tag}")
+        # Seeded by its ends, so that neither naming nor adding a workload moves others' paths.
+        key = f"{source}/{destination}{tag}"
+        rng = random.Random(f"{scenario.seed}/{key}/{self._between[key]}")
+        self._between[key] += 1
         zones = [zone_of(end, network) for end in ends]
         transport = self._outline.transports.get((workload, frozenset(zones)))
         sender, hop, start = scenario.sender(workload, *zones), None, source

@@ -1,12 +1,16 @@
 """Choosing how far to slow the clock, for `planner.outline` and `planner.pace`.
 
-The guest's timers and clock reads cost up to a microsecond each, so a frame must last much longer
-than that. RoCE can be dilated freely. The kernel's TCP keeps its own time, so it is dilated least.
+With our kernel patch and our qdisc, nothing is dilated unless the scenario asks for it.
+
+Any other kernel's timers and clock reads cost up to a microsecond each, and stock qdiscs drop the
+fraction of a nanosecond from each frame's time. A frame must then last much longer. RoCE can be
+dilated freely. The kernel's TCP keeps its own time, so it is dilated least.
 """
 
 import math
 
 from testbed.contract.frames import FRAMING_BYTES
+from testbed.contract.pace import Abilities
 from testbed.contract.ports import HOST_ROLES
 from testbed.contract.scale import SLOWEST_RATE, Scale
 from testbed.planner.port_kinds import port_kinds
@@ -44,29 +48,45 @@ def edge_frame_s(scenario: Scenario) -> float:
     return _frame_bits(scenario) / max(kind.rate_bps for kind in edges)
 
 
-def _frame_bits(scenario: Scenario) -> float:
-    return (scenario.frame_bytes + FRAMING_BYTES) * 8 * scenario.scale.shrink
-
-
-def choose(scenario: Scenario) -> Scale:
-    """Give the scenario's scale, choosing a dilation if it has none. Refuse one that cannot run."""
-    shrink = scenario.scale.shrink
-    kinds = list(port_kinds(scenario))
+def _slow_enough(scenario: Scenario) -> int:
+    """Give the dilation for coarse timers, or refuse one of the scenario's that is too low."""
     edge_s = edge_frame_s(scenario)
-    trunk_s = _frame_bits(scenario) / max(kind.rate_bps for kind in kinds)
+    trunk_s = _frame_bits(scenario) / max(kind.rate_bps for kind in port_kinds(scenario))
 
     def needed(frame_s: float) -> int:
         return math.ceil(max(frame_s / edge_s, _TRUNK_FRAME_S / trunk_s))
 
-    dilation = scenario.scale.dilation or needed(_wanted_frame_s(scenario))
-    if dilation < needed(_LEAST_FRAME_S):
+    if scenario.scale.dilation and scenario.scale.dilation < needed(_LEAST_FRAME_S):
         raise Problem(
             ("scale", "dilation"),
-            "frames would pass faster than the guest's timers can follow",
+            "frames would pass faster than stock queues, or a kernel without our patch, can follow",
             f"Make it at least {needed(_LEAST_FRAME_S)}, raise scale.shrink, or leave it out.",
         )
+    return needed(_wanted_frame_s(scenario))
 
-    scale = Scale(shrink, dilation)
+
+def explanation(scenario: Scenario, scale: Scale) -> list[str]:
+    """Say that the planner dilated for want of an exact clock, if it did."""
+    if scale.exact_clock or scenario.scale.dilation or scale.dilation == 1:
+        return []
+    return [
+        f"This kernel has no nanosecond clock, so time is dilated {scale.dilation:g} times. "
+        "Results are still in production units. `fabriclab doctor` says what each engine lacks."
+    ]
+
+
+def _frame_bits(scenario: Scenario) -> float:
+    return (scenario.frame_bytes + FRAMING_BYTES) * 8 * scenario.scale.shrink
+
+
+def choose(scenario: Scenario, kernel: Abilities) -> Scale:
+    """Give the scenario's scale, choosing a dilation if it has none. Refuse one that cannot run."""
+    kinds = list(port_kinds(scenario))
+    stock = scenario.queues == "stock" or not kernel.module
+    dilation = _slow_enough(scenario) if stock or not kernel.exact_clock else None
+    scale = Scale(
+        scenario.scale.shrink, scenario.scale.dilation or dilation or 1, kernel.exact_clock
+    )
     slowest = min(kinds, key=lambda kind: kind.rate_bps)
     if scale.rate(slowest.rate_bps) < SLOWEST_RATE:
         key: KeyPath = (

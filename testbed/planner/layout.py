@@ -10,7 +10,9 @@ from topologies import Fabric
 from topologies.fabric import MOST_SWITCHES
 
 MOST_PACKETS = 10**9
-_MOST_HOST_PORTS = 4000
+PACKETS_PER_MINUTE = {"kernel": 4 * 10**6, "python": 10**6}
+"""A rough guide to a run's speed, by its NIC. docs/performance.md has the measurements."""
+_MOST_HOST_PORTS = 8192
 _MOST_SWITCH_LINKS = 20_000
 
 

@@ -5,7 +5,7 @@
 
 from testbed.contract.frames import FRAMING_BYTES
 from testbed.contract.ports import Lossless
-from testbed.contract.scale import SLACK_NS, Bytes, Scale
+from testbed.contract.scale import Bytes, Scale
 from testbed.planner.buffers import MOST_HEADROOM, Buffer, short_of_headroom
 from testbed.planner.port_kinds import PortKind, in_bytes
 from testbed.scenario.dci import SPEED_M_PER_S
@@ -94,7 +94,7 @@ class LosslessPlanner:
             round_trip_s = 2 * kind.delay_s + self._scenario.dci[kind.dci].jitter
         if given and given.unit == "m":  # no link in a site is shorter than ours
             round_trip_s, given = 2 * max(given.value / SPEED_M_PER_S["smf"], LINK_DELAY_S), None
-        enough = scale.rate(kind.rate_bps) * (scale.time(round_trip_s) + SLACK_NS) / 1e9 + frames
+        enough = scale.rate(kind.rate_bps) * (scale.time(round_trip_s) + scale.slack) / 1e9 + frames
         return Bytes(round(enough * (given.value / 100 if given else 1)))
 
     def _thresholds(

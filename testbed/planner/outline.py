@@ -8,8 +8,9 @@ Events and pools are the exceptions. They depend on the wiring, so it is laid ou
 from collections import defaultdict
 from dataclasses import dataclass
 
-from testbed.contract.connections import Transport
+from testbed.contract.connections import NicBackend, Transport
 from testbed.contract.jobs import Step
+from testbed.contract.pace import Abilities
 from testbed.contract.ports import Change, Queue
 from testbed.contract.scale import Scale
 from testbed.planner import backends, dilation, layout, user_code
@@ -27,6 +28,7 @@ from testbed.scenario.problems import Problem
 from testbed.support.units import roughly
 
 _MANY_PACKETS = 10**7
+_OUR_KERNEL = Abilities()
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,7 @@ class Outline:
 
     It leaves out retransmissions, programs, and workloads that have an `until`.
     """
+    nic_backend: NicBackend
     batch: int
     warnings: list[str]
 
@@ -66,11 +69,13 @@ class Outline:
         return self.phases[0].queues
 
 
-def outline(scenario: Scenario) -> Outline:
+def outline(scenario: Scenario, kernel: Abilities = _OUR_KERNEL) -> Outline:
     """Check a scenario and make its outline. Raises a Problem if it cannot be run."""
     warnings: list[str] = []
     beyond_stock = backends.beyond_stock(scenario)
-    scale = dilation.choose(scenario)
+    nic_backend = backends.nic_backend(scenario, kernel, warnings)
+    scale = dilation.choose(scenario, kernel)
+    warnings += dilation.explanation(scenario, scale)
     warnings += user_code.check(scenario, scale)
     queue_names, phases = phasing.plan(scenario, scale, warnings)
     check_dcis(scenario, scale)
@@ -97,8 +102,9 @@ def outline(scenario: Scenario) -> Outline:
     packets = round(emulated_bytes / scenario.mtu)
     if packets > _MANY_PACKETS and not layout.too_large(scenario):
         warnings.append(
-            f"The run sends {packets / 1e6:,.0f} million packets or more, at about a million a "
-            "minute. Raise scale.shrink to make it shorter."
+            f"The run sends {packets / 1e6:,.0f} million packets or more, at about "
+            f"{layout.PACKETS_PER_MINUTE[nic_backend] / 1e6:g} million a minute. "
+            "Raise scale.shrink to make it shorter."
             + f" Above {layout.MOST_PACKETS:,} it is refused."
             * (packets > layout.MOST_PACKETS)
         )
@@ -113,6 +119,7 @@ def outline(scenario: Scenario) -> Outline:
         steps=steps,
         changes=changes,
         packets=packets,
+        nic_backend=nic_backend,
         batch=scenario.scale.batch or min(p.largest_batch() for p in planners.values()),
         warnings=list(dict.fromkeys(warnings)),
     )

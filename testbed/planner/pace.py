@@ -30,10 +30,9 @@ def slowed(written: Outline, pace: Pace) -> tuple[Scenario, list[str]]:
     asked, warnings = scenario.scale, []
     if asked.dilation and asked.dilation < needed:
         warnings.append(f"This engine may fall behind below scale.dilation={needed:g}.")
-    keys = {
-        "dilation": asked.dilation or needed,
-        "batch": asked.batch or min(_BATCH, written.batch),
-    }
+    keys = {"dilation": asked.dilation or needed}
+    if written.nic_backend == "python":
+        keys["batch"] = asked.batch or min(_BATCH, written.batch)
     return scenario.model_copy(update={"scale": asked.model_copy(update=keys)}), warnings
 
 

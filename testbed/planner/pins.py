@@ -52,7 +52,7 @@ def check(scenario: Scenario, classes: Classes, warnings: list[str]) -> None:
         for workload in scenario.workloads:
             for ends in scenario.zones(workload):
                 sender = scenario.sender(workload, *ends)
-                gets_cnps = name == classes.cnp_class and scenario.senders[sender].dcqcn
+                gets_cnps = name == classes.cnp_class and scenario.senders[sender].draws_cnps
                 if name in classes.all_of(sender) or gets_cnps:
                     _check_reach(scenario, pin, sender, ends, path)
 

@@ -7,9 +7,17 @@ import functools
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from testbed.contract import frames
-from testbed.contract.connections import DcqcnSettings, Lane, RoceSettings, TcpSettings, Transport
+from testbed.contract.connections import (
+    LONGEST_TIMEOUT,
+    DcqcnSettings,
+    Lane,
+    RoceSettings,
+    TcpSettings,
+    Transport,
+)
 from testbed.contract.ports import Queue
 from testbed.contract.scale import Bytes, Nanos, Scale, frame_time
 from testbed.planner import pins
@@ -28,6 +36,8 @@ from testbed.scenario.transports import DcqcnKeys, RoceKeys
 TCP_MIN_TIMEOUT_S = 5e-3
 LARGEST_BATCH = 16
 
+_NCCL_TIMEOUT_S = 4.096e-6 * 2**20
+_CONNECTX_CUT_INTERVAL_S = 4e-6  # NVIDIA's rate_reduce_monitor_period
 _TIMEOUT_MARGIN = 1.25
 _BATCHES_PER_PIPE = 32
 _ACKS_PER_WINDOW = 64
@@ -44,6 +54,16 @@ class PlannedPorts:
     scale: Scale
     phases: Sequence[Phase]
     impairments: Sequence[Impairment]
+
+
+class _Waits(NamedTuple):
+    """How a queue pair waits for ACKs. The fields are those of `RoceSettings`."""
+
+    timeout: Nanos
+    longest_timeout: Nanos = LONGEST_TIMEOUT
+    give_up_after: Nanos = Nanos(0)
+    follows_path: bool = False
+    """True if `timeout` is the planner's, and so changes when an event changes the path."""
 
 
 def inside_a_server(scenario: Scenario, scale: Scale, site: str, batch: int) -> Transport:
@@ -126,18 +146,21 @@ class TransportPlanner:
         first, *later = (Nanos(round(wait * _TIMEOUT_MARGIN)) for wait in waits)
         longest_rtt, timeout = Nanos(max(rtts)), max([first, *later])
         settings: RoceSettings | TcpSettings
+        changing: tuple[Nanos, ...]
         if roce := self._sending.roce:
-            settings = self._roce(roce, first)
+            own = self._waits(roce, first)
+            settings = self._roce(roce, own)
             slowest = settings.dcqcn.min_rate if settings.dcqcn else float("inf")
             pause = max(timeout, settings.timeout, frame_time(self._scenario.frame_bytes, slowest))
             # Twice what the retries take, so that the retry limit gets to speak first.
-            patience = pause << max(roce.retries, 7) + 2
+            patience = max(pause << max(roce.retries, 7) + 2, 2 * own.give_up_after)
+            changing = tuple(later) if own.follows_path else ()
         else:
+            changing = ()
             port = self._sending.tcp.port if self._sending.tcp else None
             settings = TcpSettings(self._sending.cc, self._tcp_window(longest_rtt), self._mtu, port)
             patience = max(timeout, self._scale.time(TCP_MIN_TIMEOUT_S)) << 9
         dscp, ecn = self._ports.phases[0].classes.dscp_of[self.sender], self._sending.ecn
-        changing = tuple(later) if roce and not roce.timeout else ()
         return Transport(
             dscp, ecn, settings, self._streams, self._lanes, longest_rtt, Nanos(patience), changing
         )
@@ -154,7 +177,19 @@ class TransportPlanner:
         packets = pipe_bytes / self._scenario.frame_bytes
         return max(1, min(LARGEST_BATCH, int(packets / _BATCHES_PER_PIPE)))
 
-    def _roce(self, roce: RoceKeys, timeout: Nanos) -> RoceSettings:
+    def _waits(self, roce: RoceKeys, outlasting_queues: Nanos) -> _Waits:
+        style = roce.retransmission or ("backoff" if self._scenario.version == 1 else "adaptive")
+        if style == "backoff" and not roce.timeout:
+            return _Waits(outlasting_queues, follows_path=True)
+        timeout = max(self._scale.time(roce.timeout or _NCCL_TIMEOUT_S), Nanos(1))
+        if timeout * max(roce.retries, 1) > LONGEST_TIMEOUT:
+            raise Problem((*self._path, "roce", "timeout"), "it is years long", "Lower it.")
+        if style == "adaptive":
+            in_all = Nanos(timeout * max(roce.retries, 1))
+            return _Waits(min(outlasting_queues, timeout), timeout, in_all, follows_path=True)
+        return _Waits(timeout, timeout if style == "fixed" else LONGEST_TIMEOUT)
+
+    def _roce(self, roce: RoceKeys, waits: _Waits) -> RoceSettings:
         path_mtu, window, ack_every = frames.path_mtu(self._mtu), None, roce.ack_every
         if roce.window:
             window = self._scale.size(in_bytes(roce.window, self._scenario) / self._streams)
@@ -169,7 +204,10 @@ class TransportPlanner:
             ack_every = min(ack_every, max(same_bytes, window // path_mtu // _ACKS_PER_WINDOW))
         return RoceSettings(
             path_mtu=path_mtu,
-            timeout=self._scale.time(roce.timeout) if roce.timeout else timeout,
+            timeout=waits.timeout,
+            longest_timeout=waits.longest_timeout,
+            give_up_after=waits.give_up_after,
+            control=self._scenario.controls.get(self.sender),
             retries=roce.retries,
             ack_every=ack_every,
             cnp_dscp=CNP_DSCP,
@@ -244,7 +282,8 @@ class TransportPlanner:
         return Bytes(min(round(4 * rate * longest_rtt / 1e9) + 2**22, _LARGEST_TCP_WINDOW))
 
     def _dcqcn(self, dcqcn: DcqcnKeys) -> DcqcnSettings:
-        scale = self._scale
+        scale, connectx = self._scale, self._scenario.version > 1 and dcqcn.preset == "nvidia"
+        default_cut_s = _CONNECTX_CUT_INTERVAL_S if connectx else 0
         return DcqcnSettings(
             g=dcqcn.g,
             cnp_interval=scale.time(dcqcn.cnp_interval),
@@ -257,4 +296,8 @@ class TransportPlanner:
             min_rate=scale.exact_rate(dcqcn.min_rate),
             max_cut=dcqcn.max_cut,
             clamp_target=dcqcn.clamp_target,
+            cut_interval=scale.time(
+                default_cut_s if dcqcn.cut_interval is None else dcqcn.cut_interval
+            ),
+            cnps_per_port=dcqcn.cnp_scope == "port" if dcqcn.cnp_scope else connectx,
         )

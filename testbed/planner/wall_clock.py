@@ -7,6 +7,7 @@ import dataclasses
 from collections.abc import Iterator
 
 from testbed.contract.frames import FRAMING_BYTES
+from testbed.contract.pace import Abilities
 from testbed.contract.plan import Plan
 from testbed.contract.ports import HOST_ROLES
 from testbed.contract.scale import Nanos
@@ -44,7 +45,7 @@ def fabric_alone(written: Outline) -> tuple[Outline, Plan]:
     found, problems = [], []
     for scale in _scales(written):
         try:
-            tried = outline(bare.replacing(scale=scale))
+            tried = outline(bare.replacing(scale=scale), Abilities(exact_clock=False))
         except Problem as problem:
             problems.append(problem)
             continue

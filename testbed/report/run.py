@@ -86,8 +86,8 @@ def _details(run: Result) -> Iterator[Block]:
 
 def _method(run: Result) -> Iterator[Block]:
     yield (
-        "Engine {engine}, {queues} queues, seed {seed}, shrink {shrink:g}, dilation {dilation:g}: "
-        "{data_packets:,} data packets. Bytes, rates and times are in production units. Packet "
-        "counts are as emulated."
-    ).format_map(run.summary)
+        "Engine {engine}, {queues} queues, {nic_backend} NIC, seed {seed}, shrink {shrink:g}, "
+        "dilation {dilation:g}: {data_packets:,} data packets. Bytes, rates and times are in "
+        "production units. Packet counts are as emulated."
+    ).format_map(dict(summary_of(run)))
     yield Code(textfile.read(run.directory / SCENARIO, 10**8)[:200_000])

@@ -8,6 +8,7 @@ import pickle
 from pathlib import Path
 
 from testbed.contract import records
+from testbed.contract.pace import Abilities
 from testbed.contract.plan import Plan
 from testbed.results.summary import RunHeader, WallTimes
 from testbed.support.documents import Document, damage
@@ -23,6 +24,7 @@ class RunNote(Document):
     host_warnings: list[str]
     """The warnings about engines and the qdisc, which follow the lab's own."""
     wall_s: WallTimes
+    kernel: Abilities
 
     def save(self, work: Path) -> None:
         """Write the note in the work directory, beside the records."""

@@ -64,6 +64,7 @@ def summarise(
         data_packets=int(tables["flows"]["data_packets"].sum()),
         packets=packets,
         queues=records.backend,
+        nic_backend=records.nic_backend,
         drops_by_cause=drops,
         flow_control=pausing,
         workloads=jobs,
@@ -99,7 +100,7 @@ def _go_back_n_caveats(plan: Plan, tables: RunTables) -> list[str]:
         connection.workload
         for connection in plan.connections
         for roce in (stream.transport.roce for stream in connection.streams)
-        if roce and not (roce.dcqcn or roce.selective)
+        if roce and not (roce.draws_cnps or roce.selective)
     }
     overflowed = flows["class"].isin(queues.loc[queues["drops"] > 0, "class"])
     hurt = flows[overflowed & flows["workload"].isin(uncontrolled) & (flows["retransmits"] > 0)]

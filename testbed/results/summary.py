@@ -246,6 +246,8 @@ class Summary(RunHeader):
     data_packets: int
     packets: PacketAccount
     queues: str
+    nic_backend: str = "python"
+    """The NIC that ran. Runs from before there was a choice do not say."""
     drops_by_cause: DropsByCause
     flow_control: FlowControlSummary
     workloads: dict[str, WorkloadSummary]

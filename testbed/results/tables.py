@@ -58,6 +58,10 @@ class Tabulator:
         rows = np.fromfile(self._work / name, np.int64).reshape(-1, len(columns))
         return pd.DataFrame(rows, columns=list(columns))
 
+    def _in_order(self, name: str) -> pd.DataFrame:
+        """Read a series of flows by time. The kernel's NIC logs its rows later, and in bulk."""
+        return self.series(name).sort_values(["time", "flow"], kind="stable", ignore_index=True)
+
     def _by_flow(self, raw: pd.DataFrame) -> dict[str, Any]:
         workloads = [connection.workload for connection in self._plan.connections]
         return {
@@ -67,11 +71,11 @@ class Tabulator:
         }
 
     def _rtts(self) -> pd.DataFrame:
-        raw = self.series("rtts").sort_values("time", kind="stable", ignore_index=True)
+        raw = self._in_order("rtts")
         return pd.DataFrame(self._by_flow(raw) | {"rtt_s": self._scale.to_seconds(raw["rtt"])})
 
     def _sender_samples(self) -> pd.DataFrame:
-        raw = self.series("sender_samples")
+        raw = self._in_order("sender_samples")
         known = raw.where(raw >= 0).astype(float)
         measured = {
             "rate_bps": self._scale.to_bps(known["rate"]),

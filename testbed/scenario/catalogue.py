@@ -1,4 +1,4 @@
-"""The parts that a scenario may name: collective algorithms, workload kinds and fabrics.
+"""The parts that a scenario may name: algorithms, workload kinds, fabrics and congestion controls.
 
 Ours are found by looking in their folders, and a user's in the plug-ins that the scenario lists.
 The loader makes a `Catalogue` before it validates a scenario, which is then read against it.
@@ -15,10 +15,13 @@ from typing import Any, TypeVar
 import topologies
 from testbed.collectives import registry
 from testbed.collectives.algorithm import Algorithm
+from testbed.contract.congestion import CongestionControl
+from testbed.scenario import controls
 from testbed.scenario.problems import Problem, suggest
 from testbed.scenario.sites import site_model
 from testbed.scenario.workloads import kinds
 from testbed.scenario.workloads.base import Traffic, Workload
+from testbed.scenario.workloads.sending import is_built_in
 from testbed.support import discovery, plugin_modules
 
 _Part = TypeVar("_Part", bound=type)
@@ -51,7 +54,15 @@ class Catalogue:
         named = ((each.fabric, each) for each in sites if _is_named(each, "fabric"))
         self.fabrics = _by_name("fabric", [*topologies.FABRICS.items(), *named])
         self.site = site_model(*self.fabrics.values())
-        self._size = len(algorithms) + len(self.kinds) + len(self.fabrics)
+        plugged = discovery.subclasses_in(plugins, CongestionControl)
+        self.controls = _by_name(
+            "congestion control", ((each.name, each) for each in plugged if _is_named(each, "name"))
+        )
+        if taken := next(filter(is_built_in, self.controls), None):
+            raise TypeError(f"'{taken}' is the name of a built-in congestion control")
+        for each in self.controls.values():
+            controls.check_hooks(each)
+        self._size = sum(map(len, (algorithms, self.kinds, self.fabrics, self.controls)))
 
     def __len__(self) -> int:
         return self._size
@@ -77,6 +88,7 @@ class Catalogue:
                 cause = f"it is a key of {owners[0]}, and has no meaning for {kind}"
                 own = (key for key, name in keys.items() if name not in Traffic.model_fields)
                 raise Problem((key,), cause, f"Its own keys are {', '.join(own)}.")
+        controls.check_names(data, self.controls)
         return self.kinds[kind].model_validate({**data, "kind": kind}, context=self.collectives)
 
 
@@ -100,7 +112,7 @@ def load(plugins: Sequence[str] = ()) -> Catalogue:
                 raise
             raise Problem(path, _failure(plugin, error), "Correct the plug-in.") from None
         if not grown:
-            cause = f"{plugin} defines no collective algorithm, workload kind or fabric"
+            cause = f"{plugin} defines no algorithm, workload kind, fabric or congestion control"
             raise Problem(path, cause, "Subclass one from testbed.plugins, and give it its name.")
     return _catalogue(*modules)
 

@@ -84,8 +84,10 @@ def _positive(quantity: _Quantity) -> _Quantity:
 
 
 def _version(version: int) -> int:
-    if version != 1:
-        raise ValueError(f"this fabriclab reads format version 1, not {version}. Write version: 1.")
+    if version not in (1, 2):
+        raise ValueError(
+            f"this fabriclab reads format versions 1 and 2, not {version}. Write version: 2."
+        )
     return version
 
 

@@ -4,6 +4,7 @@
 """
 
 import random
+from collections import Counter
 from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
@@ -18,7 +19,8 @@ from pydantic import (
 )
 
 from testbed.contract import frames
-from testbed.scenario import catalogue
+from testbed.contract.connections import NicBackend, UserControl
+from testbed.scenario import catalogue, controls
 from testbed.scenario.catalogue import Catalogue
 from testbed.scenario.dci import DciSettings
 from testbed.scenario.endpoints import Gpu, Zone
@@ -68,7 +70,7 @@ def _workload(data: Any, info: ValidationInfo) -> Workload:
 class Scenario(Model):
     """Sites, the links between them, a QoS policy, workloads and events, in production units."""
 
-    version: Version = Field(examples=["1"])
+    version: Version = Field(examples=["2"])
     plugins: Annotated[list[str], ONE_OR_MANY] | None = None
     seed: Annotated[int, Field(ge=0)] = 1
     scale: ScaleSettings = ScaleSettings()
@@ -86,6 +88,7 @@ class Scenario(Model):
     events: list[Event] = Field(default_factory=list)
     detection: Time = 1e-3
     queues: Annotated[Literal["stock", "switch"], ANY_CASE] | None = None
+    nic_backend: Annotated[NicBackend, ANY_CASE] | None = None
     pause_watchdog: Period | None = None
 
     _catalogue: Catalogue = PrivateAttr()
@@ -104,7 +107,33 @@ class Scenario(Model):
     def ranks(self) -> dict[str, list[Gpu]]:
         """The GPU of each rank, for the workloads that have ranks."""
         asked = ((name, workload.rank_request()) for name, workload in self.workloads.items())
-        return place({name: request for name, request in asked if request}, self.sites, self.seed)
+        return place({name: request for name, request in asked if request}, self.sites, self.seeds)
+
+    @cached_property
+    def seeds(self) -> dict[str, str]:
+        """The seed of each workload's own random numbers.
+
+        It follows the workload's place among those of its kind. So renaming a workload changes
+        nothing, and adding one moves no other's draws unless it goes ahead of others of its kind.
+        """
+        seen: Counter[str] = Counter()
+        seeds = {}
+        for name, workload in self.workloads.items():
+            seeds[name] = f"{self.seed}/{workload.kind}/{seen[workload.kind]}"
+            seen[workload.kind] += 1
+        return seeds
+
+    @cached_property
+    def controls(self) -> dict[str, UserControl]:
+        """The congestion control of each sender that uses a plug-in's."""
+        known = self._catalogue.controls
+        return {
+            name: controls.configure(
+                known[sender.cc], sender.cc_settings or {}, ("workloads", *name.split("."))
+            )
+            for name, sender in self.senders.items()
+            if sender.cc in known
+        }
 
     @cached_property
     def programs(self) -> dict[str, ProgramHosts]:
@@ -150,7 +179,7 @@ class Scenario(Model):
             name=workload,
             sites=self.sites,
             mtu=self.mtu,
-            seed=self.seed,
+            seed=self.seeds[workload],
             workloads=self.workloads,
             collectives=self._catalogue.collectives,
             gpus=self.ranks.get(workload, ()),
@@ -167,7 +196,7 @@ class Scenario(Model):
     def start_s(self, workload: str) -> float:
         """Give the time at which a workload starts, with its random share of `stagger`."""
         own, stagger_s = self.workloads[workload], self.stagger or 0
-        late_s = random.Random(f"{self.seed}/{workload}/start").random() * stagger_s
+        late_s = random.Random(f"{self.seeds[workload]}/start").random() * stagger_s
         return own.start + late_s * own.may_be_staggered
 
     def sender(self, workload: str, one: Zone, other: Zone) -> str:
@@ -208,6 +237,7 @@ class Scenario(Model):
                         f"Add one under dci, with between: [{one.site}, {other.site}]{side}.",
                     )
             self._check_until(name)
+        self.controls  # noqa: B018  reading them checks their settings
         return self
 
     def _check_size(self) -> None:

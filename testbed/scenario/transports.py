@@ -29,6 +29,7 @@ Parallel = Annotated[Count, Field(le=128)]
 class RoceKeys(Model):
     """The settings of a workload's RoCE queue pairs: their number, window and loss recovery."""
 
+    retransmission: Annotated[Literal["backoff", "adaptive", "fixed"], ANY_CASE] | None = None
     timeout: Period | None = None
     retries: Annotated[int, Field(ge=0, le=16)] = 7
     ack_every: Count = 16
@@ -79,7 +80,7 @@ _PRESETS = {
 class DcqcnKeys(Model):
     """DCQCN's parameters: a preset, with any of them replaced.
 
-    The default preset is what deployed NICs run.
+    The default preset is what deployed NICs run. Keys that are None here follow the version.
     """
 
     preset: Annotated[Literal["nvidia", "paper"], ANY_CASE] = "nvidia"
@@ -94,6 +95,8 @@ class DcqcnKeys(Model):
     min_rate: Rate
     max_cut: Annotated[Fraction, POSITIVE]
     clamp_target: bool
+    cut_interval: Time | None = None
+    cnp_scope: Annotated[Literal["port", "queue_pair"], BeforeValidator(keyword)] | None = None
 
     @model_validator(mode="before")
     @classmethod

@@ -132,6 +132,7 @@ def test_the_guest_imports_nothing_that_is_slow_to_import():
         ("topologies/tiers.py", "import testbed.support.errors", "stand alone BROKEN"),
     ],
 )
+@pytest.mark.thorough
 def test_import_linter_fails_on_a_wrong_import(tmp_path, module, line, broken):
     for package in PACKAGES:
         shutil.copytree(ROOT / package, tmp_path / package, ignore=shutil.ignore_patterns("*.pyc"))

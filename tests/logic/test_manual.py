@@ -5,6 +5,8 @@ import shutil
 import subprocess
 import sys
 
+import pytest
+
 import testbed
 from testbed.plugins import verify
 from testbed.scenario.load import Draft
@@ -15,6 +17,7 @@ def python_in(page):
     return re.findall(r"(?s)```python\n(.*?)```", (ROOT / page).read_text())
 
 
+@pytest.mark.thorough
 def test_a_collective_takes_one_file_and_one_test(tmp_path):
     for package in ("testbed", "topologies", "controllers", "experiments"):
         shutil.copytree(ROOT / package, tmp_path / package)

@@ -1,11 +1,14 @@
 """Tests here boot the guest. If it cannot start, they fail."""
 
 import itertools
+import os
+import re
+from pathlib import Path
 
 import pytest
 
 import testbed
-from testbed.engines import base
+from testbed.engines import base, kernel, uml
 
 
 @pytest.fixture
@@ -18,6 +21,8 @@ def run(tmp_path):
         assert result.summary["status"] == status, result.summary.get("error")
         assert result.summary["trusted"] == trusted, result.summary["warnings"]
         assert not any("is a bug" in text for text in result.summary["warnings"])
+        console = (result.directory / "logs/guest.log").read_text(errors="replace")
+        assert not re.search("BUG:|WARNING:", console), console  # KASAN's and lockdep's reports
         return result
 
     return run
@@ -33,3 +38,16 @@ def run_on_both(run, request):
 def guest(monkeypatch):
     """Boot into a function of `guests`, which tampers with the lab or looks around in it."""
     return lambda name: monkeypatch.setattr(base, "LAB", f"tests.stack.guests:{name}")
+
+
+@pytest.fixture
+def memory_debugging(monkeypatch):
+    """Poison the guest's freed memory, unless KASAN watches it. Give the name of what does.
+
+    KASAN would report the allocator's own writes to its red zones, and then nothing more.
+    """
+    extra = os.environ.get(kernel.EXTRA_CONFIG_VARIABLE)
+    if extra and "CONFIG_KASAN=y" in Path(extra).read_text():
+        return "kasan"
+    monkeypatch.setattr(uml, "BOOT_OPTIONS", ["slub_debug=FZPU"])
+    return "poison"

@@ -18,15 +18,15 @@ import mininet.net
 from testbed.lab import network, services
 from testbed.lab.experiment import Experiment
 from testbed.lab.main import main
-from testbed.lab.nic import connections, roce_nic, sockets, tcp
-from testbed.lab.queues import links, switch
-from testbed.linux import fabric_qdisc, ip, libc, tc
+from testbed.lab.nic import connections, kernel_nic, roce_nic, sockets, tcp
+from testbed.lab.queues import links
+from testbed.linux import fabric_nic, fabric_qdisc, ip, libc, tc, virtual_time
 from testbed.linux.fabric_qdisc import ClassFlag
 from testbed.linux.namespace import sysctl
 from topologies import Fabric
 
 
-def _around(owner, name, *, before=None, after=None):
+def around(owner, name, *, before=None, after=None):
     original = getattr(owner, name)
 
     def wrapper(*arguments, **options):
@@ -38,12 +38,21 @@ def _around(owner, name, *, before=None, after=None):
     setattr(owner, name, wrapper)
 
 
+def complaints():
+    """List what the kernel has said of its own faults, as KASAN and lockdep do."""
+    log, lines = os.open("/dev/kmsg", os.O_RDONLY | os.O_NONBLOCK), []
+    with contextlib.suppress(BlockingIOError):
+        while True:
+            lines.append(os.read(log, 8192).decode())
+    return [line for line in lines if "BUG" in line or "WARNING" in line]
+
+
 def _with_options(element, **changes):
     return dataclasses.replace(element, options=dataclasses.replace(element.options, **changes))
 
 
 def short_delay_line(*paths):
-    _around(links, "wire_element", after=lambda element, *_: _with_options(element, limit=100))
+    around(links, "wire_element", after=lambda element, *_: _with_options(element, limit=100))
     main(*paths)
 
 
@@ -51,17 +60,26 @@ def cold_switches(*paths):
     def forget(_, experiment):
         experiment._ovs._ask("revalidator/purge")
 
-    _around(Experiment, "_warm", after=forget)
+    around(Experiment, "_warm", after=forget)
     main(*paths)
 
 
 def tiny_backlog(*paths):
-    _around(links.Links, "start_losing", after=lambda *_: sysctl("net.core.netdev_max_backlog", 0))
+    def burst(experiment):
+        """One datagram that the kernel cuts into ten reaches the backlog all at once."""
+        sysctl("net.core.netdev_max_backlog", 0)
+        hosts, stream = experiment._network.nic_hosts(), experiment._plan.streams[0]
+        with hosts[stream.source].namespace.entered():
+            sock = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
+        sock.setsockopt(socket.SOL_UDP, 103, 1000)  # UDP_SEGMENT
+        sock.sendto(bytes(10_000), (hosts[stream.destination].ports[0].ip, 4791))
 
-    def loosen(_, queues, plan):  # so that frames reach the backlog several at a time
-        queues._plan = dataclasses.replace(plan, slack=10**6)
+    _in_the_traffic(burst, paths)
 
-    _around(switch.SwitchQueues, "__init__", after=loosen)
+
+def unread_logs(*paths):
+    fabric_nic.NicDevice.has_full_logs = lambda _: False
+    around(kernel_nic.KernelNics, "_on_readable", after=lambda *_: time.sleep(1e-6))
     main(*paths)
 
 
@@ -74,12 +92,12 @@ def tiny_tcp_window(*paths):
     def shrink(sock, *_):
         sock.setsockopt(socket.SOL_SOCKET, tcp.SO_RCVBUFFORCE, 30_000)
 
-    _around(tcp.TcpChannel, "_open", after=shrink)
+    around(tcp.TcpChannel, "_open", after=shrink)
     main(*paths)
 
 
 def sleepy_driver(*paths):
-    _around(roce_nic.Nic, "_supply", before=lambda *_: time.sleep(0.002))
+    around(roce_nic.Nic, "_supply", before=lambda *_: time.sleep(0.002))
     main(*paths)
 
 
@@ -90,13 +108,13 @@ def meddled_queue(*paths):
         changed = _with_options(root, port=root.options.port._replace(rate=123_456))
         tc.install(direction.sender, changed, change=True)
 
-    _around(Experiment, "_note_warmup", before=meddle)
+    around(Experiment, "_note_warmup", before=meddle)
     main(*paths)
 
 
 def rounded_setting(*paths):
     """A kernel that quietly keeps something other than what it was given."""
-    _around(links, "wire_element", after=lambda element, *_: _with_options(element, jitter=2**33))
+    around(links, "wire_element", after=lambda element, *_: _with_options(element, jitter=2**33))
     main(*paths)
 
 
@@ -116,9 +134,9 @@ def receiver_without_ecn(*paths):
 
 def dying_controller(*paths):
     started = []
-    _around(network.Controller, "start", before=started.append)
+    around(network.Controller, "start", before=started.append)
     kill = lambda _: os.kill(started[0].service._process.pid, signal.SIGKILL)  # noqa: E731
-    _around(Experiment, "_note_warmup", before=kill)
+    around(Experiment, "_note_warmup", before=kill)
     main(*paths)
 
 
@@ -126,7 +144,7 @@ def _in_the_traffic(action, paths):
     def soon(loop, experiment):
         loop.at(experiment._plan.shortest_frame_time * 1000, lambda: action(experiment))
 
-    _around(Experiment, "_loop", after=soon)
+    around(Experiment, "_loop", after=soon)
     main(*paths)
 
 
@@ -154,8 +172,8 @@ def late_handshake(*paths):
         time.sleep(30)
         os.kill(controllers[0], signal.SIGCONT)
 
-    _around(network.Controller, "start", after=freeze)
-    _around(network.Controller, "wait_for_rules", before=thaw)
+    around(network.Controller, "start", after=freeze)
+    around(network.Controller, "wait_for_rules", before=thaw)
     main(*paths)
 
 
@@ -164,13 +182,13 @@ def refused_rule(*paths):
         switch = wiring["switches"]["s1"]
         switch["hosts"] = {str(2**31): address for address in switch["hosts"].values()}
 
-    _around(Fabric, "wiring", after=break_a_route)
+    around(Fabric, "wiring", after=break_a_route)
     main(*paths)
 
 
 def silent_nics(*paths):
     """NICs that never get to send, so that no protocol timer ever starts."""
-    roce_nic.Nic.start_sending = lambda *_: None
+    kernel_nic.KernelQueuePair._transmit = lambda *_: None
     main(*paths)
 
 
@@ -201,15 +219,16 @@ def inspection(directory, scratch):
         seen["routes"] = Path("/proc/net/route").read_text().splitlines()[1:]
 
     mininet.net.fixLimits = refuse
-    _around(services.Service, "__init__", before=before_ovs)
-    _around(tcp.TcpChannel, "accept", after=after_accept)
-    _around(connections.Connections, "open", before=look_around)
+    around(services.Service, "__init__", before=before_ovs)
+    around(tcp.TcpChannel, "accept", after=after_accept)
+    around(connections.Connections, "open", before=look_around)
     main(directory, scratch)
     (directory / "seen.json").write_text(json.dumps(seen))
 
 
 def plain_mininet(directory, scratch):
     """Stock `mn`, with the arguments and the input that the test left, on a fresh Open vSwitch."""
+    virtual_time.pay_for_polling()
     Path("/dev/pts").mkdir(exist_ok=True)
     libc.mount("devpts", "/dev/pts")
     resource.setrlimit(resource.RLIMIT_NOFILE, (1024, 1024))
@@ -243,7 +262,8 @@ def teardown(directory, scratch):
             direction.sender.request(37, 0, root)
 
     def tear_down(_, experiment):
-        seen["debugging"] = Path("/sys/kernel/slab/fabric_flow/poison").read_text().strip()
+        seen["poison"] = Path("/sys/kernel/slab/fabric_flow/poison").read_text().strip() == "1"
+        seen["kasan"] = "kasan_report" in Path("/proc/kallsyms").read_text()
         seen["drained"] = pooled()
         hosts = experiment._network.nic_hosts()
         for stream in experiment._plan.streams:
@@ -260,17 +280,13 @@ def teardown(directory, scratch):
         time.sleep(1)
         seen["after_half"] = pooled()
         remove(directions[1::2])
+        experiment._connections.nics.device.close()  # its queue pairs have outlived their ports
         seen["after_all"] = len(fabric_qdisc.counters())
         time.sleep(1)
         libc.call("delete_module", b"sch_fabric", 0)
-        log = os.open("/dev/kmsg", os.O_RDONLY | os.O_NONBLOCK)
-        lines = []
-        with contextlib.suppress(BlockingIOError):
-            while True:
-                lines.append(os.read(log, 8192).decode())
-        seen["complaints"] = [line for line in lines if "BUG" in line or "WARNING" in line]
+        seen["complaints"] = complaints()
 
-    _around(Experiment, "run", after=tear_down)
+    around(Experiment, "run", after=tear_down)
     main(directory, scratch)
     (directory / "seen.json").write_text(json.dumps(seen))
 
@@ -324,20 +340,12 @@ def bad_parameters(directory, scratch):
         attempt("cannot change", change=True)
         attempt("accepted")
 
-    _around(Experiment, "run", after=ask)
+    around(Experiment, "run", after=ask)
     main(directory, scratch)
     (directory / "seen.json").write_text(json.dumps(answers))
 
 
-def idle_minute(directory, scratch):
-    def watch(*_):
-        wakings = [time.sleep(0.1) or time.monotonic_ns() for _ in range(600)]
-        (directory / "seen.json").write_text(json.dumps(wakings))
-
-    _around(Experiment, "run", after=watch)
-    main(directory, scratch)
-
-
 def shell_script(directory, _):
+    virtual_time.pay_for_polling()
     with (directory / "script.log").open("w") as log:
         subprocess.run(["sh", directory / "script"], stdout=log, stderr=log)

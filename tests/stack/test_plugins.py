@@ -7,7 +7,7 @@ import pytest
 
 import testbed
 from tests.command import fabriclab
-from tests.scenarios import EXPERIMENTS, ROCE_EFFICIENCY
+from tests.scenarios import EXPERIMENTS, ROCE_EFFICIENCY, dumbbell, flow
 
 NIC_BYTES_PER_S = 50e9 * ROCE_EFFICIENCY
 
@@ -71,3 +71,30 @@ def test_a_sweep_never_reuses_a_run_whose_plugin_may_have_changed(tmp_path):
     code.write_text(code.read_text().replace("self.update,", "2 * self.update,"))
     second = testbed.sweep(scenario, {"seed": [1]}, out=tmp_path / "second")
     assert second["model.compute_s"][0] - first["model.compute_s"][0] == pytest.approx(10e-6)
+
+
+def test_a_congestion_control(tmp_path, run):
+    scenario = EXPERIMENTS / "plugins/delay-window.yaml"
+    assert "The scenario is valid" in fabriclab("check", scenario)
+    keys = {"workloads.incast.cc_settings.target": "40us", "scale.shrink": 2, "scale.dilation": 3}
+    for target_s, result in ((20e-6, run(scenario)), (40e-6, run(scenario, set=keys))):
+        assert result.summary["nic_backend"] == "python"
+        port = result.queues.sort_values("bytes").iloc[-1]
+        assert port["utilization"] > 0.99
+        # Four windows each add a packet a round trip, and overshoot by that for two of them.
+        overshoot_bytes = 4 * 2 * 4096 * result.summary["shrink"]
+        assert port["depth_p50_bytes"] == pytest.approx(target_s * 12.5e9, abs=overshoot_bytes)
+        assert result.sender_samples["window_bytes"].notna().all()
+
+
+def test_a_congestion_control_that_wastes_the_link_is_blamed(tmp_path, run):
+    (plugin := tmp_path / "timid.py").write_text(
+        "import testbed.plugins\n"
+        "class Timid(testbed.plugins.CongestionControl):\n"
+        "  name = 'timid'\n"
+        "  def start(self, facts): self.rate_bps = facts.line_rate_bps / 10\n"
+    )
+    result = run(dumbbell({"w": flow(size="1MB", cc="timid")}, plugins=str(plugin)))
+    (found,) = result.summary["diagnosis"]["w"]["findings"]
+    assert found["cause"] == "congestion_control"
+    assert found["set"]["workloads.w.cc"] == "dcqcn"

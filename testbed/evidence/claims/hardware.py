@@ -16,11 +16,7 @@ from testbed.results.statistics import depth_at
 
 _AS_CLOSE_AS_HIFI = 0.11
 """Mininet-HiFi's worst error against the same traces."""
-_HYPER = (
-    "over a long round trip our senders reach DCQCN's hyper increase, overshoot and are all cut. "
-    "We keep NVIDIA's byte counter, and do not know HPE's. `study dci-buffer` also runs without."
-)
-_BURST = "four windows of 1 BDP that open together need 3 BDP of buffer. HPE's start is not known."
+_BURST = "a client that joins brings a whole BDP at the line rate. HPE's start is not known."
 
 
 def _dctcp_queue(run: RunScenario) -> Iterator[Reading]:
@@ -48,10 +44,10 @@ def _long_distance(run: RunScenario) -> Iterator[Reading]:
         points = (dci_buffer.point(km, mark, seed=seed) for seed in dci_buffer.SEEDS)
         runs = [dci_buffer.read(point, run(study.draft("dci-buffer", point))) for point in points]
         found = {key: statistics.fmean(each[key] for each in runs) for key in runs[0]}
-        case, why = f"{km} km, {mark:g} to {2 * mark:g} BDP", _HYPER * (km >= 200)
-        yield Reading(f"{case}: utilisation", share, found["utilization"], "%", 0.04, why)
+        case = f"{km} km, {mark:g} to {2 * mark:g} BDP"
+        yield Reading(f"{case}: utilisation", share, found["utilization"], "%", 0.04)
         if share == 1:
-            yield Reading(f"{case}: peak queue in BDPs", 1, found["peak_bdp"], "", 0.25, why)
+            yield Reading(f"{case}: peak queue in BDPs", 1, found["peak_bdp"], "", 0.25)
             yield Reading(f"{case}: later drops", 0, found["drops"], "", 0)
             yield Reading(f"{case}: drops at the start", 0, found["early_drops"], "", 0, _BURST)
 
@@ -59,7 +55,7 @@ def _long_distance(run: RunScenario) -> Iterator[Reading]:
 CLAIMS = {
     "long-distance": Claim(
         "Four tuned NICs fill a 100G link of 50 to 500 km with 2.5 BDP of buffer, without drops.",
-        "Nawaz (HPE), Long-Distance Lossless Scale-Across, 2026 (second-hand)",
+        "Nawaz (HPE), Long-Distance Lossless Scale-Across, 2026",
         _long_distance,
     ),
     "dctcp-hardware": Claim(

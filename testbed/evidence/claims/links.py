@@ -98,11 +98,10 @@ def _dcqcn(run: RunScenario) -> Iterator[Reading]:
     # The round trip has a link in each site, and three hops that store and forward the frame.
     round_trip_s = 2 * (20e3 / _SPEED["smf"] + 2e-6) + 3 * _FRAME / frames_Bps
     link = {"rate": "100Gbps", "distance": "20km", "buffer": "40MB"}
-    # A NIC acts on a CNP up to a batch late, which the law leaves out.
-    keys = {"policy": one_class(ecn={"min": "1MB", "max": "1MB"}), "scale": {"batch": 1}}
+    policy = one_class(ecn={"min": "1MB", "max": "1MB"})
     for n in (2, 4, 8):
         incast = flow(to="west/0", duration="600us", dcqcn={"preset": "paper"})
-        result = run(dumbbell(incast, link, nic="100Gbps", senders=n, **keys))
+        result = run(dumbbell(incast, link, nic="100Gbps", senders=n, policy=policy))
         between_cuts = sum(n / 2**cuts - 1 for cuts in range(1, n.bit_length()))
         peak = threshold + (n - 1) * (threshold + frames_Bps * round_trip_s)
         peak += between_cuts * frames_Bps * 50e-6

@@ -14,21 +14,21 @@ from testbed.report import charts
 from testbed.report.page import Figure, Section, Table
 from testbed.results.directory import Result
 
-TUNED, STEADY = "tuned as HPE's", "tuned, no byte counter"
+TUNED, PER_QUEUE_PAIR = "tuned as HPE's", "tuned, CNPs for each queue pair"
 SEEDS = (1, 2, 3)
-"""The seeds that a point is repeated under.
-
-NICs that reach DCQCN's hyper increase may settle under one seed, and oscillate under the next.
-"""
+"""The seeds that HPE's own settings are repeated under."""
+ROUND_TRIPS_S = {50: 632e-6, 100: 1131e-6, 200: 2138e-6, 300: 3158e-6, 400: 4145e-6, 500: 5179e-6}
+"""The round trip that HPE measured at each distance in km."""
 _NICS: dict[str, dict[str, object]] = {
     TUNED: {},
-    STEADY: {"workloads.w.dcqcn.byte_counter": "1000GB"},
-    "as shipped": {"workloads.w.dcqcn": {"preset": "nvidia"}},
+    PER_QUEUE_PAIR: {"dcqcn.cnp_scope": "queue_pair", "dcqcn.cut_interval": "0s"},
+    "as shipped": {"dcqcn": {"preset": "nvidia"}},
 }
-_KM = (10, 50, 200, 500)
+_KM = (50, 200, 500)
 _BUFFERS = (0.5, 1, 2.5, 3.5)
 _MARKS = (0.25, 0.5, 0.75)
-_BDP_BYTES_PER_KM, _ROUND_TRIP_S_PER_KM = 125e3, 1e-5
+_LINK_BYTES_PER_S, _KM_PER_ROUND_TRIP_S = 12.5e9, 1e5
+_CLIENTS, _WINDOW_BDPS, _TRIPS_BETWEEN_STARTS = 4, 1.04, 50
 _PACKETS_IN_FLIGHT = 384
 """The shrunk packets in one BDP: six for each queue pair. With fewer, windows are too coarse."""
 _SETTLING_TRIPS, _MEASURED_TRIPS = 650, 250
@@ -36,35 +36,46 @@ _FULL = 0.95
 
 
 def point(
-    km: float, mark: float = 0.75, buffer: float = 2.5, nic: str = TUNED, seed: int = 1
+    km: int, mark: float = 0.75, buffer: float = 2.5, nic: str = TUNED, seed: int = 1
 ) -> StudyPoint:
     """Give the point for one distance, with ECN marking that rises from `mark` to twice that.
 
     `mark` and `buffer` are in BDPs. The defaults are HPE's.
     """
-    bdp, trip_s = km * _BDP_BYTES_PER_KM, km * _ROUND_TRIP_S_PER_KM
-    changes = {
+    bdp, trip_s = _bdp(km), ROUND_TRIPS_S[km]
+    changes: dict[str, object] = {
         "seed": seed,
         "scale.shrink": max(round(bdp / 4096 / _PACKETS_IN_FLIGHT), 1),
         "warmup": f"{_SETTLING_TRIPS * trip_s:g}s",
-        "dci.link.distance": f"{km}km",
+        "dci.link.distance": f"{trip_s * _KM_PER_ROUND_TRIP_S:g}km",
         "dci.link.buffer": f"{buffer}bdp",
         "policy.classes.default.dci.ecn.min": f"{mark:g}bdp",
         "policy.classes.default.dci.ecn.max": f"{2 * mark:g}bdp",
-        "workloads.w.duration": f"{(_SETTLING_TRIPS + _MEASURED_TRIPS) * trip_s:g}s",
-        "workloads.w.roce.window": f"{bdp:.0f}B",
+        "workloads.client0.duration": f"{(_SETTLING_TRIPS + _MEASURED_TRIPS) * trip_s:g}s",
     }
+    for client in range(_CLIENTS):
+        own = {
+            "start": f"{client * _TRIPS_BETWEEN_STARTS * trip_s:g}s",
+            "roce.window": f"{_WINDOW_BDPS * bdp:.0f}B",
+            "dcqcn.increase_timer": "7ms" if km == 500 else "5ms",
+            **_NICS[nic],
+        }
+        changes |= {f"workloads.client{client}.{key}": value for key, value in own.items()}
     labels = {"km": km, "mark_bdp": mark, "buffer_bdp": buffer, "nic": nic, "seed": seed}
-    return StudyPoint(labels, changes | _NICS[nic])
+    return StudyPoint(labels, changes)
+
+
+def _bdp(km: int) -> float:
+    return _LINK_BYTES_PER_S * ROUND_TRIPS_S[km]
 
 
 def points() -> Iterator[StudyPoint]:
     """Yield the grid of distances, ECN thresholds, buffers, NIC settings and seeds."""
+    yield from (point(km, seed=seed) for km, seed in itertools.product(ROUND_TRIPS_S, SEEDS))
     for km in _KM:
-        yield from (point(km, mark, seed=seed) for mark, seed in itertools.product(_MARKS, SEEDS))
-        yield from (point(km, mark, nic=STEADY) for mark in _MARKS)
-        yield from (point(km, nic="as shipped", seed=seed) for seed in SEEDS)
-        yield from (point(km, 0.3 * b, b, STEADY) for b in _BUFFERS if b != 2.5)
+        yield from (point(km, mark) for mark in _MARKS if mark != 0.75)
+        yield from (point(km, nic=nic) for nic in _NICS if nic != TUNED)
+        yield from (point(km, 0.3 * buffer, buffer) for buffer in _BUFFERS if buffer != 2.5)
 
 
 def read(point: StudyPoint, result: Result) -> dict[str, float]:
@@ -72,17 +83,17 @@ def read(point: StudyPoint, result: Result) -> dict[str, float]:
     km, link = point.labels["km"], result.summary["dci"]["link"]["east>west"]
     (port,) = result.queues.query("direction == 'east>west'")["port"]
     samples = result.queue_samples[result.queue_samples["port"] == port]
-    early = samples.loc[samples["time_s"] <= _SETTLING_TRIPS * km * _ROUND_TRIP_S_PER_KM, "drops"]
+    early = samples.loc[samples["time_s"] <= _SETTLING_TRIPS * ROUND_TRIPS_S[km], "drops"]
     return {
         "utilization": link["utilization"],
-        "peak_bdp": link["queue_bytes"]["max"] / (km * _BDP_BYTES_PER_KM),
+        "peak_bdp": link["queue_bytes"]["max"] / _bdp(km),
         "early_drops": early.max(),
         "drops": link["drops"] - early.max(),
     }
 
 
 def _beside_hpe(table: pd.DataFrame) -> pd.DataFrame:
-    asked = [(km, 0.75, "Full, peak about 1 BDP, no drops") for km in _KM[1:]]
+    asked = [(km, 0.75, "Full, peak about 1 BDP, no drops") for km in ROUND_TRIPS_S]
     rows = []
     for km, mark, theirs in (*asked, (200, 0.5, "96% to 98%")):
         own = table[
@@ -90,11 +101,14 @@ def _beside_hpe(table: pd.DataFrame) -> pd.DataFrame:
         ]
         ours = {
             str(nic): ", ".join(runs["utilization"].map("{:.0%}".format))
-            + f"; peak {runs['peak_bdp'].max():.2f}, {runs['drops'].sum():g} later drops"
-            for nic, runs in own[own["nic"].isin((TUNED, STEADY))].groupby("nic", sort=False)
+            + f"; peak {runs['peak_bdp'].max():.2f}; {runs['early_drops'].sum():g} drops at the "
+            + f"start, and {runs['drops'].sum():g} later"
+            for nic, runs in own[own["nic"].isin((TUNED, PER_QUEUE_PAIR))].groupby(
+                "nic", sort=False
+            )
         }
         rows.append({"Case": f"{km} km, {mark:g} to {2 * mark:g} BDP", "HPE": theirs} | ours)
-    return pd.DataFrame(rows)
+    return pd.DataFrame(rows).fillna("")
 
 
 def report(table: pd.DataFrame) -> tuple[str, list[Section]]:
@@ -104,7 +118,7 @@ def report(table: pd.DataFrame) -> tuple[str, list[Section]]:
     table["buffer"] = table["buffer_bdp"].map("{:g} BDP".format)
     marks = table[table["buffer_bdp"] == 2.5]
     buffers = table[
-        (table["nic"] == STEADY) & ((table["buffer_bdp"] != 2.5) | (table["mark_bdp"] == 0.75))
+        (table["nic"] == TUNED) & ((table["buffer_bdp"] != 2.5) | (table["mark_bdp"] == 0.75))
     ]
     buffers = buffers.sort_values("buffer_bdp")
     distance = logarithmic(table, "km", "Distance (km)")
@@ -127,8 +141,7 @@ def report(table: pd.DataFrame) -> tuple[str, list[Section]]:
             peak | {"early_drops": "Drops at the start"},
             charts.name("buffer"),
         ),
-        f"Marking from 30% to 60% of the buffer. The NICs are {STEADY}. One seed. A run "
-        "whose queue stays empty is still recovering from the cuts at its start.",
+        f"Marking from 30% to 60% of the buffer. The NICs are {TUNED}.",
     )
 
     def reach(nic: str) -> str:

@@ -19,7 +19,7 @@ _TRANSPORTS = {"none": "roce", "dcqcn": "roce"} | dict.fromkeys(
 )
 _SHRINKS, _SEEDS = (1, 4, 16, 64, 256), (1, 2, 3)
 _DILATED_SHRINK, _DILATIONS = 16, (3, 12, 48, 192)
-"""The shrink at which dilation is varied, and the dilations: the guest's timers need 3 or more."""
+"""The shrink at which dilation is varied, and the dilations."""
 _MEASURES = {"step_s": "Step time", "loss": "Loss", "queue_bytes": "Queue, p99"}
 _DEEP = "40 km, a deep buffer"
 _LINKS: dict[str, dict[str, object]] = {

@@ -1,7 +1,7 @@
 """What a job needs from a connection, whichever transport carries it.
 
-`lab.jobs` sends through a `Channel`. `lab.nic.queue_pair`, `lab.nic.tcp` and `lab.nic.composite`
-implement it.
+`lab.jobs` sends through a `Channel`. The two NICs' queue pairs, `lab.nic.tcp` and
+`lab.nic.composite` implement it.
 """
 
 from abc import ABC, abstractmethod
@@ -36,6 +36,9 @@ class SenderState(NamedTuple):
 
 class Channel(ABC):
     """A one-way connection that delivers messages in order."""
+
+    is_sampled_by_nic = False
+    """True if the kernel's NIC logs its samples, so that `sample` need not be called."""
 
     def __init__(self) -> None:
         self.on_message: Callable[[int], None] = lambda time: None
@@ -76,6 +79,10 @@ class Channel(ABC):
     @abstractmethod
     def sample(self, now: int) -> SenderState:
         """Read the sender's state, without disturbing it."""
+
+    @abstractmethod
+    def known_acknowledged(self) -> int:
+        """Count the bytes that the sender knows to have arrived, without disturbing it."""
 
     def distortion(self) -> str | None:
         """Describe how the emulator held this connection back, or give None if it did not."""

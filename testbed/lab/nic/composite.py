@@ -15,6 +15,7 @@ class _Composite(Channel):
     def __init__(self, parts: Sequence[Channel]) -> None:
         super().__init__()
         self._parts = parts
+        self.is_sampled_by_nic = parts[-1].is_sampled_by_nic
         for part in parts:
             part.on_failure = lambda reason: self.on_failure(reason)
 
@@ -73,6 +74,9 @@ class Striped(_Composite):
     def delivered_bytes(self) -> int:
         return sum(part.delivered_bytes() for part in self._parts)
 
+    def known_acknowledged(self) -> int:
+        return sum(part.known_acknowledged() for part in self._parts)
+
     def sample(self, now: int) -> SenderState:
         columns = zip(*(part.sample(now) for part in self._parts), strict=True)
         return SenderState(*(max(sum(column), -1) for column in columns))
@@ -117,6 +121,9 @@ class Relayed(_Composite):
 
     def delivered_bytes(self) -> int:
         return self._second.delivered_bytes()
+
+    def known_acknowledged(self) -> int:
+        return self._second.known_acknowledged()
 
     def sample(self, now: int) -> SenderState:
         return self._second.sample(now)

@@ -8,7 +8,7 @@ import socket
 import struct
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from controllers.pipeline import SPRAY_PORTS
@@ -19,14 +19,16 @@ from testbed.contract.scale import frame_time
 from testbed.lab.journal import Journal
 from testbed.lab.loop import Loop
 from testbed.lab.nic import tcp
+from testbed.lab.nic.addressing import FIRST_NUMBER
+from testbed.lab.nic.backend import NO_FLOW, Nics
 from testbed.lab.nic.channel import Carrier, Channel, pick_port
 from testbed.lab.nic.composite import Relayed, Striped
 from testbed.lab.nic.host import NicHost
-from testbed.lab.nic.queue_pair import FIRST_NUMBER, QueuePair
+from testbed.lab.nic.kernel_nic import KernelNics
 from testbed.lab.nic.roce import frames
-from testbed.lab.nic.roce_nic import Nic
+from testbed.lab.nic.roce_nic import PythonNics
 from testbed.lab.nic.sockets import open_sink
-from testbed.linux.batches import FrameBatch
+from testbed.lab.series import Series
 
 
 class _Probe(NamedTuple):
@@ -40,12 +42,12 @@ class _Probe(NamedTuple):
 
 
 class Connections:
-    """The queue pairs and TCP sockets of a plan, and the software NICs that RoCE needs."""
+    """The queue pairs and TCP sockets of a plan, and the NICs that RoCE needs."""
 
     def __init__(self, plan: Plan, hosts: Mapping[Bond, NicHost]) -> None:
         self._plan = plan
         self._hosts = hosts
-        self._nics: dict[Bond, Nic] = {}
+        self.nics: Nics
         self.carriers: dict[int, Carrier] = {}
         """The queue pair or TCP socket of each stream, by the stream's number."""
         transports = [stream.transport for stream in plan.streams]
@@ -57,7 +59,7 @@ class Connections:
         roce = [stream for stream in plan.streams if stream.transport.roce]
         self._roce_bonds = sorted({bond for s in roce for bond in (s.source, s.destination)})
         for transport in transports:
-            if transport.roce:
+            if transport.roce and plan.nic_backend == "python":
                 frames.icrc_tables(transport.roce.path_mtu)
         self._sinks = []
         for namespace in dict.fromkeys(hosts[bond].namespace for bond in self._roce_bonds):
@@ -83,25 +85,22 @@ class Connections:
         time.sleep(self.longest_rtt / 1e9 + 0.1)
         return len(probes) - sum(probes.values())
 
-    def open(
-        self, loop: Loop, on_rtt: Callable[[int, int, int], None], journal: Journal
-    ) -> dict[int, Channel]:
-        """Open every connection, within `time_to_open`, and give the channels by connection id.
-
-        `on_rtt` is called with a time, a connection's id and an RTT.
-        """
-        plan, batch, zeros = self._plan, FrameBatch(), tcp.open_zeros()
-        self._nics = {bond: Nic(plan, self._hosts[bond], loop, batch) for bond in self._roce_bonds}
+    def open(self, loop: Loop, logs: Mapping[str, Series], journal: Journal) -> dict[int, Channel]:
+        """Open every connection, within `time_to_open`, and give the channels by connection id."""
+        plan, zeros = self._plan, tcp.open_zeros(exact_clock=self._plan.scale.exact_clock)
+        in_kernel = plan.nic_backend == "kernel" and self._roce_bonds
+        hosts = {bond: self._hosts[bond] for bond in self._roce_bonds}
+        self.nics = (KernelNics if in_kernel else PythonNics)(plan, hosts, loop, logs, journal)
+        starts = {job.name: job.start for job in plan.jobs}
 
         def carrier(c: Connection, s: Stream) -> Carrier:
             def measured(time: int, rtt: int) -> None:
-                if not (c.hop and s is c.hop.stream):
-                    on_rtt(time, c.id, rtt)
+                logs["rtts"].add(time, c.id, rtt)
 
             usable = self._reach.usable_ports(s)
             if s.transport.roce:
-                nics = self._nics[s.source], self._nics[s.destination]
-                return QueuePair(plan, s, *nics, usable, measured, journal)
+                flow = NO_FLOW if c.hop and s is c.hop.stream else c.id
+                return self.nics.queue_pair(s, usable, flow, starts[c.workload])
             hosts = self._hosts[s.source], self._hosts[s.destination]
             return tcp.TcpChannel(
                 s, *hosts, usable, loop, zeros, measured, plan.tcp_time_stamps, journal
@@ -123,10 +122,6 @@ class Connections:
                     blocked = self._reach.blocks(stream)
                     opened.abandon() if blocked else opened.accept(connection.workload)
         return {connection.id: channel(connection) for connection in plan.connections}
-
-    def lost_frames(self) -> int:
-        """Count the frames that the NICs' rings had no room for."""
-        return sum(nic.lost_frames() for nic in self._nics.values())
 
     def _probes(self, stream: Stream) -> Iterator[_Probe]:
         dscp, roce, protocol = (
@@ -163,7 +158,7 @@ class Connections:
                 )
             datagram = struct.pack("!4H", *ports, 8, 0)
             yield probe(lane, usable.replies, dscp, datagram, True)
-            if roce.dcqcn and stream.transport.ecn:
+            if roce.draws_cnps and stream.transport.ecn:
                 yield probe(lane, usable.cnps, roce.cnp_dscp, datagram, True)
 
 

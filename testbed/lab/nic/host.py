@@ -20,6 +20,8 @@ class NicPort:
     """The namespace and interface where its frames are seen once they have left the host."""
     mark: int
     """The socket mark (SO_MARK) that sends through this port, whatever the source address."""
+    index: int
+    """Its place among the plan's ports."""
 
 
 @dataclass(frozen=True)

@@ -1,28 +1,29 @@
-"""One RoCE reliable connection between two software NICs.
+"""One RoCE reliable connection between two Python NICs.
 
 It joins a sender and a receiver of `lab.nic.roce` to their addresses and ports.
-`lab.nic.connections` makes the queue pairs, and `lab.nic.roce_nic` moves their frames.
+`lab.nic.roce_nic` makes the queue pairs, and moves their frames.
 """
 
+import functools
 from collections.abc import Callable
 from typing import Protocol
 
-from controllers.pipeline import SPRAY_PORTS
-from testbed.contract.connections import Lane, Stream
+from testbed.contract.connections import RoceSettings, Stream
 from testbed.contract.plan import Plan
 from testbed.contract.reachability import UsablePorts
+from testbed.contract.scale import Scale
 from testbed.lab.journal import Journal
-from testbed.lab.nic.channel import Carrier, Counts, SenderState, pick_port
+from testbed.lab.nic.addressing import Addressing
+from testbed.lab.nic.channel import Carrier, Counts, SenderState
 from testbed.lab.nic.host import NicHost
 from testbed.lab.nic.roce import frames
 from testbed.lab.nic.roce.control import RateControl
 from testbed.lab.nic.roce.dcqcn import Dcqcn
-from testbed.lab.nic.roce.frames import Address, Framer
+from testbed.lab.nic.roce.frames import Framer
+from testbed.lab.nic.roce.plugged import Plugged
 from testbed.lab.nic.roce.receiver import Notifier, Receiver
 from testbed.lab.nic.roce.selective import SelectiveReceiver, SelectiveSender
 from testbed.lab.nic.roce.sender import Sender
-
-FIRST_NUMBER = 0x100
 
 
 class NicInterface(Protocol):
@@ -31,6 +32,7 @@ class NicInterface(Protocol):
     host: NicHost
     outgoing: dict[int, "QueuePair"]
     incoming: dict[int, "QueuePair"]
+    notifiers: dict[int, Notifier]
 
     def hurry_feedback(self, **kinds: bool) -> None: ...
 
@@ -53,55 +55,45 @@ class QueuePair(Carrier):
         journal: Journal,
     ) -> None:
         super().__init__(stream.number, journal)
-        transport, settings = stream.transport, stream.transport.roce
+        settings = stream.transport.roce
         assert settings
-        self._stream, self._on_rtt, self._sprays = stream, on_rtt, settings.spray
-        self._source, self._destination = source, destination
-        self.number = FIRST_NUMBER + stream.number
+        self._on_rtt, self._source, self._destination = on_rtt, source, destination
+        self._addressing = addressing = Addressing(plan, stream, source.host, destination.host)
+        self.number, self.width = addressing.number, addressing.width
         source.outgoing[self.number] = destination.incoming[self.number] = self
-        source.hurry_feedback(naks=not settings.selective, acks=bool(settings.window))
+        source.hurry_feedback(
+            naks=not settings.selective, acks=bool(settings.window or settings.control)
+        )
 
-        self.width = len({lane.source for lane in stream.lanes})
-        """The number of host ports that this queue pair sends through."""
-        rate, dcqcn = source.host.rate * self.width, settings.dcqcn
-        control = Dcqcn(rate, dcqcn) if dcqcn else RateControl(rate)
         sender = SelectiveSender if settings.selective else Sender
         receiver = SelectiveReceiver if settings.selective else Receiver
+        control = _control(settings, source.host.rate * self.width, plan.scale)
         self.sender = sender(settings, control, stream.first_psn)
         self.sender.on_milestone = self._note_departure
+        self.sender.lanes = len(addressing.paths)
         self.receiver = receiver(stream.first_psn)
-        self.notifier = Notifier(dcqcn.cnp_interval) if dcqcn else None
+        self.notifier = Notifier() if settings.draws_cnps else None
+        self._cnp_interval = settings.dcqcn.cnp_interval if settings.dcqcn else 0
+        self._cnps_per_port = bool(settings.dcqcn and settings.dcqcn.cnps_per_port)
 
-        def framer(lane: Lane, tos: int, port: int, *, back: bool = False) -> Framer:
-            near = source.host.mac, source.host.ports[lane.source].ip
-            far = destination.host.mac, destination.host.ports[lane.destination].ip
-            one, other = (far, near) if back else (near, far)
-            address = Address(one[0], other[0], one[1], other[1], tos, port, self.number)
-            return Framer(plan.frame_templates, address)
-
-        tos, home = transport.dscp << 2, stream.lanes[0]
-        ports = SPRAY_PORTS[: plan.spray_width] if settings.spray else [stream.source_port]
-        self._all_paths = [
-            (lane.source, framer(lane, tos | frames.ECT * transport.ecn, port))
-            for port in ports
-            for lane in stream.lanes
-        ]
-        self.sender.lanes = len(self._all_paths)
-        self.paths = self._all_paths
+        framer = functools.partial(Framer, plan.frame_templates)
+        self._framers = list(map(framer, addressing.paths))
+        self.replies, self._cnps = framer(addressing.replies), framer(addressing.cnps)
+        self.cnp = self._cnps.cnp()
+        self.paths: list[tuple[int, Framer]] = []
         """The host port and the framer of each path. Data packets take the paths in turn."""
         self.turn = stream.first_psn
         self.due = 0
         """The time at which the NIC must next look at the sender, unless feedback comes first."""
         self._take(usable)
-        self.replies = framer(home, tos, stream.source_port, back=True)
-        self._cnps = framer(home, settings.cnp_dscp << 2, stream.source_port, back=True)
-        self.cnp = self._cnps.cnp()
 
     def on_mark(self, time: int, marks: float) -> frames.Frame | None:
         """Take an ECN mark at the receiver, and give the CNP to send now, if any."""
         assert self.notifier
-        count, spacing = self.notifier.stands_for(time, marks)
-        if not self.notifier.on_mark(time):
+        per_port, interval = self._cnps_per_port, self._cnp_interval
+        notifier = self._destination.notifiers[self.cnp_port] if per_port else self.notifier
+        count, spacing = notifier.stands_for(time, marks, interval)
+        if not notifier.on_mark(time, interval, answer_later=not per_port):
             return None
         return self._cnps.cnp(count - 1, spacing) if count > 1 else self.cnp
 
@@ -116,9 +108,10 @@ class QueuePair(Carrier):
             rtt = self.sender.on_ack(time, psn)
         if rtt is not None:
             self._on_rtt(time, rtt)
+            self.sender.on_rtt(time, rtt)
 
     def set_timeout(self, timeout: int) -> None:
-        self.sender.timeout = timeout
+        self.sender.retry.timeout = timeout
         self._source.start_sending(self)
 
     def route(self, usable: UsablePorts) -> None:
@@ -130,12 +123,9 @@ class QueuePair(Carrier):
         self._source.start_sending(self)
 
     def _take(self, usable: UsablePorts) -> None:
-        home, out = self._stream.lanes[0].destination, usable.data
-        self.reply_port = pick_port(home, usable.replies, self.number)
-        self.cnp_port = pick_port(home, usable.cnps, self.number)
-        if out:
-            left = [path for path in self._all_paths if path[0] in out] if self._sprays else []
-            self.paths = left or [(pick_port(p, out, self.number), f) for p, f in self._all_paths]
+        ports, self.reply_port, self.cnp_port = self._addressing.choose(usable)
+        paths = zip(ports, self._framers, strict=True)
+        self.paths = [(port, framer) for port, framer in paths if port is not None]
 
     def _transmit(self, size: int) -> None:
         self.sender.post(size, self._journal.now())
@@ -158,6 +148,9 @@ class QueuePair(Carrier):
         self._source.catch_up()
         return self.sender.acknowledged_bytes
 
+    def known_acknowledged(self) -> int:
+        return self.sender.acknowledged_bytes
+
     def delivered_bytes(self) -> int:
         self._destination.catch_up()
         return self.receiver.delivered_bytes
@@ -167,4 +160,12 @@ class QueuePair(Carrier):
         return Counts(sender.packets, sender.retransmits, sender.timeouts, sender.naks, sender.cnps)
 
     def sample(self, now: int) -> SenderState:
-        return SenderState(round(self.sender.rate_at(now)), -1, self.sender.acknowledged_bytes)
+        sender = self.sender
+        window = sender.control.window or -1
+        return SenderState(round(sender.rate_at(now)), window, sender.acknowledged_bytes)
+
+
+def _control(settings: RoceSettings, line_rate: int, scale: Scale) -> RateControl:
+    if settings.control:
+        return Plugged(line_rate, settings.control, scale, settings.path_mtu)
+    return Dcqcn(line_rate, settings.dcqcn) if settings.dcqcn else RateControl(line_rate)

@@ -1,6 +1,7 @@
-"""A software RoCE NIC that works in batches, without the batches showing on the wire.
+"""The RoCE NIC in Python, which works in batches, without the batches showing on the wire.
 
-`lab.nic.connections` makes one for each bond that carries RoCE.
+It is the reference for the kernel's NIC, and runs users' congestion controls and on stock kernels.
+`lab.nic.connections` opens one for each bond that carries RoCE.
 
 A busy NIC wakes once a tick, which is one batch at its line rate. It then hands the kernel the
 packets that are due before the next tick, each stamped with its own time to leave, and reads what
@@ -12,17 +13,25 @@ A NIC that is paused sleeps until a frame leaves again.
 
 import select
 import struct
+from collections import defaultdict
+from collections.abc import Mapping
 from functools import partial
 from operator import itemgetter
 
+from testbed.contract.connections import Bond, Stream
 from testbed.contract.plan import Plan
+from testbed.contract.reachability import UsablePorts
 from testbed.contract.scale import NEVER, frame_time
+from testbed.lab.journal import Journal
 from testbed.lab.loop import Loop, Timer
+from testbed.lab.nic.backend import NO_FLOW, RAN_OUT_OF_RETRIES
 from testbed.lab.nic.host import NicHost
 from testbed.lab.nic.queue_pair import QueuePair
 from testbed.lab.nic.roce import frames
 from testbed.lab.nic.roce.frames import PSN_MASK, Frame
+from testbed.lab.nic.roce.receiver import Notifier
 from testbed.lab.nic.sockets import NicSockets
+from testbed.lab.series import Series
 from testbed.linux.batches import FrameBatch
 
 SPARE_FRAMES = 2
@@ -33,6 +42,35 @@ _NOTHING = struct.Struct("")
 _ONCE = select.EPOLLIN | select.EPOLLONESHOT
 
 
+class PythonNics:
+    """The Python NICs of all hosts."""
+
+    def __init__(
+        self,
+        plan: Plan,
+        hosts: Mapping[Bond, NicHost],
+        loop: Loop,
+        logs: Mapping[str, Series],
+        journal: Journal,
+    ) -> None:
+        self._plan, self._rtts, self._journal, batch = plan, logs["rtts"], journal, FrameBatch()
+        self._nics = {bond: Nic(plan, host, loop, batch) for bond, host in hosts.items()}
+
+    def queue_pair(self, stream: Stream, usable: UsablePorts, flow: int, start: int) -> QueuePair:
+        def measured(time: int, rtt: int) -> None:
+            if flow != NO_FLOW:
+                self._rtts.add(time, flow, rtt)
+
+        ends = self._nics[stream.source], self._nics[stream.destination]
+        return QueuePair(self._plan, stream, *ends, usable, measured, self._journal)
+
+    def flush_logs(self) -> None:
+        """Do nothing, because each row is logged as it is made."""
+
+    def lost_entries(self) -> int:
+        return sum(nic.lost_frames() for nic in self._nics.values())
+
+
 class Nic:
     """The RoCE NIC that serves all of a host's ports on one network."""
 
@@ -40,6 +78,8 @@ class Nic:
         self.host = host
         self.outgoing: dict[int, QueuePair] = {}
         self.incoming: dict[int, QueuePair] = {}
+        self.notifiers: dict[int, Notifier] = defaultdict(Notifier)
+        """The notifier of each port, for the queue pairs whose CNPs are moderated together."""
         self._loop = loop
         self._batch = batch
         self._frame_time = frame_time(plan.frame_bytes, host.rate)
@@ -156,7 +196,7 @@ class Nic:
             if tos & frames.CE == frames.CE and pair.notifier:
                 if cnp := pair.on_mark(time, frames.marks_in(number)):
                     self._frames[pair.cnp_port].append((0, cnp))
-                else:
+                elif pair.notifier.deadline != NEVER:
                     self._holding[pair.number] = pair
 
     def _notify(self, now: int) -> int:
@@ -186,7 +226,7 @@ class Nic:
             if not sender.stopped:
                 sender.on_time(now)
                 if sender.gave_up:
-                    pair.on_failure("no acknowledgement came, and RoCE ran out of retries")
+                    pair.on_failure(RAN_OUT_OF_RETRIES)
             for time, opcode, psn, flags, length, write in sender.take(
                 now, next_tick + lead, self._depth * pair.width
             ):

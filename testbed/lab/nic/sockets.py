@@ -1,4 +1,4 @@
-"""The sockets through which a software RoCE NIC sends, receives and is woken.
+"""The sockets through which a Python RoCE NIC sends, receives and is woken.
 
 `lab.nic.roce_nic` opens a set of them for each port, and `lab.nic.connections` opens the sinks.
 """

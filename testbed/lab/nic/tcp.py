@@ -19,7 +19,7 @@ from testbed.linux.namespace import sysctl
 from testbed.support.errors import RunError
 
 _CHUNK_BYTES = 2**20
-_WRITE_BYTES = 2**17  # the kernel reads the clock for each packet, and that takes virtual time
+_SHORT_WRITE_BYTES = 2**17  # without an exact clock, the kernel takes time for each packet
 _TCP_NOTSENT_LOWAT = 25  # not in every build of Python
 _USES_ECN = 8
 _RECOVERING = 3  # TCP_CA_Recovery, which TCP_CA_Loss follows
@@ -61,10 +61,17 @@ def _info(sock: socket.socket) -> _Info:
     return _Info._make(_INFO.unpack(known.ljust(_INFO.size, b"\0")))
 
 
-def open_zeros() -> int:
+class Zeros(NamedTuple):
+    """A file of zeros, which is as long as one write should be."""
+
+    file: int
+    size: int
+
+
+def open_zeros(*, exact_clock: bool) -> Zeros:
     """Open a file of zeros. Sending from it lends the kernel pages instead of copying them."""
-    zeros = libc.memory_file("zeros")
-    os.write(zeros, bytes(_WRITE_BYTES))
+    zeros = Zeros(libc.memory_file("zeros"), _CHUNK_BYTES if exact_clock else _SHORT_WRITE_BYTES)
+    os.write(zeros.file, bytes(zeros.size))
     return zeros
 
 
@@ -78,7 +85,7 @@ class TcpChannel(Carrier):
         destination: NicHost,
         usable: UsablePorts,
         loop: Loop,
-        zeros: int,
+        zeros: Zeros,
         on_rtt: Callable[[int, int], None],
         time_stamps: bool,
         journal: Journal,
@@ -163,8 +170,8 @@ class TcpChannel(Carrier):
 
     def _write(self) -> None:
         try:
-            size = min(self._unwritten, _WRITE_BYTES)
-            self._unwritten -= os.sendfile(self._sender.fileno(), self._zeros, 0, size)
+            size = min(self._unwritten, self._zeros.size)
+            self._unwritten -= os.sendfile(self._sender.fileno(), self._zeros.file, 0, size)
             error = 0 if size else self._sender.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR)
         except BlockingIOError:
             error = 0
@@ -237,6 +244,9 @@ class TcpChannel(Carrier):
 
     def acknowledged_bytes(self) -> int:
         return self._sent().acknowledged - self._handshake.acknowledged
+
+    def known_acknowledged(self) -> int:
+        return self._sampled_bytes
 
     def delivered_bytes(self) -> int:
         return (self._final[1] if self._final else _info(self._receiver)).received

@@ -15,7 +15,7 @@ from testbed.contract.jobs import CommandJob
 from testbed.lab.jobs.base import Equipment
 from testbed.lab.jobs.pairs import Stoppable
 from testbed.lab.loop import Loop
-from testbed.linux import libc
+from testbed.linux import libc, virtual_time
 from testbed.linux.family import Family
 from testbed.linux.namespace import Namespace
 
@@ -32,6 +32,7 @@ _FROZEN_CLOCK = "The virtual clock stands still while a program computes"
 def _restrain() -> None:
     """Limit the program's file size, and let the lab's senders and switches have the CPU first."""
     os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))
+    virtual_time.pay_for_polling()
     resource.setrlimit(resource.RLIMIT_FSIZE, (_LARGEST_FILE_BYTES, _LARGEST_FILE_BYTES))
 
 

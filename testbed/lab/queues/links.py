@@ -2,7 +2,8 @@
 
 `lab.experiment` and `lab.shell.main` install them. `lab.faults` and `lab.shell.prompt` change them.
 
-A wire is netem, on an IFB device through which the far end passes all that arrives.
+Our own qdisc is also the wire of a link inside a site. Any other wire is netem, on an IFB device
+through which the far end passes all that arrives.
 """
 
 import dataclasses
@@ -34,14 +35,12 @@ class _Direction:
     sending: list[Element]
     """The port's own qdiscs and classes."""
     receiving: list[Element] = field(default_factory=list)
-    """The far end's clsact qdisc, and then its wires."""
-    changes: int = 0
+    """The far end's clsact qdisc and then its netem qdiscs, or nothing if the wire is folded."""
+    wire: Wire | None = None
+    """The wire as it is now: with its present losses, and a seed that changes with them."""
     condition: Condition | None = None
-
-    @property
-    def is_policed(self) -> bool:
-        """True if the wire has a policer, whose drops the clsact qdisc then counts."""
-        return bool(self.port.wire and self.port.wire.policer)
+    has_tc_policer: bool = False
+    """True if the clsact qdisc has a policer, whose drops it then counts."""
 
 
 class Links:
@@ -56,7 +55,7 @@ class Links:
         self._directions = [self._install(index, port) for index, port in enumerate(plan.ports)]
         self._splice_buses()
         self._far_ends = tc.Gauges(
-            [(d.receiver, d.receiving[0 if d.is_policed else 1 :]) for d in self._directions]
+            [(d.receiver, d.receiving[0 if d.has_tc_policer else 1 :]) for d in self._directions]
         )
 
     def _install(self, index: int, port: Port) -> _Direction:
@@ -66,16 +65,14 @@ class Links:
             near = self._network[port.node].intfs[port.number].index
         else:
             ip.add_ifb(sender, near := next(interface_indices), f"bus{index}")
-        direction = _Direction(
-            port,
-            sender,
-            receiver,
-            self._backend.elements(index, port, self._config.policy, near, cut=False),
-        )
+        direction = _Direction(port, sender, receiver, [])
+        if port.wire:
+            direction.wire = dataclasses.replace(port.wire, loss=0, roce_data_loss=0)
+        direction.sending = self._elements(index, direction, near)
         for element in direction.sending:
             tc.install(sender, element)
         self._backend.adopt(port, sender, direction.sending)
-        if port.wire:
+        if port.wire and not self._backend.folds(port):
             self._lay_wire(index, direction)
         return direction
 
@@ -85,8 +82,9 @@ class Links:
         far = self._network[port.peer].intfs[port.peer_number].index
         direction.receiving.append(Element(far, tc.INGRESS_PARENT, tc.INGRESS_HANDLE, Clsact()))
         tc.install(netlink, direction.receiving[0])
-        if wire.policer:  # it sees a packet without its Ethernet header
-            overhead = port.overhead + ETHERNET_HEADER_BYTES
+        if wire.policer and not self._backend.polices:
+            direction.has_tc_policer = True
+            overhead = port.overhead + ETHERNET_HEADER_BYTES  # which it does not see
             tc.police(netlink, far, wire.policer.rate, wire.policer.burst, overhead)
         # RoCE's data gets a wire of its own only where it ever meets a different loss.
         later = [c.conditions[index] for c in self._plan.changes if index in c.conditions]
@@ -113,14 +111,14 @@ class Links:
 
     def start_losing(self) -> None:
         """Give the wires their loss rates, and reseed them so that set-up leaves no mark."""
-        for direction in self._directions:
-            if wire := direction.port.wire:
+        for index, direction in enumerate(self._directions):
+            if (wire := direction.port.wire) and (wire.loss or wire.jitter):
                 self._set_losses(direction, wire.loss, wire.roce_data_loss)
+                self._requeue(index)
 
     def apply(self, index: int, condition: Condition) -> None:
         """Give the port with this index a new rate and loss, or cut or mend it."""
         direction = self._directions[index]
-        direction.changes += 1
         direction.condition = condition
         self._set_losses(direction, condition.loss, condition.roce_data_loss)
         self._requeue(index)
@@ -131,25 +129,33 @@ class Links:
         for index in range(len(self._directions)):
             self._requeue(index)
 
-    def _requeue(self, index: int) -> None:
-        direction, port, cut = self._directions[index], self._config.ports[index], False
+    def _elements(self, index: int, direction: _Direction, interface: int) -> list[Element]:
+        port, cut = dataclasses.replace(self._config.ports[index], wire=direction.wire), False
         if condition := direction.condition:
             port, cut = dataclasses.replace(port, rate=condition.rate), not condition.up
-        interface = direction.sending[0].interface
-        wanted = self._backend.elements(index, port, self._config.policy, interface, cut=cut)
+        return self._backend.elements(index, port, self._config.policy, interface, cut=cut)
+
+    def _requeue(self, index: int) -> None:
+        direction = self._directions[index]
+        wanted = self._elements(index, direction, direction.sending[0].interface)
         for old, new in zip(direction.sending, wanted, strict=True):
             if new != old:
                 tc.install(direction.sender, new, change=True)
         direction.sending = wanted
 
-    def _set_losses(self, direction: _Direction, *losses: float) -> None:
-        port, elements = direction.port, direction.receiving
-        assert port.wire
-        for place, loss in zip(range(1, len(elements)), losses, strict=False):
-            stream = place - 1 + 2 * direction.changes
-            device = elements[place].interface
-            elements[place] = wire_element(port.wire, port.overhead, device, loss, stream)
-            tc.install(direction.receiver, elements[place], change=True)
+    def _set_losses(self, direction: _Direction, loss: float, roce_data_loss: float) -> None:
+        """Change a wire's losses. If it is folded, they take effect once the port is requeued."""
+        assert direction.wire
+        wire = direction.wire = dataclasses.replace(
+            direction.wire, loss=loss, roce_data_loss=roce_data_loss, seed=direction.wire.seed + 2
+        )
+        elements = direction.receiving
+        for stream, (old, own) in enumerate(
+            zip(elements[1:], (loss, roce_data_loss), strict=False)
+        ):
+            new = wire_element(wire, direction.port.overhead, old.interface, own, stream)
+            elements[1 + stream] = new
+            tc.install(direction.receiver, new, change=True)
 
     def altered(self) -> list[Port]:
         """List the ports whose settings in the kernel are not exactly those asked for."""
@@ -163,10 +169,12 @@ class Links:
     def counters(self) -> list[PortCounters]:
         """Read the counters of each port's queues and wire, in the order of the plan's ports."""
         ports = []
-        for direction, queues, far in zip(
-            self._directions, self._backend.counters(), self._far_ends.read(), strict=True
-        ):
-            policed = far.pop(0).drops if direction.is_policed else 0
+        read = self._backend.counters(), self._far_ends.read()
+        for direction, (queues, own), far in zip(self._directions, *read, strict=True):
+            policed = far.pop(0).drops if direction.has_tc_policer else own.policed
+            if direction.port.wire and not far:
+                ports.append(PortCounters(queues, own.delivered, own.lost, own.in_flight, policed))
+                continue
             ports.append(
                 PortCounters(
                     queues=queues,

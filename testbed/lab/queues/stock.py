@@ -6,15 +6,16 @@ qdiscs. Each port has:
 HTB (shaper, strict and weighted scheduler) → per class: bfifo, RED or, if it never drops, fq
 """
 
-from collections.abc import Iterable, Sequence
+from array import array
+from collections.abc import Sequence
 from functools import cached_property
 
 from controllers.policy import ForwardingPolicy
 from testbed.contract.plan import Plan
 from testbed.contract.ports import BY_DSCP_ROLES, Port, Queue
 from testbed.contract.records import QueueCounters
-from testbed.contract.scale import SLACK_NS, frame_time
-from testbed.lab.queues.backend import Sample
+from testbed.contract.scale import frame_time
+from testbed.lab.queues.backend import WireCounters
 from testbed.lab.queues.marking import red_for
 from testbed.linux import tc
 from testbed.linux.netlink import Netlink
@@ -33,7 +34,7 @@ def class_id(queue_index: int) -> int:
 
 
 def port_elements(
-    port: Port, interface: int, default_queue: int, frame_bytes: int, slack: int = SLACK_NS
+    port: Port, interface: int, default_queue: int, frame_bytes: int, slack: int = 2000
 ) -> list[Element]:
     """List a port's qdiscs and classes: the root first, and last each queue's qdisc in order."""
     # HTB sends a frame whenever it is not in debt, so a burst shorter than a frame paces exactly.
@@ -97,7 +98,7 @@ def _buffer(queue: Queue, frame_bytes: int) -> Options:
 class StockQueues:
     """The queue backend that needs no kernel module: HTB over bfifo, RED or fq."""
 
-    name = "stock"
+    name, polices, samples_itself = "stock", False, False
 
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
@@ -108,6 +109,9 @@ class StockQueues:
     ) -> list[Element]:
         plan = self._plan
         return port_elements(port, interface, policy.default_queue, plan.frame_bytes, plan.slack)
+
+    def folds(self, port: Port) -> bool:
+        return False
 
     def adopt(self, port: Port, netlink: Netlink, elements: list[Element]) -> None:
         self._buffers.append((netlink, elements[-len(port.queues) :]))
@@ -120,27 +124,34 @@ class StockQueues:
     def _all(self) -> tc.Gauges:
         return tc.Gauges(self._buffers)
 
-    def counters(self) -> list[list[QueueCounters]]:
-        return [
-            [
-                QueueCounters(q.packets, q.bytes, q.drops, q.marks, waiting=q.backlog_packets)
-                for q in port
-            ]
-            for port in self._all.read()
-        ]
+    def counters(self) -> list[tuple[list[QueueCounters], WireCounters]]:
+        def of_queue(q: tc.QdiscCounters) -> QueueCounters:
+            return QueueCounters(q.packets, q.bytes, q.drops, q.marks, waiting=q.backlog_packets)
 
-    def watch(self, queues: Sequence[tuple[int, int]]) -> None:
+        return [(list(map(of_queue, port)), WireCounters()) for port in self._all.read()]
+
+    def watch(self, queues: Sequence[tuple[int, int]], origin: int) -> None:
         self._watched = queues
         self._some = tc.Gauges([(self._buffers[p][0], [self._buffers[p][1][q]]) for p, q in queues])
+        self._before, self._rows = self._some.read(), array("q")
 
-    def sample(self) -> Iterable[Sample]:
-        return (
-            (*queue, read.backlog_bytes, -1, read.bytes, read.drops, read.marks, 0)
-            for queue, (read,) in zip(self._watched, self._some.read(), strict=True)
-        )
+    def schedule(self, times: Sequence[int]) -> None:
+        """Do nothing, because stock qdiscs must be read at each time."""
 
-    def take_depths(self) -> None:
-        """Give None, because stock qdiscs keep no history of their depth."""
+    def sample(self, now: int) -> None:
+        rows = self._rows
+        for queue, (read,), (zero,) in zip(
+            self._watched, self._some.read(), self._before, strict=True
+        ):
+            totals = read.bytes - zero.bytes, read.drops - zero.drops, read.marks - zero.marks
+            rows.extend((now, *queue, read.backlog_bytes, -1, *totals, 0))  # no peak, no pauses
+
+    def take_samples(self) -> tuple[bytes, bytes]:
+        rows, self._rows = self._rows, array("q")
+        return rows.tobytes(), b""
+
+    def take_depths(self) -> bytes:
+        return b""
 
     def faults(self) -> list[str]:
         return []

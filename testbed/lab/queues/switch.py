@@ -1,14 +1,15 @@
 """Ports as our own qdisc, sch_fabric. `lab.main` uses this backend once the module has loaded."""
 
+import operator
 import random
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from controllers.policy import ForwardingPolicy
 from testbed.contract.plan import Plan
-from testbed.contract.ports import BY_DSCP_ROLES, HOST_ROLES, Port, Queue
+from testbed.contract.ports import BUS_OUT, BY_DSCP_ROLES, HOST_ROLES, Port, Queue
 from testbed.contract.records import QueueCounters
 from testbed.contract.scale import frame_time
-from testbed.lab.queues.backend import Sample
+from testbed.lab.queues.backend import Rows, WireCounters
 from testbed.linux import fabric_qdisc as qdisc
 from testbed.linux.fabric_qdisc import ClassFlag, ClassOptions, FabricQdisc, PortFlag, PortOptions
 from testbed.linux.netlink import Netlink
@@ -16,17 +17,23 @@ from testbed.linux.tc import ROOT, Element
 
 _HANDLE = 0x1_0000
 _HEAVIEST = 2**20
+_OF_A_QUEUE = operator.attrgetter(*QueueCounters._fields)
 
 
 class SwitchQueues:
     """The queue backend with shared buffers, PFC and credits. A port's id is its index plus one."""
 
-    name = "switch"
+    name, polices, samples_itself = "switch", True, True
 
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
         pools = dict.fromkeys(port.pool.name for port in plan.ports if port.pool)
         self._pool_ids = {name: number for number, name in enumerate(pools, 1)}
+        self._bus_ids = {p.bus: n for n, p in enumerate(plan.ports, 1) if p.role == BUS_OUT}
+
+    def folds(self, port: Port) -> bool:
+        """A DCI keeps netem. So does a link with a host bus, which lies between port and wire."""
+        return bool(port.wire) and not port.dci and not port.bus
 
     def elements(
         self, index: int, port: Port, policy: ForwardingPolicy, interface: int, *, cut: bool
@@ -37,6 +44,7 @@ class SwitchQueues:
         options = PortOptions(
             id=index + 1,
             peer_id=(index ^ 1) + 1 if wire else 0,
+            bus_id=self._bus_ids.get(port.bus, 0) if port.role == "nic" else 0,
             pool_id=self._pool_ids[port.pool.name] if port.pool else 0,
             pool_size=port.pool.size if port.pool else 0,
             flags=flags | PortFlag.BY_DSCP * (port.role in BY_DSCP_ROLES),
@@ -53,6 +61,19 @@ class SwitchQueues:
             default_class=min(policy.default_queue, last),
             class_of_dscp=bytes(min(policy.queue_of(dscp), last) for dscp in range(64)),
         )
+        if wire and wire.policer:
+            options = options._replace(
+                police_rate=wire.policer.rate, police_burst=wire.policer.burst
+            )
+        if wire and self.folds(port):
+            options = options._replace(
+                wire_rate=wire.rate,
+                wire_delay=wire.delay,
+                wire_jitter=wire.jitter,
+                wire_loss=round(wire.loss * qdisc.CERTAIN),
+                wire_data_loss=round(wire.roce_data_loss * qdisc.CERTAIN),
+                wire_seed=wire.seed,
+            )
         classes = tuple(self._class(port, queue) for queue in port.queues)
         return [Element(interface, ROOT, _HANDLE, FabricQdisc(options, classes))]
 
@@ -99,25 +120,30 @@ class SwitchQueues:
     def adopt(self, port: Port, netlink: Netlink, elements: list[Element]) -> None:
         """Do nothing, because the qdisc classifies packets without filters."""
 
-    def counters(self) -> list[list[QueueCounters]]:
-        ports: list[list[QueueCounters]] = [[] for _ in self._plan.ports]
+    def counters(self) -> list[tuple[list[QueueCounters], WireCounters]]:
+        ports: dict[int, tuple[list[QueueCounters], WireCounters]] = {}
         for row in qdisc.counters():
-            ports[row.id - 1].append(
-                QueueCounters._make(getattr(row, field) for field in QueueCounters._fields)
-            )
-        return ports
+            if not row.queue:
+                ports[row.id] = [], WireCounters._make(row[-len(WireCounters._fields) :])
+            ports[row.id][0].append(QueueCounters._make(_OF_A_QUEUE(row)))
+        return [ports[index + 1] for index in range(len(self._plan.ports))]
 
-    def watch(self, queues: Sequence[tuple[int, int]]) -> None:
-        """Do nothing, because the qdisc knows which of its queues are in use."""
+    def watch(self, queues: Sequence[tuple[int, int]], origin: int) -> None:
+        """The qdisc knows by itself which of its queues are in use."""
+        self._origin = origin
+        self.schedule([])
 
-    def sample(self) -> Iterable[Sample]:
-        return qdisc.samples()
+    def schedule(self, times: Sequence[int]) -> None:
+        qdisc.schedule(self._origin, times)
 
-    def take_depths(self) -> list[tuple[int, int, int, int]]:
-        return [
-            (id - 1, -1 if queue == qdisc.WHOLE_PORT else queue, depth, time)
-            for id, queue, depth, time in qdisc.take_depths()
-        ]
+    def sample(self, now: int) -> None:
+        self.schedule([now])
+
+    def take_samples(self) -> tuple[Rows, Rows]:
+        return qdisc.take_samples()
+
+    def take_depths(self) -> Rows:
+        return qdisc.take_depths()
 
     def faults(self) -> list[str]:
         rows, found = qdisc.counters(), []

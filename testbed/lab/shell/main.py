@@ -45,8 +45,6 @@ def main(directory: Path, scratch: Path) -> None:
         with _on_the_terminal(seat), _ending_what_it_starts():
             progress(records.PROMPT_STAGE, None)
             mininet.log.setLogLevel("output")
-            for warning in lab.warnings:
-                print(f"warning: {warning}")
             Prompt(lab, links, seat)
 
 

@@ -3,15 +3,18 @@
 `lab.shell.prompt` prints them for its `queues` command.
 """
 
+import struct
 import time
 
 from testbed.contract.plan import Plan
+from testbed.contract.records import SERIES
 from testbed.lab.network import LabNetwork
 from testbed.lab.queues.backend import Backend
 from testbed.support.units import roughly
 
 _HEADINGS = ("Interface", "Port", "Class", "Load", "Depth", "Buffer", "Packets", "Drops", "Marks")
 _TEXT_COLUMNS = 3
+_SAMPLE = struct.Struct(f"{len(SERIES['queue_samples'])}q")
 
 
 class QueueView:
@@ -20,18 +23,20 @@ class QueueView:
     def __init__(self, plan: Plan, network: LabNetwork, backend: Backend) -> None:
         self._plan, self._network, self._backend = plan, network, backend
         ports = list(enumerate(plan.ports))
-        backend.watch([(index, queue) for index, p in ports for queue in range(len(p.queues))])
+        backend.watch([(index, queue) for index, p in ports for queue in range(len(p.queues))], 0)
         self.restart()
 
     def restart(self) -> None:
         """Start a new interval over which to measure the load."""
-        self._time, self._before = time.monotonic(), self._backend.counters()
+        self._time, self._before = time.monotonic(), [q for q, _ in self._backend.counters()]
 
     def lines(self) -> list[str]:
         """Tabulate the queues that have been used, fullest first. Load is since the last call."""
         then, before, scale = self._time, self._before, self._plan.scale
         self.restart()
-        depths = {(port, queue): depth for port, queue, depth, *_ in self._backend.sample()}
+        self._backend.sample(0)
+        samples = _SAMPLE.iter_unpack(self._backend.take_samples()[0])
+        depths = {(port, queue): depth for _, port, queue, depth, *_ in samples}
         rows = []
         for index, port in enumerate(self._plan.ports):
             for number, (queue, now) in enumerate(

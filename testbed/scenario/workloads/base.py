@@ -50,7 +50,8 @@ class Context:
     name: str
     sites: Sites
     mtu: int
-    seed: int
+    seed: str
+    """The seed of its own random numbers, which does not depend on its name."""
     workloads: Mapping[str, "Workload"]
     collectives: Collectives
     gpus: Sequence[Gpu]
@@ -243,7 +244,7 @@ class Workload(Model, ABC):
     def writers(self, context: Context) -> int:
         """Estimate the load of its TCP writes, as a number of steady senders.
 
-        All hosts write through one processor, so the planner dilates time further for more of them.
+        Where system calls take time, the planner dilates it further for more of them.
         """
         return _WRITERS_PER_RANK * self.width(context)
 

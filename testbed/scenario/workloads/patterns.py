@@ -188,7 +188,7 @@ class Requests(Pattern):
             response=at_least_a_byte(scale, self.response_bytes),
             count=self.count,
             period=period,
-            seed=f"{context.seed}/{context.name}",
+            seed=context.seed,
             idle_requests=self.idle_requests,
         )
 

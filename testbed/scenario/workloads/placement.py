@@ -18,7 +18,9 @@ class RankRequest(NamedTuple):
     placement: str | None
 
 
-def place(jobs: Mapping[str, RankRequest], sites: Sites, seed: int) -> dict[str, list[Gpu]]:
+def place(
+    jobs: Mapping[str, RankRequest], sites: Sites, seeds: Mapping[str, str]
+) -> dict[str, list[Gpu]]:
     """Give the GPU of each rank of each job.
 
     Jobs that name their GPUs get them. Those that give a number take what is still free.
@@ -41,7 +43,7 @@ def place(jobs: Mapping[str, RankRequest], sites: Sites, seed: int) -> dict[str,
             count = len(free)
         if count < 2:
             raise Problem(path, "a job needs two ranks or more", "Name more GPUs.")
-        placed[name] = _ordered(free, job.placement, sites, f"{seed}/{name}")[:count]
+        placed[name] = _ordered(free, job.placement, sites, f"{seeds[name]}/ranks")[:count]
     return placed
 
 

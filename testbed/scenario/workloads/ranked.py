@@ -121,7 +121,7 @@ class RankedWorkload(Traffic):
             iterations=self.iterations,
             jitter=jitter,
             slowdown=slowdown,
-            seed=f"{context.seed}/{context.name}",
+            seed=context.seed,
         )
 
     def demand(self, context: Context) -> Demand:

@@ -9,7 +9,7 @@ from pydantic import Field, model_validator
 
 from testbed.contract import frames
 from testbed.scenario.fields import ANY_CASE, Dscp, Model, Name
-from testbed.scenario.problems import Problem, suggest
+from testbed.scenario.problems import Problem
 from testbed.scenario.transports import DcqcnKeys, RoceKeys, TcpKeys
 from testbed.support.documents import Json
 
@@ -21,16 +21,22 @@ _BLOCKS = ("roce", "tcp", "dcqcn")
 # When a `dci` block changes one of these keys, it does not inherit the keys that go with it.
 _GO_WITH = {
     "class": ("dscp",),
-    "transport": ("cc", "ecn", *_BLOCKS),
-    "cc": ("ecn", "dcqcn"),
+    "transport": ("cc", "ecn", "cc_settings", *_BLOCKS),
+    "cc": ("ecn", "dcqcn", "cc_settings"),
 }
+
+
+def is_built_in(cc: str) -> bool:
+    """Tell one of our own congestion controls from a name that only a plug-in could have."""
+    return any(cc in known for known in CONGESTION_CONTROLS.values())
 
 
 def _with_defaults(data: dict[str, Any]) -> dict[str, Any]:
     transport = str(data.get("transport", "roce")).lower()
     cc = str(data.get("cc", CONGESTION_CONTROLS.get(transport, [""])[0])).lower()
     blocks: dict[str, Any] = {name: {} for name in (transport, cc) if name in _BLOCKS}
-    return {"transport": transport, "cc": cc, "ecn": cc in ("dcqcn", "dctcp"), **blocks, **data}
+    ecn = cc in ("dcqcn", "dctcp") or not is_built_in(cc)
+    return {"transport": transport, "cc": cc, "ecn": ecn, **blocks, **data}
 
 
 class Sending(Model):
@@ -44,18 +50,17 @@ class Sending(Model):
     roce: RoceKeys | None = None
     dcqcn: DcqcnKeys | None = None
     tcp: TcpKeys | None = None
+    cc_settings: dict[str, str | float] | None = None
 
     @model_validator(mode="after")
     def _settings_fit_the_transport(self) -> Self:
-        if self.cc not in CONGESTION_CONTROLS[self.transport]:
-            owner = [name for name, known in CONGESTION_CONTROLS.items() if self.cc in known]
-            raise Problem(
-                ("cc",),
-                f"{self.transport} has no congestion control '{self.cc}'",
-                f"Add transport: {owner[0]}."
-                if owner
-                else suggest(self.cc, CONGESTION_CONTROLS[self.transport]),
-            )
+        owners = (name for name, known in CONGESTION_CONTROLS.items() if self.cc in known)
+        if (owner := next(owners, "roce")) != self.transport:  # plug-ins' are RoCE's
+            cause = f"{self.transport} has no congestion control '{self.cc}'"
+            raise Problem(("cc",), cause, f"Add transport: {owner}.")
+        if self.cc_settings and is_built_in(self.cc):
+            cause = f"it has no effect with {self.cc}, which is no plug-in"
+            raise Problem(("cc_settings",), cause, "Remove the block.")
         for block, in_use in zip(_BLOCKS, (self.transport, self.transport, self.cc), strict=True):
             if getattr(self, block) and in_use != block:
                 raise Problem((block,), f"it has no effect with {in_use}", "Remove the block.")
@@ -69,6 +74,11 @@ class Sending(Model):
         if self.roce:
             return self.roce.queue_pairs
         return self.tcp.sockets if self.tcp else None
+
+    @property
+    def draws_cnps(self) -> bool:
+        """True if its receivers answer ECN marks with CNPs."""
+        return bool(self.roce) and self.cc != "none"
 
     @property
     def sprays(self) -> bool:

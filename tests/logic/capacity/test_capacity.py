@@ -325,6 +325,7 @@ def test_too_many_queue_pairs_cannot_be_emulated():
     assert "130,560 queue pairs" in plan_capacity(scenario)["emulation"]["too_large"]
 
 
+@pytest.mark.thorough
 def test_100000_gpus_are_planned_without_a_graph_or_a_list_of_transfers(monkeypatch):
     monkeypatch.setattr("topologies.Fabric.build", None)
     monkeypatch.setattr(Algorithm, "_sends", None)

@@ -86,6 +86,7 @@ def test_simultaneous_builds_make_one_kernel(source, tmp_path):
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.thorough
 def test_an_interrupted_build_leaves_nothing_that_counts(source, tmp_path, number):
     tarball = source()
     with start_held_build(tmp_path, tarball) as process:

@@ -237,25 +237,25 @@ def test_without_clamping_a_run_of_cuts_keeps_the_target():
 
 
 def test_at_most_one_cnp_an_interval():
-    notifier = Notifier(50)
-    assert [notifier.on_mark(time) for time in (100, 110, 120)] == [True, False, False]
+    notifier = Notifier()
+    assert [notifier.on_mark(time, 50) for time in (100, 110, 120)] == [True, False, False]
     assert notifier.deadline == 150
     assert notifier.on_deadline()
     assert not notifier.on_deadline()  # no mark in that interval
     assert notifier.deadline == NEVER
-    assert notifier.on_mark(201)
+    assert notifier.on_mark(201, 50)
 
 
 @pytest.mark.parametrize(
     ("marks", "gap", "cnps"), [(1, 400, 1), (2.5, 400, 2.5), (32, 400, 8), (32, 10, 1)]
 )
 def test_a_shrunk_mark_draws_the_cnps_that_its_marks_would_have(marks, gap, cnps):
-    notifier = Notifier(50)
-    drawn = [notifier.stands_for(n * gap, marks) for n in range(102)]
+    notifier = Notifier()
+    drawn = [notifier.stands_for(n * gap, marks, 50) for n in range(102)]
     assert drawn[:2] == [(1, 0), (1, 0)]  # it takes two gaps to tell the pace from a pause
     assert sum(count for count, _ in drawn[2:]) == 100 * cnps
     assert all(spacing == gap // count for count, spacing in drawn[2:])
-    assert notifier.stands_for(10**6, marks)[0] <= cnps + 1  # after a pause
+    assert notifier.stands_for(10**6, marks, 50)[0] <= cnps + 1  # after a pause
 
 
 def test_a_cnp_that_stands_for_several_cuts_as_they_would():

@@ -98,6 +98,7 @@ def test_a_replay_is_labelled_everywhere_and_its_page_draws(name, browser, tmp_p
 
 
 @pytest.mark.parametrize("name", LESSONS)
+@pytest.mark.thorough
 def test_an_exercises_commands_are_valid_as_printed(name, monkeypatch):
     class Started(Exception):
         pass
@@ -113,6 +114,7 @@ def test_an_exercises_commands_are_valid_as_printed(name, monkeypatch):
     assert plain.args != changed.args
 
 
+@pytest.mark.thorough
 def test_a_recording_replays_without_the_modules_that_windows_lacks(tmp_path):
     def fabriclab(*arguments):
         command = [sys.executable, "-c", WINDOWS, *arguments]
@@ -145,6 +147,7 @@ def test_without_linux_other_commands_point_to_the_recordings(monkeypatch, capsy
         (["--no-prompt"], [], "\nThe answer is (d)"),
     ],
 )
+@pytest.mark.thorough
 def test_a_terminal_is_asked_for_a_prediction_before_any_result(flags, replies, marking):
     arguments = ["learn", "incast", "--recorded", *flags]
     child = pexpect.spawn(FABRICLAB, arguments, encoding="utf-8", timeout=120)

@@ -1,14 +1,17 @@
 import pytest
 
 import testbed
+from testbed.contract.pace import Abilities
 from testbed.contract.ports import Marking
 from testbed.lab.queues import marking
 from testbed.planner.build import build
+from testbed.planner.outline import outline
 from testbed.runner import check
 from testbed.scenario.load import Draft
 from tests.scenarios import EXPERIMENTS, dumbbell, flow
 
 STORM = EXPERIMENTS / "checkpoint-storm.yaml"
+SHRUNK = {"scale.shrink": 8}
 
 
 def plan_of(source, **options):
@@ -50,11 +53,26 @@ def test_shrink_and_dilation_divide_and_multiply_what_they_should():
             )
 
 
-def test_tcp_is_dilated_least():
-    roce, tcp = (plan_of(dumbbell({"w": flow(size="1MB", transport=t)})) for t in ("roce", "tcp"))
-    assert tcp.scale.dilation < roce.scale.dilation / 3
-    slow = dumbbell({"w": flow(size="1MB", transport="tcp")}, nic="1G", dci={"rate": "1G"})
-    assert plan_of(slow).scale.dilation == 1
+def test_only_a_coarse_clock_or_stock_queues_are_dilated_and_then_tcp_least():
+    def planned(transport, kernel, **keys):
+        scenario = dumbbell(
+            {
+                "w": flow(
+                    size="1MB", transport=transport, cc="reno" if transport == "tcp" else "none"
+                )
+            },
+            **keys,
+        )
+        return outline(Draft(scenario).validate(), kernel)
+
+    ours, coarse = Abilities(), Abilities(exact_clock=False)
+    assert [planned(each, ours).scale.dilation for each in ("roce", "tcp")] == [1, 1]
+    assert planned("roce", ours, scale={"dilation": 7}).scale.dilation == 7
+    roce, tcp = planned("roce", coarse), planned("tcp", coarse)
+    assert 1 < tcp.scale.dilation < roce.scale.dilation / 3
+    assert f"dilated {roce.scale.dilation} times" in roce.warnings[0]
+    assert planned("roce", ours, queues="stock").scale.dilation == roce.scale.dilation
+    assert planned("tcp", coarse, nic="1G", dci={"rate": "1G"}).scale.dilation == 1
 
 
 def test_unclaimed_buffer_is_split_evenly():
@@ -65,7 +83,7 @@ def test_unclaimed_buffer_is_split_evenly():
 
 def test_a_dci_without_a_buffer_takes_the_borders():
     changes = {"dci.metro.buffer": "null", "sites.east.border.buffer": "80MB", "policy": "null"}
-    ports = [port for port in plan_of(STORM, set=changes).ports if port.dci]
+    ports = [port for port in plan_of(STORM, set=SHRUNK | changes).ports if port.dci]
     assert [port.queues[0].limit for port in ports] == [80e6 / 8, 16e6 / 8]
 
 
@@ -122,11 +140,11 @@ def test_the_batch_shrinks_with_the_pipe():
         ({"dci.metro.buffer": "0.5bdp"}, "can never reach the ECN threshold"),
         ({"scale.shrink": 32}, "DCQCN reacts late"),
         ({"workloads.checkpoint.dscp": 26, "workloads.checkpoint.cc": "dctcp"}, "fewer CNPs"),
-        ({}, "cubic, which keeps its own time"),
+        ({"scale.dilation": 12}, "cubic, which keeps its own time"),
     ],
 )
 def test_a_run_warns_where_it_matters(changes, warning):
-    assert any(warning in text for text in testbed.check(STORM, set=changes))
+    assert any(warning in text for text in testbed.check(STORM, set=SHRUNK | changes))
 
 
 def test_a_huge_scenario_is_checked_without_being_listed_but_not_emulated(monkeypatch):

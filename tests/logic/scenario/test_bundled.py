@@ -96,6 +96,7 @@ def test_the_version():
     assert fabriclab("--version") == f"fabriclab {version}\n"
 
 
+@pytest.mark.thorough
 def test_bash_completes_names_and_leaves_files_to_the_shell():
     Path("pfc.yaml").touch()
     script = f"""

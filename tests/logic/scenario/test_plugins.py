@@ -158,7 +158,7 @@ def test_a_workload_between_pairs_needs_only_its_pattern(save):
         ("def broken(:\n", r"mine\.py:1: invalid syntax"),
         ("\nimport nothing_of_the_kind\n", r"mine\.py:2: ModuleNotFoundError"),
         ("raise SystemExit\n", r"mine\.py:1: SystemExit"),
-        ("x = 1\n", "defines no collective algorithm, workload kind or fabric"),
+        ("x = 1\n", "defines no algorithm, workload kind, fabric or"),
         (GATHER.replace('"direct"', '"ring"'), "so is another algorithm"),
         (GATHER.replace('"direct"', '"My-Way"'), "must be named in lower case"),
         (GATHER.replace("def steps", "def step"), r"Direct lacks the method steps\(\)"),

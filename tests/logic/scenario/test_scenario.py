@@ -95,10 +95,16 @@ def test_json_is_accepted(save):
         ("class: gold", "size: 1MB", 21, "given twice, first at", "Remove one"),
         ("buffer: 1bdp", "fiber: hfc", 10, "not one of the choices", "Did you mean 'hcf'?"),
         ("    size", "\tsize", 20, "tab", "spaces"),
-        ("version: 1", "version: 2", 1, "format version 1, not 2", "version: 1"),
+        ("version: 1", "version: 3", 1, "versions 1 and 2, not 3", "version: 2"),
         ("  metro:", "  metro east:", 6, "not a valid name", "Start with a letter"),
         ("[east, west]", "[east, east]", 7, "the same site", "two different sites"),
-        ("dci:", "scale: {dilation: 1}\ndci:", 5, "faster than the guest's timers", "at least"),
+        (
+            "dci:",
+            "scale: {dilation: 1}\nqueues: stock\ndci:",
+            5,
+            "faster than stock queues",
+            "at least",
+        ),
     ],
 )
 def test_a_mistake_is_told_with_file_line_cause_and_suggestion(

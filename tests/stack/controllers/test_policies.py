@@ -44,7 +44,7 @@ def test_edge_rules_re_mark_by_address_port_and_dscp_and_count_what_they_took(ru
     ]
     workloads = {
         "trusted": flow("east/0", size="40960B", cc="none"),
-        "cheat": flow("east/1", size="20480B", cc="none", dscp=26),
+        "cheat": flow("east/1", size="20480B", cc="none", dscp=26, roce={"ack_every": 10**9}),
         "files": flow("east/*", size="1MB", tcp={"port": 2049, "sockets": 2}, **TCP),
     }
     policy = {"classes": classes, "edge": edge}

@@ -4,12 +4,15 @@ import contextlib
 import json
 import math
 import os
+import subprocess
 import sys
 
 import pytest
 
+import testbed
 from testbed.support.processes import supervised
-from tests.scenarios import dumbbell, flow, marking_at, one_site, outbound, workload
+from tests.checkout import copy_checkout
+from tests.scenarios import FABRICLAB, dumbbell, flow, marking_at, one_site, outbound, workload
 
 
 @contextlib.contextmanager
@@ -20,39 +23,58 @@ def loaded_host():
         yield
 
 
-@pytest.mark.parametrize(("queues", "marking_from"), [("switch", "400kB"), ("stock", "4MB")])
-def test_a_busy_host_changes_nothing(run, queues, marking_from):
-    """Stock queues are repeatable only without a ramp, which they do not seed."""
-    classes = {"default": {"dscp": 0, "ecn": {"min": marking_from, "max": "4MB"}}}
-    workloads = {
-        "ring": {"kind": "all_reduce", "size": "16MB", "iterations": 2, "start": "3ms"},
-        "copy": flow("east/*", until="ring", transport="tcp"),
-    }
-    scenario = dumbbell(
-        workloads,
+def chaos(names):
+    """Random loss, marks, BBR, random ranks and a reroute: a nanosecond anywhere would show."""
+    jobs = (
+        {"kind": "all_reduce", "size": "4MB", "placement": "random", "start": "1ms"},
+        flow("east/*", size="4MB", transport="tcp", cc="reno"),
+        flow("west/0", "east/1", duration="6ms", transport="tcp", cc="bbr"),
+        flow("east/1", "west/1", size="4MB", roce={"spray": True}),
+    )
+    return dumbbell(
+        dict(zip(names, jobs, strict=True)),
         senders=2,
         receivers=2,
-        classes=classes,
-        dci={"loss": "1e-4"},
-        scale={"shrink": 8},
+        nic="100Gbps",
+        classes={"default": {"dscp": 0, "ecn": {"min": "50kB", "max": "400kB"}}},
+        dci={"rate": "50Gbps", "circuits": 2, "distance": "5km", "loss": "1e-3", "buffer": "500kB"},
+        events=[{"at": "500us", "fail": "dci/link/1"}],
+        stagger="100us",
     )
-    scenario["queues"] = queues
-    idle = run(scenario)
-    assert outbound(idle)["wire_losses"] > 0
+
+
+def measured(result):
+    tables = result.flows, result.queues, result.links, result.queue_samples, result.rtts
+    return [table.drop(columns="workload", errors="ignore").to_csv() for table in tables]
+
+
+def test_nothing_outside_the_scenario_changes_any_figure(run, tmp_path):
+    first = run(chaos("abcd"))
+    assert outbound(first)["wire_losses"] > 0 < first.flows["cnps"].sum()
+
+    elsewhere = copy_checkout(tmp_path / "a checkout in a much longer place")
+    (file := tmp_path / "renamed.json").write_text(json.dumps(chaos(["z", "longer", "x", "m"])))
+    variables = {
+        "PATH": "/nowhere:" * 40 + os.environ["PATH"],
+        "TZ": "Asia/Tokyo",
+        "MORE": "x" * 9999,
+    }
     with loaded_host():
-        busy = run(scenario)
-    assert workload(idle, "ring")["cnps"] > 0 < workload(idle, "copy")["retransmits"]
-    for name, key in (("ring", "time_s"), ("copy", "goodput_bps")):
-        assert workload(busy, name)[key] == pytest.approx(workload(idle, name)[key], rel=0.005)
+        subprocess.run(
+            [FABRICLAB, "run", file, "--pcap", "link", "--out", tmp_path / "second"],
+            env=os.environ | variables | {"PYTHONPATH": str(elsewhere)},
+            check=True,
+        )
+    assert measured(testbed.Result(tmp_path / "second")) == measured(first)
+    assert measured(run(chaos("abcd"), seed=2)) != measured(first)
 
 
-def test_the_guests_clock_is_the_same_in_every_boot(run, guest):
-    """Left alone, the kernel would wake at a random time within that minute."""
-    guest("idle_minute")
-    boots = [run(dumbbell({"w": flow(size="1MB")})).directory for _ in range(2)]
-    first, second = (json.loads((boot / "seen.json").read_text()) for boot in boots)
-    assert len(first) == 600
-    assert first == second
+def test_stock_queues_mark_at_random_but_by_the_seed(run):
+    ramp = {"default": {"dscp": 0, "ecn": {"min": "100kB", "max": "2MB", "probability": "20%"}}}
+    scenario = dumbbell({"w": flow("east/*", size="4MB")}, senders=2, classes=ramp, queues="stock")
+    first, second = run(scenario), run(scenario, pcap="link")
+    assert outbound(first)["marks"] > 10
+    assert measured(first) == measured(second)
 
 
 @pytest.mark.parametrize(("cc", "congestion"), [("dcqcn", "cnps"), ("none", "retransmits")])
@@ -62,9 +84,9 @@ def test_neither_dilation_nor_batching_moves_a_congested_run(run, cc, congestion
     )
     base = run(incast)
     assert workload(base)[congestion] > 100
-    assert base.summary["batch"] == 16
-    for change in ({"scale.dilation": 4 * base.summary["dilation"]}, {"scale.batch": 4}):
+    for change in ({"scale.dilation": 400}, {"scale.batch": 16}):
         changed = run(incast, set=change)
+        assert (changed.summary["nic_backend"] == "python") == ("scale.batch" in change)
         assert workload(changed)["time_s"] == pytest.approx(workload(base)["time_s"], rel=0.01)
 
 

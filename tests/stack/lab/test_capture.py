@@ -1,12 +1,12 @@
 import subprocess
 
 import pytest
-from scapy.contrib.roce import BTH
+from scapy.contrib.roce import AETH, BTH
 from scapy.layers.inet import IP
-from scapy.layers.l2 import Ether
 from scapy.utils import rdpcap
 
-from testbed.lab.nic.roce import frames, layers  # noqa: F401  (teaches scapy the RETH)
+from testbed.lab.nic.roce import frames, layers
+from testbed.lab.nic.roce.frames import Address
 from tests.scenarios import dumbbell, flow, marking_at
 
 
@@ -15,10 +15,25 @@ def tshark(file, *arguments):
     return subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()
 
 
-def test_the_capture_is_well_formed_rocev2_with_every_icrc_right(run):
+def built_afresh(packet):
+    """Have scapy build a frame from the few fields that may differ between frames."""
+    ip, bth = packet[IP], packet[BTH]
+    address = Address(packet.src, packet.dst, ip.src, ip.dst, ip.tos, ip.sport, bth.dqpn)
+    fields = {"psn": bth.psn, "flags": bth.ackreq << 7}
+    if AETH in packet:
+        fields |= {"syndrome": packet[AETH].syndrome, "msn": packet[AETH].msn}
+    elif bth.opcode != frames.CNP:
+        fields["payload_bytes"] = len(packet.load) - bth.padcount
+        fields["write_bytes"] = packet[layers.RETH].length if layers.RETH in packet else 0
+    return layers.frame(address, bth.opcode, **fields)
+
+
+@pytest.mark.parametrize("backend", ["kernel", "python"])
+def test_the_capture_is_well_formed_rocev2_and_every_byte_is_scapys(run, backend):
     workloads = {"w": flow("east/*", size="300001B"), "small": flow("west/0", "east/0", size="5B")}
     dci = {"distance": "100m", "loss": "2%"}
-    result = run(dumbbell(workloads, senders=2, dci=dci, classes=marking_at("20kB")), pcap="link")
+    scenario = dumbbell(workloads, senders=2, dci=dci, classes=marking_at("20kB"))
+    result = run(scenario | {"nic_backend": backend}, pcap="link")
     file = result.directory / "link.pcap"
 
     count = result.links.query("role == 'dci'")["sent"].sum()
@@ -33,9 +48,7 @@ def test_the_capture_is_well_formed_rocev2_with_every_icrc_right(run):
     packets = rdpcap(str(file))
     assert any(packet[IP].tos & 3 == frames.CE for packet in packets)
     for packet in packets:
-        rebuilt = Ether(bytes(packet))
-        del rebuilt[BTH].icrc
-        assert bytes(rebuilt) == packet.original
+        assert bytes(built_afresh(packet)) == packet.original
     times = [float(packet.time) for packet in packets]
     assert times == sorted(times)
     assert times[-1] == pytest.approx(result.summary["duration_s"], abs=5e-6)

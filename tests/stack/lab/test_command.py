@@ -97,7 +97,7 @@ def test_a_terminal_shows_a_progress_bar(tmp_path):
 
 def test_separating_the_classes_speeds_up_the_all_reduce(run):
     fifo, separated = (
-        run(EXPERIMENTS / "checkpoint-storm.yaml", policy=EXPERIMENTS / f"policies/{name}.yaml")
+        run("checkpoint-storm", policy=name, set={"scale.shrink": 8})
         for name in ("fifo", "separated")
     )
     assert workload(separated, "gradients")["time_s"] < 0.75 * workload(fifo, "gradients")["time_s"]

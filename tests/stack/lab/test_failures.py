@@ -31,7 +31,7 @@ def test_losing_one_of_two_circuits_halves_a_sprayed_flow_until_the_repair(run, 
     failure, repair = result.summary["events"]
     assert failure["capacity_left_by_tier"] == {"dci/link": 0.5}
     assert (failure["capacity_left"], repair["capacity_left"]) == (0.5, 1)
-    assert 1e-3 < failure["rerouted_s"] < 1.1e-3
+    assert failure["rerouted_s"] == pytest.approx(1e-3)  # the detection delay alone
     assert failure["rerouted_s"] < failure["recovery_s"]
     assert workload(result)["bytes"] == 700e6
 
@@ -60,8 +60,7 @@ def test_dilated_tcp_takes_reordering_in_its_stride_and_keeps_its_frame_size(run
     jobs = {f"w{n}": flow(duration="14ms", transport="tcp", cc="reno") for n in range(4)}
     dci = {"distance": ["2km", "100km"]}
     scenario = dumbbell(jobs, dci=dci, events=outage("dci/link/0", end="10ms"))
-    result = run(scenario, set={"scale.shrink": 64})
-    assert result.summary["dilation"] > 1
+    result = run(scenario, set={"scale.shrink": 64, "scale.dilation": 12})
     assert (result.sender_samples["window_bytes"] % (64 * (4200 - 52)) == 0).all()
     acknowledged = result.sender_samples.query("time_s > 12e-3").groupby("flow")
     assert (acknowledged["acknowledged_bytes"].nunique() > 1).sum() == len(jobs)

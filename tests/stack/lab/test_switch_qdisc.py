@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import testbed
-from testbed.engines import module, uml
+from testbed.engines import module
 from tests.scenarios import dumbbell, flow, marking_at, outbound, workload
 
 RAMP = {"default": {"dscp": 0, "ecn": {"min": "400kB", "max": "4MB", "probability": "20%"}}}
@@ -40,6 +40,7 @@ EVERYTHING = dumbbell(
     {
         "w": flow("east/*", "west/0", duration="3ms", dscp=26, cc="none"),
         "lossy": flow("east/*", "west/0", duration="3ms", roce={"recovery": "selective_repeat"}),
+        "sprayed": flow("east/0", "west/1", duration="3ms", roce={"spray": True}),
         "tcp": flow("west/*", "east/0", duration="3ms", transport="tcp", cc="dctcp"),
     },
     senders=3,
@@ -57,22 +58,23 @@ EVERYTHING = dumbbell(
 POOLS = {f"sites.{site}.shared_buffer": "8MB" for site in ("east", "west")}
 
 
+@pytest.mark.kernel_debug
 def test_the_books_balance_after_failures_and_teardown_and_memory_debugging_finds_nothing(
-    run, guest, monkeypatch
+    run, guest, memory_debugging
 ):
-    monkeypatch.setattr(uml, "BOOT_OPTIONS", ["slub_debug=FZPU"])
     guest("teardown")
     result = run(EVERYTHING, set=POOLS)
     seen = json.loads((result.directory / "seen.json").read_text())
     assert result.summary["flow_control"]["pauses"] > 0
     assert result.summary["packets"]["unexplained"] == result.summary["packets"]["in_flight"] == 0
-    assert seen["debugging"] == "1"
+    assert seen[memory_debugging]
     assert seen["drained"] == 0 < seen["refilled"]
     assert seen["after_half"] < seen["refilled"]
     assert seen["after_all"] == 0
     assert seen["complaints"] == []
 
 
+@pytest.mark.kernel_debug
 def test_the_module_refuses_bad_parameters(run, guest):
     guest("bad_parameters")
     result = run(dumbbell({"w": flow(size="1MB")}))
@@ -87,7 +89,7 @@ def test_without_the_module_stock_queues_stand_in_where_they_can(run, monkeypatc
     monkeypatch.setattr(module, "get", lambda *_: tmp_path / "broken.ko")
     plain = dumbbell({"w": flow(size="1MB")})
     summary = run(plain).summary
-    assert summary["queues"] == "stock"
+    assert (summary["queues"], summary["nic_backend"]) == ("stock", "python")
     assert "did not load" in summary["warnings"][0]
     with pytest.raises(testbed.RunError, match=r"sites\.east\.shared_buffer cannot be honoured"):
         run(plain, set={"sites.east.shared_buffer": "8MB"})

@@ -8,9 +8,11 @@ import pytest
 import testbed
 from tests.scenarios import dumbbell, flow, workload
 
-ROCE = dumbbell({"w": flow(size="2MB", cc="none")}, scale={"batch": 64})
+ROCE = dumbbell({"w": flow(size="2MB", cc="none")})
+IN_PYTHON = {"nic_backend": "python", "scale": {"batch": 64}}
+CHATTY = dumbbell({"w": flow(size="140MB", cc="none", roce={"ack_every": 1})})
 TCP = dumbbell({"w": flow(size="2MB", transport="tcp", cc="dctcp")})
-TIMED = dumbbell({"w": flow(duration="100us", cc="none")}, scale={"batch": 64})
+TIMED = dumbbell({"w": flow(duration="100us", cc="none")})
 
 
 @pytest.mark.parametrize(
@@ -19,9 +21,10 @@ TIMED = dumbbell({"w": flow(duration="100us", cc="none")}, scale={"batch": 64})
         ("short_delay_line", TIMED, "the delay line dropped"),
         ("cold_switches", ROCE, "slow path"),
         ("tiny_backlog", TIMED, "receive backlog dropped"),
-        ("tiny_rings", TIMED, "rings had no room"),
+        ("tiny_rings", TIMED | IN_PYTHON, "rings had no room"),
+        ("unread_logs", CHATTY, "rings had no room"),
         ("tiny_tcp_window", TCP, "socket buffers held TCP back"),
-        ("sleepy_driver", ROCE, "behind the clock"),
+        ("sleepy_driver", ROCE | IN_PYTHON, "behind the clock"),
         ("meddled_queue", ROCE, "were changed"),
     ],
 )

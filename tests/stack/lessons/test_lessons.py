@@ -56,9 +56,9 @@ def test_a_changed_lesson_is_recorded_again_and_its_exercise_runs(monkeypatch, t
     shutil.copytree(shipped.FOLDER / "incast", tmp_path / "incast")
     monkeypatch.setattr(shipped, "FOLDER", tmp_path)
     lesson = shipped.find("incast")
-    lesson.scenario.write_text(lesson.scenario.read_text().replace("500kB", "200kB"))
+    lesson.scenario.write_text(lesson.scenario.read_text().replace("500kB", "600kB"))
     record(lesson)
-    assert lesson.replay().checks[0].measured == pytest.approx(200e3, rel=0.02)
+    assert lesson.replay().checks[0].measured == pytest.approx(600e3, rel=0.02)
 
     output = CliRunner().invoke(app, ["learn", "incast", "--recorded"]).output
     command = re.findall(r"^  fabriclab (run .*)", output, re.MULTILINE)[-1]

@@ -61,9 +61,11 @@ def test_a_servers_nics_share_its_bus_without_loss_on_the_way_out(run_on_both, k
     assert outbound(result)["utilization"] * 800 == pytest.approx(500, rel=0.01)
     assert result.flows["bytes"][0] == pytest.approx(result.flows["bytes"][1], rel=0.05)
     assert workload(result)["retransmits"] == 0
-    assert result.flows["rtt_p50_s"].max() < 300e-6  # the senders wait, and no queue builds
+    # RoCE waits for the bus, and no queue builds. Linux lets TCP queue 1 ms in its own host.
+    assert result.flows["rtt_p50_s"].max() < (1e-3 if keys else 30e-6)
 
 
+@pytest.mark.kernel_debug
 def test_a_bus_limits_what_comes_in_too(run):
     timed = flow("east/*", "west/*", duration="1ms", roce={"window": "1MB"})
     scenario = dumbbell({"w": timed}, senders=2, dci={"rate": "800G", "distance": "1km"})

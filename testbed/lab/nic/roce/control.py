@@ -1,6 +1,6 @@
 """What a RoCE sender needs from a congestion control.
 
-`lab.nic.roce.sender` calls it, and `lab.nic.roce.dcqcn` implements it.
+`lab.nic.roce.sender` calls it, and `lab.nic.roce.dcqcn` and `lab.nic.roce.plugged` implement it.
 """
 
 from testbed.contract.scale import NEVER
@@ -9,13 +9,26 @@ from testbed.contract.scale import NEVER
 class RateControl:
     """The base of congestion controls, which keeps to the line rate. Subclasses lower `rate`."""
 
+    can_catch_up = True
+    """True if an idle sender may put off `on_deadline`, because only its rate depends on it."""
+
     def __init__(self, line_rate: float) -> None:
+        self.window: int | None = None
         self.line_rate = line_rate
         self.rate = line_rate
         self.deadline = NEVER
 
     def on_cnp(self, now: int) -> None:
         """React to a CNP that has arrived."""
+
+    def on_ack(self, now: int, new_bytes: int) -> None:
+        """React to more bytes being acknowledged."""
+
+    def on_rtt(self, now: int, rtt: int) -> None:
+        """React to a measured round trip."""
+
+    def on_loss(self, now: int, timed_out: bool) -> None:
+        """React to a NAK or a timeout that calls for retransmission."""
 
     def on_sent(self, size: int) -> None:
         """Count `size` more bytes that were sent while below the line rate."""

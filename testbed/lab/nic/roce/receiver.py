@@ -52,29 +52,34 @@ class Receiver:
 
 
 class Notifier:
-    """DCQCN's notification point, which decides when ECN marks draw a CNP.
+    """DCQCN's notification point, which decides when a queue pair's or a port's marks draw a CNP.
 
     It answers a mark at once, and after that at most once an interval while marks keep coming.
     """
 
-    def __init__(self, interval: int) -> None:
-        self._interval = interval
+    def __init__(self) -> None:
+        self._interval = 0
         self._quiet_until = -NEVER
         self._marked = False
         self._last_mark, self._last_gap, self._cnps_due = -NEVER, 0, 0.0
         self.deadline = NEVER
         """The time to call `on_deadline`, or NEVER. Until then, more marks need no attention."""
 
-    def on_mark(self, time: int) -> bool:
-        """Take an ECN mark, and tell whether to send a CNP now."""
+    def on_mark(self, time: int, interval: int, *, answer_later: bool = True) -> bool:
+        """Take an ECN mark, and tell whether to send a CNP now.
+
+        A port does not remember whose marks came in an interval, so it cannot `answer_later`.
+        """
+        self._interval = interval
         if self.deadline == NEVER and time >= self._quiet_until:
-            self._quiet_until = time + self._interval
+            self._quiet_until = time + interval
             return True
-        self._marked = True
-        self.deadline = self._quiet_until
+        if answer_later:
+            self._marked = True
+            self.deadline = self._quiet_until
         return False
 
-    def stands_for(self, time: int, marks: float) -> tuple[int, int]:
+    def stands_for(self, time: int, marks: float, interval: int) -> tuple[int, int]:
         """Give how many CNPs a shrunk packet's marks would have drawn, and how far apart.
 
         The packets that it stands for came one by one since the last. A pause is not part of
@@ -83,7 +88,7 @@ class Notifier:
         gap = time - self._last_mark
         span = min(gap, self._last_gap)
         self._last_mark, self._last_gap = time, gap if gap < NEVER // 2 else 0
-        self._cnps_due += max(min(marks, span / max(self._interval, 1)), 1)
+        self._cnps_due += max(min(marks, span / max(interval, 1)), 1)
         count, self._cnps_due = divmod(self._cnps_due, 1)
         return int(count), span // int(count)
 

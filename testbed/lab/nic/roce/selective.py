@@ -105,10 +105,12 @@ class SelectiveSender(Sender):
         self._note_progress(time)
         if flight.attempt != attempt:
             return None
-        lane = self._lanes[flight.lane]
+        lane, lost_before = self._lanes[flight.lane], len(self._lost)
         while lane and (earlier := lane.popleft()) is not flight:
             if self._flights.get(earlier.psn) is earlier:
                 self._lose(earlier)
+        if len(self._lost) > lost_before:
+            self._tell(time, self.control.on_loss, False)
         return time - flight.time if flight.asks else None
 
     def close_ports(self, ports: Collection[int]) -> None:

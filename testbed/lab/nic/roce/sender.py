@@ -9,15 +9,17 @@ when each really left. PSNs count up without limit here, and wrap at 2^24 only o
 import bisect
 from collections import OrderedDict, deque
 from collections.abc import Callable, Collection
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from testbed.contract.connections import RoceSettings
 from testbed.contract.frames import FRAMING_BYTES, RETH_BYTES, ROCE_HEADER_BYTES
-from testbed.contract.scale import NEVER
+from testbed.contract.scale import NEVER, Bytes
 from testbed.lab.nic.roce import frames
 from testbed.lab.nic.roce.control import RateControl
 from testbed.lab.nic.roce.ledger import Ledger
+from testbed.lab.nic.roce.retry import Retry
 
+_News = TypeVar("_News")
 _LARGEST_WRITE = 2**30
 _LONG_AGO = -(2**52)
 _HALF = 2**23  # of the PSN space
@@ -48,7 +50,7 @@ class Sender:
     def __init__(self, settings: RoceSettings, control: RateControl, first_psn: int) -> None:
         self._settings = settings
         self.control = control
-        self.timeout: int = settings.timeout
+        self.retry = Retry(settings)
         self._messages: deque[int] = deque()  # posted, but not yet given PSNs
         self._writes: deque[_Write] = deque()  # given PSNs, but not yet acknowledged
         self._current = 0  # the index in _writes of the one that holds _next
@@ -71,7 +73,6 @@ class Sender:
         self._requests: deque[tuple[int, int]] = deque()  # PSN and time of unanswered ACK requests
         self._last_progress = _LONG_AGO
         self._ambiguous_below = first_psn
-        self._retries = 0
 
         self.lanes = 1
         """The number of paths that packets take in turn.
@@ -113,7 +114,7 @@ class Sender:
     @property
     def deadline(self) -> int:
         """The time at which `on_time` next has something to do."""
-        idle = self.next_departure == NEVER  # an idle sender's rate can catch up later
+        idle = self.next_departure == NEVER and (self.control.can_catch_up or self.stopped)
         return min(self._timeout, NEVER if idle else self.control.deadline)
 
     @property
@@ -122,7 +123,7 @@ class Sender:
         since = self._stranded_since if since is None else since
         if self.stopped or since is None:
             return NEVER
-        return max(since, self._last_progress) + (self.timeout << self._retries)
+        return max(since, self._last_progress) + self.retry.wait
 
     def _waiting_since(self) -> int | None:
         return self._requests[0][1] if self._requests else None
@@ -141,6 +142,8 @@ class Sender:
     def _room(self) -> int:
         """Give the room for new bytes, less MTU - 1, so that a packet fits while it is positive."""
         mtu, window = self._settings.path_mtu, self._settings.window
+        if own := self.control.window:
+            window = Bytes(min(own, window or own))
         room = (self._unacknowledged + self.most_unacknowledged - self._next) * mtu
         if window:
             room = min(room, window - self._bytes_before(self._next) + self.acknowledged_bytes)
@@ -244,7 +247,12 @@ class Sender:
         self._acknowledge(time, psn)
         if psn == self._unacknowledged:
             self._recover()
+            self._tell(time, self.control.on_loss, False)
         return None
+
+    def on_rtt(self, time: int, rtt: int) -> None:
+        """Tell the congestion control of a round trip that an ACK or a NAK has measured."""
+        self._tell(time, self.control.on_rtt, rtt)
 
     def on_cnp(self, time: int, more: int = 0, spacing: int = 0) -> None:
         """Take a CNP. In a shrunk run it also stands for `more` before it, `spacing` apart."""
@@ -261,18 +269,18 @@ class Sender:
         if self._timeout > now:
             return
         self.timeouts += 1
-        if self._retries == self._settings.retries:
+        if not self.retry.on_timeout():
             self.gave_up = True
             self.stop()
             return
-        self._retries += 1
         self._ambiguous_below = self._highest
         self._stranded_since = None
         self._recover()
+        self._tell(now, self.control.on_loss, True)
 
     def rate_at(self, now: int) -> float:
         """Give the sending rate, after bringing an idle sender's congestion control up to date."""
-        if self.next_departure == NEVER:
+        if self.next_departure == NEVER and self.control.can_catch_up:
             self._run_control(now)
         return self.control.rate
 
@@ -281,6 +289,14 @@ class Sender:
         while (time := control.deadline) <= now:
             before = control.rate
             control.on_deadline()
+            self._repace(time, before)
+
+    def _tell(self, time: int, hook: Callable[[int, _News], None], news: _News) -> None:
+        """Call a hook of the congestion control, and keep to the rate that it leaves."""
+        if not self.stopped:
+            self._run_control(time)
+            before = self.control.rate
+            hook(time, news)
             self._repace(time, before)
 
     def _repace(self, time: int, old_rate: float) -> None:
@@ -296,7 +312,9 @@ class Sender:
         if not self._unacknowledged < below <= self._highest:
             return None
         self._forget(below)
+        before = self.acknowledged_bytes
         self._unacknowledged, self.acknowledged_bytes = below, self._bytes_before(below)
+        self._tell(time, self.control.on_ack, self.acknowledged_bytes - before)
         self._note_progress(time)
         while self._writes and self._writes[0].last < below:
             self._writes.popleft()
@@ -309,7 +327,8 @@ class Sender:
         return answered
 
     def _note_progress(self, time: int) -> None:
-        self._last_progress, self._retries = time, 0
+        self._last_progress = time
+        self.retry.on_progress()
 
     def _forget(self, below: int) -> None:
         """Drop whatever is kept about single packets."""

@@ -80,7 +80,7 @@ class _RandomRequests(Pattern):
             response=at_least_a_byte(scale, self.response_bytes),
             count=self.keys.count,
             period=scale.dilation * 1e9 / self.keys.requests_per_second,
-            seed=f"{context.seed}/{context.name}",
+            seed=context.seed,
             service=scale.time(self.keys.service),
             poisson=True,
         )

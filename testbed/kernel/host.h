@@ -1,0 +1,15 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* All that the protocol library in roce/ gets from the kernel. Its tests have their own. */
+#ifndef FABRIC_HOST_H
+#define FABRIC_HOST_H
+
+#include <linux/math64.h>
+#include <linux/slab.h>
+#include <linux/string.h>
+#include <linux/types.h>
+
+#define host_alloc(size)      kzalloc(size, GFP_ATOMIC | __GFP_NOWARN)
+#define host_free(memory)     kfree(memory)
+#define host_mul_div(a, b, c) mul_u64_u64_div_u64(a, b, c)
+
+#endif
