@@ -166,10 +166,16 @@ def nccl(
     max_size: str | None = None,
     factor: float | None = None,
     against: File | None = None,
+    calibrate: File | None = None,
     packets: int = DEFAULT_PACKETS,
     out: File | None = None,
 ) -> "pd.DataFrame":
-    """Sweep a collective's size. The table's `attrs` hold its `warnings` and its `directory`."""
+    """Sweep a collective's size. The table's `attrs` hold its `warnings` and its `directory`.
+
+    With `against` they also hold the `verdict`, and with `calibrate` the `calibration`.
+    """
+    from testbed.interop.nccl_tests import verb  # pandas is slow to import
+
     prepared = size_sweep.SizeSweep(
         _draft(scenario, set, policy, seed),
         kind=kind,
@@ -180,9 +186,12 @@ def nccl(
         packets=packets,
         out=None if out is None else Path(out),
     )
-    table, directory = prepared.execute(silent)
-    table.attrs = {"warnings": prepared.warnings, "directory": str(directory)}
-    return table
+    if file := None if calibrate is None else Path(calibrate):
+        verb.check_calibration(prepared, file)
+    outcome = verb.execute(prepared, file, silent)
+    about = {"warnings": prepared.warnings, "directory": str(outcome.directory)}
+    outcome.table.attrs = dict((about | outcome.extras()).items())
+    return outcome.table
 
 
 def validate(*names: str, engine: str = "auto", out: File | None = None) -> "pd.DataFrame":

@@ -3,6 +3,7 @@
 `capacity.planning` asks for each workload's, and `capacity.placing` lays them on the links.
 """
 
+import dataclasses
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -37,7 +38,8 @@ class Round(NamedTuple):
 
     demand: Demand
     hosts: NumberedHosts
-    messages: list[MessageArrays]
+    messages: list[tuple[MessageArrays, float]]
+    """Each array, with the factor by which its messages are larger inside a scale-up domain."""
 
 
 def of(scenario: Scenario, name: str) -> Round | None:
@@ -46,17 +48,23 @@ def of(scenario: Scenario, name: str) -> Round | None:
         return None
     hosts = NumberedHosts(demand.endpoints, demand.network)
     gpus = scenario.ranks.get(name, [])
-    of_steps = _iteration(demand.steps, gpus, hosts, along_rails(scenario.sites))
-    return Round(demand, hosts, [*map(as_arrays, demand.messages), *merged(of_steps)])
+    by_factor = defaultdict(list)
+    for messages, factor in _iteration(demand.steps, gpus, hosts, along_rails(scenario.sites)):
+        by_factor[factor].append(messages)
+    of_steps = [(each, factor) for factor, own in by_factor.items() for each in merged(own)]
+    return Round(demand, hosts, [(as_arrays(each), 1.0) for each in demand.messages] + of_steps)
 
 
 def _iteration(
     steps: Sequence[Step], gpus: list[Gpu], hosts: NumberedHosts, along_rails: Sequence[str]
-) -> Iterator[MessageArrays]:
+) -> Iterator[tuple[MessageArrays, float]]:
     railed = np.array([zone.site in along_rails for zone in hosts.zones])[hosts.zone]
     works: dict[tuple[Sequence[int], ...], Counter[Operation]] = defaultdict(Counter)
     for step in steps:
-        if step.operation:
+        if step.by_group:
+            for operation in dict.fromkeys(step.by_group):
+                works[tuple(g for own, g in step.calls() if own is operation)][operation] += 1
+        elif step.operation:
             works[step.groups][step.operation] += 1
     for groups, operations in works.items():
         for alike in _by_shape(groups, hosts, railed):
@@ -64,7 +72,20 @@ def _iteration(
             channels = range(max(op.channels for op in operations))
             layouts = [Layout(places, n, along_rails) for n in channels]
             for operation, times in operations.items():
-                yield from _operation(operation, layouts, alike, times)
+                if call := operation.nccl:
+                    own = _under_nccl(operation, call.network.inflation, layouts, alike, times)
+                    yield from ((m, call.local.inflation / call.network.inflation) for m in own)
+                else:
+                    yield from ((m, 1) for m in _operation(operation, layouts, alike, times))
+
+
+def _under_nccl(
+    operation: Operation, inflation: float, layouts: list[Layout], groups: Array, times: int
+) -> Iterator[MessageArrays]:
+    """Slices are left uncut, since their own headers are few beside those of their packets."""
+    for share in split(dataclasses.replace(operation, pieces=1), layouts):
+        for each in map(as_arrays, share.messages()):
+            yield in_groups(each, groups, times, each.size_bytes * inflation)
 
 
 def _operation(

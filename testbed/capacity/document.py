@@ -5,6 +5,7 @@
 
 from pydantic import Field
 
+from testbed.results.summary import NcclChoice
 from testbed.support.documents import Document, Number
 
 FORMAT = 1
@@ -24,6 +25,7 @@ class WorkloadNeeds(Document):
     rounds: Number | None
     needed_payload_bps: Number | None
     least_time_s: Number | None
+    nccl: list[NcclChoice] | None = None
 
 
 class Volume(Document):

@@ -78,11 +78,11 @@ class Placed:
             if scenario.sender(name, one, other) not in scenario.senders:
                 continue  # a site's only rank, with itself
             path, sending, receiving = None, hosts.zone == a, hosts.zone == b
-            for index, messages in enumerate(listed):
+            for index, (messages, on_nvlink) in enumerate(listed):
                 own_messages = messages.between(sending, receiving)
                 if len(own_messages.senders) and len(own_messages.receivers):
                     path = path or _Path(self, one, other)
-                    streams[index] += path.send(own_messages)
+                    streams[index] += path.send(own_messages, on_nvlink)
         self.streams = max(streams.values(), default=0)
 
     def add(
@@ -126,7 +126,7 @@ class _Path:
                 "may carry more than is planned."
             )
 
-    def send(self, messages: MessageArrays) -> int:
+    def send(self, messages: MessageArrays, on_nvlink: float) -> int:
         """Lay messages on every tier they cross. Give the streams that they open if all-to-all."""
         placed, one, other = self._placed, self._zones[UP], self._zones[DOWN]
         site, size = self._scenario.sites[one.site], messages.size_bytes
@@ -135,9 +135,9 @@ class _Path:
         scales_up = one == other == Zone(one.site, GPU_NETWORK) and site.scale_up
         if scales_up:
             sent, received = messages.tally(apart, [self._hosts.server])
-            self._scale_up(UP, placed.host[sent.ranks], sent.counts, size)
-            self._scale_up(DOWN, placed.host[received.ranks], received.counts, size)
-            placed.sent_bytes += float(sent.counts.sum()) * size
+            self._scale_up(UP, placed.host[sent.ranks], sent.counts, size * on_nvlink)
+            self._scale_up(DOWN, placed.host[received.ranks], received.counts, size * on_nvlink)
+            placed.sent_bytes += float(sent.counts.sum()) * size * on_nvlink
             apart = [self._hosts.server]
 
         sent, received = messages.tally(apart)

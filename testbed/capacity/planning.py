@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from testbed.capacity import buffers, demand, emulation, load, tiers
+from testbed.capacity import buffers, demand, emulation, library, load, tiers
 from testbed.capacity import runs as measured
 from testbed.capacity.document import (
     FORMAT,
@@ -15,6 +15,7 @@ from testbed.capacity.document import (
 from testbed.capacity.placing import Placed
 from testbed.planner import classes as classification
 from testbed.planner import pins, user_code
+from testbed.results import choices
 from testbed.scenario.load import Draft, File, Source
 from testbed.scenario.model import Scenario
 from testbed.support import units
@@ -53,12 +54,15 @@ def plan_capacity(
     loads = load.of(placed.values())
     slowest = max(loads, key=lambda key: loads[key].least_time_s, default=None)
     least_s = loads[slowest].least_time_s if slowest else 0
+    alone_s = {name: _least_time_s(checked, each) for name, each in placed.items()}
+    by_nccl_s = (alone_s[name] for name, each in placed.items() if choices.of(each.demand.steps))
+    links_s, least_s = least_s, max([least_s, *by_nccl_s])
     window_s = window_s or load.finite(least_s) or 1.0
     if slowest and least_s == float("inf"):
         warnings.append("Steady traffic fills {} {}, so nothing else fits.".format(*slowest))
-    workloads = {name: _workload(each, window_s) for name, each in placed.items()}
+    workloads = {name: _workload(each, window_s, alone_s[name]) for name, each in placed.items()}
     directories = [runs] if isinstance(runs, str | os.PathLike) else runs
-    bottleneck = Bottleneck(tier=slowest[0], direction=slowest[1]) if slowest and least_s else None
+    bottleneck = Bottleneck(tier=slowest[0], direction=slowest[1]) if slowest and links_s else None
     return CapacityDocument(
         format=FORMAT,
         gpus=sum(s.servers * s.gpus * s.gpus_per_rank for s in checked.sites.values()),
@@ -97,10 +101,16 @@ def _window_s(text: str | None) -> float | None:
     return window_s
 
 
-def _workload(placed: Placed, window_s: float) -> WorkloadNeeds:
+def _least_time_s(scenario: Scenario, placed: Placed) -> float:
+    """Give the least time of one round of a workload that has the network to itself."""
+    links_s = max((each.least_time_s for each in load.of([placed]).values()), default=0)
+    return library.least_time_s(scenario, placed.name, placed.demand.steps, links_s)
+
+
+def _workload(placed: Placed, window_s: float, least_s: float) -> WorkloadNeeds:
     size = placed.sent_bytes or None
-    least_s = max((each.least_time_s for each in load.of([placed]).values()), default=0)
     return WorkloadNeeds(
+        nccl=choices.of(placed.demand.steps) or None,
         round_payload_bytes=size,
         rounds=placed.demand.rounds,
         needed_payload_bps=size and size * placed.demand.rounds_in(window_s) * 8 / window_s,

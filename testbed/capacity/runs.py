@@ -94,11 +94,13 @@ def _why_not_comparable(result: Result, scenario: Scenario) -> str | None:
 
 
 def _differences(planned: Scenario, ran: Scenario) -> list[str]:
+    one_channel = {1, None} if ran.version == 1 else None  # older runs wrote that default out
+
     def walk(one: Any, other: Any, path: tuple[str, ...]) -> Iterator[str]:
         if isinstance(one, dict) and isinstance(other, dict):
             for key in one | other:
                 yield from walk(one.get(key), other.get(key), (*path, key))
-        elif one != other:
+        elif one != other and not (path[-1] == "channels" and {one, other} == one_channel):
             yield ".".join(path)
 
     one, other = (

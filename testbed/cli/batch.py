@@ -32,10 +32,12 @@ def comparison(document: ComparisonDocument, directory: object) -> None:
     results(directory)
 
 
-def as_json(rows: "pd.DataFrame", directory: object, warnings: Sequence[str]) -> None:
+def as_json(
+    rows: "pd.DataFrame", directory: object, warnings: Sequence[str], **more: object
+) -> None:
     """Print a table's rows as JSON, with its directory and warnings."""
     records = json.loads(rows.to_json(orient="records", double_precision=15))
-    console.json({"directory": str(directory), "warnings": warnings, "rows": records})
+    console.json({"directory": str(directory), "warnings": warnings, "rows": records, **more})
 
 
 def sweep(rows: "pd.DataFrame", axes: Sequence[str], headlines: Sequence[str]) -> None:

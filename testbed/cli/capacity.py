@@ -22,6 +22,7 @@ from testbed.cli.options import (
     SetOption,
     parse_overrides,
 )
+from testbed.results import choices
 from testbed.support.documents import Document
 from testbed.support.units import roughly
 
@@ -68,13 +69,22 @@ def _cells(entry: Document, *keys: str) -> list[str]:
 def _demand(document: CapacityDocument) -> None:
     say(f"{document.gpus:,} GPUs. Window: {roughly(document.window_s, 's')}.")
     if document.least_time_s and (bottleneck := document.bottleneck):
+        links_s = document.tiers[bottleneck.tier].traffic[bottleneck.direction].least_time_s
+        where = f"on {bottleneck.tier} {bottleneck.direction}. Latency, compute"
+        if links_s != document.least_time_s:
+            where = (
+                f"with NCCL's latencies and credits, and {roughly(links_s, 's')} on "
+                f"{bottleneck.tier} {bottleneck.direction} alone. Compute"
+            )
         say(
             f"One round of every workload takes at least {roughly(document.least_time_s, 's')}, "
-            f"on {bottleneck.tier} {bottleneck.direction}. "
-            "Latency, compute and ECMP collisions add to that."
+            f"{where} and ECMP collisions add to that."
             + " It does not fit in the window."
             * (document.least_time_s > document.window_s)
         )
+    for name, entry in document.workloads.items():
+        for sentence in choices.sentences(entry.nccl or ()):
+            say(f"{name}: {sentence}")
     say("")
     table(
         1,

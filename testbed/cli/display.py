@@ -4,8 +4,10 @@ from collections.abc import Iterator
 
 from testbed.cli.console import results, say, table, warn
 from testbed.diagnosis.explanation import explanation
+from testbed.diagnosis.wording import of_part
 from testbed.planner.outline import Outline
 from testbed.planner.phases import Phase
+from testbed.results import choices
 from testbed.results.directory import Result
 from testbed.results.summary import (
     EventSummary,
@@ -60,6 +62,9 @@ def classes(outline: Outline) -> None:
         if number:
             say(f"Policy {number}, from {roughly(starts[number - 1], 's')}:")
         table(6, ("Workload", "Sender", "DSCP", "Class", "ECN", "PFC"), _class_rows(phase))
+    for name, steps in outline.steps.items():
+        for sentence in choices.sentences(choices.of(steps)):
+            say(f"{name}: {sentence}")
     warn(outline.warnings)
 
 
@@ -106,12 +111,12 @@ def result(run: Result) -> None:
 def _diagnosis(diagnosis: dict[str, WorkloadDiagnosis]) -> None:
     if not diagnosis:
         return
-    parts = list(next(iter(diagnosis.values())).parts_s)
+    parts = list(dict.fromkeys(part for entry in diagnosis.values() for part in entry.parts_s))
     rows = (
-        (name, *(f"{e.parts_s[part] / (e.time_s or 1):.0%}" for part in parts))
+        (name, *(f"{e.parts_s.get(part, 0) / (e.time_s or 1):.0%}" for part in parts))
         for name, e in diagnosis.items()
     )
-    table(1, ("Critical path", *(part.replace("_", " ").capitalize() for part in parts)), rows)
+    table(1, ("Critical path", *(w[0].upper() + w[1:] for w in map(of_part, parts))), rows)
     for name, entry in diagnosis.items():
         for text, flags in explanation(name, entry):
             say(text + f"\n  {flags}" * bool(flags))
@@ -122,6 +127,7 @@ def _details(workload: WorkloadSummary) -> Iterator[str]:
     def percentiles(values: Percentiles) -> str:
         return ", ".join(f"{key} {roughly(time_s, 's')}" for key, time_s in values if key != "max")
 
+    yield from choices.sentences(workload.nccl or ())
     if not workload.completed:
         return
     crossing = workload.dci_bytes_per_step

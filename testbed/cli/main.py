@@ -12,8 +12,7 @@ from typing import Annotated
 
 import typer
 
-from testbed.cli import capacity, console, doctor, editing, evidence, kernel, learn, switches
-from testbed.cli import nccl as nccl_table
+from testbed.cli import capacity, console, doctor, editing, evidence, kernel, learn, nccl, switches
 from testbed.cli.options import (
     EngineOption,
     JsonOption,
@@ -28,7 +27,7 @@ from testbed.cli.options import (
     parse_overrides,
 )
 from testbed.scenario import bundled
-from testbed.support.defaults import CONTROLLERS, DEFAULT_MARGIN, DEFAULT_PACKETS, DEFAULT_SEEDS
+from testbed.support.defaults import CONTROLLERS, DEFAULT_MARGIN, DEFAULT_SEEDS
 from testbed.support.errors import InputError, RunError
 
 FAILED, BAD_INPUT = 1, 2
@@ -213,56 +212,7 @@ def sweep(
         raise RunError("\n".join(dict.fromkeys(errors)))
 
 
-@app.command()
-def nccl(
-    scenario: ScenarioArgument,
-    overrides: SetOption = None,
-    policy: PolicyOption = None,
-    seed: SeedOption = None,
-    kind: Annotated[
-        str | None, typer.Option(metavar="COLLECTIVE", help="Default: the scenario's first.")
-    ] = None,
-    min_size: Annotated[str | None, typer.Option(metavar="SIZE", help="Default: 1MiB.")] = None,
-    max_size: Annotated[str | None, typer.Option(metavar="SIZE", help="Default: 1GiB.")] = None,
-    factor: Annotated[
-        float | None, typer.Option(metavar="N", help="From one size to the next. Default: 2.")
-    ] = None,
-    against: Annotated[
-        Path | None, typer.Option(metavar="LOG", help="Take the sizes from this nccl-tests log.")
-    ] = None,
-    packets: Annotated[
-        int, typer.Option(metavar="N", help="Shrink each size to about this many.")
-    ] = DEFAULT_PACKETS,
-    out: OutOption = None,
-    as_json: JsonOption = False,
-) -> None:
-    """Sweep a collective's size, and print nccl-tests' table."""
-    from testbed.cli import batch
-    from testbed.interop.nccl_tests import sweep as size_sweep
-    from testbed.scenario.load import Draft
-
-    prepared = size_sweep.SizeSweep(
-        Draft(scenario, parse_overrides(overrides), policy, seed),
-        kind=kind,
-        min_size=min_size,
-        max_size=max_size,
-        factor=factor,
-        against=against,
-        packets=packets,
-        out=out,
-    )
-    console.warn(early := list(prepared.warnings))
-    with console.progress() as progress:
-        table, directory = prepared.execute(progress)
-    if as_json:
-        batch.as_json(table, directory, prepared.warnings)
-    else:
-        console.say(
-            "\n".join([*nccl_table.lines(table, prepared.collectives), f"# Results: {directory}"])
-        )
-    console.warn(prepared.warnings[len(early) :])
-    if errors := list(table["error"].dropna().unique()):
-        raise RunError("\n".join(errors))
+app.command()(nccl.nccl)
 
 
 @app.command()

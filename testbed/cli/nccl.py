@@ -1,18 +1,107 @@
-"""Lays out the table of `fabriclab nccl` as nccl-tests prints its own, for `cli.main`."""
+"""The verb `nccl`, which prints its table as nccl-tests does. `cli.main` registers it."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
+import typer
+
+from testbed.cli import console
+from testbed.cli.options import (
+    JsonOption,
+    OutOption,
+    PolicyOption,
+    ScenarioArgument,
+    SeedOption,
+    SetOption,
+    parse_overrides,
+)
 from testbed.collectives.registry import Collectives
+from testbed.support.defaults import DEFAULT_PACKETS
+from testbed.support.errors import RunError
 
 if TYPE_CHECKING:
     import pandas as pd
 
+    from testbed.interop.nccl_tests.verb import SweepOutcome
+
 _FLOAT_BYTES = 4
+_CHOICE = "  {algorithm}/{protocol}/{channels:g}"
 _WIDTHS = 12, 13, 9, 7, 7, 10, 7, 7, 7, 7, 10, 7, 7, 9
 
 
-def lines(table: "pd.DataFrame", collectives: Collectives) -> Iterator[str]:
+def nccl(
+    scenario: ScenarioArgument,
+    overrides: SetOption = None,
+    policy: PolicyOption = None,
+    seed: SeedOption = None,
+    kind: Annotated[
+        str | None, typer.Option(metavar="COLLECTIVE", help="Default: the scenario's first.")
+    ] = None,
+    min_size: Annotated[str | None, typer.Option(metavar="SIZE", help="Default: 1MiB.")] = None,
+    max_size: Annotated[str | None, typer.Option(metavar="SIZE", help="Default: 1GiB.")] = None,
+    factor: Annotated[
+        float | None, typer.Option(metavar="N", help="From one size to the next. Default: 2.")
+    ] = None,
+    against: Annotated[
+        Path | None, typer.Option(metavar="LOG", help="Take the sizes from this nccl-tests log.")
+    ] = None,
+    calibrate: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write the scenario, fitted to the log.")
+    ] = None,
+    packets: Annotated[
+        int, typer.Option(metavar="N", help="Shrink each size to about this many.")
+    ] = DEFAULT_PACKETS,
+    out: OutOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Sweep a collective's size, and print nccl-tests' table."""
+    from testbed.cli import batch
+    from testbed.interop.nccl_tests import sweep as size_sweep
+    from testbed.interop.nccl_tests import verb
+    from testbed.scenario.load import Draft
+
+    prepared = size_sweep.SizeSweep(
+        Draft(scenario, parse_overrides(overrides), policy, seed),
+        kind=kind,
+        min_size=min_size,
+        max_size=max_size,
+        factor=factor,
+        against=against,
+        packets=packets,
+        out=out,
+    )
+    if calibrate:
+        verb.check_calibration(prepared, calibrate)
+    console.warn(early := list(prepared.warnings))
+    with console.progress() as progress:
+        outcome = verb.execute(prepared, calibrate, progress)
+    console.warn(prepared.warnings[len(early) :])
+    if as_json:
+        batch.as_json(outcome.table, outcome.directory, prepared.warnings, **outcome.extras())
+    else:
+        console.say("\n".join([*_rows(outcome.table, prepared.collectives), *_ending(outcome)]))
+    if errors := list(outcome.table["error"].dropna().unique()):
+        raise RunError("\n".join(errors))
+
+
+def _ending(outcome: "SweepOutcome") -> Iterator[str]:
+    if fitted := outcome.calibration:
+        yield f"# {'Fitted':<19}{'before':>10}{'after':>11}   median error of the sizes it affects"
+        for each in fitted.figures:
+            yield (
+                f"# {each.key:<19}{each.before:>10}{each.after:>11}   "
+                f"{each.error_before:.1%} to {each.error_after:.1%} ({each.sizes} sizes)"
+            )
+        yield f"# Median error of all sizes: {fitted.error_before:.1%} to {fitted.error_after:.1%}"
+        yield f"# Wrote {fitted.file}. The table above is what it gives."
+    yield f"# Results: {outcome.directory}"
+    if outcome.plot:
+        yield f"# Plot: {outcome.plot}"
+    yield from (f"# {sentence}" for sentence in outcome.verdict)
+
+
+def _rows(table: "pd.DataFrame", collectives: Collectives) -> Iterator[str]:
     """Yield the lines to print: a heading for each test, and a row for each size."""
     for _, rows in table.groupby("test"):
         kind, compared = rows["kind"].iloc[0], "measured_time_s" in rows
@@ -23,7 +112,8 @@ def lines(table: "pd.DataFrame", collectives: Collectives) -> Iterator[str]:
         yield f"# Collective test starting: {known.nccl_test or kind}_perf"
         yield f"# {ranks} ranks, emulated by fabriclab"
         yield "#" + "emulated".rjust(69) + ("measured".rjust(43) if compared else "")
-        yield _line([*names, "shrink"] + ["time", "algbw", "busbw", "emulated"] * compared, "#")
+        names += ["shrink"] + ["time", "algbw", "busbw", "emulated"] * compared
+        yield _line(names, "#") + "  algo/proto/channels" * ("algorithm" in rows)
         yield _line(units + ["(us)", "(GB/s)", "(GB/s)", "/measured"] * compared, "#")
         for _, row in rows.iterrows():
             count = (
@@ -38,8 +128,11 @@ def lines(table: "pd.DataFrame", collectives: Collectives) -> Iterator[str]:
                     f"{row['time_s'] / row['measured_time_s']:.2f}",
                 ]
             failed = isinstance(row["error"], str)
-            yield _line(cells, " ") + (
-                " FAILED" if failed else "" if row["trusted"] else " NOT TRUSTED"
+            chosen = "" if failed or "algorithm" not in row else _CHOICE.format_map(row)
+            yield (
+                _line(cells, " ")
+                + chosen
+                + (" FAILED" if failed else "" if row["trusted"] else " NOT TRUSTED")
             )
         yield f"# Avg bus bandwidth    : {rows['busbw_Bps'].mean() / 1e9:.6g}"
         yield "#"

@@ -69,6 +69,15 @@ class Algorithm(ABC):
     """True if most links would idle unless the buffer went in chunks."""
     strands: ClassVar[int] = 1
     """The number of programs that each rank runs side by side. A message stays in its strand."""
+    point_to_point: ClassVar[bool] = False
+    """True if NCCL carries out the collective as sends and receives, which have smaller slots."""
+    forwards: ClassVar[bool] = False
+    """True if NCCL passes each slice on from its slot, and so frees the slot only then.
+
+    It is safe for rings and trees. In any other pattern, ranks could wait on each other for ever.
+    """
+    one_nic_a_channel: ClassVar[bool] = False
+    """True if each channel leaves a server by one NIC, so that it takes several to use them all."""
 
     def __init__(self, layout: Layout, size: int) -> None:
         self.layout = layout
@@ -106,6 +115,10 @@ class Algorithm(ABC):
             senders.append(rank)
             receivers.append(peer)
         return [Messages(*ends, size, times) for (size, times), ends in alike.items()]
+
+    def chains(self) -> Iterable[Sequence[int]]:
+        """List the longest runs of ranks through which one piece passes, for a bound on latency."""
+        return ()
 
     @property
     def total_bytes(self) -> int:

@@ -46,7 +46,7 @@ class AllToAll(Algorithm):
     """Block p of rank r becomes block r of rank p. As in nccl-tests, blocks are rounded down."""
 
     collective, default_algorithm, nccl_test = "all_to_all", "direct", "alltoall"
-    counted_per_rank = True
+    counted_per_rank = point_to_point = True
 
     def expected(self, rank: int, offset: int) -> list[Origin] | None:
         block = self.size // self.ranks
@@ -77,7 +77,8 @@ class SendReceive(Algorithm):
     """Every rank ends with the buffer of the rank before it."""
 
     collective, default_algorithm, nccl_test = "send_recv", "ring", "sendrecv"
-    aliases, waits_for_delivery = ("send_receive",), True
+    aliases = ("send_receive",)
+    waits_for_delivery = point_to_point = True
 
     def expected(self, rank: int, offset: int) -> list[Origin]:
         return [((rank - 1) % self.ranks, offset)]

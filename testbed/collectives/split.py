@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 from testbed.collectives.algorithm import Algorithm, part
 from testbed.collectives.layout import Layout
+from testbed.collectives.nccl.call import Call
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,10 @@ class Operation:
     channels: int
     chunk: int | None
     """The largest message of a piece, or None to send each channel's share whole."""
+    nccl: Call | None = None
+    """What NCCL chose for it, or None under the ideal library."""
+    pieces: int = 1
+    """The number of pieces in each channel, if there is no `chunk`."""
 
 
 def split(operation: Operation, layouts: Sequence[Layout]) -> list[Algorithm]:
@@ -32,7 +37,7 @@ def split(operation: Operation, layouts: Sequence[Layout]) -> list[Algorithm]:
     make = functools.cache(operation.algorithm)
     pieces = []
     for channel in range(operation.channels):
-        share, chunks = part((0, operation.size), channel, operation.channels), 1
+        share, chunks = part((0, operation.size), channel, operation.channels), operation.pieces
         if operation.chunk:
             largest = make(layouts[channel], share[1] - share[0]).largest_message
             chunks = max(math.ceil(largest / operation.chunk), 1)

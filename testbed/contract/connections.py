@@ -196,6 +196,8 @@ class Connection:
     crosses_sites: bool
     streams: tuple[Stream, ...]
     hop: Hop | None = None
+    for_credits: bool = False
+    """True if it carries only NCCL's credits, for a connection the other way."""
 
     @property
     def all_streams(self) -> tuple[Stream, ...]:

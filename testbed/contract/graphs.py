@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from testbed.contract.jobs import Episode, Episodes, Job
+from testbed.contract.nccl import NcclWiring
 
 Task = tuple[int, int]
 """One rank's part in one step, as the step's index and the rank."""
@@ -26,6 +27,8 @@ class GraphJob(Job):
     iterations: int
     jitter: float
     seed: str
+    nccl: NcclWiring | None = None
+    """What NCCL adds to the connections, or None under the ideal library."""
 
     def least_time(self, sending: Callable[[int], int], round_trip: int) -> int:
         times = (sending(s.operation.size) if s.operation else s.compute for s in self.steps)

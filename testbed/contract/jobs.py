@@ -5,7 +5,7 @@ Everything else uses a job only through what `Job` itself offers.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
@@ -51,6 +51,14 @@ class Step:
     """The indices of the earlier steps that it waits for."""
     operation: Operation | None = None
     compute: Nanos = Nanos(0)  # noqa: RUF009
+    by_group: tuple[Operation, ...] = ()
+    """Each group's own operation, if NCCL does not choose the first group's for them all."""
+
+    def calls(self) -> Iterable[tuple[Operation, Sequence[int]]]:
+        """List each group with its operation. A step of compute has none."""
+        if not self.operation:
+            return ()
+        return zip(self.by_group or [self.operation] * len(self.groups), self.groups, strict=True)
 
 
 @dataclass(frozen=True, kw_only=True)

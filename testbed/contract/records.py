@@ -7,6 +7,7 @@ All of it lives in a work directory, which is removed once the run's tables are 
 import pickle
 from collections import Counter
 from dataclasses import dataclass, field
+from enum import IntEnum
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
@@ -57,10 +58,23 @@ SERIES = {
 """The columns of each time series, which is a file of 64-bit integers, row after row.
 
 An event is a row of `causes`: a message, with the bytes of its stream that it spans, or a
-computation, with its step and rank in their place. A departure is of a message's `final` packet or
-of a resent one, and has the running totals of `lab.nic.roce.ledger`. TCP reports one as each
-message arrives, dated a round trip earlier.
+computation, with its step and rank in their place, or NCCL's work, with its step and `NcclWork`.
+A departure is of a message's `final` packet or of a resent one, and has the running totals of
+`lab.nic.roce.ledger`. TCP reports one as each message arrives, dated a round trip earlier.
 """
+
+
+class NcclWork(IntEnum):
+    """What NCCL was doing in one row of `causes`."""
+
+    LAUNCH = 0
+    SLICE = 1
+    AFTER_CREDIT = 2
+    """Sending a slice that had to wait for its slot."""
+    NEXT_CHUNK = 3
+    """Ending a ring's chunk, in an operation that did not fit into one."""
+    TURNS = 4
+    """Holding back a message that stands for many slices, for the turns that they would take."""
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from testbed.contract.ports import Port
+from testbed.diagnosis import buffer_advice
 from testbed.diagnosis.causes import Finding
 from testbed.diagnosis.history import History, own_queue
 from testbed.planner.outline import outline
@@ -230,6 +231,12 @@ class _Adviser:
 
     def window(self) -> Iterator[Advice]:
         yield Advice("Lift the window", {f"{self._sender}.roce.window": "null"})
+
+    def credits(self) -> Iterator[Advice]:
+        assert self._found.starved
+        keys = self._scenario.workloads[self._name].model_dump(exclude_none=True)
+        for text, own in buffer_advice.remedies(self._found.starved, keys):
+            yield Advice(text, {f"workloads.{self._name}.{key}": own[key] for key in own})
 
     def slow_start(self) -> Iterator[Advice]:
         sockets = {f"{self._sender}.tcp.sockets": str(8 * len(self._connection.streams))}

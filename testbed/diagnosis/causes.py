@@ -6,8 +6,10 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
+from testbed.collectives.algorithm import Algorithm
+from testbed.collectives.nccl.call import Call
 from testbed.contract.jobs import Job
 from testbed.contract.ports import BUS_IN, BUS_OUT, HOST_ROLES, Port
 from testbed.diagnosis.critical_path import Computation
@@ -22,6 +24,18 @@ _UNEVEN = 1.2
 """How far above its equals' mean a link's bytes must be to call it a collision."""
 _UNDERUSED = 0.7
 _SHALLOW = 0.9  # of a BDP, so that a buffer of about one BDP does not count as shallow
+
+
+class Starvation(NamedTuple):
+    """A call of NCCL whose slots came round too slowly, in production units."""
+
+    algorithm: type[Algorithm]
+    call: Call
+    ranks: int
+    window_bytes: float
+    """The payload that a connection would need under way to fill its busiest link."""
+    rate_bps: float
+    """The rate at which the connection would then send."""
 
 
 @dataclass
@@ -45,6 +59,7 @@ class Finding:
     """The part of the finding's time that a link slower than the NIC would cost any traffic."""
     figure: float = 0
     """The number that shows the cause, such as a port's load. `wording` quotes it for each."""
+    starved: Starvation | None = None
 
     @property
     def time(self) -> float:

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from testbed.diagnosis.history import History
-from testbed.lab.journal import NOTHING
+from testbed.lab.journal import LIBRARY, NOTHING
 
 
 class JournalEntry(NamedTuple):
@@ -34,6 +34,16 @@ class Computation(NamedTuple):
     rank: int
 
 
+class LibraryWork(NamedTuple):
+    """A stretch of the critical path in which NCCL launched, copied or held back a slice."""
+
+    start: int
+    end: int
+    step: int
+    what: int
+    """One of `contract.records.NcclWork`."""
+
+
 class Burst(NamedTuple):
     """Messages of one stream, each of which was posted before the one before it had left."""
 
@@ -45,6 +55,9 @@ class Burst(NamedTuple):
     """The time at which the last packet that the burst needed left the sender."""
     held: int
     recovering: int
+
+
+Stretch = Computation | LibraryWork | Burst
 
 
 class _Leaving(NamedTuple):
@@ -70,12 +83,13 @@ class Tracer:
         """Give the journal's row of a stream's last message, or None if none arrived."""
         return int(self._rows[stream][-1]) if stream in self._rows else None
 
-    def follow(self, row: int, start: int) -> list[Computation | Burst]:
-        """List the computations and bursts that led from `start` to this row, earliest first."""
-        path: list[Computation | Burst] = []
+    def follow(self, row: int, start: int) -> list[Stretch]:
+        """List the stretches that led from `start` to this row, earliest first."""
+        path: list[Stretch] = []
         while row != NOTHING and (event := self.event(row)).end > start:
-            if event.stream == NOTHING:
-                path.append(Computation(event.start, event.end, event.first, event.last))
+            if event.stream in (NOTHING, LIBRARY):
+                work = Computation if event.stream == NOTHING else LibraryWork
+                path.append(work(event.start, event.end, event.first, event.last))
                 row = event.cause
             else:
                 messages = list(self._back_to_back(row, start))[::-1]

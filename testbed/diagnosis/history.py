@@ -7,6 +7,7 @@ import bisect
 import functools
 from collections import defaultdict
 
+from testbed.contract.connections import Connection
 from testbed.contract.plan import Plan
 from testbed.contract.ports import Condition, Port
 from testbed.contract.records import Records, Route
@@ -19,11 +20,18 @@ class History:
         self.plan, self._routes = plan, records.routes
         self.timed_out = {id for id, flow in records.flows.items() if flow.timeouts}
         self.streams = {s.number: (c, s) for c in plan.connections for s in c.all_streams}
+        self.between: dict[tuple[str, tuple[int, int]], list[Connection]] = defaultdict(list)
+        """A job's connections of data that leave a server, by the job and their two ranks."""
+        for each in plan.connections:
+            if each.ranks and each.sender and not each.for_credits:
+                self.between[each.workload, each.ranks].append(each)
         changes = list(enumerate(zip(plan.changes, records.changes, strict=True)))
         self._changes = [(n, change) for n, (change, record) in changes if record.happened]
         self.routings = [(0, 0)]
         """When each set of routes came into use, and its index in the records."""
         self.routings += [(r.rerouted, n + 1) for n, (_, r) in changes if r.rerouted is not None]
+        if self.routings[1:] and self.routings[1][0] < 0:  # a change at time zero
+            self.routings[:2] = [(0, 1)]
         self.streams_on = functools.cache(self._streams_on)
 
     def routing(self, time: int) -> int:

@@ -22,6 +22,8 @@ PARTS = (
     "pauses",
     "loss_recovery",
 )
+NCCL_PARTS = "nccl", "credits"
+"""The parts that only a job under NCCL has: the library's own work, and waiting for its slots."""
 FULL = 0.85
 """The load, in frame bytes, from which a port counts as busy all the time."""
 

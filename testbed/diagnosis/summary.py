@@ -12,13 +12,13 @@ import pandas as pd
 from testbed.contract.jobs import Episode, Job
 from testbed.contract.plan import Plan
 from testbed.contract.records import Records
-from testbed.diagnosis import advice, causes, wording
+from testbed.diagnosis import advice, causes, credits, wording
 from testbed.diagnosis.causes import Finding
-from testbed.diagnosis.critical_path import Burst, Computation, Tracer
+from testbed.diagnosis.critical_path import Burst, Computation, LibraryWork, Stretch, Tracer
 from testbed.diagnosis.episodes import EpisodeFinder
 from testbed.diagnosis.evidence import Evidence
 from testbed.diagnosis.history import History
-from testbed.diagnosis.parts import PARTS, Delay, Splitter
+from testbed.diagnosis.parts import NCCL_PARTS, PARTS, Delay, Splitter
 from testbed.results.summary import DiagnosedCause, WorkloadDiagnosis
 from testbed.scenario.model import Scenario
 from testbed.support.units import roughly
@@ -27,7 +27,7 @@ NOTABLE = 0.05
 """The share of the time that a cause must have cost to be a finding."""
 _MOST_FINDINGS = 3
 _STRETCH = {"workload": "str", "start_s": "float", "time_s": "float", "flow": "Int64"}
-_STRETCH |= {"rank": "Int64"} | {f"{part}_s": "float" for part in PARTS}
+_STRETCH |= {"rank": "Int64"} | {f"{part}_s": "float" for part in PARTS + NCCL_PARTS}
 
 
 class Diagnosis:
@@ -79,16 +79,22 @@ class Diagnosis:
 
     def _explain(self, job: Job, slowest: Episode) -> WorkloadDiagnosis:
         path, total = self._tracer.follow(slowest.event, slowest.start), slowest.end - slowest.start
-        parts, delays = Counter(dict.fromkeys(PARTS, 0.0)), list[Delay]()
+        split, delays = [], list[Delay]()
         for stretch in path:
-            own: dict[str, float] = {"compute": stretch.end - stretch.start}
+            part = "nccl" if isinstance(stretch, LibraryWork) else "compute"
+            own: dict[str, float] = {part: stretch.end - stretch.start}
             if isinstance(stretch, Burst):
                 own, more = Splitter(self._history, self._evidence, stretch).split()
                 delays += more
+            split.append((stretch, own))
+        found = list(credits.findings(self._history, self._evidence, job, split))
+        under_nccl = any(isinstance(stretch, LibraryWork) for stretch in path)
+        parts = Counter(dict.fromkeys(PARTS + NCCL_PARTS * under_nccl, 0.0))
+        for stretch, own in split:
             parts.update(own)
             self._note(job, stretch, own)
 
-        found = [
+        found += [
             *causes.slow_ranks(job, (each for each in path if isinstance(each, Computation))),
             *causes.in_the_network(self._history, self._evidence, delays, slowest[1:3]),
         ]
@@ -105,14 +111,15 @@ class Diagnosis:
         entry.sentence = _sentence(job.name, entry)
         return entry
 
-    def _note(self, job: Job, stretch: Burst | Computation, parts: dict[str, float]) -> None:
+    def _note(self, job: Job, stretch: Stretch, parts: dict[str, float]) -> None:
         if isinstance(stretch, Burst):
             connection = self._history.streams[stretch.stream][0]
             who = {"flow": connection.id, "rank": connection.ranks and connection.ranks[0]}
         else:
-            who = {"flow": None, "rank": stretch.rank if job.places else None}
+            rank = stretch.rank if isinstance(stretch, Computation) and job.places else None
+            who = {"flow": None, "rank": rank}
         times = {"start": stretch.start, "time": stretch.end - stretch.start}
-        times_s = (times | dict.fromkeys(PARTS, 0.0) | parts).items()
+        times_s = (times | dict.fromkeys(PARTS + NCCL_PARTS, 0.0) | parts).items()
         self._stretches.append(
             {"workload": job.name, **who} | {f"{key}_s": self._seconds(t) for key, t in times_s}
         )
@@ -138,5 +145,5 @@ def _sentence(name: str, entry: WorkloadDiagnosis) -> str:
         return f"{first.share:.0%} of {subject} went to {first.text}."
     shares = {part: time / (entry.time_s or 1) for part, time in entry.parts_s.items()}
     ranked = sorted(shares.items(), key=lambda each: -each[1])
-    main = [f"{share:.0%} {part.replace('_', ' ')}" for part, share in ranked if share >= NOTABLE]
+    main = [f"{share:.0%} {wording.of_part(part)}" for part, share in ranked if share >= NOTABLE]
     return f"Nothing stands out in {subject}: it was {', '.join(main)}."

@@ -26,6 +26,8 @@ _TEXTS = {
     "congestion_control": "its plug-in's congestion control, which held it back on a path with "
     "room to spare",
     "window": "its own window, which is too small for the round trip",
+    "credits": "waiting for credits: NCCL has {window} under way on a connection each round trip, "
+    "which left {port} {figure:.0%} busy",
     "slow_start": "TCP's window, which was still growing",
     "rate_limit": "the limit on the rate of class '{queue}' on {port}",
     "host_bus": "the server's bus {port}, {busy}",
@@ -56,6 +58,11 @@ def names(history: History, finding: Finding) -> Blamed:
     )
 
 
+def of_part(part: str) -> str:
+    """Name one of the parts of a critical path in words."""
+    return "NCCL" if part == "nccl" else part.replace("_", " ")
+
+
 def describe(history: History, job: Job, finding: Finding) -> str:
     """Give a finding as a phrase that can follow "the time went to"."""
     known = names(history, finding)
@@ -68,6 +75,9 @@ def describe(history: History, job: Job, finding: Finding) -> str:
         "flows": flows,
         "busy": f"{min(finding.figure, 1):.0%} busy with {flows}",
     }
+    if finding.starved:
+        call = finding.starved.call
+        words["window"] = roughly(call.slots * call.slice_bytes, "B")
     if finding.rank is not None:
         words["gpu"] = "/".join(map(str, job.places[finding.rank]))
     if finding.change is not None:

@@ -30,7 +30,7 @@ def import_sonic(
     text, notes = importing.convert(
         list(map(Path, files)), port, classes or {}, dci_port, [Path(str(file)) for file in others]
     )
-    _write({Path(out): text})
+    write({Path(out): text})
     return notes
 
 
@@ -58,7 +58,7 @@ def export_sonic(
     else:
         tables, notes = exporting.tables(loaded, ports or ["Ethernet0"], dci_ports)
         documents, about = {out: tables}, {}
-    _write({file: json.dumps(document, indent=2) + "\n" for file, document in documents.items()})
+    write({file: json.dumps(document, indent=2) + "\n" for file, document in documents.items()})
     return {"files": list(documents), "warnings": notes, **about}
 
 
@@ -73,16 +73,22 @@ def export_tc(
 ) -> list[str]:
     """Write a policy as a shell script of stock Linux `tc` commands, and list any warnings."""
     warnings: list[str] = []
-    _write({Path(out): tc.script(policy, dev, rate, buffer, mtu, warnings)})
+    write({Path(out): tc.script(policy, dev, rate, buffer, mtu, warnings)})
     return warnings
 
 
-def _write(files: Mapping[Path, str]) -> None:
+def check_writable(file: Path) -> None:
+    """Raise an InputError if a file exists already, or its folder does not."""
+    if os.path.lexists(file):
+        raise InputError(f"{file}: it already exists, and is never overwritten. Choose another.")
+    if not os.path.isdir(file.parent):  # noqa: PTH112
+        raise InputError(f"{file}: cannot write it: there is no folder {file.parent}.")
+
+
+def write(files: Mapping[Path, str]) -> None:
+    """Write new files, or none if one of them is in the way."""
     for file in files:
-        if os.path.lexists(file):
-            raise InputError(
-                f"{file}: it already exists, and is never overwritten. Choose another."
-            )
+        check_writable(file)
     for file, text in files.items():
         try:
             file.write_text(text, encoding="utf-8")

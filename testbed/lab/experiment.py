@@ -13,7 +13,8 @@ from testbed.contract.records import FlowRecord, JobRecord, PortCounters, Record
 from testbed.lab import paths, scheduling
 from testbed.lab.audit import Audit
 from testbed.lab.capture import Capture
-from testbed.lab.faults import Faults
+from testbed.lab.controller import REFRESH_NS
+from testbed.lab.faults import SETTLING_NS, Faults
 from testbed.lab.jobs.base import RunningJob
 from testbed.lab.journal import Journal
 from testbed.lab.loop import Loop
@@ -57,7 +58,9 @@ class Experiment:
         self._backend, self._links = backend, Links(plan, network, backend)
         self._connections = Connections(plan, network.nic_hosts())
         self._commands = Commands(plan, network, directory, scratch)
-        self._lead_in = max(job.lead_in for job in plan.jobs)
+        self._lead_in: int = max(job.lead_in for job in plan.jobs)
+        if plan.changes and not plan.changes[0].time:
+            self._lead_in += SETTLING_NS + REFRESH_NS
         self._at_warmup: list[PortCounters] | None = None
 
     def run(self) -> Records:

@@ -5,6 +5,9 @@ delay they declare the port down, and Open vSwitch reports that to the controlle
 controller has rerouted, each host learns which of its planes still lead to which peer.
 
 A new policy reaches the queues at once, and the switches' rules as soon as the controller can.
+
+A change at time zero is the state from the start. It is made, detected and routed around before
+any job sends.
 """
 
 import select
@@ -25,6 +28,9 @@ from testbed.lab.queues.links import Links
 from testbed.lab.recovery import Recovery, tallies
 from testbed.lab.services import OpenVSwitch
 from testbed.linux import ip
+
+SETTLING_NS = 2 * 10**9
+"""The time that the network is given to take on a change at time zero."""
 
 
 class Faults:
@@ -65,9 +71,10 @@ class Faults:
         loop.watch(self._controller.control, select.EPOLLIN, self._on_controller_message)
         loop.at(plan.warmup, self._note_warm)
         for number, change in enumerate(plan.changes):
-            loop.at(change.time, partial(self._apply, number))
+            time = change.time or -SETTLING_NS - max(job.lead_in for job in plan.jobs)
+            loop.at(time, partial(self._apply, number, time))
             if change.policy and not plan.scale.exact_clock:
-                loop.at(change.time - REFRESH_NS // 2, partial(self._controller.order, "refresh"))
+                loop.at(time - REFRESH_NS // 2, partial(self._controller.order, "refresh"))
 
     @property
     def records(self) -> list[ChangeRecord]:
@@ -86,7 +93,7 @@ class Faults:
         if any(self._plan.connections[id].streams[0] in self._blocked for id in job.channels):
             self.isolated.add(job.name)
 
-    def _apply(self, number: int) -> None:
+    def _apply(self, number: int, time: int) -> None:
         if all(job.end is not None for job in self._jobs):
             return
         change, flipped = self._plan.changes[number], []
@@ -109,9 +116,8 @@ class Faults:
             if not flipped:
                 self._awaiting_routes.append(self._recoveries[number])
         if flipped:
-            self._loop.at(
-                change.time + self._plan.detection, partial(self._detect, number, flipped)
-            )
+            detected = time + (self._plan.detection if change.time else 0)
+            self._loop.at(detected, partial(self._detect, number, flipped))
 
     def _detect(self, number: int, flipped: list[int]) -> None:
         """Declare the flipped ports down or up. One that has flipped back goes unnoticed."""

@@ -7,6 +7,8 @@ from collections.abc import Callable
 
 NOTHING = -1
 """The value for no cause (the clock started it) and for no stream (it is a computation)."""
+LIBRARY = -2
+"""The value in place of a stream for the collective library's own work."""
 
 
 class Journal:
@@ -37,3 +39,7 @@ class Journal:
     def computed(self, cause: int, start: int, end: int, step: int, rank: int) -> None:
         """Log the end of a computation."""
         self.arrived(cause, NOTHING, start, end, step, rank)
+
+    def worked(self, cause: int, start: int, end: int, step: int, what: int) -> None:
+        """Log the end of some work of the collective library."""
+        self.arrived(cause, LIBRARY, start, end, step, what)

@@ -90,6 +90,7 @@ class Status(NamedTuple):
     sent_bytes: int
     acknowledged_bytes: int
     delivered_bytes: int
+    round_trip: int
     packets: int
     retransmits: int
     timeouts: int

@@ -36,7 +36,7 @@ class Connector:
     def __init__(self, outline: Outline, fabric: Fabric) -> None:
         self._outline, self._scenario, self._fabric = outline, outline.scenario, fabric
         self._ports_taken: dict[str, set[int]] = defaultdict(set)
-        self._lanes_dealt: Counter[tuple[str, Bond]] = Counter()
+        self._lanes_dealt: Counter[tuple[str, Bond, bool]] = Counter()
         self._between: Counter[str] = Counter()
         self._streams = 0
         self.connections: list[Connection] = []
@@ -48,6 +48,7 @@ class Connector:
         network: str = GPU_NETWORK,
         ranks: tuple[int, int] | None = None,
         tag: str = "",
+        for_credits: bool = False,
     ) -> int:
         """Add a connection between two endpoints, and give its number.
 
@@ -76,8 +77,8 @@ class Connector:
             bonds = self.bond(start, network), self.bond(destination, network)
             lanes = [Lane(*lane[:: 1 if zones[0] <= zones[1] else -1]) for lane in transport.lanes]
             streams = tuple(
-                self._stream(workload, bonds, lanes, transport, rng)
-                for _ in range(transport.streams)
+                self._stream(workload, bonds, lanes, transport, rng, for_credits)
+                for _ in range(1 if for_credits else transport.streams)
             )
         self.connections.append(
             Connection(
@@ -90,6 +91,7 @@ class Connector:
                 crosses_sites=source.site != destination.site,
                 streams=streams,
                 hop=hop,
+                for_credits=for_credits,
             )
         )
         return len(self.connections) - 1
@@ -121,10 +123,11 @@ class Connector:
         lanes: list[Lane],
         transport: Transport,
         rng: random.Random,
+        for_credits: bool = False,
     ) -> Stream:
-        if not transport.sprays:
-            turn = self._lanes_dealt[workload, bonds[0]]
-            self._lanes_dealt[workload, bonds[0]] += 1
+        if not transport.sprays:  # credits take turns of their own, or they would unbalance data
+            turn = self._lanes_dealt[workload, bonds[0], for_credits]
+            self._lanes_dealt[workload, bonds[0], for_credits] += 1
             lanes = [lanes[turn % len(lanes)]]
         self._streams += 1
         fixed = transport.tcp.port if transport.tcp else ROCE_PORT

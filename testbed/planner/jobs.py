@@ -6,8 +6,10 @@ from testbed.contract.connections import Bond, Lane
 from testbed.contract.jobs import Job, Peer, Step
 from testbed.contract.scale import Nanos
 from testbed.planner.connections import Connector
+from testbed.planner.idle_paths import IdlePaths
 from testbed.planner.outline import Outline
 from testbed.scenario.endpoints import Endpoint, Pair, zone_of
+from testbed.scenario.workloads.base import IdlePathOf
 from topologies import Fabric
 from topologies.site import GPU_NETWORK
 
@@ -33,6 +35,7 @@ class _Builder:
         self.scale = outline.scale
         self.start = outline.scale.time(outline.scenario.start_s(name))
         self.steps: Sequence[Step] = outline.steps[name]
+        self.idle_path: IdlePathOf = IdlePaths(outline.scenario)
 
     def connect(
         self,
@@ -40,8 +43,9 @@ class _Builder:
         network: str = GPU_NETWORK,
         ranks: tuple[int, int] | None = None,
         tag: str = "",
+        for_credits: bool = False,
     ) -> int:
-        return self._connector.connect(self._name, ends, network, ranks, tag)
+        return self._connector.connect(self._name, ends, network, ranks, tag, for_credits)
 
     def longest_rtt(self, connection: int) -> Nanos:
         return self._connector.connections[connection].streams[0].transport.longest_rtt

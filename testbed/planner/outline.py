@@ -17,6 +17,7 @@ from testbed.planner import backends, dilation, layout, user_code
 from testbed.planner import phases as phasing
 from testbed.planner.classes import Classes
 from testbed.planner.events import Impairment, Timeline
+from testbed.planner.idle_paths import IdlePaths
 from testbed.planner.phases import Phase
 from testbed.planner.port_kinds import PortKind
 from testbed.planner.round_trips import RoundTrip
@@ -97,6 +98,7 @@ def outline(scenario: Scenario, kernel: Abilities = _OUR_KERNEL) -> Outline:
         context = scenario.context(name)
         warnings += workload.check(context, scale)
         steps[name] = workload.steps_for(context, scale, warnings)
+        warnings += workload.omissions(context, steps[name], IdlePaths(scenario))
         slowest_bps = min(trip.bottleneck_bps for trip in by_workload[name])
         emulated_bytes += workload.emulated_bytes(context, scale, steps[name], slowest_bps)
     packets = round(emulated_bytes / scenario.mtu)

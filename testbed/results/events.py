@@ -27,7 +27,7 @@ def summarise(plan: Plan, records: Records, warnings: list[str]) -> list[EventSu
     for change, record, following in zip(plan.changes, records.changes, later, strict=False):
         what, at_s = " and ".join(change.what), seconds(change.time)
         rerouted_s, recovery_s = (
-            math.nan if time is None else seconds(time - change.time)
+            math.nan if time is None else seconds(max(time - change.time, 0))
             for time in (record.rerouted, record.recovered)
         )
         if not record.happened:

@@ -107,6 +107,21 @@ class Unreachable(Document):
     to_rank: int | None
 
 
+class NcclChoice(Document):
+    """What NCCL chose for the calls of one kind and size. `step` names the first of them."""
+
+    step: str
+    kind: str
+    size_bytes: Number
+    ranks: int
+    calls: int
+    algorithm: str
+    protocol: str
+    channels: int
+    slice_bytes: Number
+    slots: int
+
+
 class WorkloadSummary(Document):
     """One workload's results. Only some kinds have the keys with defaults, or keys of their own."""
 
@@ -128,6 +143,8 @@ class WorkloadSummary(Document):
     output: str | None = None
     ranks: int | None = None
     gpus: int | None = None
+    library: str | None = None
+    nccl: list[NcclChoice] | None = None
     algbw_Bps: Number | None = None
     busbw_Bps: Number | None = None
     compute_s: Number | None = None

@@ -10,6 +10,7 @@ from testbed.contract.connections import Connection
 from testbed.contract.jobs import Job
 from testbed.contract.plan import Plan
 from testbed.contract.records import COMMANDS, Records
+from testbed.results import choices
 from testbed.results.summary import (
     Percentiles,
     ProbeDelays,
@@ -31,11 +32,12 @@ def summarise(
     """Give the figures that every workload has, and those that its kind asks for."""
     record, measured = records.jobs[job.name], _Measured(job, scenario, plan, records, tables)
     flows, elapsed_s = measured.flows, plan.scale.to_seconds(record.end - job.start)
+    size_bytes = flows.loc[~flows["credits"], "bytes"].sum()
     figures = {
         "completed": record.failure is None,
         "time_s": math.nan if record.failure else elapsed_s,
-        "bytes": flows["bytes"].sum(),
-        "goodput_bps": flows["bytes"].sum() * 8 / elapsed_s if elapsed_s > 0 else 0.0,
+        "bytes": size_bytes,
+        "goodput_bps": size_bytes * 8 / elapsed_s if elapsed_s > 0 else 0.0,
         **{count: flows[count].sum() for count in ("retransmits", "timeouts", "cnps")},
         "dscp": plan.sorting[job.name].dscp,
         "class": "/".join(plan.sorting[job.name].classes),
@@ -75,7 +77,8 @@ class _Measured:
         return float(self.scale.to_seconds(self._job.compute_time()))
 
     def iterations(self) -> Figures:
-        crossing = [self._plan.connections[id].crosses_sites for id in self.flows["flow"]]
+        own = (self._plan.connections[id] for id in self.flows["flow"])
+        crossing = [each.crosses_sites and not each.for_credits for each in own]
         steps = math.nan if self._record.failure else len(self._times)
         return {
             "time_s": self.iteration_s,
@@ -101,6 +104,10 @@ class _Measured:
                 ("loaded", self._requests[loaded]),
             )
         }
+
+    def library(self) -> Figures:
+        chosen = choices.of(self._job.steps)
+        return {"library": "nccl", "nccl": chosen} if chosen else {"library": "ideal"}
 
     def program(self) -> Figures:
         return {

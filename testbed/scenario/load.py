@@ -121,6 +121,13 @@ class Draft:
         draft._override("scale.shrink", shrink)
         return draft
 
+    def changed(self, overrides: Mapping[str, object]) -> "Draft":
+        """Make a copy with more overrides."""
+        draft = copy.deepcopy(self)
+        for key, value in overrides.items():
+            draft._override(key, value)
+        return draft
+
     def validate(self) -> Scenario:
         """Check the draft and give its scenario. Raises an InputError that lists the mistakes."""
         self._anchor_paths()

@@ -177,6 +177,7 @@ class Scenario(Model):
         """Give what a workload's methods need to know of this scenario."""
         return Context(
             name=workload,
+            version=self.version,
             sites=self.sites,
             mtu=self.mtu,
             seed=self.seeds[workload],

@@ -13,6 +13,7 @@ from typing import Annotated, Any, ClassVar, Self
 from pydantic import Field, create_model, model_validator
 
 import topologies
+from testbed.collectives.nccl.hardware import Generation, Timing
 from testbed.scenario.fields import (
     ANY_CASE,
     Count,
@@ -25,8 +26,10 @@ from testbed.scenario.fields import (
     Rate,
     Size,
     Width,
+    keyword,
 )
 from testbed.scenario.problems import Problem, suggest
+from testbed.scenario.servers import SERVERS, UNNAMED_GPU, TimingKeys
 from testbed.support.units import Amount
 from topologies import tiers
 from topologies.site import GPU_NETWORK, SCALE_UP
@@ -91,6 +94,7 @@ class SiteSettings(Model):
     """The fabrics that it may name. `site_model` sets them, and adds their keys."""
 
     fabric: Annotated[str, ANY_CASE] = Field(examples=["rail"])
+    server: Keyword | None = None
     servers: Count = Field(examples=["2"])
     gpus: Count = 1
     nic: Rate = Field(examples=["400Gbps"])
@@ -103,6 +107,7 @@ class SiteSettings(Model):
     rail_hop: bool | None = None
     host_bus: Rate | None = None
     gpus_per_rank: Count = 1
+    timing: TimingKeys | None = None
     nodes: dict[Name, NodesSettings] | None = None
     networks: dict[Name, SideNetworkSettings] | None = None
 
@@ -115,6 +120,29 @@ class SiteSettings(Model):
     def hops_rails(self) -> bool:
         """True if traffic for another rail crosses the scale-up domain first."""
         return self.rail_aligned and bool(self.scale_up) and self.rail_hop is not False
+
+    @property
+    def generation(self) -> Generation:
+        """The constants that NCCL's tuner has for its GPUs."""
+        return SERVERS[self.server].generation if self.server else UNNAMED_GPU
+
+    @property
+    def nccl_timing(self) -> Timing:
+        """The times and rates of its servers under NCCL."""
+        usual = SERVERS[self.server].timing if self.server else Timing()
+        return self.timing.over(usual) if self.timing else usual
+
+    @model_validator(mode="before")
+    @classmethod
+    def _fill_from_the_preset(cls, data: Any) -> Any:
+        if not isinstance(data, dict) or not isinstance(name := keyword(data.get("server")), str):
+            return data
+        if name not in SERVERS:
+            raise Problem(("server",), f"there is no preset '{name}'", suggest(name, SERVERS))
+        preset = SERVERS[name]
+        keys = {"fabric": "rail", "gpus": preset.gpus, "nic": preset.nic}
+        alone = str(data.get("gpus")).strip() == "1"
+        return keys | ({} if alone else {"scale_up": preset.scale_up}) | data
 
     @model_validator(mode="after")
     def _keys_fit_the_fabric(self) -> Self:

@@ -21,7 +21,7 @@ class Hierarchical(AllReduce):
     Between sites, each slice of the buffer goes round a ring of its owners, one in each site.
     """
 
-    name = "hierarchical"
+    name, one_nic_a_channel = "hierarchical", True
 
     def _cut(self) -> Iterator[tuple[ByteRange, list[int]]]:
         """Yield each slice with its owners, counted in parts of `_whole`.

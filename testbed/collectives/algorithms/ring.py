@@ -31,6 +31,7 @@ class _Ring(Algorithm):
     """A collective made of passes round a ring, in which rank r owns part r of the buffer."""
 
     name = "ring"
+    forwards = one_nic_a_channel = True
     phases: tuple[bool, ...]
     """One flag for each pass round the ring, which is true if that pass reduces."""
 
@@ -47,6 +48,10 @@ class _Ring(Algorithm):
     def messages(self) -> Iterator[Messages]:
         times = len(self.phases) * (self.ranks - 1)
         yield round_a_ring(self.layout.ring, self.size / self.ranks, times)
+
+    def chains(self) -> Iterator[Sequence[int]]:
+        hops = len(self.phases) * (self.ranks - 1)
+        yield list(itertools.islice(itertools.cycle(self.layout.ring), hops + 1))
 
     def pairs(self) -> Iterator[tuple[int, int]]:
         ring = self.layout.ring
@@ -74,7 +79,8 @@ class RingAllGather(_Ring, AllGather):
 class RingBroadcast(Broadcast):
     """The buffer goes from rank 0 round its site, and then through the other sites."""
 
-    name, pipelined = "ring", True
+    name = "ring"
+    pipelined = forwards = one_nic_a_channel = True
 
     @cached_property
     def _chain(self) -> list[int]:
@@ -92,3 +98,6 @@ class RingBroadcast(Broadcast):
 
     def messages(self) -> Iterator[Messages]:
         yield Messages(self._chain[:-1], self._chain[1:], self.size)
+
+    def chains(self) -> Iterator[Sequence[int]]:
+        yield self._chain

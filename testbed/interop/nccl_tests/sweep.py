@@ -1,24 +1,29 @@
 """Running one collective at many sizes as nccl-tests does, each at a `shrink` of its own.
 
-`cli.main` and `api` make a `SizeSweep` and execute it.
+`cli.nccl` and `api` make a `SizeSweep`, and `interop.nccl_tests.verb` runs it.
 """
 
 import contextlib
+import copy
 import math
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from testbed import runner
-from testbed.collectives.layout import Layout
+from testbed.contract.scale import Scale
 from testbed.interop.nccl_tests import log
+from testbed.planner.outline import Outline
 from testbed.planner.ports import TOO_COARSE
+from testbed.results import choices
 from testbed.results import directory as run_directory
 from testbed.results.summary import Summary, summary_of
 from testbed.scenario.load import Draft
-from testbed.scenario.problems import suggest
+from testbed.scenario.model import Scenario
+from testbed.scenario.problems import Problem, suggest
+from testbed.scenario.workloads.base import FEW_PACKETS_WARNING, TOO_SMALL
 from testbed.support import parallel, units
 from testbed.support.errors import InputError, RunError
 from testbed.support.progress import Progress
@@ -32,7 +37,9 @@ _USUAL_SIZES = 2**20, 2**30
 
 
 @dataclass(frozen=True)
-class _Point:
+class SweepPoint:
+    """One row of the sweep: a size of one of the log's tests, if there is a log."""
+
     test: int
     kind: str
     size: int
@@ -40,9 +47,9 @@ class _Point:
 
 
 class SizeSweep:
-    """A checked sweep of sizes, with a run prepared for each.
+    """A checked sweep of sizes, with a shrink chosen for each.
 
-    The constructor raises any InputError. Nothing starts until `execute`.
+    The constructor raises any InputError. Nothing starts until `run`.
     """
 
     def __init__(
@@ -58,7 +65,10 @@ class SizeSweep:
         out: Path | None,
     ) -> None:
         self.warnings: list[str] = []
-        self._draft, self._out, self._packets = draft, out, packets
+        self.mismatches: list[str] = []
+        """The ways in which the log says that it ran on other hardware."""
+        self._draft, self._packets = draft, packets
+        self.name, self.out, self.log = draft.name, out, against
         if out:
             run_directory.refuse_if_taken(out)
         if packets < 1:
@@ -80,19 +90,42 @@ class SizeSweep:
         if against:
             if factor is not None:
                 raise InputError("--factor: with --against, the log gives the sizes. Remove it.")
-            self._points = list(self._from_log(against, chosen, *limits))
+            self.points = list(self._from_log(against, chosen, *limits))
         else:
             sizes = _geometric(*limits, factor=2 if factor is None else factor)
             kind = chosen or self._own_kind or "all_reduce"
-            self._points = [_Point(0, kind, size, None) for size in sizes]
-        cases = dict.fromkeys((point.kind, point.size) for point in self._points)
-        self._runs = {case: run for case in cases if (run := self._prepare(*case))}
+            self.points = [SweepPoint(0, kind, size, None) for size in sizes]
+        cases = dict.fromkeys((point.kind, point.size) for point in self.points)
+        self._runs = {case: shrink for case in cases if (shrink := self._shrink(*case))}
         if not self._runs:
             raise InputError("No size is large enough to send anything. Use larger ones.")
+        self.points = [point for point in self.points if (point.kind, point.size) in self._runs]
+        first = self.scenario_of(*next(iter(self._runs)))
+        ((name, job),) = first.workloads.items()
+        self.sites = list(first.sites)
+        steps = job.steps_for(first.context(name), Scale(1, 1), [])
+        self.under_nccl = bool(choices.of(steps))
+
+    def scenario_of(self, kind: str, size: int) -> Scenario:
+        """Give the scenario of one size, unshrunk."""
+        return self._variant(kind, size, 1).validate()
+
+    def whole_scenario(self, overrides: Mapping[str, object]) -> Scenario:
+        """Give the user's scenario with overrides. If it has no workload, it gets the last size."""
+        other, last = self.changed(overrides), self.points[-1]
+        if self._draft.workload_kinds():
+            return other._draft.validate()
+        return other._variant(last.kind, last.size, self._runs[last.kind, last.size]).validate()
+
+    def changed(self, overrides: Mapping[str, object]) -> "SizeSweep":
+        """Make a copy with overrides, which keeps each size's shrink and adds no warning here."""
+        other = copy.copy(self)
+        other._draft, other.warnings = self._draft.changed(overrides), []
+        return other
 
     def _from_log(
         self, file: Path, chosen: str | None, least: int | None, most: int | None
-    ) -> Iterable[_Point]:
+    ) -> Iterable[SweepPoint]:
         found, tests = False, log.read(file)
         for number, test in enumerate(tests):
             logged = test.kind(self.collectives)
@@ -114,14 +147,14 @@ class SizeSweep:
                 )
             ranks = len(self._variant(kind, 2**20, 1).validate().ranks[self._name or "nccl"])
             if test.ranks and test.ranks != ranks:
-                self.warnings.append(
-                    f"{name} ran on {test.ranks} ranks and the scenario has {ranks}, "
-                    "so the two are not like for like."
+                self.mismatches.append(
+                    f"{name} ran on {test.ranks} ranks and the scenario has {ranks}"
                 )
+                self.warnings.append(f"{self.mismatches[-1]}, so the two are not like for like.")
             for row in test.rows:
                 if max(least or 1, 1) <= row.size <= (most or math.inf):
                     found = True
-                    yield _Point(number, kind, row.size, row)
+                    yield SweepPoint(number, kind, row.size, row)
         if not found:
             sizes = [row.size for test in tests for row in test.rows]
             names = ", ".join(dict.fromkeys(f"{test.name or 'an unnamed test'}" for test in tests))
@@ -137,44 +170,47 @@ class SizeSweep:
             keys["algorithm"] = None
         return self._draft.reduced_to(self._name or "nccl", keys, shrink)
 
-    def _prepare(self, kind: str, size: int) -> runner.Run | None:
-        """Prepare one size's run, or give None if it would send nothing.
+    def _shrink(self, kind: str, size: int) -> int | None:
+        """Choose one size's shrink, or give None if it would send nothing.
 
-        It is shrunk by a power of two to fit the budget of packets, but by less if queues would
+        It is the power of two that fits the budget of packets, or less if queues or messages would
         suffer.
         """
         draft = self._variant(kind, size, 1)
         scenario = draft.validate()
-        ((name, gpus),) = scenario.ranks.items()
-        job: Any = scenario.workloads[name]
-        make = self.collectives.algorithm(kind, job.algorithm)
-        if not make(Layout(gpus), size // job.channels).total_bytes:
-            self.warnings.append(f"A {kind} of {size} B sends nothing, so it was left out.")
-            return None
-        packets = make(Layout(gpus), size).total_bytes * job.iterations / scenario.mtu
-        shrink = 2 ** min(max(math.ceil(math.log2(packets / self._packets)), 0), 19)
+        ((name, job),) = scenario.workloads.items()
+        context, whole = scenario.context(name), Scale(1, 1)
+        with draft.blame():
+            try:
+                steps = job.steps_for(context, whole, [])
+            except Problem as problem:
+                if TOO_SMALL not in str(problem):
+                    raise
+                self.warnings.append(f"A {kind} of {size} B sends nothing, so it was left out.")
+                return None
+        packets = job.emulated_bytes(context, whole, steps, 0) / scenario.mtu
+        shrink = 1 << min(max(math.ceil(math.log2(packets / self._packets)), 0), 19)
         while shrink > 1:
             with contextlib.suppress(InputError):
-                warnings = runner.check(self._variant(kind, size, shrink)).warnings
+                planned = runner.check(self._variant(kind, size, shrink))
                 affordable = packets / shrink < _MOST_OVER_BUDGET * self._packets
-                if not (affordable and any(TOO_COARSE in warning for warning in warnings)):
-                    break
+                if not (affordable and _is_coarse(planned)):
+                    return shrink
             shrink //= 2
-        return runner.Run(self._variant(kind, size, shrink), (), "auto", "os-ken", None)
+        runner.check(draft)
+        return 1
 
-    def execute(self, progress: Progress) -> tuple["pd.DataFrame", Path]:
-        """Run every size. Give the table, and the directory that holds it and the runs."""
+    def run(self, directory: Path, progress: Progress) -> "pd.DataFrame":
+        """Run every size in a folder of its own under `directory`, and give the table."""
         import pandas as pd
 
-        directory = run_directory.claim(self._out, f"{self._draft.name}-nccl")
         tasks = {
-            case: self._task(run, directory / "{}-{}".format(*case))
-            for case, run in self._runs.items()
+            case: self._task(self._variant(*case, shrink), directory / "{}-{}".format(*case))
+            for case, shrink in self._runs.items()
         }
         outcomes = parallel.run_all(tasks, "Running each size", progress)
-        (directory / "logs").rmdir()
         rows = []
-        for point in self._points:
+        for point in self.points:
             if (summary := outcomes.get((point.kind, point.size))) is None:
                 continue
             row: dict[str, object] = {
@@ -189,21 +225,24 @@ class SizeSweep:
                 }
             rows.append(row)
         self.warnings += _by_size(outcomes)
-        table = pd.DataFrame(rows).astype(
-            dict.fromkeys(("time_s", "algbw_Bps", "busbw_Bps"), float)
-        )
-        table.to_csv(directory / TABLE, index=False)
-        return table, directory
+        return pd.DataFrame(rows).astype(dict.fromkeys(("time_s", "algbw_Bps", "busbw_Bps"), float))
 
     @staticmethod
-    def _task(run: runner.Run, out: Path) -> Callable[[Progress], Summary | str]:
+    def _task(draft: Draft, out: Path) -> Callable[[Progress], Summary | str]:
         def task(progress: Progress) -> Summary | str:
             try:
-                return summary_of(run.execute(progress, out))
+                return summary_of(
+                    runner.Run(draft, (), "auto", "os-ken", None).execute(progress, out)
+                )
             except RunError as error:  # one size's failure must not lose the others
                 return str(error)
 
         return task
+
+
+def _is_coarse(planned: Outline) -> bool:
+    flaws = [TOO_COARSE] + [FEW_PACKETS_WARNING] * any(map(choices.of, planned.steps.values()))
+    return any(flaw in warning for warning in planned.warnings for flaw in flaws)
 
 
 def _figures(outcome: Summary | str) -> dict[str, object]:
@@ -213,6 +252,8 @@ def _figures(outcome: Summary | str) -> dict[str, object]:
         return {**dict.fromkeys(keys), "shrink": None, "trusted": False, "error": outcome}
     (job,) = outcome.workloads.values()
     own = {key: getattr(job, key) for key in keys}
+    for choice in job.nccl or ():
+        own |= {key: getattr(choice, key) for key in ("algorithm", "protocol", "channels")}
     return own | {"shrink": outcome.shrink, "trusted": outcome.trusted, "error": outcome.error}
 
 

@@ -98,6 +98,7 @@ struct nic_status {
 	s64 sent_bytes;
 	s64 acknowledged_bytes;
 	s64 delivered_bytes;
+	s64 round_trip; /* the latest measured, or 0 */
 	s64 packets;
 	s64 retransmits;
 	s64 timeouts;

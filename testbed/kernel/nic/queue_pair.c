@@ -151,8 +151,10 @@ static void on_feedback(struct nic_queue_pair *pair, const struct roce_packet *p
 {
 	s64 rtt = roce_sender_on_feedback(&pair->sender, now, packet);
 
-	if (rtt != ROCE_NO_RTT)
+	if (rtt != ROCE_NO_RTT) {
+		pair->status->round_trip = rtt;
 		nic_log_rtt(pair, rtt, now);
+	}
 	nic_refresh(pair, now);
 }
 

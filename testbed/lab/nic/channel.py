@@ -84,6 +84,10 @@ class Channel(ABC):
     def known_acknowledged(self) -> int:
         """Count the bytes that the sender knows to have arrived, without disturbing it."""
 
+    @abstractmethod
+    def round_trip(self) -> int:
+        """Give the round trip that the sender measured last, or 0 if it has measured none."""
+
     def distortion(self) -> str | None:
         """Describe how the emulator held this connection back, or give None if it did not."""
         return None

@@ -26,6 +26,9 @@ class _Composite(Channel):
     def counts(self) -> Counts:
         return Counts(*map(sum, zip(*(part.counts() for part in self._parts), strict=True)))
 
+    def round_trip(self) -> int:
+        return max(part.round_trip() for part in self._parts)
+
     def distortion(self) -> str | None:
         return next(filter(None, (part.distortion() for part in self._parts)), None)
 

@@ -126,6 +126,9 @@ class KernelQueuePair(Carrier):
     def delivered_bytes(self) -> int:
         return self._device.status(self._index).delivered_bytes
 
+    def round_trip(self) -> int:
+        return self._device.status(self._index).round_trip
+
     def counts(self) -> Counts:
         return Counts._make(self._device.status(self._index)[-len(Counts._fields) :])
 

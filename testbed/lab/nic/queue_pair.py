@@ -82,7 +82,7 @@ class QueuePair(Carrier):
         self.cnp = self._cnps.cnp()
         self.paths: list[tuple[int, Framer]] = []
         """The host port and the framer of each path. Data packets take the paths in turn."""
-        self.turn = stream.first_psn
+        self.turn, self._round_trip = stream.first_psn, 0
         self.due = 0
         """The time at which the NIC must next look at the sender, unless feedback comes first."""
         self._take(usable)
@@ -107,6 +107,7 @@ class QueuePair(Carrier):
         else:
             rtt = self.sender.on_ack(time, psn)
         if rtt is not None:
+            self._round_trip = rtt
             self._on_rtt(time, rtt)
             self.sender.on_rtt(time, rtt)
 
@@ -154,6 +155,9 @@ class QueuePair(Carrier):
     def delivered_bytes(self) -> int:
         self._destination.catch_up()
         return self.receiver.delivered_bytes
+
+    def round_trip(self) -> int:
+        return self._round_trip
 
     def counts(self) -> Counts:
         sender = self.sender

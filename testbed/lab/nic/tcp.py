@@ -265,6 +265,9 @@ class TcpChannel(Carrier):
         rate = info.pacing_rate if self._settings.cc == "bbr" else -1
         return SenderState(rate, info.window_packets * info.mss, acknowledged)
 
+    def round_trip(self) -> int:
+        return self._sent().rtt_us * 1000
+
     def distortion(self) -> str | None:
         info = self._sent()
         limited_us = info.receiver_limited_us + info.buffer_limited_us

@@ -12,6 +12,7 @@ from typing import Any, ClassVar, NamedTuple, Protocol, get_args
 from pydantic import model_validator
 
 from testbed.collectives.messages import Messages
+from testbed.collectives.nccl.bounds import IdlePath
 from testbed.collectives.registry import Collectives
 from testbed.contract import frames
 from testbed.contract.connections import Bond
@@ -27,12 +28,17 @@ from topologies.site import GPU_NETWORK
 
 FEW_PACKETS = 4
 """The packet count below which headers cost a shrunk message noticeably more than a real one."""
+FEW_PACKETS_WARNING = "weigh more than in production"
+"""The words by which to know a warning that shrinking has left a job too few packets."""
+TOO_SMALL = "each message would be less than one byte"
 _WRITERS_PER_RANK = 3
 
 Figures = Mapping[str, object]
 """A workload's own entries in the summary, by their keys."""
 SortOf = Callable[[Endpoint], Hashable]
 """A function that gives equal values for hosts that edge rules and domains treat alike."""
+IdlePathOf = Callable[[Gpu, Gpu], IdlePath]
+"""A function that gives the way from one GPU to another."""
 
 
 class ProgramHosts(NamedTuple):
@@ -48,6 +54,7 @@ class Context:
     """The facts of its scenario that a workload is given."""
 
     name: str
+    version: int
     sites: Sites
     mtu: int
     seed: str
@@ -72,11 +79,11 @@ class Context:
         """Refuse a message whose emulated size is nothing, and warn of one of a few packets."""
         if size < 1:
             lower = ", or lower scale.shrink." if scale.shrink > 1 else "."
-            raise Problem(key, "each message would be less than one byte", f"Raise it{lower}")
+            raise Problem(key, TOO_SMALL, f"Raise it{lower}")
         if scale.shrink > 1 and size < FEW_PACKETS * self.mtu:
             return [
                 f"After shrinking, each message of {self.name} is {size / self.mtu:.2g} packets, "
-                "so whole packets and headers weigh more than in production. Lower scale.shrink."
+                f"so whole packets and headers {FEW_PACKETS_WARNING}. Lower scale.shrink."
             ]
         return []
 
@@ -88,6 +95,7 @@ class JobBuilder(Protocol):
     start: Nanos
     steps: Sequence[Step]
     """The steps that the workload's `steps_for` returned."""
+    idle_path: IdlePathOf
 
     def connect(
         self,
@@ -95,6 +103,7 @@ class JobBuilder(Protocol):
         network: str = GPU_NETWORK,
         ranks: tuple[int, int] | None = None,
         tag: str = "",
+        for_credits: bool = False,
     ) -> int:
         """Add a connection and give its number. `tag` tells apart those with the same ends."""
 
@@ -156,6 +165,9 @@ class Measured(Protocol):
 
     def probes(self) -> Figures:
         """Give the delays of its requests on the idle network and on the loaded one."""
+
+    def library(self) -> Figures:
+        """Name its collective library, and list what NCCL chose."""
 
     def program(self) -> Figures:
         """Give a program's time, exit status and output, and blank what the lab cannot count."""
@@ -255,6 +267,10 @@ class Workload(Model, ABC):
     def steps_for(self, context: Context, scale: Scale, warnings: list[str]) -> list[Step]:
         """List the steps of one iteration, if it has ranks."""
         return []
+
+    def omissions(self, context: Context, steps: Sequence[Step], path: IdlePathOf) -> Iterable[str]:
+        """Warn of what its library leaves out, where that changes the answer."""
+        return ()
 
     @abstractmethod
     def emulated_bytes(

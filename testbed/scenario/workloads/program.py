@@ -5,17 +5,18 @@ them at the scenario's scale, and capacity counts them at full size.
 """
 
 from collections.abc import Sequence
-from typing import Annotated
-
-from pydantic import Field
 
 from testbed.collectives.layout import Layout
+from testbed.collectives.nccl.call import Request
+from testbed.collectives.nccl.hardware import Communicator
+from testbed.collectives.nccl.tuner import Knobs
 from testbed.collectives.registry import Collectives
 from testbed.collectives.split import Operation
 from testbed.contract.jobs import Step
 from testbed.contract.scale import Scale
-from testbed.scenario.fields import Count, Keyword, Message, Model
+from testbed.scenario.fields import Keyword, Message, Model
 from testbed.scenario.problems import KeyPath, Problem, suggest
+from testbed.scenario.workloads import nccl
 from testbed.scenario.workloads.base import FEW_PACKETS, Context
 from testbed.support.units import roughly
 
@@ -31,7 +32,7 @@ class Tuning(Model):
     """The keys that say how a collective is carried out."""
 
     algorithm: Keyword | None = None
-    channels: Annotated[Count, Field(le=64)] = 1
+    channels: nccl.Channels | None = None
     chunk: Message | None = None
 
     def check_algorithm(self, kind: str, collectives: Collectives, at: KeyPath = ()) -> None:
@@ -48,11 +49,15 @@ class Program:
     with this step. It also computes one thing at a time, in the order added.
     """
 
-    def __init__(self, context: Context, scale: Scale, warnings: list[str]) -> None:
-        self.context, self.scale, self._warnings = context, scale, warnings
+    def __init__(
+        self, context: Context, scale: Scale, warnings: list[str], knobs: Knobs | None
+    ) -> None:
+        """Start an empty program. `knobs` are NCCL's, or None for the ideal library."""
+        self.context, self.scale, self._warnings, self._knobs = context, scale, warnings, knobs
         self.ranks = range(len(context.gpus))
         self.steps: list[Step] = []
-        self._operations: dict[object, Operation] = {}
+        self._operations: dict[object, tuple[Operation, ...]] = {}
+        self._shapes: dict[Groups, list[Communicator]] = {}
         self._checked: set[Groups] = set()
 
     def compute(
@@ -81,12 +86,7 @@ class Program:
         `size_key` is the workload's key that a message about the size should name.
         """
         own = self._groups([self.ranks] if groups is None else groups, name, least=2)
-        tuning = tuning or Tuning()
-        known = kind, tuning.algorithm, tuning.channels, tuning.chunk, size_bytes, own[0]
-        if known not in self._operations:
-            key = (*self.context.path, *size_key)
-            self._operations[known] = self._operation(kind, tuning, size_bytes, own[0], key)
-        return self._add(Step(name, own, tuple(after), self._operations[known]))
+        return self._call(name, kind, size_bytes, own, after, tuning or Tuning(), size_key)
 
     def send(
         self,
@@ -94,12 +94,42 @@ class Program:
         size_bytes: float,
         pairs: Sequence[tuple[int, int]],
         after: Sequence[int] = (),
-        channels: int = 1,
+        channels: int | None = None,
         size_key: KeyPath = ("size",),
     ) -> int:
         """Have the first rank of each pair send to the second. No rank may be in two pairs."""
-        tuning = Tuning(channels=channels)
-        return self.collective(name, "broadcast", size_bytes, pairs, after, tuning, size_key)
+        own, tuning = self._groups(pairs, name, least=2), Tuning(channels=channels)
+        return self._call(name, "broadcast", size_bytes, own, after, tuning, size_key, p2p=True)
+
+    def _call(
+        self,
+        name: str,
+        kind: str,
+        size_bytes: float,
+        groups: Groups,
+        after: Sequence[int],
+        tuning: Tuning,
+        size_key: KeyPath,
+        *,
+        p2p: bool = False,
+    ) -> int:
+        known = kind, tuning.algorithm, tuning.channels, tuning.chunk, size_bytes, groups, p2p
+        if known not in self._operations:
+            context, key = self.context, (*self.context.path, *size_key)
+            if kind not in context.collectives.by_kind:
+                cause = f"it uses the collective '{kind}', which does not exist"
+                raise Problem(context.path, cause, suggest(kind, context.collectives.by_kind))
+            tuning.check_algorithm(kind, context.collectives, key[:-1])
+            algorithm = context.collectives.algorithm(kind, tuning.algorithm)
+            named, p2p = bool(tuning.algorithm), p2p or algorithm.point_to_point
+            request = Request(algorithm, named, size_bytes, p2p)
+            self._operations[known] = (
+                self._under_nccl(request, tuning, groups, key)
+                if self._knobs
+                else (self._ideal(request, tuning, groups[0], key),)
+            )
+        first, *others = own = self._operations[known]
+        return self._add(Step(name, groups, tuple(after), first, by_group=own if others else ()))
 
     def _add(self, step: Step) -> int:
         if not all(earlier in range(len(self.steps)) for earlier in step.after):
@@ -129,30 +159,63 @@ class Program:
         advice = "Check the workload's keys, or the code of its kind."
         return Problem(self.context.path, f"its step '{step}' {what}", advice)
 
-    def _operation(
-        self, kind: str, tuning: Tuning, size_bytes: float, group: Sequence[int], key: KeyPath
+    def _under_nccl(
+        self, request: Request, tuning: Tuning, groups: Groups, key: KeyPath
+    ) -> tuple[Operation, ...]:
+        """Give the operation of each group, or just one if NCCL chooses alike for them all."""
+        context = self.context
+        assert self._knobs
+        chunk = context.in_bytes(tuning.chunk) if tuning.chunk else None
+        knobs = self._knobs._replace(channels=tuning.channels, slice_bytes=chunk)
+        if groups not in self._shapes:
+            self._shapes[groups] = [nccl.communicator(context, group) for group in groups]
+        made: dict[Communicator, Operation] = {}
+        for shape, group in zip(self._shapes[groups], groups, strict=True):
+            if shape not in made:
+                made[shape] = operation = nccl.operation(context, self.scale, group, knobs, request)
+                self._check_sizes(operation, group, key, chunk)
+        return tuple(map(made.__getitem__, self._shapes[groups] if len(made) > 1 else made))
+
+    def _check_sizes(
+        self, operation: Operation, group: Sequence[int], key: KeyPath, chunk: float | None
+    ) -> None:
+        call, layout = operation.nccl, Layout([self.context.gpus[rank] for rank in group])
+        assert call
+        share = operation.algorithm(layout, operation.size // operation.channels)
+        if not share.total_bytes or self.scale.shrink > 1:
+            self._warnings += self.context.check_message(self.scale, share.largest_message, key)
+        if chunk:
+            self._check_chunks(self.scale.size(chunk), share.largest_message, key)
+        if chunk and chunk > (full := call.window_bytes / call.slots):
+            self._warnings.append(
+                f"The chunk of {self.context.name} is larger than NCCL's slots, so its messages "
+                f"are at most {roughly(full, 'B')}. Raise nccl.buffer."
+            )
+
+    def _check_chunks(self, chunk: int, message: float, key: KeyPath) -> None:
+        if chunk * _MOST_CHUNKS < message:
+            cause = (
+                f"it cuts a message of {roughly(self.scale.to_bytes(message), 'B')} "
+                f"into more than {_MOST_CHUNKS} chunks"
+            )
+            raise Problem((*key[:-1], "chunk"), cause, "Raise it.")
+
+    def _ideal(
+        self, request: Request, tuning: Tuning, group: Sequence[int], key: KeyPath
     ) -> Operation:
-        context, scale = self.context, self.scale
-        if kind not in context.collectives.by_kind:
-            cause = f"it uses the collective '{kind}', which does not exist"
-            raise Problem(context.path, cause, suggest(kind, context.collectives.by_kind))
-        tuning.check_algorithm(kind, context.collectives, key[:-1])
-        algorithm = context.collectives.algorithm(kind, tuning.algorithm)
-        layout = Layout([context.gpus[rank] for rank in group])
-        share = algorithm(layout, scale.size(size_bytes) // tuning.channels)
+        context, scale, channels = self.context, self.scale, tuning.channels or 1
+        layout, size = (
+            Layout([context.gpus[rank] for rank in group]),
+            scale.size(request.size_bytes),
+        )
+        share = request.algorithm(layout, size // channels)
         message = share.largest_message
         chunk: int | None = None
         if tuning.chunk:
-            chunk = scale.size(context.in_bytes(tuning.chunk))
-            if chunk * _MOST_CHUNKS < message:
-                cause = (
-                    f"it cuts a message of {roughly(scale.to_bytes(message), 'B')} "
-                    f"into more than {_MOST_CHUNKS} chunks"
-                )
-                raise Problem((*key[:-1], "chunk"), cause, "Raise it.")
+            self._check_chunks(chunk := scale.size(context.in_bytes(tuning.chunk)), message, key)
         elif share.pipelined and len(group) > 2:
             smallest = max(scale.size(_DEFAULT_CHUNK_BYTES), FEW_PACKETS * context.mtu)
             chunk = max(smallest, -int(-message // _MOST_DEFAULT_CHUNKS))
         if not share.total_bytes or scale.shrink > 1:
             self._warnings += context.check_message(scale, min(message, chunk or message), key)
-        return Operation(algorithm, scale.size(size_bytes), tuning.channels, chunk)
+        return Operation(request.algorithm, size, channels, chunk)

@@ -4,6 +4,7 @@ A kind adds its keys, and writes one iteration's steps in `write`. The rest of `
 provided here.
 """
 
+import contextlib
 import itertools
 from abc import abstractmethod
 from collections import Counter
@@ -12,9 +13,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from testbed.collectives import registry
-from testbed.collectives.algorithm import Algorithm
 from testbed.collectives.layout import Layout
+from testbed.collectives.nccl.tuner import Knobs
 from testbed.collectives.split import Operation, split
 from testbed.collectives.verification import AlgorithmError, rehearse
 from testbed.contract.graphs import GraphJob
@@ -23,18 +23,23 @@ from testbed.contract.scale import Scale
 from testbed.scenario.endpoints import Pair, Zone, along_rails
 from testbed.scenario.fields import ANY_CASE, ONE_OR_MANY, Count, Fraction, Model
 from testbed.scenario.problems import Problem
+from testbed.scenario.workloads import ideal
 from testbed.scenario.workloads.base import (
     Context,
     Demand,
     Figures,
+    IdlePathOf,
     JobBuilder,
     Measured,
     SortOf,
     Traffic,
     two_of_each_sort,
 )
+from testbed.scenario.workloads.nccl import NcclKeys
 from testbed.scenario.workloads.placement import RankRequest
 from testbed.scenario.workloads.program import Program
+from testbed.scenario.workloads.sending import Sending
+from testbed.scenario.workloads.wiring import Wiring
 from topologies.site import GPU_NETWORK
 
 
@@ -51,6 +56,8 @@ class RankedWorkload(Traffic):
     within: Annotated[list[str], ONE_OR_MANY] | None = None
     placement: Annotated[Literal["packed", "scattered", "random", "listed"], ANY_CASE] | None = None
     iterations: Count = 1
+    library: Annotated[Literal["nccl", "ideal"], ANY_CASE] | None = None
+    nccl: NcclKeys | None = None
 
     @model_validator(mode="after")
     def _within_goes_with_a_number(self) -> Self:
@@ -58,6 +65,29 @@ class RankedWorkload(Traffic):
             cause = "it says where to place a number of ranks"
             raise Problem(("within",), cause, "Make ranks a number, or remove this key.")
         return self
+
+    @model_validator(mode="after")
+    def _nccls_keys_reach_the_nic(self) -> Self:
+        blocks = [each for each in (self, self.dci) if each]
+        for key, value in self.nccl.for_the_nic.items() if self.nccl else ():
+            assert self.nccl
+            applied = [own for each in blocks if (own := self.nccl.applied_to(each).roce)]
+            if not any(getattr(roce, key) == value for roce in applied):
+                why = f"roce.{key} overrides it" if applied else "it has no effect with tcp"
+                raise Problem(("nccl", key), why, "Keep one of the two.")
+        return self
+
+    @property
+    def sending(self) -> Sending:
+        return self.nccl.applied_to(self) if self.nccl else self
+
+    @property
+    def dci_sending(self) -> Sending | None:
+        return self.nccl.applied_to(self.dci) if self.nccl and self.dci else self.dci
+
+    def uses_nccl(self, context: Context) -> bool:
+        """Tell whether NCCL carries out its collectives, which from version 2 is the default."""
+        return self.library == "nccl" if self.library else context.version > 1
 
     @abstractmethod
     def write(self, program: Program) -> None:
@@ -79,37 +109,44 @@ class RankedWorkload(Traffic):
         return len(context.gpus)
 
     def steps_for(self, context: Context, scale: Scale, warnings: list[str]) -> list[Step]:
-        self.write(program := Program(context, scale, warnings))
+        if self.nccl and not self.uses_nccl(context):
+            advice = "Add library: nccl, or remove the block."
+            raise Problem((*context.path, "nccl"), "the ideal library ignores it", advice)
+        knobs = (self.nccl or NcclKeys()).knobs() if self.uses_nccl(context) else None
+        self.write(program := Program(context, scale, warnings, knobs))
         if not any(step.operation for step in program.steps):
             raise Problem(context.path, "no step sends anything", "Add a collective.")
         return program.steps
 
+    def omissions(self, context: Context, steps: Sequence[Step], path: IdlePathOf) -> Iterable[str]:
+        if self.uses_nccl(context):
+            return
+        yield from ideal.idle_nics(context, steps)
+        if len({gpu.site for gpu in context.gpus}) > 1:
+            with contextlib.suppress(Problem):  # NCCL would refuse the job as it is written
+                self.write(real := Program(context, Scale(1, 1), [], Knobs()))
+                yield from ideal.credits(context, real.steps, path)
+
     def emulated_bytes(
         self, context: Context, scale: Scale, steps: Sequence[Step], slowest_bps: float
     ) -> float:
-        total = 0
+        total = 0.0
         for (operation, group), count in _operations(steps).items():
             layout = Layout([context.gpus[rank] for rank in group])
-            total += count * operation.algorithm(layout, operation.size).total_bytes
+            sent = operation.algorithm(layout, operation.size).total_bytes
+            total += (
+                count * sent * (min(1, operation.nccl.local.inflation) if operation.nccl else 1)
+            )
         return self.iterations * total
 
     def job(self, context: Context, builder: JobBuilder) -> GraphJob:
         gpus, railed = context.gpus, along_rails(context.sites)
-        connections: dict[tuple[int, int, int], int] = {}
-        wired: set[tuple[Sequence[int], type[Algorithm], int]] = set()
+        wiring = Wiring(context, builder)
         for operation, group in _operations(builder.steps):
             places = [gpus[rank] for rank in group]
             layouts = [Layout(places, channel, railed) for channel in range(operation.channels)]
             _check_plugin(context, operation, layouts)
-            for channel, layout in enumerate(layouts):
-                if (pattern := (group, operation.algorithm, channel)) in wired:
-                    continue
-                wired.add(pattern)
-                for one, other in operation.algorithm(layout, 0).pairs():
-                    a, b, tag = group[one], group[other], f"/{channel}" if channel else ""
-                    if (a, b, channel) not in connections:
-                        number = builder.connect((gpus[a], gpus[b]), ranks=(a, b), tag=tag)
-                        connections[a, b, channel] = number
+            wiring.add(operation, group, layouts)
         jitter, slowdown = self._unevenness()
         return GraphJob(
             name=context.name,
@@ -117,7 +154,8 @@ class RankedWorkload(Traffic):
             places=tuple((gpu.site, gpu.server, gpu.gpu) for gpu in gpus),
             along_rails=railed,
             steps=tuple(builder.steps),
-            connections=connections,
+            connections=wiring.connections,
+            nccl=wiring.nccl if self.uses_nccl(context) else None,
             iterations=self.iterations,
             jitter=jitter,
             slowdown=slowdown,
@@ -130,7 +168,12 @@ class RankedWorkload(Traffic):
 
     def figures(self, context: Context, measured: Measured) -> Figures:
         gpus = sum(context.sites[gpu.site].gpus_per_rank for gpu in context.gpus)
-        return {**measured.iterations(), "ranks": len(context.gpus), "gpus": gpus}
+        return {
+            **measured.iterations(),
+            **measured.library(),
+            "ranks": len(context.gpus),
+            "gpus": gpus,
+        }
 
     def _unevenness(self) -> tuple[float, dict[int, float]]:
         """The jitter of its compute times, and the factor of each slow rank."""
@@ -179,11 +222,11 @@ class ComputingWorkload(RankedWorkload):
 
 def _operations(steps: Sequence[Step]) -> Mapping[tuple[Operation, Sequence[int]], int]:
     """How often each group carries out each operation, in the order of their first times."""
-    return Counter((s.operation, group) for s in steps if s.operation for group in s.groups)
+    return Counter(call for step in steps for call in step.calls())
 
 
 def _check_plugin(context: Context, operation: Operation, layouts: Sequence[Layout]) -> None:
-    if operation.algorithm in registry.built_in().members:
+    if operation.algorithm.__module__.startswith("testbed."):
         return
     for piece in dict.fromkeys(split(operation, layouts)):
         try:

@@ -1,0 +1,56 @@
+"""How a job under NCCL paces each of its connections, in emulated units.
+
+`scenario.workloads.wiring` makes these, and `lab.libraries.nccl` follows them.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from testbed.collectives.split import Operation
+from testbed.contract.scale import Bytes, Nanos
+
+
+class Lumping(NamedTuple):
+    """What keeps NCCL's limit of a window each round trip, where a message stands for many slices.
+
+    A message then holds its connection for one period for each slice. The period is a slot's turn
+    over `slots`, and the turn follows the round trip that the connection's packets measure.
+    """
+
+    slots: int
+    """The number of slots in production."""
+    overhead: int
+    """What a turn takes beyond the measured round trip, less what shrinking adds to that."""
+    least_period: float
+    """The period on an idle network."""
+    burst: int
+    """The number of slices that may go before any period has passed."""
+
+
+class Pace(NamedTuple):
+    """What one operation's messages cost on one connection, beside their time on the links."""
+
+    latency: Nanos
+    gap: float
+    """The time for which each slice occupies the channel's threads, whatever its size."""
+    time_per_byte: float
+    inflation: float
+    """The bytes sent for each byte of payload."""
+    slice_size: float
+    """The payload of one of production's slices, which shrinking may make less than a byte."""
+    message: Bytes
+    """The payload of the largest message."""
+    slots: int
+    lumping: Lumping | None
+
+
+@dataclass(frozen=True)
+class NcclWiring:
+    """All that NCCL adds to a job's connections."""
+
+    launches: dict[Operation, Nanos]
+    paces: dict[Operation, dict[int, Pace]]
+    """The pace of each operation on each of its connections."""
+    credits: dict[int, int]
+    """The connection that carries the credits of each one between servers."""
+    credit_size: Bytes

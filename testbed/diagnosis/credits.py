@@ -1,0 +1,112 @@
+"""Finds the time that a job under NCCL spent waiting for credits, and the window that would end it.
+
+`diagnosis.summary` calls it, and `diagnosis.buffer_advice` reads its findings.
+
+Within one call, the path counts as waiting up to its last slice that was held back by a buffer. It
+does so only if a slot takes longer to come round than a slice takes to send, and no link is full.
+"""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from testbed.contract.jobs import Job
+from testbed.contract.records import NcclWork
+from testbed.diagnosis.causes import Finding, Starvation
+from testbed.diagnosis.critical_path import Burst, Computation, LibraryWork, Stretch
+from testbed.diagnosis.evidence import Evidence
+from testbed.diagnosis.history import History
+from testbed.diagnosis.parts import FULL
+
+_HELD_BACK = NcclWork.AFTER_CREDIT, NcclWork.NEXT_CHUNK, NcclWork.TURNS
+_MOVED = "propagation", "nccl"
+_ALIKE = 0.95
+"""The share of the busiest port's load from which a DCI is named in its place."""
+
+_Path = Sequence[tuple[Stretch, dict[str, float]]]
+"""Stretches of the critical path, each with its time by part."""
+
+
+def findings(history: History, evidence: Evidence, job: Job, path: _Path) -> Iterator[Finding]:
+    """Move the waiting in each stretch's parts to `credits`, and yield a finding for each call."""
+    for step, own, whole in _held_back(path):
+        bursts = [stretch for stretch, _ in whole if isinstance(stretch, Burst)]
+        stream = _longest_connection(history, job, bursts)
+        if stream is not None and (found := _starved(history, evidence, job, step, stream, whole)):
+            for _, parts in own:
+                waited = sum(parts.pop(part, 0) for part in _MOVED)
+                parts["credits"] = waited
+                found.parts["credits"] += round(waited)
+            yield found
+
+
+def _held_back(path: _Path) -> Iterator[tuple[int, _Path, _Path]]:
+    """Yield each call's step, its stretches up to the last that was held back, and all of them."""
+    first, last, end, step = 0, 0, len(path), 0
+    for index, (stretch, _) in enumerate([*path, (LibraryWork(0, 0, 0, NcclWork.LAUNCH), {})]):
+        if isinstance(stretch, LibraryWork) and stretch.what == NcclWork.LAUNCH:
+            if last > first:
+                yield step, path[first:last], path[first : min(end, index)]
+            first, last, end = index + 1, 0, len(path)
+        elif isinstance(stretch, Computation):
+            end = min(end, index)
+        elif isinstance(stretch, LibraryWork) and stretch.what in _HELD_BACK:
+            last, step = index + 1, stretch.step
+
+
+def _longest_connection(history: History, job: Job, bursts: list[Burst]) -> int | None:
+    """Give a stream of the longest connection between servers that these bursts had to do with."""
+    pairs = {history.streams[burst.stream][0].ranks for burst in bursts}
+    pairs |= {pair[::-1] for pair in pairs if pair}
+    streams = (
+        connection.streams[0].number
+        for pair in sorted(filter(None, pairs))
+        for connection in history.between[job.name, pair]
+    )
+    return max(streams, key=lambda s: history.propagation(history.route(s, 0)), default=None)
+
+
+def _starved(
+    history: History,
+    evidence: Evidence,
+    job: Job,
+    step: int,
+    stream: int,
+    own: _Path,
+) -> Finding | None:
+    scale, connection = history.plan.scale, history.streams[stream][0]
+    assert connection.ranks
+    rank, span = connection.ranks[0], [(own[0][0].start, own[-1][0].end)]
+    ours = (each for each in job.steps[step].calls() if rank in each[1])
+    operation, group = next(ours, next(iter(job.steps[step].calls())))
+    call, route = operation.nccl, history.route(stream, history.routing(span[0][1]))
+    assert call
+    loads = {
+        port: evidence.load(port, span) * history.plan.ports[port].rate / rate
+        for port in route.shares
+        if (rate := history.rate(port, route.queue, span[0][1]))
+    }
+    nearly_as_busy = [port for port in loads if loads[port] >= _ALIKE * max(loads.values())]
+    port = max(nearly_as_busy, key=lambda port: (bool(history.plan.ports[port].dci), loads[port]))
+    cost, bits = call.network, 8 * call.slice_bytes
+    line_bps = scale.to_bps(max(history.plan.ports[port].rate for port in route.shares))
+    sending_s = cost.gap_s + bits / min(cost.rate_bps, line_bps)
+    turn_s = 2 * scale.to_seconds(history.propagation(route)) + cost.latency_s
+    slots_are_full = call.slots * call.slice_bytes > call.window_bytes / 2
+    if (
+        max(loads.values()) >= FULL
+        or turn_s < sending_s
+        or not (slots_are_full or connection.crosses_sites)
+    ):
+        return None
+    # The port's other streams of data are taken to be like this one, and to gain as much.
+    users = (history.streams[each][0] for each in evidence.users(port, span))
+    sharing = max(sum(not each.for_credits for each in users), 1) * route.shares[port]
+    rate_bps = scale.to_bps(history.rate(port, route.queue, span[0][1])) / sharing
+    rate_bps *= len(connection.streams)
+    window_bytes = rate_bps / 8 * (turn_s + cost.latency_s)
+    if window_bytes < call.slice_bytes:
+        return None
+    finding = Finding("credits", None, Counter(), port, route.queue, stream, span[0][1])
+    finding.figure = loads[port]
+    finding.starved = Starvation(operation.algorithm, call, len(group), window_bytes, rate_bps)
+    return finding
