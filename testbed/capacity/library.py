@@ -16,15 +16,17 @@ def least_time_s(scenario: Scenario, name: str, steps: Sequence[Step], links_s: 
     Calls of the same ranks that wait for each other add up. Of the others, the longest counts.
     """
     context, path = scenario.context(name), IdlePaths(scenario)
+    calls = [index for index, step in enumerate(steps) if step.operation and step.operation.nccl]
 
     @functools.cache
-    def of_call(operation: Operation, group: Sequence[int]) -> float:
-        return bounds_of(context, operation, group, path).least_time_s()
+    def of_call(operation: Operation | None, group: Sequence[int]) -> float:
+        assert operation
+        is_all = len(calls) == 1 and not steps[calls[0]].groups[1:]
+        return bounds_of(context, operation, group, path).least_time_s(links_s * is_all)
 
-    ends_s, launches_s = [0.0] * len(steps), []
-    for index, step in enumerate(steps):
-        if step.operation and (call := step.operation.nccl):
-            launches_s.append(call.launch_s)
-            before = (ends_s[other] for other in step.after if steps[other].groups == step.groups)
-            ends_s[index] = max(before, default=0) + of_call(step.operation, step.groups[0])
-    return max([links_s + min(launches_s, default=0), *ends_s])
+    ends_s = [0.0] * len(steps)
+    for index in calls:
+        step = steps[index]
+        before = (ends_s[other] for other in step.after if steps[other].groups == step.groups)
+        ends_s[index] = max(before, default=0) + of_call(step.operation, step.groups[0])
+    return max([links_s, *ends_s])

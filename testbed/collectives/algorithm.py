@@ -120,6 +120,10 @@ class Algorithm(ABC):
         """List the longest runs of ranks through which one piece passes, for a bound on latency."""
         return ()
 
+    def stages(self) -> Iterable[Messages]:
+        """List those of its `messages` that each wait for the last, for a bound on time."""
+        return ()
+
     @property
     def total_bytes(self) -> int:
         """The bytes that all ranks together send."""

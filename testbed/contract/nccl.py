@@ -14,13 +14,16 @@ class Lumping(NamedTuple):
     """What keeps NCCL's limit of a window each round trip, where a message stands for many slices.
 
     A message then holds its connection for one period for each slice. The period is a slot's turn
-    over `slots`, and the turn follows the round trip that the connection's packets measure.
+    over `slots`. Between sites, the turn follows the round trip that the packets measure.
     """
 
     slots: int
     """The number of slots in production."""
-    overhead: int
-    """What a turn takes beyond the measured round trip, less what shrinking adds to that."""
+    overhead: int | None
+    """What a turn takes beyond the measured round trip, less what shrinking adds to that.
+
+    It is None inside a site, where a shrunk round trip is mostly the lumps' own doing.
+    """
     least_period: float
     """The period on an idle network."""
     burst: int
@@ -48,7 +51,8 @@ class Pace(NamedTuple):
 class NcclWiring:
     """All that NCCL adds to a job's connections."""
 
-    launches: dict[Operation, Nanos]
+    launches: dict[Operation, tuple[Nanos, ...]]
+    """The time from the call of each operation to the start of each of its channels."""
     paces: dict[Operation, dict[int, Pace]]
     """The pace of each operation on each of its connections."""
     credits: dict[int, int]

@@ -3,7 +3,7 @@
 `diagnosis.summary` calls it, and `diagnosis.buffer_advice` reads its findings.
 
 Within one call, the path counts as waiting up to its last slice that was held back by a buffer. It
-does so only if a slot takes longer to come round than a slice takes to send, and no link is full.
+does so only if a slot takes longer to come round than the others to send, and no link is full.
 """
 
 from collections import Counter
@@ -19,6 +19,7 @@ from testbed.diagnosis.parts import FULL
 
 _HELD_BACK = NcclWork.AFTER_CREDIT, NcclWork.NEXT_CHUNK, NcclWork.TURNS
 _MOVED = "propagation", "nccl"
+_LONG = 4  # windows on each channel
 _ALIKE = 0.95
 """The share of the busiest port's load from which a DCI is named in its place."""
 
@@ -90,19 +91,22 @@ def _starved(
     cost, bits = call.network, 8 * call.slice_bytes
     line_bps = scale.to_bps(max(history.plan.ports[port].rate for port in route.shares))
     sending_s = cost.gap_s + bits / min(cost.rate_bps, line_bps)
+    sending_s *= 1 if call.lanes else call.slots - 1  # a ring has only one slice to spare
     turn_s = 2 * scale.to_seconds(history.propagation(route)) + cost.latency_s
-    slots_are_full = call.slots * call.slice_bytes > call.window_bytes / 2
+    # Inside a site, only a long call with full slots is held back by more than latency.
+    is_steady = call.slots * call.slice_bytes > call.window_bytes / 2
+    is_steady &= call.size_bytes > _LONG * call.channels * call.window_bytes
     if (
         max(loads.values()) >= FULL
         or turn_s < sending_s
-        or not (slots_are_full or connection.crosses_sites)
+        or not (is_steady or connection.crosses_sites)
     ):
         return None
     # The port's other streams of data are taken to be like this one, and to gain as much.
     users = (history.streams[each][0] for each in evidence.users(port, span))
     sharing = max(sum(not each.for_credits for each in users), 1) * route.shares[port]
     rate_bps = scale.to_bps(history.rate(port, route.queue, span[0][1])) / sharing
-    rate_bps *= len(connection.streams)
+    rate_bps *= len(connection.streams) * operation.channels / call.channels
     window_bytes = rate_bps / 8 * (turn_s + cost.latency_s)
     if window_bytes < call.slice_bytes:
         return None

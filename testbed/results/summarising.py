@@ -6,7 +6,7 @@ import pandas as pd
 
 from testbed.contract.plan import Plan
 from testbed.contract.records import Records
-from testbed.results import events, flow_control, rules, statistics, workloads
+from testbed.results import choices, events, flow_control, rules, statistics, workloads
 from testbed.results.accounting import account
 from testbed.results.summary import (
     DciClass,
@@ -18,8 +18,10 @@ from testbed.results.summary import (
 )
 from testbed.results.workloads import RunTables
 from testbed.scenario.model import Scenario
+from testbed.scenario.workloads.nccl import widening
 
 _MOST_REASONS = 10
+_MUCH_WIDER = 2
 
 
 def summarise(
@@ -49,6 +51,7 @@ def summarise(
         if job.requests == 0 and job.completed
     )
     warnings += _losses_without_ecn(plan, tables) + _go_back_n_caveats(plan, tables)
+    warnings += _lumping_caveats(scenario, plan, tables)
     changes = events.summarise(plan, records, warnings)
     drops, pausing = flow_control.summarise(scenario, plan, records, tables["queues"], warnings)
     if failures and pausing.deadlocks:
@@ -110,6 +113,22 @@ def _go_back_n_caveats(plan: Plan, tables: RunTables) -> list[str]:
         "scale.shrink, and try several seeds."
         for name in hurt["workload"].unique()
     ]
+
+
+def _lumping_caveats(scenario: Scenario, plan: Plan, tables: RunTables) -> list[str]:
+    flows, queues, found = tables["flows"], tables["queues"], []
+    congested = flows["class"].isin(queues.loc[queues["drops"] + queues["marks"] > 0, "class"])
+    hurt = set(flows.loc[congested & (flows["retransmits"] + flows["cnps"] > 0), "workload"])
+    for job in (job for job in plan.jobs if job.name in hurt):
+        context, shrink = scenario.context(job.name), plan.scale.shrink
+        factors = (widening(context, shrink, c.slice_bytes, c.slots) for c in choices.of(job.steps))
+        if (factor := max(factors, default=1)) >= _MUCH_WIDER:
+            found.append(
+                f"{job.name} met drops or marks, and shrinking let it send bursts up to "
+                f"{factor:.0f} times as large as NCCL's slots allow. "
+                f"Lower scale.shrink to {shrink / factor:.0f}."
+            )
+    return found
 
 
 def _dci(

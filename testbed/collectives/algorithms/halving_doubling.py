@@ -3,6 +3,7 @@
 `collectives.registry` finds it, and a scenario selects it with `algorithm: halving_doubling`.
 """
 
+import itertools
 from collections.abc import Iterator
 
 from testbed.collectives.algorithm import Action, ByteRange, Receive, Send, part
@@ -60,3 +61,6 @@ class HalvingDoubling(AllReduce):
         for bit in range(self._power.bit_length() - 1):
             partners = [members[number ^ 1 << bit] for number in range(self._power)]
             yield Messages(members, partners, self.size / (2 << bit), times=2)
+
+    def stages(self) -> Iterator[Messages]:
+        return itertools.islice(self.messages(), 1, None)

@@ -76,3 +76,7 @@ class Hierarchical(AllReduce):
         for length, ends in by_length.items():
             times = 2 * (len(rings) - 1) * length * len(slices) / self._whole
             yield Messages(*ends, self.size / len(slices) / len(rings), times)
+
+    def stages(self) -> list[Messages]:
+        own, rings = list(self.messages()), sum(len(ring) > 1 for ring in self.layout.site_rings)
+        return own[: min(rings, 1)] + own[rings : rings + 1]

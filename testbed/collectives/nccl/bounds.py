@@ -12,6 +12,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from testbed.collectives.algorithm import Algorithm
+from testbed.collectives.messages import Messages
 from testbed.collectives.nccl.call import Call, HopCost
 
 
@@ -48,9 +49,10 @@ class Bounds:
 
     def overhead_s(self, path: IdlePath) -> float:
         """Give the time from a slice being ready to its arrival, less the path's delay."""
-        cost = self.cost(path)
-        sending_s = 8 * self._call.slice_bytes * cost.inflation / path.rate_bps
-        return cost.latency_s + self.copy_s(path) + sending_s
+        return self.cost(path).latency_s + self.copy_s(path) + self._sending_s(path)
+
+    def _sending_s(self, path: IdlePath) -> float:
+        return 8 * self._call.slice_bytes * self.cost(path).inflation / path.rate_bps
 
     def turn_s(self, path: IdlePath) -> float:
         """Give the time from the grant of a slot to its next. On NVLink, a credit takes none."""
@@ -59,39 +61,92 @@ class Bounds:
     @cached_property
     def lap_s(self) -> float:
         """The least time between a ring's slices, as each waits for one from the rank before."""
-        hops = max((chain.total() for chain in self._chains), default=0)
-        return self._chain_s / hops / self._call.lanes if self._call.lanes and hops else 0
+        time_s, hops = self._chain
+        return time_s / len(hops) / self._call.lanes if self._call.lanes and hops else 0
 
     @cached_property
-    def _chains(self) -> list[Counter[IdlePath]]:
-        return [
-            Counter(itertools.starmap(self._path, itertools.pairwise(chain)))
-            for chain in self._share.chains()
-        ]
+    def _chain(self) -> tuple[float, list[IdlePath]]:
+        """The time that the first piece takes along the longest chain, and that chain's hops."""
+        chains = () if self._call.point_to_point else self._share.chains()
+        timed = (self._along(list(itertools.pairwise(chain))) for chain in chains)
+        return max(timed, key=lambda each: each[0], default=(0, []))
 
-    def _through(self, chain: Counter[IdlePath]) -> float:
-        return sum(hops * (self.overhead_s(path) + path.delay_s) for path, hops in chain.items())
+    def _along(self, pairs: list[tuple[int, int]]) -> tuple[float, list[IdlePath]]:
+        call, hops = self._call, list(itertools.starmap(self._path, pairs))
+        time_s = sum(n * (self.overhead_s(hop) + hop.delay_s) for hop, n in Counter(hops).items())
+        if call.lanes or not self._share.reduces:
+            return time_s, hops
+        # Half of a NIC's channels climb each tree in step, and go down to all children at once.
+        together = max(call.channels_a_link // 2, 1)
+        for index, (hop, (sender, _)) in enumerate(zip(hops, pairs, strict=True)):
+            children = max(self._peers[sender] - 1, 1) if 2 * index >= len(hops) else 1
+            time_s += 0 if hop.local else (together * children - 1) * self._sending_s(hop)
+        return time_s, hops
 
     @cached_property
-    def _chain_s(self) -> float:
-        return max(map(self._through, self._chains), default=0)
+    def _peers(self) -> Counter[int]:
+        """The number of ranks that each rank of a tree sends to over the network."""
+        pairs = (zip(m.senders, m.receivers, strict=True) for m in self._share.messages())
+        return Counter(a for a, b in itertools.chain(*pairs) if not self._path(a, b).local)
 
-    def least_time_s(self) -> float:
-        """Give the time before which the call cannot be done, if no link were shared."""
-        call, times = self._call, [0.0]
+    def least_time_s(self, links_s: float = 0) -> float:
+        """Give the least time of the call, given what its bytes need on the busiest link."""
+        call, (chain_s, hops) = self._call, self._chain
+        times = [links_s + self.idle_links_s(), sum(map(self._stage_s, self._share.stages()))]
         for path, size_bytes, count in self.connections():
             slices = count * max(size_bytes / call.slice_bytes, 1)
             cost, offer_s = self.cost(path), 0 if path.local else path.delay_s
             copying_s = (slices - 1) * cost.gap_s + 8 * count * size_bytes / cost.rate_bps
             if call.lanes:  # the same threads copy out what comes last
                 copying_s += (call.pieces - call.lanes) * self.copy_s(path)
-            turning_s = (slices / call.slots - 1) * self.turn_s(path)
+            turns = slices / call.slots
+            turning_s = ((math.ceil(turns - 1e-3) if call.lanes > 1 else turns) - 1) * self.turn_s(
+                path
+            )
             times.append(offer_s + cost.latency_s + max(copying_s, turning_s) + path.delay_s)
         if call.lanes:
-            times.append(self._chain_s + (call.pieces / call.lanes - 1) * self._chain_s)
-        for chain in () if call.lanes or call.point_to_point else self._chains:
-            times += (self._through(chain) + self._draining_s(path) for path in chain)
+            trailing_s = (call.lanes - 1) * max(map(self._sending_s, set(hops)), default=0)
+            times.append(call.pieces / call.lanes * chain_s + trailing_s)
+        elif hops:
+            chain_s += self.copy_s(hops[-1])
+            # While the pipeline fills, the leaves already send as much as their slots take. That
+            # is a quarter of a branching tree's load on a NIC, and may be all of it elsewhere.
+            branches = max(self._peers.values(), default=0) > 2
+            apart = any(hop.between_sites_bps < math.inf for hop in hops)
+            early = call.slots / 4 if branches and not apart else call.slots
+            times.append(chain_s + links_s * max(1 - (1 + early) / call.pieces, 0))
+            times += (chain_s + self._draining_s(hop) for hop in set(hops))
         return call.launch_s + max(times)
+
+    def _stage_s(self, stage: Messages) -> float:
+        """Give one stage's time. A ring moves at its slowest hop, and pairs each at their own."""
+        call, paths = self._call, set(map(self._path, stage.senders, stage.receivers))
+        mixed = len({path.local for path in paths}) > 1
+
+        def on(path: IdlePath) -> float:
+            cost, slices = self.cost(path), stage.size_bytes / call.slice_bytes
+            # Channels take NVLink one after another, so one may be at its next stage meanwhile.
+            sharing = 1 if path.local else call.channels_a_link if mixed else call.channels
+            slice_s = max(sharing * self._sending_s(path), cost.gap_s + self.copy_s(path))
+            waiting_s = cost.latency_s + path.delay_s
+            sending_s = stage.times * (slices * slice_s - cost.gap_s + waiting_s * (not mixed))
+            turns = stage.times * slices / call.slots - 1
+            return max(sending_s, turns * self.turn_s(path) + waiting_s)
+
+        pick = max if stage.times > 2 else min
+        return pick(map(on, paths), default=0) if call.slice_bytes else 0
+
+    def idle_links_s(self) -> float:
+        """Give the time from the launch to the first packet, and from the last to the end."""
+        call = self._call
+        copies = 1 + (self._share.forwards and not call.point_to_point)
+        rests = (
+            self.cost(path).latency_s
+            + copies * 8 * min(size_bytes, call.slice_bytes) / self.cost(path).rate_bps
+            + path.delay_s
+            for path, size_bytes, _ in self.connections()
+        )
+        return min(rests, default=0)
 
     def _draining_s(self, path: IdlePath) -> float:
         """Give the time from a pipeline's first piece to its last, on one of its hops."""

@@ -56,7 +56,11 @@ class Call:
     """True if a larger NCCL_BUFFSIZE would enlarge its slots."""
     links_a_channel: int
     """The number of NICs by which each channel leaves a server."""
+    channels_a_link: float
+    """The number of channels that leave a server by the same NIC."""
     launch_s: float
+    offsets_s: tuple[float, ...]
+    """The time after the launch at which each channel begins."""
     local: HopCost
     network: HopCost
     relayed: HopCost
@@ -102,6 +106,7 @@ def make(
             lanes = SLOTS // slots if message > full * _SMALLEST_SLICE else 1
         together = lanes or 1
         pieces = max(math.ceil(message / (full * together)), 1) * together
+    links = comm.fewest_per_server if scheme.in_the_switch else 1
     native = scheme.algorithms.get(algorithm.collective) is algorithm
     return algorithm, Call(
         size_bytes=size,
@@ -115,10 +120,12 @@ def make(
         window_bytes=slots * full,
         point_to_point=p2p,
         follows_buffer=follows_buffer,
-        links_a_channel=comm.fewest_per_server if scheme.in_the_switch else 1,
+        links_a_channel=links,
+        channels_a_link=channels * links / comm.fewest_per_server,
         launch_s=_shifted(
             scheme.launch_us[protocol.column], comm.timing.launch_s - _USUAL.launch_s
         ),
+        offsets_s=_offsets_s(comm, choice, min(message / pieces, full) * (lanes == 1)),
         **_hop_costs(comm, choice, links_s, p2p=p2p),
     )
 
@@ -146,6 +153,15 @@ def _p2p_slots(comm: Communicator, knobs: Knobs, choice: Choice) -> tuple[float,
     peers = comm.ranks - 1 if choice.algorithm.counted_per_rank else 1
     sharing = min(math.ceil(peers * choice.channels / tuner.p2p_channels(comm, knobs)[0]), SLOTS)
     return min(slot, knobs.p2p_chunk_bytes), min(_POOLED_P2P_SLOTS // sharing, SLOTS)
+
+
+def _offsets_s(comm: Communicator, choice: Choice, slice_bytes: float) -> tuple[float, ...]:
+    """Let the channels of one NIC begin a slice apart, for a ring that has one slice under way.
+
+    Real channels drift apart. In perfect step, they would leave the NIC idle between all steps.
+    """
+    each_s = 8 * slice_bytes / choice.protocol.payload_share / comm.nic_bps * (comm.servers > 1)
+    return tuple(n // comm.fewest_per_server * each_s for n in range(choice.channels))
 
 
 def _shifted(table_us: float, change_s: float) -> float:

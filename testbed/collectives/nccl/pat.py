@@ -34,6 +34,9 @@ class _Doubling(Algorithm):
             ]
             yield Messages(ranks, peers, self.size * count / self.ranks)
 
+    def stages(self) -> Iterator[Messages]:
+        return self.messages()
+
 
 class PatAllGather(_Doubling, AllGather):
     """In each round a rank passes on all that it has, to a rank twice as far behind it."""

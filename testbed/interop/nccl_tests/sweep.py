@@ -23,7 +23,9 @@ from testbed.results.summary import Summary, summary_of
 from testbed.scenario.load import Draft
 from testbed.scenario.model import Scenario
 from testbed.scenario.problems import Problem, suggest
+from testbed.scenario.sites import DEFAULT_BUFFER
 from testbed.scenario.workloads.base import FEW_PACKETS_WARNING, TOO_SMALL
+from testbed.scenario.workloads.nccl import widening
 from testbed.support import parallel, units
 from testbed.support.errors import InputError, RunError
 from testbed.support.progress import Progress
@@ -170,6 +172,27 @@ class SizeSweep:
             keys["algorithm"] = None
         return self._draft.reduced_to(self._name or "nccl", keys, shrink)
 
+    def _shrunk(self, kind: str, size: int, shrink: int) -> Draft:
+        """Give one size's scenario at a shrink.
+
+        Lumped slices let an all-to-all have more under way than NCCL does. The sites' buffers grow
+        by the same factor, or the shrink alone would make them overflow.
+        """
+        draft = self._variant(kind, size, shrink)
+        if not self.collectives.algorithm(kind).point_to_point:
+            return draft
+        scenario = draft.validate()
+        ((name, job),) = scenario.workloads.items()
+        context = scenario.context(name)
+        chosen = choices.of(job.steps_for(context, Scale(1, 1), []))
+        factor = max((widening(context, shrink, c.slice_bytes, c.slots) for c in chosen), default=1)
+        deeper = {
+            key: factor * context.in_bytes(site.buffer or DEFAULT_BUFFER)
+            for key, site in scenario.sites.items()
+            if factor > 1 and not site.shared_buffer
+        }
+        return draft.changed({f"sites.{key}.buffer": f"{deeper[key]:.0f}B" for key in deeper})
+
     def _shrink(self, kind: str, size: int) -> int | None:
         """Choose one size's shrink, or give None if it would send nothing.
 
@@ -192,7 +215,7 @@ class SizeSweep:
         shrink = 1 << min(max(math.ceil(math.log2(packets / self._packets)), 0), 19)
         while shrink > 1:
             with contextlib.suppress(InputError):
-                planned = runner.check(self._variant(kind, size, shrink))
+                planned = runner.check(self._shrunk(kind, size, shrink))
                 affordable = packets / shrink < _MOST_OVER_BUDGET * self._packets
                 if not (affordable and _is_coarse(planned)):
                     return shrink
@@ -205,7 +228,7 @@ class SizeSweep:
         import pandas as pd
 
         tasks = {
-            case: self._task(self._variant(*case, shrink), directory / "{}-{}".format(*case))
+            case: self._task(self._shrunk(*case, shrink), directory / "{}-{}".format(*case))
             for case, shrink in self._runs.items()
         }
         outcomes = parallel.run_all(tasks, "Running each size", progress)

@@ -5,6 +5,7 @@ when it is done with it. Between servers, both are messages on the wire. docs/nc
 """
 
 import functools
+import itertools
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -110,21 +111,24 @@ class Nccl(Library):
     ) -> None:
         call, algorithm = operation.nccl, operation.algorithm
         assert call
+        starts = self._wiring.launches[operation]
         self._iterations[task] += 1
         launch = _Launch(
             task=task,
             iteration=self._iterations[task],
             group=group,
             seat=seat,
-            time=time + self._wiring.launches[operation],
+            time=time + starts[0],
             paces=self._wiring.paces[operation],
             lanes=call.lanes,
             forwards=algorithm.forwards and not call.point_to_point,
             shares_slots=call.point_to_point,
             sees_sends_arrive=algorithm.waits_for_delivery,
         )
-        begin = functools.partial(self._begin, launch, operation)
-        self._work(NcclWork.LAUNCH, task[0], time, launch.time, begin)
+        launch.unfinished = len(self.pieces(operation, group)) * algorithm.strands
+        for start, channels in itertools.groupby(range(len(starts)), starts.__getitem__):
+            begin = functools.partial(self._begin, launch, operation, list(channels))
+            self._work(NcclWork.LAUNCH, task[0], time, time + start, begin)
 
     def on_message(self, connection: int, time: int) -> None:
         self._under_way[connection].popleft()(time)
@@ -143,11 +147,10 @@ class Nccl(Library):
 
         self._at(end, finish)
 
-    def _begin(self, launch: _Launch, operation: Operation, time: int) -> None:
+    def _begin(self, launch: _Launch, operation: Operation, channels: list[int], time: int) -> None:
         (index, rank), pieces = launch.task, self.pieces(operation, launch.group)
         each, lanes = operation.pieces, launch.lanes or 1
-        launch.unfinished = len(pieces) * operation.algorithm.strands
-        for channel in range(operation.channels):
+        for channel in channels:
             own = pieces[channel * each : (channel + 1) * each]
             for seat in self._senders(operation.algorithm, own[0].layout)[launch.seat]:
                 connection = self._plan.connections[launch.group[seat], rank, channel]
@@ -259,7 +262,7 @@ class Nccl(Library):
                 slots.waiting.popleft()
                 if not piece.launch.lanes:
                     self._start_next(piece)
-            round_trip = self._channels[slots.connection].round_trip() if send.pace.lumping else 0
+            round_trip = self._channels[slots.connection].round_trip
             end, turned = slots.departure(send.pace, size, time, send.since, round_trip)
             what = NcclWork.TURNS if turned else NcclWork.SLICE
             if send.had_to_wait and not turned:

@@ -4,6 +4,7 @@
 """
 
 from collections import deque
+from collections.abc import Callable
 from typing import Generic, TypeVar
 
 from testbed.contract.nccl import Pace
@@ -24,7 +25,7 @@ class Slots(Generic[_Waiting]):
         self._threads_free = self._turn_free = _LONG_AGO
 
     def departure(
-        self, pace: Pace, size: int, now: int, since: int, round_trip: int
+        self, pace: Pace, size: int, now: int, since: int, round_trip: Callable[[], int]
     ) -> tuple[int, bool]:
         """Give the time at which a message leaves, and whether the turns of slots decided that.
 
@@ -37,7 +38,9 @@ class Slots(Generic[_Waiting]):
         ready = max(now + pace.latency + copying / slices, free + slices * pace.gap + copying)
         self._threads_free = time = ready
         if lumping := pace.lumping:
-            period = max(lumping.least_period, (round_trip + lumping.overhead) / lumping.slots)
+            period = lumping.least_period
+            if lumping.overhead is not None:
+                period = max(period, (round_trip() + lumping.overhead) / lumping.slots)
             head_start = lumping.burst * period
             due = max(self._turn_free, since + pace.latency - head_start) + slices * period
             time = max(ready, due)

@@ -32,6 +32,7 @@ from testbed.support.documents import Json
 LARGEST_BUFFER_BYTES = 2**31 - 1
 """The most that NCCL_BUFFSIZE can be, since NCCL keeps it in an int."""
 _SMALLEST_SLOT_BYTES = 4096
+_FEWEST_SLOTS = 3  # a ring deadlocks with two, which its two lanes can fill
 _TIMEOUT_UNIT_S = 4.096e-6
 
 Channels = Annotated[Count, Field(le=MOST_CHANNELS)]
@@ -141,10 +142,26 @@ def operation(
     except NoChoiceError as error:
         raise Problem((*context.path, "nccl", error.key), str(error), "Allow another.") from None
     lumping = smallest_message(context, call.slice_bytes) * scale.shrink / (call.slice_bytes or 1)
+    # Lumping a tree's pieces lengthens its pipeline. Channels that all use every NIC are lumped
+    # first, down to one for each of the two trees.
+    channels = call.channels
+    while lumping > 1 and call.links_a_channel > 1 and not channels % 4:
+        channels, lumping = channels // 2, lumping / 2
     pieces = max(int(call.pieces / max(lumping, 1)), 1)
     if pieces > call.lanes > 1:
         pieces -= pieces % call.lanes
-    return Operation(algorithm, scale.size(request.size_bytes), call.channels, None, call, pieces)
+    return Operation(algorithm, scale.size(request.size_bytes), channels, None, call, pieces)
+
+
+def lumped_slots(slots: int, slices_a_message: float) -> int:
+    """Give the slots of a connection whose messages each stand for this many slices."""
+    return max(math.ceil(slots / slices_a_message), min(slots, _FEWEST_SLOTS))
+
+
+def widening(context: Context, shrink: float, slice_bytes: float, slots: int) -> float:
+    """Give the factor by which lumping raises the bytes that a connection may have under way."""
+    slices = max(smallest_message(context, slice_bytes) * shrink / slice_bytes, 1)
+    return lumped_slots(slots, slices) * slices / slots
 
 
 def smallest_message(context: Context, slice_bytes: float) -> float:

@@ -17,12 +17,14 @@ from testbed.contract.scale import Scale
 from testbed.scenario.fields import Keyword, Message, Model
 from testbed.scenario.problems import KeyPath, Problem, suggest
 from testbed.scenario.workloads import nccl
-from testbed.scenario.workloads.base import FEW_PACKETS, Context
+from testbed.scenario.workloads.base import FEW_PACKETS, FEW_PACKETS_WARNING, Context
 from testbed.support.units import roughly
 
 _DEFAULT_CHUNK_BYTES = 512e3
 _MOST_DEFAULT_CHUNKS = 64
 _MOST_CHUNKS = 4096
+_PIECES_A_HOP = 4
+"""The pieces that a pipeline needs for each hop, or filling it takes a quarter of its time."""
 
 Groups = tuple[Sequence[int], ...]
 """Sets of ranks that each carry out an operation by themselves. Each is a tuple or a range."""
@@ -184,6 +186,13 @@ class Program:
         share = operation.algorithm(layout, operation.size // operation.channels)
         if not share.total_bytes or self.scale.shrink > 1:
             self._warnings += self.context.check_message(self.scale, share.largest_message, key)
+        hops = 0 if call.lanes else max(map(len, share.chains()), default=0)
+        if operation.pieces < min(call.pieces, _PIECES_A_HOP * hops) and len(group) > 2:
+            self._warnings.append(
+                f"After shrinking, {self.context.name} passes on {operation.pieces} pieces for "
+                f"NCCL's {call.pieces}, so the hops of its {call.algorithm} "
+                f"{FEW_PACKETS_WARNING}. Lower scale.shrink."
+            )
         if chunk:
             self._check_chunks(self.scale.size(chunk), share.largest_message, key)
         if chunk and chunk > (full := call.window_bytes / call.slots):

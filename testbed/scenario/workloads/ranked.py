@@ -155,7 +155,7 @@ class RankedWorkload(Traffic):
             along_rails=railed,
             steps=tuple(builder.steps),
             connections=wiring.connections,
-            nccl=wiring.nccl if self.uses_nccl(context) else None,
+            nccl=wiring.under_nccl() if self.uses_nccl(context) else None,
             iterations=self.iterations,
             jitter=jitter,
             slowdown=slowdown,

@@ -5,6 +5,7 @@
 
 import functools
 import math
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 
 from testbed.collectives.algorithm import Algorithm
@@ -16,9 +17,7 @@ from testbed.contract.nccl import Lumping, NcclWiring, Pace
 from testbed.contract.scale import Bytes
 from testbed.scenario.endpoints import Gpu, along_rails
 from testbed.scenario.workloads.base import Context, JobBuilder
-from testbed.scenario.workloads.nccl import smallest_message
-
-_FEWEST_SLOTS = 3  # a ring deadlocks with two, which its two lanes can fill
+from testbed.scenario.workloads.nccl import lumped_slots, smallest_message
 
 
 def bounds_of(
@@ -44,7 +43,8 @@ class Wiring:
         self._ends: dict[int, tuple[Gpu, Gpu]] = {}
         self._on_nvlink: dict[tuple[int, int], int] = {}
         self._wired: dict[tuple[Sequence[int], type[Algorithm], int], list[int]] = {}
-        self.nccl = NcclWiring({}, {}, {}, max(self._scale.size(CREDIT_BYTES), Bytes(1)))
+        self._credits: dict[int, int] = {}
+        self._calls: dict[Operation, list[tuple[Sequence[int], list[int]]]] = defaultdict(list)
 
     def add(self, operation: Operation, group: Sequence[int], layouts: Sequence[Layout]) -> None:
         """Open what one group needs for an operation, given a layout for each channel."""
@@ -57,13 +57,26 @@ class Wiring:
                     for one, other in pairs
                 ]
             own += self._wired[pattern]
-        if call := operation.nccl:
-            bounds = bounds_of(self._context, operation, group, self._builder.idle_path)
-            pace = functools.cache(functools.partial(self._pace, operation, bounds))
-            self.nccl.launches[operation] = self._scale.time(call.launch_s)
-            self.nccl.paces.setdefault(operation, {}).update(
-                (number, pace(self._builder.idle_path(*self._ends[number]))) for number in own
-            )
+        self._calls[operation].append((group, own))
+
+    def under_nccl(self) -> NcclWiring:
+        """Give the launches, paces and credits of all that has been added."""
+        scale, path = self._scale, self._builder.idle_path
+        found = NcclWiring({}, {}, self._credits, max(scale.size(CREDIT_BYTES), Bytes(1)))
+        for operation, groups in self._calls.items():
+            call = operation.nccl
+            assert call
+            starts_s = (call.launch_s + each for each in call.offsets_s[: operation.channels])
+            found.launches[operation] = tuple(map(scale.time, starts_s))
+            ends = (self._ends[number] for _, own in groups for number in own)
+            leaving = Counter(one.site for one, other in ends if one.site != other.site)
+            paces = found.paces[operation] = {}
+            for group, own in groups:
+                bounds = bounds_of(self._context, operation, group, path)
+                crossing = max(leaving.values(), default=0)
+                pace = functools.cache(functools.partial(self._pace, operation, bounds, crossing))
+                paces.update((number, pace(path(*self._ends[number]))) for number in own)
+        return found
 
     def _connection(self, a: int, b: int, channel: int, operation: Operation) -> int:
         """NVLink has no queue pairs, so under NCCL its channels share one connection."""
@@ -78,34 +91,38 @@ class Wiring:
             self._on_nvlink[a, b] = number
         elif operation.nccl:
             nic = sender._replace(gpu=receiver.gpu) if path.relayed else sender
-            self.nccl.credits[number] = builder.connect(
+            self._credits[number] = builder.connect(
                 (receiver, nic), ranks=(b, a), tag=f"{tag}/credits", for_credits=True
             )
         self.connections[a, b, channel] = number
         return number
 
-    def _pace(self, operation: Operation, bounds: Bounds, path: IdlePath) -> Pace:
+    def _pace(self, operation: Operation, bounds: Bounds, crossing: int, path: IdlePath) -> Pace:
         call, scale, cost = operation.nccl, self._scale, bounds.cost(path)
         assert call
-        slice_size = call.slice_bytes / scale.shrink
+        merged = call.channels // operation.channels
+        slice_size = merged * call.slice_bytes / scale.shrink
         message = max(slice_size, smallest_message(self._context, call.slice_bytes))
         if whole := operation.algorithm.forwards and not call.point_to_point:
             message = slice_size * call.pieces / operation.pieces
         lumping, slots, per_second = None, call.slots, scale.time(1)
         if message > slice_size and (not whole or operation.pieces < call.pieces):
-            slots = max(math.ceil(slots * slice_size / message), min(slots, _FEWEST_SLOTS))
-            # A packet may be stored on each link, there and back, and wait for another there.
+            slots = lumped_slots(slots, message / slice_size)
+            # A packet is stored on each link, there and back, and may wait for another there. On
+            # a DCI it may also wait for a lump of each of the operation's other connections.
             frames_s = 3 * self._context.mtu * (scale.shrink - 1) * path.seconds_per_byte
+            frames_s += 8 * crossing * scale.to_bytes(message - slice_size) / path.between_sites_bps
+            measures = path.between_sites_bps < math.inf
             lumping = Lumping(
                 slots=call.slots,
-                overhead=scale.time(bounds.overhead_s(path) - frames_s),
+                overhead=scale.time(bounds.overhead_s(path) - frames_s) if measures else None,
                 least_period=max(bounds.turn_s(path) / call.slots, bounds.lap_s) * per_second,
                 burst=call.lanes or call.slots,
             )
         return Pace(
             latency=scale.time(cost.latency_s),
             gap=cost.gap_s * per_second,
-            time_per_byte=1e9 / scale.exact_rate(cost.rate_bps),
+            time_per_byte=1e9 / scale.exact_rate(merged * cost.rate_bps),
             inflation=cost.inflation,
             slice_size=slice_size,
             message=Bytes(operation.size if whole else math.ceil(message)),
