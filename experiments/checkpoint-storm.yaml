@@ -4,7 +4,7 @@
 # Run it under policies/fifo.yaml and then policies/separated.yaml. In one shared queue TCP fills
 # the buffer, so RoCE waits behind it, loses packets and goes back N. In a queue of its own it
 # does neither.
-version: 1
+version: 2
 seed: 1
 sites:
   east: {fabric: rail, servers: 2, gpus: 2, nic: 400Gbps}

@@ -2,7 +2,7 @@
 #
 # Step time rises while the job has half its bandwidth. The window keeps what is in flight within
 # what one circuit and its buffer can hold. Try --set events.0.fail=dci/metro to cut both.
-version: 1
+version: 2
 scale: {shrink: 32}
 sites:
   east: &site {fabric: single, servers: 1, nic: 800Gbps}

@@ -3,7 +3,7 @@
 # The border's shallow per-port buffer overflows, and each loss costs a round trip. Try
 #   --set sites.east.buffer=null --set sites.east.shared_buffer=144MB
 # to pool the same memory of its nine ports: the one busy port may now take half of it.
-version: 1
+version: 2
 scale: {shrink: 4}
 sites:
   east: {fabric: single, servers: 8, nic: 400Gbps, buffer: 16MB}

@@ -3,7 +3,7 @@
 #
 # Try --set dci.link.distance=1000km, --set workloads.job.sync=blocking or
 # --set workloads.job.gpu=a100.
-version: 1
+version: 2
 scale: {shrink: 256}
 sites:
   east: &site {fabric: single, servers: 1, nic: 3200Gbps, gpus_per_rank: 1024}

@@ -1,7 +1,7 @@
 # The smallest experiment: one RDMA write between two sites.
 # It takes size / rate + distance / speed, and 2% more for headers.
 # Try --set dci.link.fiber=hcf, or --set dci.link.loss=0.1%.
-version: 1
+version: 2
 sites:
   east: {fabric: single, servers: 1, nic: 400Gbps}
   west: {fabric: single, servers: 1, nic: 400Gbps}

@@ -11,7 +11,7 @@ site = {"fabric": "single", "servers": 2, "nic": "400Gbps"}
 metro = {"between": ["east", "west"], "rate": "400Gbps", "distance": "20km", "buffer": "4bdp"}
 checkpoint = {"kind": "flow", "from": "east/*", "to": "west/0", "until": "gradients"}
 scenario = {
-    "version": 1,
+    "version": 2,
     "scale": {"shrink": 32},
     "sites": {"east": site, "west": site},
     "dci": {"metro": metro},

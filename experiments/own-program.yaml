@@ -4,7 +4,7 @@
 #   fabriclab run experiments/own-program.yaml --policy experiments/policies/weighted.yaml
 #
 # Programs see the emulation's units: with this scale, 4 Gb/s links and production's own delays.
-version: 1
+version: 2
 scale: {shrink: 100, dilation: 1}
 sites:
   east: {fabric: single, servers: 2, nic: 400Gbps}

@@ -2,7 +2,7 @@
 #
 # This switch has headroom for about 10 km, and loses nothing. Try --set dci.link.distance=80km,
 # and then add --set policy.classes.default.dci.headroom=null to have it sized for the distance.
-version: 1
+version: 2
 scale: {shrink: 8}
 sites:
   east: {fabric: single, servers: 4, nic: 100Gbps}

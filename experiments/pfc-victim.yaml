@@ -3,7 +3,7 @@
 # The victim goes to an idle receiver, yet gets half its rate because it shares that link. Try
 #   --set 'policy.classes.default.ecn={min: 300kB, max: 300kB}'
 # so that DCQCN slows the culprits before the queue reaches XOFF.
-version: 1
+version: 2
 scale: {shrink: 8}
 sites:
   east: {fabric: single, servers: 3, nic: 100Gbps}

@@ -2,7 +2,7 @@
 #
 # The job stalls until the failure is detected, then runs at half speed. Each iteration's time is in
 # the iterations table. Try --set detection=100us.
-version: 1
+version: 2
 scale: {shrink: 16}
 sites:
   east: {fabric: flat, servers: 4, nic: 400Gbps, planes: 2, spines: 2}

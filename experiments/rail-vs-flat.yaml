@@ -3,7 +3,7 @@
 # On a rail fabric each of those groups sits on one leaf, and never meets the spines. Now try
 #   --set sites.east.fabric=flat
 # and every byte crosses spine links that carry half of what the NICs can send.
-version: 1
+version: 2
 scale: {shrink: 4}
 sites:
   east: {fabric: rail, servers: 4, gpus: 4, nic: 400Gbps, oversubscription: 2}

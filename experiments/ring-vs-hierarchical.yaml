@@ -3,7 +3,7 @@
 # A ring sends 1.75 times the buffer across it each way. Try
 #   --set workloads.gradients.algorithm=hierarchical
 # which sums inside each site first, and sends the buffer across once.
-version: 1
+version: 2
 scale: {shrink: 8}
 sites:
   east: &site {fabric: single, servers: 4, nic: 400Gbps}

@@ -4,7 +4,7 @@
 # and selective repeat sends one packet. Try
 #   --set 'workloads.gradients.dci={transport: tcp, cc: reno}'
 #   --set 'workloads.gradients.dci={roce: {recovery: selective_repeat}}'
-version: 1
+version: 2
 sites:
   east: &site {fabric: single, servers: 2, nic: 100Gbps}
   west: *site

@@ -3,7 +3,7 @@
 # With storage on the GPU fabric, checkpoints share the NICs with the gradients. Try
 #   --set sites.east.nodes.storage.network=frontend
 # to move them to a network of their own.
-version: 1
+version: 2
 scale: {shrink: 8}
 sites:
   east:

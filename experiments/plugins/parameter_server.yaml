@@ -1,5 +1,5 @@
 # Three workers push gradients to one server, by the workload kind in parameter_server.py.
-version: 1
+version: 2
 plugins: [parameter_server.py]
 sites:
   east: {fabric: single, servers: 4, nic: 400Gbps}

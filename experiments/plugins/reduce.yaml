@@ -1,5 +1,5 @@
 # Eight GPUs sum 16 MB onto rank 0, by the algorithm in reduce.py.
-version: 1
+version: 2
 plugins: [reduce.py]
 sites:
   east: {fabric: single, servers: 8, nic: 400Gbps}

@@ -8,13 +8,15 @@ does so only if a slot takes longer to come round than the others to send, and n
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
+from testbed.collectives.nccl.call import Call
 from testbed.contract.jobs import Job
 from testbed.contract.records import NcclWork
 from testbed.diagnosis.causes import Finding, Starvation
 from testbed.diagnosis.critical_path import Burst, Computation, LibraryWork, Stretch
-from testbed.diagnosis.evidence import Evidence
-from testbed.diagnosis.history import History
+from testbed.diagnosis.evidence import Evidence, Span
+from testbed.diagnosis.history import History, own_queue
 from testbed.diagnosis.parts import FULL
 
 _HELD_BACK = NcclWork.AFTER_CREDIT, NcclWork.NEXT_CHUNK, NcclWork.TURNS
@@ -81,36 +83,55 @@ def _starved(
     operation, group = next(ours, next(iter(job.steps[step].calls())))
     call, route = operation.nccl, history.route(stream, history.routing(span[0][1]))
     assert call
-    loads = {
-        port: evidence.load(port, span) * history.plan.ports[port].rate / rate
-        for port in route.shares
-        if (rate := history.rate(port, route.queue, span[0][1]))
-    }
-    nearly_as_busy = [port for port in loads if loads[port] >= _ALIKE * max(loads.values())]
-    port = max(nearly_as_busy, key=lambda port: (bool(history.plan.ports[port].dci), loads[port]))
-    cost, bits = call.network, 8 * call.slice_bytes
+    rooms = {port: _room(history, evidence, port, route.queue, span) for port in route.shares}
+    busiest = max(room.load for room in rooms.values())
+    turn_s = 2 * scale.to_seconds(history.propagation(route)) + call.network.latency_s
     line_bps = scale.to_bps(max(history.plan.ports[port].rate for port in route.shares))
-    sending_s = cost.gap_s + bits / min(cost.rate_bps, line_bps)
-    sending_s *= 1 if call.lanes else call.slots - 1  # a ring has only one slice to spare
-    turn_s = 2 * scale.to_seconds(history.propagation(route)) + cost.latency_s
-    # Inside a site, only a long call with full slots is held back by more than latency.
-    is_steady = call.slots * call.slice_bytes > call.window_bytes / 2
-    is_steady &= call.size_bytes > _LONG * call.channels * call.window_bytes
-    if (
-        max(loads.values()) >= FULL
-        or turn_s < sending_s
-        or not (is_steady or connection.crosses_sites)
-    ):
+    if busiest >= FULL or not _is_short_of_slots(call, turn_s, line_bps, connection.crosses_sites):
         return None
-    # The port's other streams of data are taken to be like this one, and to gain as much.
+    nearly_as_busy = (port for port, room in rooms.items() if room.load >= _ALIKE * busiest)
+    port = max(nearly_as_busy, key=lambda p: (bool(history.plan.ports[p].dci), rooms[p].load))
+    # The job's other streams on the port are taken to be like this one, and to gain as much.
     users = (history.streams[each][0] for each in evidence.users(port, span))
-    sharing = max(sum(not each.for_credits for each in users), 1) * route.shares[port]
-    rate_bps = scale.to_bps(history.rate(port, route.queue, span[0][1])) / sharing
+    alike = sum(each.workload == job.name and not each.for_credits for each in users)
+    rate_bps = scale.to_bps(rooms[port].rate) / (max(alike, 1) * route.shares[port])
     rate_bps *= len(connection.streams) * operation.channels / call.channels
-    window_bytes = rate_bps / 8 * (turn_s + cost.latency_s)
+    window_bytes = rate_bps / 8 * (turn_s + call.network.latency_s)
     if window_bytes < call.slice_bytes:
         return None
     finding = Finding("credits", None, Counter(), port, route.queue, stream, span[0][1])
-    finding.figure = loads[port]
+    finding.figure = rooms[port].load
     finding.starved = Starvation(operation.algorithm, call, len(group), window_bytes, rate_bps)
     return finding
+
+
+class _Room(NamedTuple):
+    rate: float
+    """The rate that a class could have had on a port, beside the other classes' traffic."""
+    load: float
+    """The share of that which the class used."""
+
+
+def _room(history: History, evidence: Evidence, index: int, queue: int, span: list[Span]) -> _Room:
+    port, most = history.port(index, span[0][1]), history.rate(index, queue, span[0][1])
+    own = port.queues[own_queue(port, queue)]
+    used = everyones = evidence.load(index, span) * port.rate
+    if own.limit:
+        used = evidence.mean("bytes", index, queue, span) * 1e9
+    weights = sum(each.weight for each in port.queues if not each.strict)
+    due = port.rate * (1 if own.strict else own.weight / weights)
+    rate = min(most, max(due, port.rate - everyones + used))
+    return _Room(rate, used / rate)
+
+
+def _is_short_of_slots(call: Call, turn_s: float, line_bps: float, crosses_sites: bool) -> bool:
+    """Tell whether a slot's turn outlasts the sending of the slices that are to spare.
+
+    Inside a site, only a long call with full slots is held back by more than latency.
+    """
+    cost, bits = call.network, 8 * call.slice_bytes
+    slice_s = max(cost.gap_s + bits / min(cost.rate_bps, line_bps), bits / call.local.rate_bps)
+    is_steady = call.slots * call.slice_bytes > call.window_bytes / 2
+    is_steady &= call.size_bytes > _LONG * call.channels * call.window_bytes
+    spare = 1 if call.lanes else call.slots - 1
+    return turn_s > spare * slice_s and (is_steady or crosses_sites)

@@ -27,7 +27,7 @@ _TEXTS = {
     "room to spare",
     "window": "its own window, which is too small for the round trip",
     "credits": "waiting for credits: NCCL has {window} under way on a connection each round trip, "
-    "which left {port} {figure:.0%} busy",
+    "and so used {figure:.0%} of what {port} had for it",
     "slow_start": "TCP's window, which was still growing",
     "rate_limit": "the limit on the rate of class '{queue}' on {port}",
     "host_bus": "the server's bus {port}, {busy}",

@@ -38,8 +38,13 @@ def test_its_commands_print_what_it_shows_and_bear_out_its_answer(tmp_path):
     )
     metrics = json.loads((tmp_path / "verdict/compare.json").read_text())["metrics"]
     job, backup = metrics["gradients.time_s"], metrics["backup.goodput_bps"]
-    assert (job["verdict"], backup["verdict"], round(job["b"], 4)) == ("better", "worse", 2.8e-3)
+    assert (job["verdict"], backup["verdict"], round(job["b"], 4)) == ("better", "worse", 3.4e-3)
     assert job["a"] > 3 * job["b"]
     assert backup["change"] < -0.5
     far = pd.read_parquet(tmp_path / "far/sweep.parquet")["gradients.time_s"]
     assert list(far < 3.5e-3) == [True, True, False]
+    assert far[2] == pytest.approx(10.5e-3, rel=0.02)
+    waited = testbed.Result(next((tmp_path / "far/runs").glob("*2*1"))).summary["diagnosis"]
+    assert waited["gradients"]["findings"][0]["cause"] == "credits"
+    tuned = testbed.Result(tmp_path / "tuned").summary["workloads"]["gradients"]
+    assert tuned["time_s"] == pytest.approx(5.9e-3, rel=0.02)

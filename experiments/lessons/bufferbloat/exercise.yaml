@@ -1,5 +1,5 @@
 # A download and a probe share one queue. The idle round trip is about 10 ms.
-version: 1
+version: 2
 mtu: 1500
 warmup: 4s
 sites:

@@ -1,5 +1,5 @@
 # Three Reno flows, each alone on a link of its own. Only the buffers differ.
-version: 1
+version: 2
 mtu: 1500
 warmup: 4s
 sites:

@@ -1,5 +1,5 @@
 # Two DCQCN senders start at line rate into one long link.
-version: 1
+version: 2
 sites:
   east: {fabric: single, servers: 2, nic: 100Gbps}
   west: {fabric: single, servers: 1, nic: 100Gbps}

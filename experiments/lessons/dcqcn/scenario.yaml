@@ -1,5 +1,5 @@
 # Two DCQCN senders start at line rate into each of four links. Only the distances differ.
-version: 1
+version: 2
 scale: {shrink: 2, batch: 1} # without batches, a rate cut takes hold at once
 sites:
   east: {fabric: single, servers: 8, nic: 100Gbps}

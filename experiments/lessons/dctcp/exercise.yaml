@@ -1,5 +1,5 @@
 # Two DCTCP flows on one link. At 600 km the BDP is 50 packets.
-version: 1
+version: 2
 mtu: 1500
 warmup: 4s
 sites:

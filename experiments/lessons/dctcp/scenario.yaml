@@ -1,6 +1,6 @@
 # Two flows on each of four links. Three links mark at different depths and carry DCTCP.
 # The fourth never marks, and carries Reno.
-version: 1
+version: 2
 mtu: 1500
 warmup: 1s
 sites:

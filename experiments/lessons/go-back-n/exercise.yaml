@@ -1,5 +1,5 @@
 # One RoCE flow on a lossy link. Without loss its goodput would be 98 Gb/s.
-version: 1
+version: 2
 sites:
   east: {fabric: single, servers: 1, nic: 100Gbps, buffer: 200kB}
   west: {fabric: single, servers: 1, nic: 100Gbps, buffer: 200kB}

@@ -1,7 +1,7 @@
 # One RoCE flow on each of four links that all lose the same share of their packets.
 # Three go back N, over different distances. The fourth resends only what was lost.
 # The longer links run for longer, so that each sender goes back about ninety times.
-version: 1
+version: 2
 warmup: 5ms
 sites:
   east: {fabric: single, servers: 4, nic: 10Gbps, buffer: 20kB}

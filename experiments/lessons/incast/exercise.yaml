@@ -1,5 +1,5 @@
 # Twelve servers burst at a thirteenth. The run lists a queue only if it dropped packets.
-version: 1
+version: 2
 sites:
   east: {fabric: single, servers: 13, nic: 400Gbps, buffer: 4MB}
 workloads:

@@ -1,5 +1,5 @@
 # Five bursts on one switch, one after another. Each has more senders, and a receiver of its own.
-version: 1
+version: 2
 sites:
   east: {fabric: single, servers: 17, nic: 400Gbps, buffer: 4MB}
 workloads:

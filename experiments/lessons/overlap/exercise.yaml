@@ -1,5 +1,5 @@
 # One training step on two sites. A layer takes 0.55 ms forward and 1.1 ms backward.
-version: 1
+version: 2
 scale: {shrink: 4}
 sites:
   east: {fabric: single, servers: 1, nic: 400Gbps}
@@ -14,3 +14,4 @@ workloads:
     gradients_per_layer: 2MB
     bucket: 2MB
     cc: none
+    library: ideal # the law is about the fibre alone

@@ -1,6 +1,6 @@
 # The same two-rank training job over eight links: four of standard fibre (smf), and four of
 # hollow-core fibre (hcf) that are each half as long again.
-version: 1
+version: 2
 scale: {shrink: 8}
 sites:
   east: {fabric: single, servers: 8, nic: 400Gbps}
@@ -29,6 +29,7 @@ workloads:
     compute_per_layer: 1650us
     gradients_per_layer: 2MB
     cc: none
+    library: ideal # the law is about the fibre alone
   smf100: {<<: *job, ranks: [east/1, smf100/0]}
   smf200: {<<: *job, ranks: [east/2, smf200/0]}
   smf400: {<<: *job, ranks: [east/3, smf400/0]}

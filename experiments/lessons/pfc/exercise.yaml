@@ -1,5 +1,5 @@
 # A 400G sender floods a 100G receiver. The far switch asks for a pause when 2 MB are waiting.
-version: 1
+version: 2
 scale: {shrink: 8}
 sites:
   east: {fabric: single, servers: 1, nic: 400Gbps}

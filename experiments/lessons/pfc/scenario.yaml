@@ -1,6 +1,6 @@
 # On each of five links, a 400G sender floods a 100G receiver, and PFC holds it back.
 # Four links end in a shallow buffer, at different distances. The fifth ends in a deep one.
-version: 1
+version: 2
 scale: {shrink: 8}
 sites:
   east: {fabric: single, servers: 5, nic: 400Gbps}

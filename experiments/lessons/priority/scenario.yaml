@@ -1,6 +1,7 @@
 # On each of two links a small all-reduce repeats, and then four servers write a checkpoint.
 # On one link they share a queue. On the other the all-reduce has strict priority.
-version: 1
+# The law is about queues alone, so the library is ideal.
+version: 2
 scale: {shrink: 16}
 sites:
   east: {fabric: single, servers: 10, nic: 400Gbps}
@@ -15,7 +16,7 @@ policy:
     default: {dscp: 0}
 workloads:
   shared: &job
-    {kind: all_reduce, ranks: [east/0, shared/0], size: 2MB, iterations: 20, cc: none}
+    {kind: all_reduce, ranks: [east/0, shared/0], size: 2MB, iterations: 20, cc: none, library: ideal}
   priority: # it starts a little later, so that the picture shows both
     {<<: *job, ranks: [east/5, priority/0], class: urgent, iterations: 32, start: 200us}
   shared-checkpoint: &storm

@@ -1,5 +1,5 @@
 # One Reno flow on one link. At 3000 km the BDP is 375 kB, so this buffer is 0.2 BDP.
-version: 1
+version: 2
 warmup: 4s
 sites:
   east: {fabric: single, servers: 1, nic: 400Mbps}

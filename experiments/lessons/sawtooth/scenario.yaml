@@ -1,5 +1,5 @@
 # Three Reno flows, each alone on a link of its own. Only the buffers differ.
-version: 1
+version: 2
 warmup: 4s
 sites:
   east: {fabric: single, servers: 3, nic: 400Mbps}

@@ -1,5 +1,5 @@
 # Four senders write a step's data at once into one circuit, three times, with pauses between.
-version: 1
+version: 2
 sites:
   east: &site {fabric: single, servers: 4, nic: 200Gbps}
   west: *site

@@ -1,5 +1,6 @@
 """Running a study. Each is a module of this package, with `points`, `read` and `report`.
 
+One that also has `follow_up` gets a second point for each, chosen from the first one's result.
 `cli.evidence` and `api` call `conduct`.
 """
 
@@ -41,13 +42,22 @@ def conduct(
     cache.check_scheduler(scheduler)
     topic = importlib.import_module(f"testbed.evidence.studies.{name.replace('-', '_')}")
     points: Sequence[StudyPoint] = list(topic.points())
-    scenarios = {f"point{n}": runner.check(draft(name, p)).scenario for n, p in enumerate(points)}
     place = directory.claim(out, name)
-    if errors := cache.run_all(scenarios, place / directory.RUNS, scheduler, progress):
-        raise RunError("\n".join(f"{run}: {error}" for run, error in errors.items()))
+
+    def run_all(stem: str, own: Sequence[StudyPoint]) -> dict[str, StudyPoint]:
+        named = {f"{stem}{n}": point for n, point in enumerate(own)}
+        scenarios = {run: runner.check(draft(name, p)).scenario for run, p in named.items()}
+        if errors := cache.run_all(scenarios, place / directory.RUNS, scheduler, progress):
+            raise RunError("\n".join(f"{run}: {error}" for run, error in errors.items()))
+        return named
+
+    done = run_all("point", points)
+    if follow_up := getattr(topic, "follow_up", None):
+        results = (Result(place / directory.RUNS / run) for run in done)
+        done |= run_all("follow-up", list(map(follow_up, points, results)))
 
     rows, doubts = [], []
-    for run, point in zip(scenarios, points, strict=True):
+    for run, point in done.items():
         result = Result(place / directory.RUNS / run)
         row = {**point.labels, "run": f"{directory.RUNS}/{run}"}
         if flaw := result.summary.get("error") or "; ".join(result.summary["untrusted_because"]):

@@ -68,6 +68,14 @@ def test_a_standing_queue_lengthens_the_round_trip_of_the_credits(run, shrink):
     assert workload(result)["busbw_Bps"] == pytest.approx(4 * MIB / 6e-3, rel=0.15)
 
 
+def test_a_job_that_its_gpus_hold_back_is_not_said_to_wait_for_credits(run):
+    """Over 30 km, the slots of NVLS come round sooner than the switch can reduce."""
+    site = {"server": "dgx_h100", "servers": 1, "fabric": "single", "buffer": "512MB"}
+    scenario = apart(all_reduce("4GiB"), 30, 512) | {"sites": {"east": site, "west": site}}
+    result = run(scenario, set={"dci.link.rate": "3200Gbps"})
+    assert result.summary["diagnosis"]["w"]["findings"] == []
+
+
 def test_channels_use_every_nic_of_a_server(run):
     site = {"fabric": "rail", "servers": 2, "gpus": 8, "scale_up": "450GB/s"}
     result = run(scaled(one_site(all_reduce("512MB"), **site), 64))
