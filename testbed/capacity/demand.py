@@ -33,13 +33,19 @@ class NumberedHosts:
         self.gpu = np.array([end.gpu if on_gpus and isinstance(end, Gpu) else 0 for end in ends])
 
 
+class Inflation(NamedTuple):
+    """The bytes that a library sends for each of payload, between servers and inside one."""
+
+    network: float = 1
+    local: float = 1
+
+
 class Round(NamedTuple):
     """A workload's demand, with all its messages of one round in as few arrays as they allow."""
 
     demand: Demand
     hosts: NumberedHosts
-    messages: list[tuple[MessageArrays, float]]
-    """Each array, with the factor by which its messages are larger inside a scale-up domain."""
+    messages: list[tuple[MessageArrays, Inflation]]
 
 
 def of(scenario: Scenario, name: str) -> Round | None:
@@ -52,12 +58,14 @@ def of(scenario: Scenario, name: str) -> Round | None:
     for messages, factor in _iteration(demand.steps, gpus, hosts, along_rails(scenario.sites)):
         by_factor[factor].append(messages)
     of_steps = [(each, factor) for factor, own in by_factor.items() for each in merged(own)]
-    return Round(demand, hosts, [(as_arrays(each), 1.0) for each in demand.messages] + of_steps)
+    return Round(
+        demand, hosts, [(as_arrays(each), Inflation()) for each in demand.messages] + of_steps
+    )
 
 
 def _iteration(
     steps: Sequence[Step], gpus: list[Gpu], hosts: NumberedHosts, along_rails: Sequence[str]
-) -> Iterator[tuple[MessageArrays, float]]:
+) -> Iterator[tuple[MessageArrays, Inflation]]:
     railed = np.array([zone.site in along_rails for zone in hosts.zones])[hosts.zone]
     works: dict[tuple[Sequence[int], ...], Counter[Operation]] = defaultdict(Counter)
     for step in steps:
@@ -72,20 +80,12 @@ def _iteration(
             channels = range(max(op.channels for op in operations))
             layouts = [Layout(places, n, along_rails) for n in channels]
             for operation, times in operations.items():
-                if call := operation.nccl:
-                    own = _under_nccl(operation, call.network.inflation, layouts, alike, times)
-                    yield from ((m, call.local.inflation / call.network.inflation) for m in own)
-                else:
-                    yield from ((m, 1) for m in _operation(operation, layouts, alike, times))
-
-
-def _under_nccl(
-    operation: Operation, inflation: float, layouts: list[Layout], groups: Array, times: int
-) -> Iterator[MessageArrays]:
-    """Slices are left uncut, since their own headers are few beside those of their packets."""
-    for share in split(dataclasses.replace(operation, pieces=1), layouts):
-        for each in map(as_arrays, share.messages()):
-            yield in_groups(each, groups, times, each.size_bytes * inflation)
+                # NCCL's slices are left uncut, since they add few headers to those of the packets.
+                whole, call = dataclasses.replace(operation, pieces=1), operation.nccl
+                more = (
+                    Inflation(call.network.inflation, call.local.inflation) if call else Inflation()
+                )
+                yield from ((each, more) for each in _operation(whole, layouts, alike, times))
 
 
 def _operation(

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from testbed.capacity import tiers
-from testbed.capacity.demand import Round
+from testbed.capacity.demand import Inflation, Round
 from testbed.capacity.tallies import Array, Mesh, MessageArrays, RankCounts
 from testbed.capacity.tiers import BUS, NICS, LinkTier
 from testbed.contract import frames
@@ -78,11 +78,11 @@ class Placed:
             if scenario.sender(name, one, other) not in scenario.senders:
                 continue  # a site's only rank, with itself
             path, sending, receiving = None, hosts.zone == a, hosts.zone == b
-            for index, (messages, on_nvlink) in enumerate(listed):
+            for index, (messages, inflation) in enumerate(listed):
                 own_messages = messages.between(sending, receiving)
                 if len(own_messages.senders) and len(own_messages.receivers):
                     path = path or _Path(self, one, other)
-                    streams[index] += path.send(own_messages, on_nvlink)
+                    streams[index] += path.send(own_messages, inflation)
         self.streams = max(streams.values(), default=0)
 
     def add(
@@ -126,18 +126,21 @@ class _Path:
                 "may carry more than is planned."
             )
 
-    def send(self, messages: MessageArrays, on_nvlink: float) -> int:
+    def send(self, messages: MessageArrays, inflation: Inflation) -> int:
         """Lay messages on every tier they cross. Give the streams that they open if all-to-all."""
         placed, one, other = self._placed, self._zones[UP], self._zones[DOWN]
         site, size = self._scenario.sites[one.site], messages.size_bytes
-        cost = self._sending.framing(self._mtu).cost(size)
+        cost = self._sending.framing(self._mtu).cost(size * inflation.network)
+        cost = cost._replace(payload_bytes=size)
         apart = [placed.host] if one == other else []
         scales_up = one == other == Zone(one.site, GPU_NETWORK) and site.scale_up
         if scales_up:
             sent, received = messages.tally(apart, [self._hosts.server])
-            self._scale_up(UP, placed.host[sent.ranks], sent.counts, size * on_nvlink)
-            self._scale_up(DOWN, placed.host[received.ranks], received.counts, size * on_nvlink)
-            placed.sent_bytes += float(sent.counts.sum()) * size * on_nvlink
+            self._scale_up(UP, placed.host[sent.ranks], sent.counts, size, inflation.local)
+            self._scale_up(
+                DOWN, placed.host[received.ranks], received.counts, size, inflation.local
+            )
+            placed.sent_bytes += float(sent.counts.sum()) * size
             apart = [self._hosts.server]
 
         sent, received = messages.tally(apart)
@@ -145,7 +148,7 @@ class _Path:
         placed.sent_bytes += count * size
         self._nics(DOWN, received, placed.host[received.ranks], cost)
         if scales_up and site.hops_rails:
-            self._hop(messages, cost)
+            self._hop(messages, cost, inflation.network)
         else:
             self._nics(UP, sent, placed.host[sent.ranks], cost)
             self._climb(messages, apart, placed.host, cost)
@@ -187,12 +190,14 @@ class _Path:
             where = where._replace(tier=f"{zone.site}/{BUS}")
             placed.add(where, [0], self._hosts.server[tally.ranks], tally.counts, cost)
 
-    def _scale_up(self, direction: str, hosts: Array, counts: Array, size_bytes: float) -> None:
+    def _scale_up(
+        self, direction: str, hosts: Array, counts: Array, size_bytes: float, inflation: float
+    ) -> None:
         where = Direction(f"{self._zones[UP].site}/{SCALE_UP}", direction, SCALE_UP)
-        cost = frames.roce(frames.path_mtu(self._scenario.mtu)).cost(size_bytes)
-        self._placed.add(where, [0], hosts, counts, cost)
+        cost = frames.roce(frames.path_mtu(self._scenario.mtu)).cost(size_bytes * inflation)
+        self._placed.add(where, [0], hosts, counts, cost._replace(payload_bytes=size_bytes))
 
-    def _hop(self, messages: MessageArrays, cost: Cost) -> None:
+    def _hop(self, messages: MessageArrays, cost: Cost, inflation: float) -> None:
         """A message leaves its server by the GPU on its receiver's rail."""
         gpu, everyone = self._hosts.gpu, np.ones(len(self._hosts.gpu), bool)
         for rail in np.unique(gpu[messages.receivers]):
@@ -203,8 +208,8 @@ class _Path:
             self._nics(UP, sent, via, cost)
             self._climb(own, [self._hosts.server], on_the_rail, cost)
             hopping = sent.counts * (via != hosts)
-            self._scale_up(UP, hosts, hopping, messages.size_bytes)
-            self._scale_up(DOWN, via, hopping, messages.size_bytes)
+            self._scale_up(UP, hosts, hopping, messages.size_bytes, inflation)
+            self._scale_up(DOWN, via, hopping, messages.size_bytes, inflation)
 
     def _cross(self, count: float, cost: Cost) -> None:
         by_direction: dict[tuple[str, str], dict[int, float]] = defaultdict(dict)

@@ -30,7 +30,7 @@ class Lumping(NamedTuple):
     """The number of slices that may go before any period has passed."""
 
 
-class Pace(NamedTuple):
+class SlicePace(NamedTuple):
     """What one operation's messages cost on one connection, beside their time on the links."""
 
     latency: Nanos
@@ -53,7 +53,7 @@ class NcclWiring:
 
     launches: dict[Operation, tuple[Nanos, ...]]
     """The time from the call of each operation to the start of each of its channels."""
-    paces: dict[Operation, dict[int, Pace]]
+    paces: dict[Operation, dict[int, SlicePace]]
     """The pace of each operation on each of its connections."""
     credits: dict[int, int]
     """The connection that carries the credits of each one between servers."""

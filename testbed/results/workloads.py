@@ -32,12 +32,11 @@ def summarise(
     """Give the figures that every workload has, and those that its kind asks for."""
     record, measured = records.jobs[job.name], _Measured(job, scenario, plan, records, tables)
     flows, elapsed_s = measured.flows, plan.scale.to_seconds(record.end - job.start)
-    size_bytes = flows.loc[~flows["credits"], "bytes"].sum()
     figures = {
         "completed": record.failure is None,
         "time_s": math.nan if record.failure else elapsed_s,
-        "bytes": size_bytes,
-        "goodput_bps": size_bytes * 8 / elapsed_s if elapsed_s > 0 else 0.0,
+        "bytes": flows["bytes"].sum(),
+        "goodput_bps": flows["bytes"].sum() * 8 / elapsed_s if elapsed_s > 0 else 0.0,
         **{count: flows[count].sum() for count in ("retransmits", "timeouts", "cnps")},
         "dscp": plan.sorting[job.name].dscp,
         "class": "/".join(plan.sorting[job.name].classes),
@@ -77,8 +76,7 @@ class _Measured:
         return float(self.scale.to_seconds(self._job.compute_time()))
 
     def iterations(self) -> Figures:
-        own = (self._plan.connections[id] for id in self.flows["flow"])
-        crossing = [each.crosses_sites and not each.for_credits for each in own]
+        crossing = [self._plan.connections[id].crosses_sites for id in self.flows["flow"]]
         steps = math.nan if self._record.failure else len(self._times)
         return {
             "time_s": self.iteration_s,

@@ -83,7 +83,13 @@ class _Writer:
             if field.is_required() and (field.examples or key == "kind"):
                 required.append(key)
             properties[key] = entry
+        if "server" in properties:  # a preset stands in for a site's other keys
+            preset = {"anyOf": [{"required": required}, {"required": ["server", "servers"]}]}
+            required = []
+        else:
+            preset = {}
         return {
+            **preset,
             **({"description": inspect.cleandoc(model.__doc__)} if model.__doc__ else {}),
             "type": "object",
             "properties": properties,

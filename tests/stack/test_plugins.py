@@ -24,8 +24,11 @@ def through_every_verb(name, tmp_path):
     for each in beside["workloads"].values():
         assert each["measured_payload_bytes"] == each["planned_payload_bytes"]
         assert each["measured_time_s"] > each["least_time_s"]
+    flows = testbed.Result(out).flows
+    credits, data = (flows.loc[flows["credits"] == each, "data_packets"].sum() for each in (1, 0))
+    for_credits = credits * (114 + 86) / (data * 4178)  # each is a small write, and its ACK
     for row in beside["tiers"]:  # the rest is ACKs
-        assert 1 <= row["measured_line_bytes"] / row["planned_line_bytes"] < 1.01
+        assert 1 <= row["measured_line_bytes"] / row["planned_line_bytes"] < 1.01 + for_credits
 
     shutil.rmtree(folder)
     (out / "report.html").unlink()

@@ -83,7 +83,11 @@ class RunningJob(ABC):
         """End the job, because the one that it runs `until` has ended. Not all can be stopped."""
 
     def delivered_bytes(self) -> int:
-        return sum(channel.delivered_bytes() for channel in self.channels.values())
+        return sum(map(self._payload_bytes, self.channels))
+
+    def _payload_bytes(self, connection: int) -> int:
+        """Count what a connection has delivered of the job's own data."""
+        return self.channels[connection].delivered_bytes()
 
     def _on_start(self) -> None:
         if self.end is None:
@@ -107,7 +111,9 @@ class RunningJob(ABC):
         def check() -> None:
             if self.end is not None:
                 return
-            if waiting and self.delivered_bytes() == sum(before.values()):
+            if waiting and all(
+                c.delivered_bytes() == before[id] for id, c in self.channels.items()
+            ):
                 self._on_failure(waiting[0], "nothing more arrived")
             else:
                 self._watch()
@@ -117,7 +123,7 @@ class RunningJob(ABC):
     def _finish(self, time: int) -> None:
         self.end = time
         for id, channel in self.channels.items():
-            self.endings.setdefault(id, Ending(time, channel.delivered_bytes(), not self.failure))
+            self.endings.setdefault(id, Ending(time, self._payload_bytes(id), not self.failure))
             channel.stop()
         for callback in self.on_end:
             callback()

@@ -51,7 +51,12 @@ class RunningGraph(RunningJob):
         self._started: dict[Task, int] = {}
 
     def progress(self, acknowledged_bytes: int) -> float:
-        return self._library.payload_moved(acknowledged_bytes) / max(self._total_bytes, 1)
+        return (self.delivered_bytes() if self._plan.nccl else acknowledged_bytes) / max(
+            self._total_bytes, 1
+        )
+
+    def _payload_bytes(self, connection: int) -> int:
+        return self._library.payload_bytes(connection)
 
     def _begin(self) -> None:
         self._iterate(self.start)

@@ -50,6 +50,6 @@ class Library(ABC):
     def on_message(self, connection: int, time: int) -> None:
         """Take the next message of a connection, which arrived at this time."""
 
-    def payload_moved(self, acknowledged_bytes: int) -> int:
-        """Give the bytes of the job's buffers that have arrived, given all those acknowledged."""
-        return acknowledged_bytes
+    def payload_bytes(self, connection: int) -> int:
+        """Count what a connection has delivered of the job's buffers, without flags or credits."""
+        return self._channels[connection].delivered_bytes()

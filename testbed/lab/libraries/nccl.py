@@ -14,7 +14,7 @@ from testbed.collectives.algorithm import Action, Algorithm, Send
 from testbed.collectives.layout import Layout
 from testbed.collectives.split import Operation
 from testbed.contract.graphs import Task
-from testbed.contract.nccl import Pace
+from testbed.contract.nccl import SlicePace
 from testbed.contract.records import NcclWork
 from testbed.lab.libraries.base import Caller, Library
 from testbed.lab.libraries.slots import Slots, copy_time
@@ -35,7 +35,7 @@ class _Launch:
     group: Sequence[int]
     seat: int
     time: int
-    paces: dict[int, Pace]
+    paces: dict[int, SlicePace]
     lanes: int
     forwards: bool
     shares_slots: bool
@@ -78,7 +78,7 @@ class _Send:
     piece: _Piece
     tag: _Tag
     slots: _Slots
-    pace: Pace
+    pace: SlicePace
     left: int
     held: _Held
     since: int = 0
@@ -101,10 +101,10 @@ class Nccl(Library):
         self._awaited: dict[_Tag, _Piece] = {}
         self._runnable: deque[_Piece] = deque()
         self._senders = functools.cache(_senders_by_seat)
-        self._moved = 0
+        self._moved: Counter[int] = Counter()
 
-    def payload_moved(self, acknowledged_bytes: int) -> int:
-        return self._moved
+    def payload_bytes(self, connection: int) -> int:
+        return self._moved[connection]
 
     def start(
         self, task: Task, operation: Operation, group: Sequence[int], seat: int, time: int
@@ -285,7 +285,7 @@ class Nccl(Library):
 
     def _on_slice(self, send: _Send, size: int, last: bool, time: int) -> None:
         launch, slots = send.piece.launch, send.slots
-        self._moved += size
+        self._moved[slots.connection] += size
         if last and (piece := self._awaited.pop(send.tag, None)):
             piece.held.slots += [slots] * launch.forwards
             self._runnable.append(piece)

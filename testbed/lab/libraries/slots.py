@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Callable
 from typing import Generic, TypeVar
 
-from testbed.contract.nccl import Pace
+from testbed.contract.nccl import SlicePace
 
 _Waiting = TypeVar("_Waiting")
 _LONG_AGO = -(2.0**62)
@@ -25,7 +25,7 @@ class Slots(Generic[_Waiting]):
         self._threads_free = self._turn_free = _LONG_AGO
 
     def departure(
-        self, pace: Pace, size: int, now: int, since: int, round_trip: Callable[[], int]
+        self, pace: SlicePace, size: int, now: int, since: int, round_trip: Callable[[], int]
     ) -> tuple[int, bool]:
         """Give the time at which a message leaves, and whether the turns of slots decided that.
 
@@ -47,13 +47,13 @@ class Slots(Generic[_Waiting]):
             self._turn_free = max(due, time - head_start)
         return round(time), time > ready
 
-    def copied_out(self, pace: Pace, size: int, now: int) -> int:
+    def copied_out(self, pace: SlicePace, size: int, now: int) -> int:
         """Give the time by which the same threads have copied out a message that ends here."""
         copying = size * pace.time_per_byte
         self._threads_free = max(now + copy_time(pace, size), self._threads_free + copying)
         return round(self._threads_free)
 
 
-def copy_time(pace: Pace, size: int) -> float:
+def copy_time(pace: SlicePace, size: int) -> float:
     """Give the time to copy the last slice of a message."""
     return min(size, pace.slice_size) * pace.time_per_byte

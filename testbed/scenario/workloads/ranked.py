@@ -39,7 +39,7 @@ from testbed.scenario.workloads.nccl import NcclKeys
 from testbed.scenario.workloads.placement import RankRequest
 from testbed.scenario.workloads.program import Program
 from testbed.scenario.workloads.sending import Sending
-from testbed.scenario.workloads.wiring import Wiring
+from testbed.scenario.workloads.wiring import JobWiring
 from topologies.site import GPU_NETWORK
 
 
@@ -141,7 +141,7 @@ class RankedWorkload(Traffic):
 
     def job(self, context: Context, builder: JobBuilder) -> GraphJob:
         gpus, railed = context.gpus, along_rails(context.sites)
-        wiring = Wiring(context, builder)
+        wiring = JobWiring(context, builder)
         for operation, group in _operations(builder.steps):
             places = [gpus[rank] for rank in group]
             layouts = [Layout(places, channel, railed) for channel in range(operation.channels)]

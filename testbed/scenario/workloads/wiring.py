@@ -1,6 +1,6 @@
 """Opening the connections of a job with ranks, and under NCCL working out the pace of each.
 
-`scenario.workloads.ranked` wires each job through a `Wiring`.
+`scenario.workloads.ranked` wires each job through a `JobWiring`.
 """
 
 import functools
@@ -13,7 +13,7 @@ from testbed.collectives.layout import Layout
 from testbed.collectives.nccl.bounds import Bounds, IdlePath
 from testbed.collectives.nccl.protocols import CREDIT_BYTES
 from testbed.collectives.split import Operation
-from testbed.contract.nccl import Lumping, NcclWiring, Pace
+from testbed.contract.nccl import Lumping, NcclWiring, SlicePace
 from testbed.contract.scale import Bytes
 from testbed.scenario.endpoints import Gpu, along_rails
 from testbed.scenario.workloads.base import Context, JobBuilder
@@ -34,7 +34,7 @@ def bounds_of(
     return Bounds(call, share, lambda one, other: path(places[one], places[other]))
 
 
-class Wiring:
+class JobWiring:
     """The connections of one job, by sending rank, receiving rank and channel."""
 
     def __init__(self, context: Context, builder: JobBuilder) -> None:
@@ -97,7 +97,9 @@ class Wiring:
         self.connections[a, b, channel] = number
         return number
 
-    def _pace(self, operation: Operation, bounds: Bounds, crossing: int, path: IdlePath) -> Pace:
+    def _pace(
+        self, operation: Operation, bounds: Bounds, crossing: int, path: IdlePath
+    ) -> SlicePace:
         call, scale, cost = operation.nccl, self._scale, bounds.cost(path)
         assert call
         merged = call.channels // operation.channels
@@ -119,7 +121,7 @@ class Wiring:
                 least_period=max(bounds.turn_s(path) / call.slots, bounds.lap_s) * per_second,
                 burst=call.lanes or call.slots,
             )
-        return Pace(
+        return SlicePace(
             latency=scale.time(cost.latency_s),
             gap=cost.gap_s * per_second,
             time_per_byte=1e9 / scale.exact_rate(merged * cost.rate_bps),

@@ -8,7 +8,7 @@ from testbed.lab.nic.composite import Relayed, Striped
 
 
 class Pipe(Channel):
-    stop = counts = sample = known_acknowledged = _transmit = lambda *_: None
+    stop = counts = sample = known_acknowledged = round_trip = _transmit = lambda *_: None
     through = 0
 
     def delivered_bytes(self):

@@ -135,7 +135,7 @@ def test_the_batch_shrinks_with_the_pipe():
     ("changes", "warning"),
     [
         ({"scale.shrink": 512}, "too coarse"),
-        ({"workloads.gradients.size": "1MB"}, "each message of gradients is 3.7 packets"),
+        ({"workloads.gradients.size": "4MB"}, "each message of gradients is 3.7 packets"),
         ({"dci.metro.loss": "1%"}, "raises the loss that gradients meets to 8%"),
         ({"dci.metro.buffer": "0.5bdp"}, "can never reach the ECN threshold"),
         ({"scale.shrink": 32}, "DCQCN reacts late"),

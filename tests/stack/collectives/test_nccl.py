@@ -110,7 +110,7 @@ def test_a_spine_that_is_dead_at_time_zero_costs_nothing(run, version):
 def test_a_protocols_flags_cross_the_wire(run, protocol, sent):
     job = {"w": {"kind": "broadcast", "size": "4MB", "nccl": {"protocol": protocol}}}
     result = run(apart(job, 1, 1))
-    assert workload(result)["bytes"] == pytest.approx(4e6 * sent, abs=100)
+    assert workload(result)["bytes"] == 4e6
     assert outbound(result)["bytes"] == pytest.approx(4e6 * sent * 4154 / 4096, rel=0.005)
 
 
