@@ -62,10 +62,14 @@ def classes(outline: Outline) -> None:
         if number:
             say(f"Policy {number}, from {roughly(starts[number - 1], 's')}:")
         table(6, ("Workload", "Sender", "DSCP", "Class", "ECN", "PFC"), _class_rows(phase))
+    warn(outline.warnings)
+
+
+def chosen(outline: Outline) -> None:
+    """Print what NCCL will choose for each job."""
     for name, steps in outline.steps.items():
         for sentence in choices.sentences(choices.of(steps)):
             say(f"{name}: {sentence}")
-    warn(outline.warnings)
 
 
 def result(run: Result) -> None:

@@ -122,6 +122,7 @@ def check(
         console.warn(outline.warnings)
         return
     display.classes(outline)
+    display.chosen(outline)
     console.say(
         f"The scenario is valid (shrink {scale.shrink:g}, dilation {scale.dilation:g})."
         + f" It sends about {outline.packets:,} packets or more." * bool(outline.packets)

@@ -85,7 +85,7 @@ def _for_rings(starved: Starvation, keys: Json) -> dict[str, str]:
     elif call.lanes and call.pieces <= call.lanes:
         return {}
     if (free and scheme is TreeScheme) or not (free or call.lanes):
-        buffer = _in_flight(window_bytes, SLOTS, 1 + copying)
+        buffer = min(_in_flight(window_bytes, SLOTS, 1 + copying), call.size_bytes / channels)
     if call.protocol != SIMPLE.name or "nccl.algorithm" in changes:
         changes["nccl.protocol"] = SIMPLE.name
     changes |= {"chunk": "null"} if "chunk" in keys else {}

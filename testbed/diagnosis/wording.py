@@ -76,8 +76,9 @@ def describe(history: History, job: Job, finding: Finding) -> str:
         "busy": f"{min(finding.figure, 1):.0%} busy with {flows}",
     }
     if finding.starved:
-        call = finding.starved.call
-        words["window"] = roughly(call.slots * call.slice_bytes, "B")
+        call, ranks = finding.starved.call, finding.starved.ranks
+        under_way = min(call.slots, call.lanes * ranks or call.slots)
+        words["window"] = roughly(under_way * call.slice_bytes, "B")
     if finding.rank is not None:
         words["gpu"] = "/".join(map(str, job.places[finding.rank]))
     if finding.change is not None:

@@ -161,6 +161,9 @@ class Faults:
             self._carriers[stream.number].route(usable)
             works = usable.data and usable.replies and stream not in self._blocked
             (self._stranded.discard if works else self._stranded.add)(stream.number)
+        for job in self._jobs if self._loop.now < 0 else ():
+            own = (s for id in job.channels for s in self._plan.connections[id].all_streams)
+            job.starts_cut_off = any(stream.number in self._stranded for stream in own)
         while self._awaiting_routes:
             recovery = self._awaiting_routes.pop(0)
             recovery.record.rerouted = self._loop.now

@@ -32,6 +32,7 @@ from testbed.scenario.model import Scenario
 from testbed.scenario.problems import Problem
 from testbed.scenario.sites import LINK_DELAY_S
 from testbed.scenario.transports import DcqcnKeys, RoceKeys
+from testbed.support.units import roughly
 
 TCP_MIN_TIMEOUT_S = 5e-3
 LARGEST_BATCH = 16
@@ -99,13 +100,19 @@ class TransportPlanner:
         self._mtu = self._smallest_mtu(self._detours)
 
     def warnings(self) -> Iterator[str]:
-        """Yield warnings of an MTU lowered for a detour, and of a window that shrinks too far."""
+        """Warn of an MTU lowered for a detour, too short a timeout, and too coarse a window."""
         if self._mtu < self._smallest_mtu(self.trips):
             yield (
                 f"{self.sender} uses an MTU of {self._mtu} from the start, because a failure may "
                 "reroute it over a DCI that allows no more."
             )
-        if (roce := self._sending.roce) and roce.window and self._scale.shrink > 1:
+        trip_s, roce = min(trip.propagation_s for trip in self.trips), self._sending.roce
+        if roce and roce.timeout and roce.timeout < trip_s:
+            yield (
+                f"The timeout of {self.sender}, {roughly(roce.timeout, 's')}, is shorter than its "
+                f"round trip of {roughly(trip_s, 's')}, so it will resend needlessly, or give up."
+            )
+        if roce and roce.window and self._scale.shrink > 1:
             packets = self._scale.size(in_bytes(roce.window, self._scenario)) / self._mtu
             if packets < _COARSE_WINDOW_PACKETS:
                 yield (

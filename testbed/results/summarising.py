@@ -109,7 +109,7 @@ def _go_back_n_caveats(plan: Plan, tables: RunTables) -> list[str]:
     hurt = flows[overflowed & flows["workload"].isin(uncontrolled) & (flows["retransmits"] > 0)]
     return [
         f"{name} overflowed a buffer and went back N without congestion control. Shrinking can "
-        "move the time of such a collapse by a quarter, and so can the seed. Lower "
+        "move the time of such a collapse by a third, and so can the seed. Lower "
         "scale.shrink, and try several seeds."
         for name in hurt["workload"].unique()
     ]
@@ -119,12 +119,21 @@ def _lumping_caveats(scenario: Scenario, plan: Plan, tables: RunTables) -> list[
     flows, queues, found = tables["flows"], tables["queues"], []
     congested = flows["class"].isin(queues.loc[queues["drops"] + queues["marks"] > 0, "class"])
     hurt = set(flows.loc[congested & (flows["retransmits"] + flows["cnps"] > 0), "workload"])
-    for job in (job for job in plan.jobs if job.name in hurt):
-        context, shrink = scenario.context(job.name), plan.scale.shrink
-        factors = (widening(context, shrink, c.slice_bytes, c.slots) for c in choices.of(job.steps))
-        if (factor := max(factors, default=1)) >= _MUCH_WIDER:
+    peak_bytes = queues.loc[queues["dci"].notna(), "depth_max_bytes"].max()
+    crossing = {each.workload for each in plan.connections if each.crosses_sites}
+    for job in plan.jobs:
+        context, shrink, chosen = (
+            scenario.context(job.name),
+            plan.scale.shrink,
+            choices.of(job.steps),
+        )
+        factor = max((widening(context, shrink, c.slice_bytes, c.slots) for c in chosen), default=1)
+        allowed_bytes = max((c.channels * c.slots * c.slice_bytes for c in chosen), default=0)
+        peaked = job.name in crossing and peak_bytes > allowed_bytes
+        if factor >= _MUCH_WIDER and (job.name in hurt or peaked):
+            met = "drops or marks" if job.name in hurt else "a deep queue on a DCI"
             found.append(
-                f"{job.name} met drops or marks, and shrinking let it send bursts up to "
+                f"{job.name} met {met}, and shrinking let it send bursts up to "
                 f"{factor:.0f} times as large as NCCL's slots allow. "
                 f"Lower scale.shrink to {shrink / factor:.0f}."
             )

@@ -128,6 +128,24 @@ class Draft:
             draft._override(key, value)
         return draft
 
+    def as_written(self) -> str:
+        """Write the keys that were given as YAML, with any policy inline and without defaults."""
+
+        def plain(node: object) -> object:
+            if isinstance(node, dict):
+                return {key: plain(value) for key, value in node.items()}
+            if isinstance(node, list):
+                return list(map(plain, node))
+            return (
+                int(node) if isinstance(node, str) and re.fullmatch(r"0|[1-9]\d*", node) else node
+            )
+
+        self._anchor_paths()
+        given = {key: plain(value) for key, value in self._tree.items()}
+        return _yaml(
+            {key: value for key, value in given.items() if (key, value) != ("policy", _FIFO)}
+        )
+
     def validate(self) -> Scenario:
         """Check the draft and give its scenario. Raises an InputError that lists the mistakes."""
         self._anchor_paths()
@@ -283,10 +301,14 @@ def around_policy(source: Source, overrides: Mapping[str, object] | None = None)
 
 def dump(scenario: Scenario) -> str:
     """Write a scenario as YAML that loads to the same thing, with policy and defaults inline."""
+    return _yaml(scenario.model_dump(mode="json", by_alias=True, exclude_none=True))
+
+
+def _yaml(keys: object) -> str:
     yaml = YAML()
     yaml.width = 100
     text = io.StringIO()
-    yaml.dump(scenario.model_dump(mode="json", by_alias=True, exclude_none=True), text)
+    yaml.dump(keys, text)
     return text.getvalue()
 
 

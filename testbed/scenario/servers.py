@@ -5,12 +5,16 @@ figures from it. docs/nccl.md gives the source of each one.
 """
 
 import dataclasses
-from typing import NamedTuple
+from typing import NamedTuple, Self
+
+from pydantic import model_validator
 
 from testbed.collectives.nccl.hardware import Generation, Timing
 from testbed.scenario.fields import Model, Rate, Time
+from testbed.scenario.problems import Problem
 
 _GB_PER_S = 8e9
+_SLOWEST_BPS, _LONGEST_S = 1e8, 1
 
 _AMPERE = Generation(
     ll_total=(87.7, 22.5, 19),
@@ -94,6 +98,14 @@ class TimingKeys(Model):
     nvls_rate: Rate | None = None
     p2p_rate: Rate | None = None
     relayed_p2p_rate: Rate | None = None
+
+    @model_validator(mode="after")
+    def _a_gpu_could_have_them(self) -> Self:
+        for key, value in self:
+            if value and (value < _SLOWEST_BPS if key.endswith("rate") else value > _LONGEST_S):
+                advice = "Give a rate of 100Mbps or more, or a time of up to 1s."
+                raise Problem((key,), "no server is that slow", advice)
+        return self
 
     def over(self, usual: Timing) -> Timing:
         """Give the figures that result from these keys. They are in the order of `Timing`'s."""

@@ -138,7 +138,9 @@ class SiteSettings(Model):
         if not isinstance(data, dict) or not isinstance(name := keyword(data.get("server")), str):
             return data
         if name not in SERVERS:
-            raise Problem(("server",), f"there is no preset '{name}'", suggest(name, SERVERS))
+            raise Problem(
+                ("server",), f"there is no preset '{name}'", f"Use one of {', '.join(SERVERS)}."
+            )
         preset = SERVERS[name]
         keys = {"fabric": "rail", "gpus": preset.gpus, "nic": preset.nic}
         alone = str(data.get("gpus")).strip() == "1"

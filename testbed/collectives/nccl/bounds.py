@@ -143,7 +143,7 @@ class Bounds:
         rests = (
             self.cost(path).latency_s
             + copies * 8 * min(size_bytes, call.slice_bytes) / self.cost(path).rate_bps
-            + path.delay_s
+            + path.delay_s * (1 if path.local else 2)  # the first offer, and the last packet
             for path, size_bytes, _ in self.connections()
         )
         return min(rests, default=0)

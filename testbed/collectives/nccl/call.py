@@ -41,6 +41,8 @@ class Call:
     algorithm: str
     protocol: str
     channels: int
+    channels_are_given: bool
+    """True if the job set their number, and false if the tuner did."""
     pieces: int
     """The number of parts of a channel's share that go through the algorithm one after another."""
     lanes: int
@@ -113,6 +115,7 @@ def make(
         algorithm="p2p" if p2p else scheme.name if native else algorithm.name,
         protocol=protocol.name,
         channels=channels,
+        channels_are_given=bool(knobs.channels),
         pieces=pieces,
         lanes=lanes,
         slice_bytes=min(message / pieces, full),

@@ -9,20 +9,20 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from testbed.collectives.kinds import AllReduce
 from testbed.collectives.registry import Collectives
 from testbed.support import textfile
 from testbed.support.errors import InputError
 
 _MOST_BYTES = 500_000_000
 _TYPES = r"u?int(?:8|32|64)|half|float|double|bfloat16|f8e\dm\d"
+_ROUNDING_Bps = 0.01e9
 _LONGEST_LINE = 2000  # past this it is some other program's
 _NUMBER = r"\d{1,18}(?:\.\d+)?(?:e[+-]?\d\d?)?"
 _SPEED = r"\d{1,18}\.\d+"
 _CHECK = rf"(?:{_NUMBER}|N/A|nan|inf)"
 _SIZE_AND_TYPE = rf"(?<![\w.])(?<!\d[,'])(?P<size>\d{{1,18}}) +\d+ +(?:{_TYPES})\b"
 _ROW = re.compile(
-    rf"{_SIZE_AND_TYPE} +(?:[a-z]+ +)?(?:-?\d+ +)?"  # perhaps an operator, and a root
+    rf"{_SIZE_AND_TYPE} +(?:(?P<operator>[a-z]+) +)?(?:-?\d+ +)?"  # perhaps an operator, and a root
     rf"(?P<time>{_NUMBER}) +(?P<algbw>{_SPEED}) +(?P<busbw>{_SPEED}) +{_CHECK}(?![\d.])",
     re.ASCII | re.IGNORECASE,
 )
@@ -34,6 +34,7 @@ _INFO = re.compile(
 )
 _NAME = re.compile(r"\b([a-z_]+?)_perf(?:_mpi)?\b", re.ASCII | re.IGNORECASE)
 _RANK = re.compile(r"# +Rank +(\d{1,9}) ", re.IGNORECASE)
+_HOST = re.compile(r"# +Rank .* on +(\S+) +device", re.IGNORECASE)
 _FAILURE = re.compile(
     r"Test (?:NCCL |CUDA |MPI )?failure.*|Test timeout.*|Out of bounds values.*FAILED",
     re.IGNORECASE,
@@ -56,6 +57,9 @@ class Test:
     name: str | None = None
     """The program's name without `_perf`, as in `all_reduce`. Older versions do not print it."""
     ranks: int = 0
+    hosts: set[str] = field(default_factory=set)
+    reduces: bool | None = None
+    """True if its rows name an operator, false if they say `none`, and None if they do neither."""
     rows: list[Row] = field(default_factory=list)
     failure: str | None = None
     unread_lines: list[int] = field(default_factory=list)
@@ -65,12 +69,19 @@ class Test:
         """Say which of these collectives the test ran, or give None if the log does not show it."""
         if self.name:
             return collectives.kind_named(self.name)
-        if not self.rows:
-            return None
+        fitting = self.fitting_kinds(collectives, self.ranks) if self.rows and self.ranks else []
+        return fitting[0] if len(fitting) == 1 else None
+
+    def fitting_kinds(self, collectives: Collectives, ranks: int) -> list[str]:
+        """List the collectives that have its rows' operator, and their ratio of bandwidths."""
         best = max(self.rows, key=lambda row: row.algbw_Bps)
-        # Only an all-reduce has more bus bandwidth than algorithm bandwidth.
-        expected = AllReduce.bus_factor(self.ranks) * best.algbw_Bps if self.ranks > 2 else 0
-        return AllReduce.collective if abs(best.busbw_Bps - expected) < 0.02 * expected else None
+        return [
+            each.collective
+            for each in map(collectives.algorithm, collectives.by_kind)
+            if self.reduces in (None, each.reduces)
+            and abs(best.busbw_Bps - each.bus_factor(ranks) * best.algbw_Bps)
+            < 0.02 * best.busbw_Bps + 2 * _ROUNDING_Bps
+        ]
 
 
 def read(file: Path) -> list[Test]:
@@ -92,10 +103,12 @@ def read(file: Path) -> list[Test]:
         test = tests[-1]
         if rank := _RANK.search(line):
             test.ranks = max(test.ranks, int(rank[1]) + 1)
+            test.hosts.update(_HOST.findall(line))
         elif failure := _FAILURE.search(line):
             test.failure = test.failure or f"line {number}: {failure[0].strip()}"
         elif row := _ROW.search(line) or (held and _ROW.search(f"{held} {line}")):
             test.rows.append(_row(row, f"{file}:{number}"))
+            test.reduces = row["operator"].lower() != "none" if row["operator"] else None
             held = ""
         elif interrupted and (held or _LIKE_A_ROW.search(line)):
             held += line
@@ -122,7 +135,7 @@ def read(file: Path) -> list[Test]:
 def _row(found: re.Match[str], place: str) -> Row:
     size, time_s = int(found["size"]), float(found["time"]) * 1e-6
     algbw, busbw = (float(found[column]) * 1e9 for column in ("algbw", "busbw"))
-    if size and not (time_s and abs(size / time_s - algbw) <= 0.05 * algbw + 0.01e9):
+    if size and not (time_s and abs(size / time_s - algbw) <= 0.05 * algbw + _ROUNDING_Bps):
         raise InputError(
             f"{place}: {size} B in {found['time']} us is not {found['algbw']} GB/s, so these are "
             "not the usual columns of nccl-tests. Use the log of a run with the default output."

@@ -7,7 +7,7 @@ import contextlib
 import copy
 import math
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -20,6 +20,7 @@ from testbed.planner.ports import TOO_COARSE
 from testbed.results import choices
 from testbed.results import directory as run_directory
 from testbed.results.summary import Summary, summary_of
+from testbed.scenario.endpoints import Gpu
 from testbed.scenario.load import Draft
 from testbed.scenario.model import Scenario
 from testbed.scenario.problems import Problem, suggest
@@ -35,6 +36,7 @@ if TYPE_CHECKING:
 
 TABLE = "nccl.csv"
 _MOST_OVER_BUDGET = 20
+_MOST_IN_A_HOST = 16  # a larger NVLink domain is a rack of several hosts
 _USUAL_SIZES = 2**20, 2**30
 
 
@@ -112,12 +114,9 @@ class SizeSweep:
         """Give the scenario of one size, unshrunk."""
         return self._variant(kind, size, 1).validate()
 
-    def whole_scenario(self, overrides: Mapping[str, object]) -> Scenario:
-        """Give the user's scenario with overrides. If it has no workload, it gets the last size."""
-        other, last = self.changed(overrides), self.points[-1]
-        if self._draft.workload_kinds():
-            return other._draft.validate()
-        return other._variant(last.kind, last.size, self._runs[last.kind, last.size]).validate()
+    def written_with(self, overrides: Mapping[str, object]) -> str:
+        """Give the user's scenario as YAML, with overrides."""
+        return self._draft.changed(overrides).as_written()
 
     def changed(self, overrides: Mapping[str, object]) -> "SizeSweep":
         """Make a copy with overrides, which keeps each size's shrink and adds no warning here."""
@@ -142,17 +141,17 @@ class SizeSweep:
             if test.name and not logged:
                 self.warnings.append(f"{name} was left out: fabriclab has no such collective.")
                 continue
-            kind = chosen or logged or self._own_kind or "all_reduce"
-            if not (chosen or logged):
+            gpus = self.scenario_of("all_reduce", 2**20).ranks[self._name or "nccl"]
+            fitting = test.fitting_kinds(self.collectives, test.ranks or len(gpus))
+            likely = (each for each in (self._own_kind, "all_reduce", *fitting) if each in fitting)
+            kind = chosen or logged or next(likely, None) or self._own_kind or "all_reduce"
+            if not (chosen or logged or fitting == [kind]):
                 self.warnings.append(
                     f"{file} does not say which collective it ran. If not {kind}, add --kind."
                 )
-            ranks = len(self._variant(kind, 2**20, 1).validate().ranks[self._name or "nccl"])
-            if test.ranks and test.ranks != ranks:
-                self.mismatches.append(
-                    f"{name} ran on {test.ranks} ranks and the scenario has {ranks}"
-                )
-                self.warnings.append(f"{self.mismatches[-1]}, so the two are not like for like.")
+            for mismatch in _mismatches(test, gpus, is_of_kind=bool(test.name) or kind in fitting):
+                self.mismatches.append(f"{name} {mismatch}")
+                self.warnings.append(f"{name} {mismatch}, so the two are not like for like.")
             for row in test.rows:
                 if max(least or 1, 1) <= row.size <= (most or math.inf):
                     found = True
@@ -261,6 +260,16 @@ class SizeSweep:
                 return str(error)
 
         return task
+
+
+def _mismatches(test: log.Test, gpus: Sequence[Gpu], *, is_of_kind: bool) -> Iterator[str]:
+    servers = len({gpu[:2] for gpu in gpus})
+    if test.ranks and test.ranks != len(gpus):
+        yield f"ran on {test.ranks} ranks and the scenario has {len(gpus)}"
+    elif 1 < len(test.hosts) != servers and len(gpus) <= _MOST_IN_A_HOST * servers:
+        yield f"ran on {len(test.hosts)} hosts and the scenario has {servers}"
+    elif not is_of_kind:
+        yield "has the bus bandwidths of another collective, or of another number of ranks"
 
 
 def _is_coarse(planned: Outline) -> bool:

@@ -15,7 +15,6 @@ from testbed.interop.nccl_tests import fitting, possible, verdict
 from testbed.interop.nccl_tests.sweep import TABLE, SizeSweep
 from testbed.report.page import FILE
 from testbed.results import directory as run_directory
-from testbed.scenario.load import dump
 from testbed.support import units
 from testbed.support.documents import Document, Json, Number
 from testbed.support.errors import InputError
@@ -102,9 +101,10 @@ def execute(sweep: SizeSweep, calibrate: Path | None, progress: Progress) -> Swe
         table.to_csv(directory / TABLE, index=False)
     if not sweep.log:
         return SweepOutcome(table, directory, [], None, None)
-    (page := verdict.page(sweep.name, table, sweep.warnings)).write(directory / FILE)
+    said = list(verdict.sentences(table, sweep.mismatches))
+    (page := verdict.page(sweep.name, table, said, sweep.warnings)).write(directory / FILE)
     (plot,) = page.save_figures(directory, "svg")
-    return SweepOutcome(table, directory, list(verdict.sentences(table)), plot, calibration)
+    return SweepOutcome(table, directory, said, plot, calibration)
 
 
 def _calibrate(
@@ -134,7 +134,7 @@ def _calibrate(
         raise _not_this_hardware(sweep, why)
     settings = _settings(sweep, {each.key: each.after for each in fitted})
     note = f"# Its timing was fitted to a log of nccl-tests, with a median error of {error:.1%}.\n"
-    verbs.write({file: note + dump(sweep.whole_scenario(settings))})
+    verbs.write({file: note + sweep.written_with(settings)})
     return best, Calibration(
         file=str(file),
         figures=[

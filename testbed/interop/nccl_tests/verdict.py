@@ -37,7 +37,7 @@ def _misses(rows: pd.DataFrame) -> pd.DataFrame:
     return rows[~close.where(rows["size_bytes"] >= _LARGE_BYTES, near)]
 
 
-def sentences(table: pd.DataFrame) -> Iterator[str]:
+def sentences(table: pd.DataFrame, mismatches: Sequence[str] = ()) -> Iterator[str]:
     """Yield a sentence for each test of the log, and last the verdict on them all."""
     rows = usable(table)
     for _, own in rows.groupby("test"):
@@ -52,7 +52,9 @@ def sentences(table: pd.DataFrame) -> Iterator[str]:
         sizes = ", ".join(f"{size} B" for size in outliers)
         yield f"Left out as outliers, since larger sizes were much quicker in the log: {sizes}."
     bounds = "25% from 64 MiB up and a factor of 2 below"
-    if rows.empty:
+    if mismatches:
+        yield f"Verdict: the scenario does not describe this log's run: {mismatches[0]}."
+    elif rows.empty:
         yield "Verdict: no size ran, so there is nothing to compare."
     elif (missed := _misses(rows)).empty:
         yield (
@@ -71,7 +73,7 @@ def sentences(table: pd.DataFrame) -> Iterator[str]:
         )
 
 
-def page(name: str, table: pd.DataFrame, warnings: Sequence[str]) -> Page:
+def page(name: str, table: pd.DataFrame, said: Sequence[str], warnings: Sequence[str]) -> Page:
     """Draw each test's time and bus bandwidth against size, as emulated and as measured."""
     panels = []
     for _, own in table.groupby("test"):
@@ -101,7 +103,7 @@ def page(name: str, table: pd.DataFrame, warnings: Sequence[str]) -> Page:
                     "encoding": {"x": size, "y": y, "color": charts.name("source")},
                 }
             )
-    *each, verdict = sentences(table)
+    *each, verdict = said
     blocks: list[Block] = [
         *each,
         Figure(FIGURE, {"concat": panels, "columns": 2}),

@@ -61,6 +61,8 @@ class RunningJob(ABC):
         self.iterations: list[tuple[int, int]] = []
         self.last_events: list[int] = []
         self.exit_status: int | None = None
+        self.starts_cut_off = False
+        """True if a change at time zero has left one of its connections without a route."""
         self.on_end: list[Callable[[], None]] = []
         self._clock, self.channels, self._patience = equipment[:3]
         self._log_task, self._log_request, self._journal = equipment[3:]

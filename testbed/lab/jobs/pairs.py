@@ -147,7 +147,9 @@ class Exchanges(Stoppable):
         for connection in plan.connections:
             first = self._phase() - plan.lead_in
             for turn in range(plan.idle_requests):
-                self._clock.at(round(first + turn * self._gap()), partial(self._ask, connection))
+                self._clock.at(
+                    round(first + turn * self._gap()), partial(self._ask_early, connection)
+                )
 
     def _fraction(self, acknowledged_bytes: int) -> float:
         return max(self._made - self._open, 0) / (self._total or 1)
@@ -186,6 +188,11 @@ class Exchanges(Stoppable):
         if connection is None or self._asked[connection] != self._plan.count:
             self._clock.at(round(time), on_time)
 
+    def _ask_early(self, connection: int) -> None:
+        """An idle network without a route has no delay to measure."""
+        if not self.starts_cut_off:
+            self._ask(connection)
+
     def _ask(self, connection: int) -> None:
         if self.end is not None:
             return
@@ -220,5 +227,6 @@ class Exchanges(Stoppable):
     def _finish(self, time: int) -> None:
         super()._finish(time)
         early_bytes = self._plan.idle_requests * self._plan.request  # probes echo what they get
+        early_bytes *= not self.starts_cut_off
         for ending in self.endings.values():
             ending.delivered_bytes = max(ending.delivered_bytes - early_bytes, 0)

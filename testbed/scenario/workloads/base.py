@@ -269,7 +269,7 @@ class Workload(Model, ABC):
         return []
 
     def omissions(self, context: Context, steps: Sequence[Step], path: IdlePathOf) -> Iterable[str]:
-        """Warn of what its library leaves out, where that changes the answer."""
+        """Warn of what its library leaves out that matters, and of the keys that it ignores."""
         return ()
 
     @abstractmethod

@@ -43,6 +43,8 @@ def _listed(value: object) -> object:
     words = value.split(",") if isinstance(value, str) else value
     if not isinstance(words, list):
         return words
+    if not words or str(words[0]).startswith("^"):
+        raise ValueError("it must list the choices that are allowed, and at least one.")
     return [keyword(str(word).strip()).replace("nvlstree", "nvls_tree") for word in words]
 
 

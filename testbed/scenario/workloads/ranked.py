@@ -23,7 +23,7 @@ from testbed.contract.scale import Scale
 from testbed.scenario.endpoints import Pair, Zone, along_rails
 from testbed.scenario.fields import ANY_CASE, ONE_OR_MANY, Count, Fraction, Model
 from testbed.scenario.problems import Problem
-from testbed.scenario.workloads import ideal
+from testbed.scenario.workloads import ideal, idle_knobs
 from testbed.scenario.workloads.base import (
     Context,
     Demand,
@@ -120,7 +120,11 @@ class RankedWorkload(Traffic):
 
     def omissions(self, context: Context, steps: Sequence[Step], path: IdlePathOf) -> Iterable[str]:
         if self.uses_nccl(context):
+            yield from idle_knobs.find(context.name, self.nccl, steps) if self.nccl else ()
             return
+        for site in dict.fromkeys(gpu.site for gpu in context.gpus):
+            if context.sites[site].timing:
+                yield f"{context.name} uses the ideal library, so {site}'s timing has no effect."
         yield from ideal.idle_nics(context, steps)
         if len({gpu.site for gpu in context.gpus}) > 1:
             with contextlib.suppress(Problem):  # NCCL would refuse the job as it is written

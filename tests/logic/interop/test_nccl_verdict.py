@@ -4,7 +4,9 @@ import pandas as pd
 import pytest
 
 import testbed
+from testbed.collectives.registry import built_in
 from testbed.interop.nccl_tests import verdict
+from testbed.interop.nccl_tests.log import read
 from testbed.support.errors import InputError
 
 SERVERS = {"version": 2, "sites": {"dc": {"server": "dgx_h100", "servers": 2, "gpus": 1}}}
@@ -27,6 +29,26 @@ def test_a_row_that_took_far_longer_than_a_larger_one_is_named_and_left_out():
     *_, outliers, last = judged((8, 40, 99), (32, 40, 42), (128, 40, 37))
     assert outliers.endswith("in the log: 8 B.")
     assert "matches this log" in last
+
+
+def test_another_clusters_log_gets_no_verdict_of_matching():
+    table = pd.DataFrame([{"size_bytes": 8, "time_s": 1, "measured_time_s": 1, "test": 0}])
+    *_, last = verdict.sentences(table.assign(kind="all_reduce"), ["it ran on 8 ranks"])
+    assert last == "Verdict: the scenario does not describe this log's run: it ran on 8 ranks."
+
+
+@pytest.mark.parametrize(
+    ("operator", "busbw", "kinds"),
+    [
+        ("sum", 10, ["all_reduce"]),
+        ("sum", 5, ["reduce_scatter"]),
+        ("none", 5, ["all_gather", "all_to_all"]),
+        ("none", 10, ["broadcast", "send_recv"]),
+    ],
+)
+def test_a_log_without_a_name_is_known_by_its_operator_and_bandwidths(save, operator, busbw, kinds):
+    (test,) = read(save(f"  1000000  1  float  {operator}  -1  100.0  10.00  {busbw}.00  0\n"))
+    assert test.fitting_kinds(built_in(), 2) == kinds
 
 
 def log(ranks, time_us):

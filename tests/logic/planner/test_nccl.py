@@ -111,6 +111,8 @@ def test_the_ib_variables_reach_the_nic():
         ({"nccl": {"algorithm": "nvls"}}, "algorithm: nvls needs one server"),
         ({"nccl": {"algorithm": "pat"}}, "allows none that all_reduce has"),
         ({"nccl": {"algorithm": "nvls_tree", "protocol": "ll"}}, "only under the protocol simple"),
+        ({"nccl": {"algorithm": "^ring"}}, "must list the choices that are allowed"),
+        ({"nccl": {"protocol": []}}, "must list the choices that are allowed"),
         ({"nccl": {"min_channels": 8, "max_channels": 4}}, "above max_channels"),
         ({"nccl": {"timeout": 10}, "roce": {"timeout": "1ms"}}, "roce.timeout overrides it"),
         ({"nccl": {"queue_pairs": 2}, "transport": "tcp"}, "no effect with tcp"),
@@ -119,6 +121,26 @@ def test_the_ib_variables_reach_the_nic():
 def test_a_knob_that_cannot_take_effect_is_refused(keys, cause):
     with pytest.raises(InputError, match=cause):
         outline(cluster({"size": "1MB"} | keys))
+
+
+@pytest.mark.parametrize(
+    ("keys", "warning"),
+    [
+        ({"nccl": {"buffer": "64MiB"}}, "nccl.buffer of w has no effect"),
+        ({"nccl": {"buffer": "64MiB", "algorithm": "ring", "protocol": "simple"}}, None),
+        ({"nccl": {"p2p_chunk": "256KiB"}}, "nccl.p2p_chunk of w has no effect"),
+        ({"nccl": {"algorithm": "tree"}, "algorithm": "ring"}, "the job names an algorithm"),
+        ({"nccl": {"min_channels": 8}, "channels": 2}, "channels gives their number"),
+        ({"kind": "send_recv", "nccl": {"protocol": "ll"}}, "send/receive does not use it"),
+        ({"kind": "send_recv", "nccl": {"p2p_chunk": "4MiB"}}, "is cut to 524.3 kB"),
+        ({"kind": "send_recv", "nccl": {"p2p_chunk": "4MiB", "buffer": "32MiB"}}, None),
+        ({"kind": "send_recv", "library": "ideal"}, "dc's timing has no effect"),
+        ({"roce": {"timeout": "1us"}}, "is shorter than its round trip"),
+    ],
+)
+def test_a_knob_that_changes_nothing_draws_a_warning(keys, warning):
+    found = outline(cluster({"size": "64MiB"} | keys, timing={"launch": "9us"})).warnings
+    assert [warning in text for text in found] == [True] * bool(warning)
 
 
 @pytest.mark.parametrize("server", SERVERS)
@@ -133,7 +155,7 @@ def test_a_preset_describes_a_site_and_is_saved_whole(server, save):
 def test_a_key_beside_a_preset_wins():
     site = Draft(cluster({"size": "1MB"}, "DGX-H100", gpus=1, nic="100Gbps")).validate().sites["dc"]
     assert (site.gpus, site.nic, site.scale_up) == (1, 100e9, None)
-    with pytest.raises(InputError, match=r"no preset 'dgx_h10'\. Did you mean 'dgx_h100'"):
+    with pytest.raises(InputError, match=r"no preset 'dgx_h10'\. Use one of dgx_a100, dgx_h100"):
         Draft(cluster({"size": "1MB"}, "dgx_h10")).validate()
 
 

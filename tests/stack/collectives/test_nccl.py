@@ -106,6 +106,13 @@ def test_a_spine_that_is_dead_at_time_zero_costs_nothing(run, version):
     assert not result.paths["port"].str.contains("spine0").any()
 
 
+def test_a_probe_that_starts_without_a_route_measures_no_idle_network(run):
+    probe = {"kind": "probe", "from": "east/0", "to": "west/0", "duration": "3ms"}
+    events = [{"at": 0, "fail": "dci/link"}, {"at": "1ms", "restore": "dci/link"}]
+    result = run(apart({"w": probe}, 10, 1, events=events))
+    assert (workload(result)["completed"], result.requests["start_s"].min() >= 0) == (True, True)
+
+
 @pytest.mark.parametrize(("protocol", "sent"), [("ll", 2), ("ll128", 128 / 120), ("simple", 1)])
 def test_a_protocols_flags_cross_the_wire(run, protocol, sent):
     job = {"w": {"kind": "broadcast", "size": "4MB", "nccl": {"protocol": protocol}}}

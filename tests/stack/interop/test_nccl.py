@@ -79,7 +79,9 @@ def test_calibration_finds_the_figures_of_the_cluster_that_wrote_a_log(tmp_path)
         re.findall(r"\w+", (tmp_path / "out/nccl.svg").read_text())
     )
 
-    fitted = Draft(tmp_path / "fitted.yaml").validate().sites["dc"].nccl_timing
+    assert "policy" not in (tmp_path / "fitted.yaml").read_text()
+    job = {"workloads": CLUSTER["workloads"]}
+    fitted = Draft(tmp_path / "fitted.yaml", job).validate().sites["dc"].nccl_timing
     assert fitted.channel_bps == pytest.approx(80e9, rel=0.1)
     assert fitted.launch_s + fitted.network_hop_s == pytest.approx(25e-6, rel=0.1)
     other = {"kind": "all_gather", "min_size": "16M", "max_size": "16M", "packets": 2000}
