@@ -92,7 +92,7 @@ class Bounds:
     def least_time_s(self, links_s: float = 0) -> float:
         """Give the least time of the call, given what its bytes need on the busiest link."""
         call, (chain_s, hops) = self._call, self._chain
-        times = [links_s + self.idle_links_s(), sum(map(self._stage_s, self._share.stages()))]
+        times = [links_s + self.idle_links_s(), self._stages_s()]
         for path, size_bytes, count in self.connections():
             slices = count * max(size_bytes / call.slice_bytes, 1)
             cost, offer_s = self.cost(path), 0 if path.local else path.delay_s
@@ -100,13 +100,13 @@ class Bounds:
             if call.lanes:  # the same threads copy out what comes last
                 copying_s += (call.pieces - call.lanes) * self.copy_s(path)
             turns = slices / call.slots
-            turning_s = ((math.ceil(turns - 1e-3) if call.lanes > 1 else turns) - 1) * self.turn_s(
-                path
-            )
+            turns = math.ceil(turns - 1e-3) if call.lanes > 1 else turns
+            turning_s = (turns - 1) * self.turn_s(path) + self._first_slices_s(path, 1)
             times.append(offer_s + cost.latency_s + max(copying_s, turning_s) + path.delay_s)
-        if call.lanes:
-            trailing_s = (call.lanes - 1) * max(map(self._sending_s, set(hops)), default=0)
-            times.append(call.pieces / call.lanes * chain_s + trailing_s)
+        if call.lanes and hops:
+            offer_s = 0 if hops[0].local else hops[0].delay_s
+            last_s = self._first_slices_s(hops[0], call.lanes) - self._sending_s(hops[0])
+            times.append(offer_s + max(last_s, 0) + call.pieces / call.lanes * chain_s)
         elif hops:
             chain_s += self.copy_s(hops[-1])
             # While the pipeline fills, the leaves already send as much as their slots take. That
@@ -118,18 +118,44 @@ class Bounds:
             times += (chain_s + self._draining_s(hop) for hop in set(hops))
         return call.launch_s + max(times)
 
-    def _stage_s(self, stage: Messages) -> float:
+    def _first_slices_s(self, path: IdlePath, each: int) -> float:
+        """Give the time that a ring's NIC needs for the first slices of each of its channels."""
+        call = self._call
+        channels = 1 if path.local else max(int(call.channels_a_link), 1)
+        return each * channels * self._sending_s(path) if call.lanes else 0
+
+    def _stages_s(self) -> float:
+        """Add up the stages, in which the channels share each link for as long as they keep step.
+
+        They take NVLink one after another, and from then on may be at different stages.
+        """
+        stages = list(self._share.stages())
+        if self._call.channels_a_link == self._call.channels:
+            return sum(self._stage_s(stage, in_step=True) for stage in stages)
+        alone = [self._stage_s(stage, in_step=False) for stage in stages]
+        busy = (sum(alone[:n]) + self._busy_s(stage) for n, stage in enumerate(stages))
+        return max([sum(alone), *busy])
+
+    def _busy_s(self, stage: Messages) -> float:
+        """Give the time that all channels need on a link, if a stage's hops are all of one kind."""
+        paths = set(map(self._path, stage.senders, stage.receivers))
+        if len({path.local for path in paths}) != 1 or not self._call.slice_bytes:
+            return 0
+        slices = self._call.channels * stage.times * stage.size_bytes / self._call.slice_bytes
+        return slices * min(map(self._sending_s, paths))
+
+    def _stage_s(self, stage: Messages, *, in_step: bool) -> float:
         """Give one stage's time. A ring moves at its slowest hop, and pairs each at their own."""
         call, paths = self._call, set(map(self._path, stage.senders, stage.receivers))
         mixed = len({path.local for path in paths}) > 1
 
         def on(path: IdlePath) -> float:
             cost, slices = self.cost(path), stage.size_bytes / call.slice_bytes
-            # Channels take NVLink one after another, so one may be at its next stage meanwhile.
-            sharing = 1 if path.local else call.channels_a_link if mixed else call.channels
+            sharing = call.channels if in_step else 1
             slice_s = max(sharing * self._sending_s(path), cost.gap_s + self.copy_s(path))
             waiting_s = cost.latency_s + path.delay_s
-            sending_s = stage.times * (slices * slice_s - cost.gap_s + waiting_s * (not mixed))
+            sending_s = stage.times * (slices * slice_s - cost.gap_s)
+            sending_s += waiting_s * (1 if mixed or (in_step and stage.times > 2) else stage.times)
             turns = stage.times * slices / call.slots - 1
             return max(sending_s, turns * self.turn_s(path) + waiting_s)
 
