@@ -122,18 +122,19 @@ def _calibrate(
         if table["error"].notna().any():
             break
         rows = verdict.usable(table)
-        if _mean_error(rows) < _mean_error(verdict.usable(best)):
+        kept = verdict.usable(best)
+        if all(error(rows) <= error(kept) for error in (_mean_error, verdict.median_error)):
             best, fitted = table, found
         if verdict.median_error(rows) < _GOOD_ENOUGH:
             break
     after = verdict.usable(best)
-    if (error := verdict.median_error(after)) > _HOPELESS:
+    if (left := verdict.median_error(after)) > _HOPELESS:
         why = (
-            f"the closest figures of NCCL leave a median error of {error:.0%}, as {directory} shows"
+            f"the closest figures of NCCL leave a median error of {left:.0%}, as {directory} shows"
         )
         raise _not_this_hardware(sweep, why)
     settings = _settings(sweep, {each.key: each.after for each in fitted})
-    note = f"# Its timing was fitted to a log of nccl-tests, with a median error of {error:.1%}.\n"
+    note = f"# Its timing was fitted to a log of nccl-tests, with a median error of {left:.1%}.\n"
     verbs.write({file: note + sweep.written_with(settings)})
     return best, Calibration(
         file=str(file),
@@ -149,7 +150,7 @@ def _calibrate(
             for each in fitted
         ],
         error_before=verdict.median_error(before),
-        error_after=error,
+        error_after=left,
     )
 
 
