@@ -90,7 +90,7 @@ def _ending(outcome: "SweepOutcome") -> Iterator[str]:
         if not fitted.figures:
             yield "# No other figures did better than the scenario's own."
         else:
-            yield f"# {'Fitted':<19}{'before':>10}{'after':>11}   median error of the sizes it affects"
+            yield f"# {'Fitted':<19}{'before':>10}{'after':>11}   median error where it bears"
         for each in fitted.figures:
             yield (
                 f"# {each.key:<19}{each.before:>10}{each.after:>11}   "
