@@ -177,7 +177,8 @@ class Run:
             work.mkdir()
             records.save(work, order)
             nodes = len(self._plan.fabric.nodes(sort=False))
-            engine.run(directory, memory_for(nodes, self._plan.most_bytes_in_flight), timed)
+            memory = memory_for(nodes, self._plan.most_bytes_in_flight, self._plan.deepest_port)
+            engine.run(directory, memory, timed)
             timed("Writing the results", None)
             measured = _collect(engine, directory)
             note = raw.RunNote(

@@ -45,7 +45,7 @@ def open_prompt(draft: Draft, engine: str, out: Path | None) -> None:
         (work := directory / records.WORK).mkdir()
         cleanup.callback(shutil.rmtree, work, ignore_errors=True)
         records.save(work, seat)
-        memory = memory_for(len(plan.fabric.nodes()), plan.most_bytes_in_flight)
+        memory = memory_for(len(plan.fabric.nodes()), plan.most_bytes_in_flight, plan.deepest_port)
 
         def launch(engine: Engine, module: Path | None) -> terminal.Line:
             records.save(work, records.Order(plan, sys.executable, module))

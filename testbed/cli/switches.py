@@ -19,6 +19,15 @@ exporting = typer.Typer(help="Turn a policy into a switch's configuration.", no_
 
 PolicyArgument = Annotated[Path, typer.Argument(metavar="POLICY", callback=bundled.policy)]
 Output = Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="A new file.")]
+Within = Annotated[
+    str | None,
+    typer.Option("--scenario", metavar="FILE", help="Its links give bdp, pkt and % a meaning."),
+]
+Dci = Annotated[str | None, typer.Option("--dci", metavar="NAME", help="Which of its DCIs.")]
+
+
+def _scenario(name: str | None) -> Path | None:
+    return None if name is None else bundled.scenario(Path(name))
 
 
 def _ports(options: list[str] | None) -> list[str]:
@@ -68,12 +77,20 @@ def to_sonic(
     dci_port: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="Ports that get the dci blocks.")
     ] = None,
+    scenario: Within = None,
+    dci: Dci = None,
 ) -> None:
     """Write SONiC's tables, or a patch of yours and its rollback."""
     from testbed.interop import verbs
 
     done = verbs.export_sonic(
-        policy, *(files or ()), out=output, port=_ports(port), dci_port=_ports(dci_port)
+        policy,
+        *(files or ()),
+        out=output,
+        port=_ports(port),
+        dci_port=_ports(dci_port),
+        scenario=_scenario(scenario),
+        dci=dci,
     )
     console.say("\n".join(f"Wrote {file}" for file in done["files"]))
     if files:
@@ -90,14 +107,29 @@ def to_sonic(
 def to_tc(
     policy: PolicyArgument,
     output: Output,
-    rate: Annotated[str, typer.Option("--rate", metavar="RATE", help="The link's, as in 10Gbps.")],
+    rate: Annotated[
+        str | None, typer.Option("--rate", metavar="RATE", help="The link's, as in 10Gbps.")
+    ] = None,
     dev: Annotated[str, typer.Option(metavar="NAME", help="The interface.")] = "eth0",
-    buffer: Annotated[str, typer.Option(metavar="SIZE", help="For all classes together.")] = "16MB",
-    mtu: Annotated[int, typer.Option(metavar="BYTES")] = 1500,
+    buffer: Annotated[
+        str | None, typer.Option(metavar="SIZE", help="For all classes. Default: 16MB.")
+    ] = None,
+    mtu: Annotated[int | None, typer.Option(metavar="BYTES", help="Default: 1500.")] = None,
+    scenario: Within = None,
+    dci: Dci = None,
 ) -> None:
     """Write a shell script of stock Linux commands."""
     from testbed.interop import verbs
 
-    warnings = verbs.export_tc(policy, out=output, rate=rate, dev=dev, buffer=buffer, mtu=mtu)
+    warnings = verbs.export_tc(
+        policy,
+        out=output,
+        rate=rate,
+        dev=dev,
+        buffer=buffer,
+        mtu=mtu,
+        scenario=_scenario(scenario),
+        dci=dci,
+    )
     console.say(f"Wrote {output}")
     console.warn(warnings)

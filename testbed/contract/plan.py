@@ -54,6 +54,8 @@ class Plan:
     packets: int
     """A low estimate of the number of packets that the run sends."""
     most_bytes_in_flight: Bytes
+    deepest_port: Bytes
+    """The most bytes that any one port and its wire can hold."""
     capture: tuple[str, ...]
     """The DCIs to write to pcap files."""
     slack: Nanos

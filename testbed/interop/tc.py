@@ -7,42 +7,97 @@ import math
 import re
 import shlex
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from testbed.contract.frames import FRAMING_BYTES
-from testbed.contract.ports import Port
+from testbed.contract.ports import Port, Queue
 from testbed.contract.scale import Scale
+from testbed.interop import links
 from testbed.lab.queues import stock
+from testbed.lab.queues.marking import red_for
 from testbed.linux.qdiscs import Bfifo, Htb, HtbClass, Red
 from testbed.linux.tc import ROOT, Element
 from testbed.planner import backends, classes
-from testbed.planner.port_kinds import PortKind
 from testbed.planner.ports import PortPlanner
-from testbed.scenario.load import Source, around_policy
+from testbed.scenario.load import Draft, Source, around_policy
+from testbed.scenario.model import ScaleSettings
 from testbed.scenario.policy import DEFAULT_CLASS
 from testbed.support.errors import InputError
 
 _TIMER_SLACK_S = 1e-3  # a real machine's timers are far later than the guest's
-_FLAGS = {"sites.site.nic": "--rate", "sites.site.buffer": "--buffer", "mtu": "--mtu"}
-_OWN_SETTING = re.compile(rf"--set ({'|'.join(_FLAGS)})=.*?: \1")
+_RED_FASTEST = 2**32 - 1
+"""The most bytes/s that tc takes for RED's `bandwidth`, which only ages an idle queue's average."""
+_LARGEST_THRESHOLD = 2**30 - 1  # the kernel keeps it in 32 bits, with room for the averaging
+_STEP_MAX_P = 8  # the least that tc takes for a step, where the probability makes no difference
+_FLAGS = {"nic": "--rate", "rate": "--rate", "buffer": "--buffer", "mtu": "--mtu"}
+_OWN_SETTING = re.compile(
+    rf"--set (?P<key>(?:[^\s=]+\.)?(?P<last>{'|'.join(_FLAGS)}))=.*?: (?P=key)"
+)
+
+
+class Link(NamedTuple):
+    """What the user said of the interface's link. Each of these overrides the scenario's."""
+
+    rate: str | None
+    buffer: str | None
+    mtu: int | None
+
+
+def _on_link(
+    policy: Source, draft: Draft | None, dci: str | None, link: Link
+) -> tuple[Draft, str | None]:
+    """Give a scenario that has this link, and the name of the DCI that it is, if it is one."""
+    if draft:
+        found = links.Links.of(draft.validate(), dci)
+        dci, site = found.dci.dci if found.dci else None, found.inside.site
+    elif link.rate is None:
+        raise InputError("--rate: it is missing. Give the link's rate, or add --scenario.")
+    else:
+        draft, site = around_policy(policy, {"sites.site.buffer": "16MB", "mtu": 1500}), "site"
+    at = f"dci.{dci}" if dci else f"sites.{site}"
+    keys = f"{at}.{'rate' if dci else 'nic'}", f"{at}.buffer", "mtu"
+    given = {key: value for key, value in zip(keys, link, strict=True) if value is not None}
+    return draft.changed(given), dci
 
 
 def script(
-    policy: Source, device: str, rate: str, buffer: str, mtu: int, warnings: list[str]
+    policy: Source,
+    within: Source | None,
+    dci: str | None,
+    device: str,
+    link: Link,
+    warnings: list[str],
 ) -> str:
-    """Write the shell script that puts the policy on `device`, and add to `warnings`."""
+    """Write the shell script that puts the policy on `device`, and add to `warnings`.
+
+    With a scenario `within`, the device stands for the port of its DCI, if it has one.
+    """
     if not (device.isprintable() and re.fullmatch(r"(?!\.\.?$)[^\s/:]{1,127}", device)):
         raise InputError(f"--dev: {device!r} cannot name an interface. Write one such as eth0.")
-    draft = around_policy(policy, {"sites.site.nic": rate, "sites.site.buffer": buffer, "mtu": mtu})
     try:
+        draft, dci = _on_link(policy, links.draft_of(policy, within, dci), dci, link)
         scenario, scale = draft.validate(), Scale(1, 1)
     except InputError as error:
-        raise InputError(_OWN_SETTING.sub(lambda found: _FLAGS[found[1]], str(error))) from None
+        raise InputError(
+            _OWN_SETTING.sub(lambda found: _FLAGS[found["last"]], str(error))
+        ) from None
+    scenario, found = (
+        scenario.replacing(events=[], queues=None, scale=ScaleSettings()),
+        links.Links.of(scenario, dci),
+    )
     if beyond := backends.beyond_stock(scenario) + scenario.policy.controller_keys:
         raise InputError(f"Stock Linux queues cannot do {', '.join(beyond)}. Remove those keys.")
-    kind = PortKind("site", "switch", scenario.sites["site"].nic)
+    kind = found.dci or found.inside
+    if found.dci:
+        warnings.append(f"The commands are for {kind}, with the classes' dci blocks.")
+    elif any(entry.dci for entry in scenario.policy.classes.values()):
+        warnings.append("Left out: the dci blocks. Add --scenario to export a DCI's port.")
     with draft.blame():
         known = classes.assign(scenario, classes.dscps(scenario), [])
         queues = PortPlanner(scenario, known, scale, kind, set(known.by_name), []).queues()
+    for queue in queues:
+        _check_red(queue)
+    mtu = scenario.mtu
     warnings += (
         f"Class '{queue.name}' can never reach its ECN threshold: its share of --buffer is smaller."
         for queue in queues
@@ -64,6 +119,20 @@ def script(
             for dscp in entry.dscp
         )
     return "\n".join(lines) + "\n"
+
+
+def _check_red(queue: Queue) -> None:
+    """Refuse a ramp that tc or the kernel would."""
+    if not (ramp := queue.marking) or not queue.limit:
+        return
+    if (red := red_for(ramp, queue.limit)).max > _LARGEST_THRESHOLD:
+        cause = "RED takes thresholds of at most 1 GiB. Lower them"
+    elif max(red.max_p, _STEP_MAX_P) <= 2 * (red.max - red.min):
+        least = f"{100 * 6 * (red.max - red.min) / 2**32:.3g}%"
+        cause = f"tc cannot express so gentle a ramp. Make its probability at least {least}"
+    else:
+        return
+    raise InputError(f"The ecn of class '{queue.name}' cannot be exported: {cause}.")
 
 
 def _name(handle: int) -> str:
@@ -90,5 +159,7 @@ def _words(element: Element, port: Port, frame_bytes: int) -> Iterator[str]:
             yield f"bfifo limit {limit}"
         case Red() as red:  # this burst gives the least averaging that tc can ask for
             yield f"red limit {red.limit} min {max(red.min, 1)} max {max(red.max, red.min + 2)}"
-            yield f"avpkt {frame_bytes} burst {max(math.ceil(red.min / frame_bytes), 1)}"
-            yield f"probability {red.max_p / 2**32:.9f} bandwidth {8 * port.rate}bit ecn nodrop"
+            packet = frame_bytes if red.min > 16 * frame_bytes else max(red.min, 1)
+            yield f"avpkt {packet} burst {max(math.ceil(red.min / packet), 1)}"
+            yield f"probability {max(red.max_p, _STEP_MAX_P) / 2**32:.12f}"
+            yield f"bandwidth {8 * min(port.rate, _RED_FASTEST)}bit ecn nodrop"

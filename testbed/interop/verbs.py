@@ -8,7 +8,7 @@ import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from testbed.interop import tc
+from testbed.interop import links, tc
 from testbed.interop.sonic import exporting, importing
 from testbed.scenario.load import File, Source, read_policy
 from testbed.support.documents import Json
@@ -40,12 +40,15 @@ def export_sonic(
     out: File,
     port: str | Sequence[str] = (),
     dci_port: str | Sequence[str] = (),
+    scenario: Source | None = None,
+    dci: str | None = None,
 ) -> Json:
     """Write a policy as SONiC's tables, or with `files` as a patch of those and its rollback.
 
     Returns the `files` written and the `warnings`, and a patch's `changes`, `effects` and `ports`.
     """
-    loaded, out = read_policy(policy), Path(out)
+    meaning, out = _links(policy, scenario, dci), Path(out)
+    loaded = meaning.outright() if meaning else read_policy(policy)
     ports, dci_ports = ([each] if isinstance(each, str) else each for each in (port, dci_port))
     documents: dict[Path, object]
     if files:
@@ -59,6 +62,7 @@ def export_sonic(
         tables, notes = exporting.tables(loaded, ports or ["Ethernet0"], dci_ports)
         documents, about = {out: tables}, {}
     write({file: json.dumps(document, indent=2) + "\n" for file, document in documents.items()})
+    notes += [f"Relative sizes and caps are those of {meaning}."] if meaning else []
     return {"files": list(documents), "warnings": notes, **about}
 
 
@@ -66,15 +70,23 @@ def export_tc(
     policy: Source,
     *,
     out: File,
-    rate: str,
+    rate: str | None = None,
     dev: str = "eth0",
-    buffer: str = "16MB",
-    mtu: int = 1500,
+    buffer: str | None = None,
+    mtu: int | None = None,
+    scenario: Source | None = None,
+    dci: str | None = None,
 ) -> list[str]:
     """Write a policy as a shell script of stock Linux `tc` commands, and list any warnings."""
     warnings: list[str] = []
-    write({Path(out): tc.script(policy, dev, rate, buffer, mtu, warnings)})
+    link = tc.Link(rate, buffer, mtu)
+    write({Path(out): tc.script(policy, scenario, dci, dev, link, warnings)})
     return warnings
+
+
+def _links(policy: Source, scenario: Source | None, dci: str | None) -> links.Links | None:
+    draft = links.draft_of(policy, scenario, dci)
+    return links.Links.of(draft.validate(), dci) if draft else None
 
 
 def check_writable(file: Path) -> None:

@@ -3,15 +3,18 @@
 `planner.outline` and `interop.tc` call this.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from testbed.contract.connections import NicBackend
 from testbed.contract.pace import Abilities
+from testbed.planner import buffers
+from testbed.planner.port_kinds import port_kinds
 from testbed.scenario.model import Scenario
 from testbed.scenario.policy import SETTINGS
 from testbed.scenario.problems import KeyPath, Problem
 
 _OF_SWITCHES = ("shared_buffer", "flow_control")
+_DEEPEST_STOCK_BYTES = 2**31 - 1  # stock qdiscs count a queue's bytes in 32 bits
 
 
 def beyond_stock(scenario: Scenario) -> list[str]:
@@ -19,11 +22,21 @@ def beyond_stock(scenario: Scenario) -> list[str]:
 
     Raises a Problem if there are any and the scenario asks for `queues: stock`.
     """
-    keys = list(_keys(scenario))
+    keys, deep = list(_keys(scenario)), list(_too_deep(scenario))
+    if deep and scenario.queues == "stock":
+        cause = "a stock Linux queue holds at most 2 GB"
+        raise Problem(deep[0], cause, "Use queues: switch, or raise scale.shrink.")
     if keys and scenario.queues == "stock":
         cause = f"stock Linux queues cannot do {'.'.join(map(str, keys[0]))}"
         raise Problem(("queues",), cause, "Use queues: switch, or remove that key.")
-    return [".".join(map(str, key)) for key in keys]
+    named = [".".join(map(str, key)) for key in keys]
+    return named + [f"{'.'.join(map(str, key))} above 2 GB" for key in deep]
+
+
+def _too_deep(scenario: Scenario) -> Iterable[KeyPath]:
+    found = (buffers.of_port(scenario, kind) for kind in port_kinds(scenario))
+    deepest = _DEEPEST_STOCK_BYTES * scenario.scale.shrink
+    return {each.key: None for each in found if each.size_bytes > deepest and not each.shared}
 
 
 def nic_backend(scenario: Scenario, kernel: Abilities, warnings: list[str]) -> NicBackend:

@@ -62,6 +62,7 @@ def build(outline: Outline, capture: Sequence[str] = ()) -> Plan:
         shortest_run=Nanos(max(job_planning.earliest_end(outline, job) for job in jobs)),
         packets=outline.packets,
         most_bytes_in_flight=Bytes(max(sum(map(_capacity, each.ports)) for each in configs)),
+        deepest_port=Bytes(max(_capacity(port) for each in configs for port in each.ports)),
         capture=tuple(dict.fromkeys(capture)),
     )
     _check_handshakes(plan)

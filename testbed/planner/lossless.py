@@ -62,8 +62,8 @@ class LosslessPlanner:
         if credits:
             return Lossless(True, limit, _NO_BYTES, _NO_BYTES)
 
-        headroom = self._headroom(treatment.headroom)
-        if headroom < (enough := self._headroom(None)) * _ROUNDING_ALLOWANCE:
+        headroom = self.headroom(treatment.headroom)
+        if headroom < (enough := self.headroom(None)) * _ROUNDING_ALLOWANCE:
             has, needs = (roughly(self._scale.to_bytes(size), "B") for size in (headroom, enough))
             warnings.append(
                 f"Class '{name}' has {has} of headroom on {kind}, where up to {needs} can arrive "
@@ -83,7 +83,7 @@ class LosslessPlanner:
     def _size(self, amount: Amount) -> Bytes:
         return self._scale.size(in_bytes(amount, self._scenario, self._kind))
 
-    def _headroom(self, given: Amount | None) -> Bytes:
+    def headroom(self, given: Amount | None) -> Bytes:
         """Size the headroom, by default for all that can arrive after XOFF while nothing drains."""
         kind, scale = self._kind, self._scale
         frames = HEADROOM_FRAMES * self._frame_bytes

@@ -18,7 +18,8 @@ from testbed.scenario.problems import KeyPath, Problem
 from testbed.support.units import Amount, roughly
 from topologies.site import SCALE_UP
 
-LARGEST_QUEUE_BYTES = 2**31 - 1
+LARGEST_QUEUE_BYTES = 2**40
+"""The largest buffer or threshold that our qdisc takes. `planner.backends` knows stock's limit."""
 _COARSE_PACKETS = 4
 TOO_COARSE = "too coarse to behave as in production"
 
@@ -98,7 +99,7 @@ class PortPlanner:
         total, key, shared = self._buffer
         self._check_room(total, self._scenario.frame_bytes, key, f"the buffer of {self._kind}")
         if self._scale.size(total) > LARGEST_QUEUE_BYTES:
-            raise Problem(key, "an emulated buffer holds at most 2 GB", "Raise scale.shrink.")
+            raise Problem(key, "an emulated buffer holds at most 1 TiB", "Raise scale.shrink.")
 
         shares: dict[str, float] = {}
         for name, treatment in self._treatments.items():
@@ -163,7 +164,7 @@ class PortPlanner:
             cause = f"min, {roughly(low, 'B')}, is above max, {roughly(high, 'B')}"
             raise Problem((*self._key(name, key), "min"), cause, "Swap them, or lower min.")
         if self._scale.size(high) > LARGEST_QUEUE_BYTES:
-            cause = "an emulated threshold is at most 2 GB"
+            cause = "an emulated threshold is at most 1 TiB"
             raise Problem((*self._key(name, key), "max"), cause, "Raise scale.shrink.")
         return low, high
 

@@ -19,12 +19,15 @@ DEEPEST = 20
 """The most levels of nesting that a YAML or JSON file may have."""
 
 _MOST_JSON_BYTES = 100_000_000
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
+Pairs = Iterable[tuple[str, Any]]
+
+
+def _as_windows_1252(error: UnicodeError) -> tuple[str, int]:
+    assert isinstance(error, UnicodeDecodeError)
+    return error.object[error.start : error.end].decode("cp1252", "replace"), error.end
+
+
+codecs.register_error("fabriclab.cp1252", _as_windows_1252)
 
 
 def read(file: Path, most_bytes: int) -> str:
@@ -42,27 +45,32 @@ def read(file: Path, most_bytes: int) -> str:
             f"{file}: it is larger than {most_bytes // 10**6} MB. "
             "Check that it is the right file, and remove what is not needed."
         )
-    encoding = next((name for mark, name in _MARKS.items() if data.startswith(mark)), "utf-8-sig")
-    if encoding == "utf-8-sig" and b"\0" in data[:2]:
-        encoding = "utf-16-le" if data[0] else "utf-16-be"
-    try:
-        text = data.decode(encoding)
-    except UnicodeDecodeError:
-        text = data.decode("cp1252", errors="replace")
+    text = data.decode(json.detect_encoding(data), "fabriclab.cp1252")
     # Text pasted from a page brings no-break spaces, and DOS editors end a file with Ctrl-Z.
     return re.sub(r"\r\n?", "\n", text).replace("\u00a0", " ").rstrip("\x1a")
 
 
-def read_json(file: Path, advice: str) -> Any:
-    """Parse a JSON file strictly. `advice` ends the error message if it is not valid JSON."""
+def read_json(file: Path, advice: str, block: Callable[[Pairs], Json] | None = None) -> Any:
+    """Parse a JSON file strictly. `advice` ends the error message if it is not valid JSON.
+
+    `block` makes a dict of each object's pairs. The default refuses keys that contradict.
+    """
+    return parse_json(read(file, _MOST_JSON_BYTES), file, advice, block)
+
+
+def parse_json(
+    text: str, file: Path, advice: str, block: Callable[[Pairs], Json] | None = None
+) -> Any:
+    """Parse the text that was read from `file`, as `read_json` does."""
 
     def refuse(word: str) -> NoReturn:
         raise InputError(f"{file}: this is not JSON, which has no {word}. {advice}")
 
-    text = read(file, _MOST_JSON_BYTES)
     try:
         document = json.loads(
-            text, object_pairs_hook=lambda pairs: each_once(pairs, file), parse_constant=refuse
+            text,
+            object_pairs_hook=block or (lambda pairs: each_once(pairs, file)),
+            parse_constant=refuse,
         )
     except json.JSONDecodeError as error:
         cause = f"this is not JSON: {error.msg}"
@@ -77,9 +85,7 @@ def read_json(file: Path, advice: str) -> Any:
     raise InputError(f"{file}: it nests deeper than {DEEPEST} levels. {advice}")
 
 
-def each_once(
-    pairs: Iterable[tuple[str, Any]], file: Path, fold: Callable[[str], str] = str
-) -> Json:
+def each_once(pairs: Pairs, file: Path, fold: Callable[[str], str] = str) -> Json:
     """Make a dict of `pairs`, refusing a key that is repeated with a different value.
 
     Keys pass through `fold` first, which may make their letter case uniform.

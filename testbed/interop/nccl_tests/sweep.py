@@ -7,26 +7,27 @@ import contextlib
 import copy
 import math
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+import zlib
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from testbed import runner
 from testbed.contract.scale import Scale
-from testbed.interop.nccl_tests import log
+from testbed.interop.nccl_tests import log, possible
+from testbed.interop.nccl_tests.measured import Groups, Row
 from testbed.planner.outline import Outline
 from testbed.planner.ports import TOO_COARSE
 from testbed.results import choices
 from testbed.results import directory as run_directory
 from testbed.results.summary import Summary, summary_of
-from testbed.scenario.endpoints import Gpu
 from testbed.scenario.load import Draft
 from testbed.scenario.model import Scenario
 from testbed.scenario.problems import Problem, suggest
 from testbed.scenario.sites import DEFAULT_BUFFER
 from testbed.scenario.workloads.base import FEW_PACKETS_WARNING, TOO_SMALL
 from testbed.scenario.workloads.nccl import widening
+from testbed.scenario.workloads.program import Tuning
 from testbed.support import parallel, units
 from testbed.support.errors import InputError, RunError
 from testbed.support.progress import Progress
@@ -36,18 +37,28 @@ if TYPE_CHECKING:
 
 TABLE = "nccl.csv"
 _MOST_OVER_BUDGET = 20
-_MOST_IN_A_HOST = 16  # a larger NVLink domain is a rack of several hosts
 _USUAL_SIZES = 2**20, 2**30
 
 
-@dataclass(frozen=True)
-class SweepPoint:
+class Case(NamedTuple):
+    """One run: a collective of one size, over all ranks or over several groups of them at once."""
+
+    kind: str
+    size: int
+    groups: Groups = ()
+
+    @property
+    def folder(self) -> str:
+        split = f"-in-{len(self.groups)}-groups-{zlib.crc32(str(self.groups).encode()):08x}"
+        return f"{self.kind}-{self.size}{split if self.groups else ''}"
+
+
+class SweepPoint(NamedTuple):
     """One row of the sweep: a size of one of the log's tests, if there is a log."""
 
     test: int
-    kind: str
-    size: int
-    measured: log.Row | None
+    case: Case
+    measured: Row | None
 
 
 class SizeSweep:
@@ -98,21 +109,21 @@ class SizeSweep:
         else:
             sizes = _geometric(*limits, factor=2 if factor is None else factor)
             kind = chosen or self._own_kind or "all_reduce"
-            self.points = [SweepPoint(0, kind, size, None) for size in sizes]
-        cases = dict.fromkeys((point.kind, point.size) for point in self.points)
-        self._runs = {case: shrink for case in cases if (shrink := self._shrink(*case))}
+            self.points = [SweepPoint(0, Case(kind, size), None) for size in sizes]
+        cases = dict.fromkeys(point.case for point in self.points)
+        self._runs = {case: shrink for case in cases if (shrink := self._shrink(case))}
         if not self._runs:
             raise InputError("No size is large enough to send anything. Use larger ones.")
-        self.points = [point for point in self.points if (point.kind, point.size) in self._runs]
-        first = self.scenario_of(*next(iter(self._runs)))
+        self.points = [point for point in self.points if point.case in self._runs]
+        first = self.scenario_of(next(iter(self._runs)))
         ((name, job),) = first.workloads.items()
         self.sites = list(first.sites)
         steps = job.steps_for(first.context(name), Scale(1, 1), [])
         self.under_nccl = bool(choices.of(steps))
 
-    def scenario_of(self, kind: str, size: int) -> Scenario:
+    def scenario_of(self, case: Case) -> Scenario:
         """Give the scenario of one size, unshrunk."""
-        return self._variant(kind, size, 1).validate()
+        return self._variant(case, 1).validate()
 
     def written_with(self, overrides: Mapping[str, object]) -> str:
         """Give the user's scenario as YAML, with overrides."""
@@ -141,7 +152,7 @@ class SizeSweep:
             if test.name and not logged:
                 self.warnings.append(f"{name} was left out: fabriclab has no such collective.")
                 continue
-            gpus = self.scenario_of("all_reduce", 2**20).ranks[self._name or "nccl"]
+            gpus = self.scenario_of(Case("all_reduce", 2**20)).ranks[self._name or "nccl"]
             fitting = test.fitting_kinds(self.collectives, test.ranks or len(gpus))
             likely = (each for each in (self._own_kind, "all_reduce", *fitting) if each in fitting)
             kind = chosen or logged or next(likely, None) or self._own_kind or "all_reduce"
@@ -149,13 +160,21 @@ class SizeSweep:
                 self.warnings.append(
                     f"{file} does not say which collective it ran. If not {kind}, add --kind."
                 )
-            for mismatch in _mismatches(test, gpus, is_of_kind=bool(test.name) or kind in fitting):
+            for mismatch in possible.mismatches(
+                test, gpus, is_of_kind=bool(test.name) or kind in fitting
+            ):
                 self.mismatches.append(f"{name} {mismatch}")
                 self.warnings.append(f"{name} {mismatch}, so the two are not like for like.")
+            groups = tuple(g for g in test.groups if g[1:]) if test.all_ranks == len(gpus) else ()
+            if test.groups:
+                how = "as they do here" if groups else "and only one is emulated"
+                self.warnings.append(
+                    f"{name} ran in {len(test.groups)} groups of {test.ranks} ranks at once, {how}."
+                )
             for row in test.rows:
                 if max(least or 1, 1) <= row.size <= (most or math.inf):
                     found = True
-                    yield SweepPoint(number, kind, row.size, row)
+                    yield SweepPoint(number, Case(kind, row.size, groups), row)
         if not found:
             sizes = [row.size for test in tests for row in test.rows]
             names = ", ".join(dict.fromkeys(f"{test.name or 'an unnamed test'}" for test in tests))
@@ -164,21 +183,30 @@ class SizeSweep:
                 f"{file}: none of its rows is of the kind and sizes asked for.{reason}"
             )
 
-    def _variant(self, kind: str, size: int, shrink: int) -> Draft:
+    def _variant(self, case: Case, shrink: int) -> Draft:
         """The scenario with only its first collective, or with one over all its GPUs."""
-        keys: dict[str, Any] = {"kind": kind, "size": f"{size}B", "start": None}
-        if kind != self._own_kind:
+        keys: dict[str, Any] = {"kind": case.kind, "size": f"{case.size}B", "start": None}
+        if case.kind != self._own_kind:
             keys["algorithm"] = None
-        return self._draft.reduced_to(self._name or "nccl", keys, shrink)
+        draft = self._draft.reduced_to(name := self._name or "nccl", keys, shrink)
+        if not case.groups:
+            return draft
+        own = {"kind", "size", *Tuning.model_fields}
+        step = draft.validate().workloads[name].model_dump(mode="json", include=own)
+        as_graph = dict.fromkeys(own) | {"kind": "graph"}
+        graph = draft.reduced_to(name, as_graph, shrink)
+        return graph.changed(
+            {f"workloads.{name}.steps": {case.kind: step | {"groups": case.groups}}}
+        )
 
-    def _shrunk(self, kind: str, size: int, shrink: int) -> Draft:
+    def _shrunk(self, case: Case, shrink: int) -> Draft:
         """Give one size's scenario at a shrink.
 
         Lumped slices let an all-to-all have more under way than NCCL does. The sites' buffers grow
         by the same factor, or the shrink alone would make them overflow.
         """
-        draft = self._variant(kind, size, shrink)
-        if not self.collectives.algorithm(kind).point_to_point:
+        draft = self._variant(case, shrink)
+        if not self.collectives.algorithm(case.kind).point_to_point:
             return draft
         scenario = draft.validate()
         ((name, job),) = scenario.workloads.items()
@@ -192,13 +220,13 @@ class SizeSweep:
         }
         return draft.changed({f"sites.{key}.buffer": f"{deeper[key]:.0f}B" for key in deeper})
 
-    def _shrink(self, kind: str, size: int) -> int | None:
+    def _shrink(self, case: Case) -> int | None:
         """Choose one size's shrink, or give None if it would send nothing.
 
         It is the power of two that fits the budget of packets, or less if queues or messages would
         suffer.
         """
-        draft = self._variant(kind, size, 1)
+        draft = self._variant(case, 1)
         scenario = draft.validate()
         ((name, job),) = scenario.workloads.items()
         context, whole = scenario.context(name), Scale(1, 1)
@@ -208,13 +236,15 @@ class SizeSweep:
             except Problem as problem:
                 if TOO_SMALL not in str(problem):
                     raise
-                self.warnings.append(f"A {kind} of {size} B sends nothing, so it was left out.")
+                self.warnings.append(
+                    f"A {case.kind} of {case.size} B sends nothing, so it was left out."
+                )
                 return None
         packets = job.emulated_bytes(context, whole, steps, 0) / scenario.mtu
         shrink = 1 << min(max(math.ceil(math.log2(packets / self._packets)), 0), 19)
         while shrink > 1:
             with contextlib.suppress(InputError):
-                planned = runner.check(self._shrunk(kind, size, shrink))
+                planned = runner.check(self._shrunk(case, shrink))
                 affordable = packets / shrink < _MOST_OVER_BUDGET * self._packets
                 if not (affordable and _is_coarse(planned)):
                     return shrink
@@ -227,20 +257,24 @@ class SizeSweep:
         import pandas as pd
 
         tasks = {
-            case: self._task(self._shrunk(*case, shrink), directory / "{}-{}".format(*case))
+            case: self._task(self._shrunk(case, shrink), directory / case.folder)
             for case, shrink in self._runs.items()
         }
         outcomes = parallel.run_all(tasks, "Running each size", progress)
         rows = []
         for point in self.points:
-            if (summary := outcomes.get((point.kind, point.size))) is None:
+            if (summary := outcomes.get(point.case)) is None:
                 continue
             row: dict[str, object] = {
                 "test": point.test,
-                "kind": point.kind,
-                "size_bytes": point.size,
+                "kind": point.case.kind,
+                "size_bytes": point.case.size,
             }
             row |= _figures(summary)
+            if (groups := point.case.groups) and isinstance(time_s := row["time_s"], float):
+                ranks, algbw = len(groups[0]), point.case.size / time_s
+                busbw = algbw * self.collectives.algorithm(point.case.kind).bus_factor(ranks)
+                row |= {"ranks": ranks, "algbw_Bps": algbw, "busbw_Bps": busbw}
             if point.measured:
                 row |= {
                     f"measured_{k}": v for k, v in point.measured._asdict().items() if k != "size"
@@ -262,16 +296,6 @@ class SizeSweep:
         return task
 
 
-def _mismatches(test: log.Test, gpus: Sequence[Gpu], *, is_of_kind: bool) -> Iterator[str]:
-    servers = len({gpu[:2] for gpu in gpus})
-    if test.ranks and test.ranks != len(gpus):
-        yield f"ran on {test.ranks} ranks and the scenario has {len(gpus)}"
-    elif 1 < len(test.hosts) != servers and len(gpus) <= _MOST_IN_A_HOST * servers:
-        yield f"ran on {len(test.hosts)} hosts and the scenario has {servers}"
-    elif not is_of_kind:
-        yield "has the bus bandwidths of another collective, or of another number of ranks"
-
-
 def _is_coarse(planned: Outline) -> bool:
     flaws = [TOO_COARSE] + [FEW_PACKETS_WARNING] * any(map(choices.of, planned.steps.values()))
     return any(flaw in warning for warning in planned.warnings for flaw in flaws)
@@ -289,10 +313,10 @@ def _figures(outcome: Summary | str) -> dict[str, object]:
     return own | {"shrink": outcome.shrink, "trusted": outcome.trusted, "error": outcome.error}
 
 
-def _by_size(outcomes: dict[tuple[str, int], Summary | str]) -> list[str]:
+def _by_size(outcomes: dict[Case, Summary | str]) -> list[str]:
     """Each kind of warning once, at the smallest size that drew it."""
     first: dict[str, str] = {}
-    for (_, size), summary in sorted(outcomes.items(), key=lambda entry: entry[0][1]):
+    for (_, size, _), summary in sorted(outcomes.items(), key=lambda entry: entry[0].size):
         for warning in () if isinstance(summary, str) else summary.warnings:
             warning = warning.replace("Lower scale.shrink", "Raise --packets")
             first.setdefault(re.sub(r"[\d.]+ ?\w*", "", warning), f"First at {size} B: {warning}")

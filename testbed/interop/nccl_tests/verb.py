@@ -73,10 +73,10 @@ def check_calibration(sweep: SizeSweep, file: Path) -> None:
         )
     objections = (
         possible.objection(
-            sweep.scenario_of(p.kind, p.size), sweep.collectives.algorithm(p.kind), row
+            sweep.scenario_of(case), sweep.collectives.algorithm(case.kind), row, case.groups
         )
-        for p in sweep.points
-        if (row := p.measured)
+        for _, case, row in sweep.points
+        if row
     )
     if why := next(iter(sweep.mismatches), None) or next(filter(None, objections), None):
         raise _not_this_hardware(sweep, why)
@@ -111,8 +111,9 @@ def _calibrate(
     sweep: SizeSweep, table: pd.DataFrame, directory: Path, file: Path, progress: Progress
 ) -> tuple[pd.DataFrame, Calibration]:
     before = rows = verdict.usable(table)
-    cases = zip(rows["kind"], rows["size_bytes"], strict=True)
-    response = fitting.Response([sweep.scenario_of(*case) for case in cases])
+    case_of = {(point.test, point.case.size): point.case for point in sweep.points}
+    cases = (case_of[key] for key in zip(rows["test"], rows["size_bytes"], strict=True))
+    response = fitting.Response(list(map(sweep.scenario_of, cases)))
     best, fitted, figures = table, list[fitting.FittedFigure](), dict[str, float]()
     for number in range(1, _MOST_ROUNDS + 1):
         progress("Fitting", None)

@@ -1,17 +1,17 @@
-"""SONiC's config_db: reading it, following its references, and editing it as little as possible.
+"""SONiC's config_db: following its references, and editing it as little as possible.
 
 The other modules of `interop.sonic` reach the tables through `ConfigDb`.
 """
 
 import json
 import re
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from testbed.interop.sonic.files import BY_PORT, GLOBAL, read_tables
 from testbed.scenario.problems import suggest
-from testbed.support import textfile
 from testbed.support.errors import InputError
 
 Cell = tuple[str, int | None]
@@ -19,18 +19,19 @@ Cell = tuple[str, int | None]
 Changes = Mapping[str, str | None]
 """The new values of an entry's fields, where None removes the field."""
 
-GLOBAL = "global"
-_BY_PORT = ("PORT_QOS_MAP", "QUEUE", "BUFFER_QUEUE", "BUFFER_PG")
-_WITH_FIELDS = (*_BY_PORT, "SCHEDULER", "WRED_PROFILE", "BUFFER_POOL", "BUFFER_PROFILE")
-_MAPS = ("DSCP_TO_TC_MAP", "TC_TO_QUEUE_MAP", "TC_TO_PRIORITY_GROUP_MAP", "CABLE_LENGTH")
 _BRACKETS = re.compile(r"\[\w+\|(.*)\]")
 
 
 class ConfigDb:
-    """A switch's tables, indexed by port and queue. `origin` names their source in errors."""
+    """A switch's tables, indexed by port and queue. `origin` names their source in errors.
+
+    On a chassis, keys begin with a line card and an ASIC, and cover the ports of other cards too.
+    Such a port is called `card|asic|port` wherever its own name would be ambiguous.
+    """
 
     def __init__(self, tables: dict[str, Any], origin: str) -> None:
         self.tables, self.origin = tables, origin
+        self._chip_of = self._chips()
         self._index()
         self._check_spellings()
 
@@ -39,7 +40,7 @@ class ConfigDb:
         """Read and merge JSON files. Later files add to earlier ones, field by field."""
         tables: dict[str, Any] = {}
         for file in files:
-            for name, table in _tables(file):
+            for name, table in read_tables(file):
                 own = tables.setdefault(name, {})
                 for key, entry in table.items():
                     own[key] = own.get(key, {}) | entry
@@ -72,7 +73,7 @@ class ConfigDb:
 
     def reference(self, table: str, name: str) -> str:
         """Write a reference to an entry in this configuration's style: [TABLE|name] or name."""
-        entries = (entry for each in _BY_PORT for entry in self.table(each).values())
+        entries = (entry for each in BY_PORT for entry in self.table(each).values())
         brackets = any(_BRACKETS.fullmatch(str(v)) for entry in entries for v in entry.values())
         return f"[{table}|{name}]" if brackets else name
 
@@ -86,10 +87,12 @@ class ConfigDb:
             if all(wanted.get(cell) == wanted.get(cells[0]) for cell in cells):
                 entries[key] = _changed(entries[key], wanted[cells[0]])
                 continue
-            old, prefix = entries.pop(key), key.split("|")[: -1 if cells[0][1] is None else -2]
-            entries |= {_key(prefix, cell): _changed(old, wanted.get(cell, {})) for cell in cells}
+            old, (chip, _) = entries.pop(key), _split(table, key)
+            entries |= {_key(chip, cell): _changed(old, wanted.get(cell, {})) for cell in cells}
+        by_chip = any(_split(table, key)[0] for key in entries)
         for cell in (cell for cell in wanted if cell not in self._keys[table]):
-            entries[_key([], cell)] = _changed({}, wanted[cell])
+            chip = self._chip_of.get(cell[0], "") if by_chip else ""
+            entries[_key(chip, cell)] = _changed({}, wanted[cell])
         self._index()
 
     def change_referred(
@@ -103,7 +106,7 @@ class ConfigDb:
             profiles = self.tables.setdefault(target, {})
             users = {
                 (each, cell)
-                for each in _BY_PORT
+                for each in BY_PORT
                 for cell in self._keys[each]
                 if name and name_in(self.entry(each, cell).get(field)) == name
             }
@@ -119,22 +122,48 @@ class ConfigDb:
             profiles[copy] = new
             self.change(table, dict.fromkeys(cells, {field: self.reference(target, copy)}))  # noqa: RUF024
 
+    def other_chips(self) -> list[str]:
+        """List the line cards and ASICs of a chassis that have ports apart from this one's."""
+        own = set(self.ports("PORT_QOS_MAP"))
+        named = (port for table in BY_PORT for port in self.ports(table) if port not in own)
+        chips = (self._chip_of.get(port) or port.rpartition("|")[0] for port in named if own)
+        ours = {"", *(self._chip_of.get(port) for port in own)}
+        return [chip for chip in dict.fromkeys(chips) if chip not in ours]
+
+    def _chips(self) -> dict[str, str]:
+        """Give the `card|asic` that each bare name of a port stands for.
+
+        It is the one that DEVICE_METADATA names, or else the one with the most keys for the ports
+        that the file also names bare, since a card's own ports have all their queues listed.
+        """
+        keys = [_split(table, key) for table in BY_PORT for key in self.table(table)]
+        bare = {port for chip, ports in keys if not chip for port in ports} | {*self.table("PORT")}
+        score: Counter[str] = Counter()
+        for chip, ports in (each for each in keys if each[0]):
+            score[chip] += len(bare.intersection(ports))
+        host = self.table("DEVICE_METADATA").get("localhost", {})
+        named = f"{host.get('hostname')}|{host.get('asic_name', 'asic0')}".lower()
+        if own := next((chip for chip in score if chip.lower() == named), None):
+            return {port: own for chip, ports in keys if chip in (own, "") for port in ports}
+        best_first = sorted(keys, key=lambda each: -score[each[0]])
+        return {port: chip for chip, ports in reversed(best_first) if chip for port in ports}
+
     def _index(self) -> None:
-        self._keys: dict[str, dict[Cell, str]] = {name: {} for name in _BY_PORT}
+        self._keys: dict[str, dict[Cell, str]] = {name: {} for name in BY_PORT}
         for name, keys in self._keys.items():
             for key in (table := self.table(name)):
                 for cell in self._cells(name, key):
                     if table[first := keys.setdefault(cell, key)] != table[key]:
                         raise InputError(
                             f"{self.origin}: in {name}, '{first}' and '{key}' both set "
-                            f"{_key([], cell)}, and differ. Keep one of the two."
+                            f"{_key('', cell)}, and differ. Keep one of the two."
                         )
 
     def _check_spellings(self) -> None:
         """Refuse port names that differ only in case, or one port would pass for two."""
         cables = (port for entry in self.table("CABLE_LENGTH").values() for port in entry)
         spelled: dict[str, str] = {}
-        for port in (*(port for table in _BY_PORT for port in self.ports(table)), *cables):
+        for port in (*(port for table in BY_PORT for port in self.ports(table)), *cables):
             if (first := spelled.setdefault(port.lower(), port)) != port:
                 raise InputError(
                     f"{self.origin}: the ports '{first}' and '{port}' differ only in letter case. "
@@ -142,41 +171,24 @@ class ConfigDb:
                 )
 
     def _cells(self, table: str, key: str) -> Iterator[Cell]:
-        """Yield the cells that a key covers. On a chassis, a key has two more parts in front."""
-        parts = key.split("|")
+        """Yield the cells that a key covers."""
+        parts, (chip, names) = key.split("|"), _split(table, key)
+        ports = [n if chip in ("", self._chip_of.get(n)) else f"{chip}|{n}" for n in names]
         if table == "PORT_QOS_MAP":
-            yield from ((port.strip(), None) for port in parts[-1].split(","))
+            yield from ((port, None) for port in ports)
             return
         span = re.fullmatch(r"(\d{1,2})(?: *- *(\d{1,2}))?", parts[-1].strip())
         if len(parts) < 2 or not span or int(span[1]) > int(span[2] or span[1]):
             raise InputError(f"{self.origin}: the {table} key '{key}' is not PORT|3 or PORT|3-4.")
-        for port in parts[-2].split(","):
+        for port in ports:
             for index in range(int(span[1]), int(span[2] or span[1]) + 1):
-                yield port.strip(), index
+                yield port, index
 
 
-def _tables(file: Path) -> Iterator[tuple[str, dict[str, dict[str, Any]]]]:
-    """Yield a file's tables, with names and fields in the letter case that the switch uses."""
-    document = textfile.read_json(file, "Use config_db.json, or a template after it is rendered.")
-    if not isinstance(document, dict):
-        raise InputError(f"{file}: it holds no tables. Is this SONiC's config_db.json?")
-
-    def keyed(value: Any, what: str, fold: Callable[[str], str]) -> dict[str, Any]:
-        if not isinstance(value, dict):
-            raise InputError(f"{file}: {what} should be a block of keys, in braces.")
-        return textfile.each_once(value.items(), file, lambda key: fold(key.strip()))
-
-    for name, table in keyed(document, "it", str.upper).items():
-        if name in (*_WITH_FIELDS, *_MAPS):
-            entries = keyed(table, name, _global if name == "PORT_QOS_MAP" else str)
-            fold = str if name in _MAPS else str.lower
-            yield name, {key: keyed(e, f"{name}|{key}", fold) for key, e in entries.items()}
-        elif isinstance(table, dict):
-            yield name, {key: entry for key, entry in table.items() if isinstance(entry, dict)}
-
-
-def _global(key: str) -> str:
-    return GLOBAL if key.lower() == GLOBAL else key
+def _split(table: str, key: str) -> tuple[str, list[str]]:
+    """Give a key's `card|asic`, which is empty except on a chassis, and its ports."""
+    chip, _, ports = (key if table == "PORT_QOS_MAP" else key.rpartition("|")[0]).rpartition("|")
+    return chip, [port.strip() for port in ports.split(",")]
 
 
 def name_in(reference: object) -> str:
@@ -197,8 +209,9 @@ def json_patch(old: Any, new: Any, path: str = "") -> Iterator[dict[str, Any]]:
             yield {"op": "replace" if key in old else "add", "path": at, "value": new[key]}
 
 
-def _key(prefix: list[str], cell: Cell) -> str:
-    return "|".join([*prefix, *(str(part) for part in cell if part is not None)])
+def _key(chip: str, cell: Cell) -> str:
+    port = cell[0] if "|" in cell[0] or not chip else f"{chip}|{cell[0]}"
+    return port if cell[1] is None else f"{port}|{cell[1]}"
 
 
 def _changed(entry: Mapping[str, Any], changes: Changes) -> dict[str, Any]:

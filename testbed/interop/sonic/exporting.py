@@ -68,6 +68,11 @@ def patch(
     for name in (*ports, *dci_ports):
         port_settings.choose(old, name)
     ports = ports or [port for port in port_settings.choose(old, None)[1] if port not in dci_ports]
+    if not all(SonicPort(old, name).classifies_by_dscp for name in (*ports, *dci_ports)):
+        raise InputError(
+            f"{old.origin}: a patch needs the ports' DSCP_TO_TC_MAP, since a policy classifies by "
+            "DSCP. Name the QoS file that has one too."
+        )
     new = ConfigDb(copy.deepcopy(old.tables), old.origin)
     notes = _apply(new, policy, ports, dci_ports)
     if left := [name for name in old.ports("PORT_QOS_MAP") if name not in (*ports, *dci_ports)]:
@@ -185,7 +190,7 @@ def _settings(name: str, treatment: Treatment, pool: int | None) -> QueueSetting
         if amount.unit not in ("B", "bps"):
             raise InputError(
                 f"The {key} of class '{name}' is {amount}, which depends on the link. "
-                "Give it outright, in bytes or as a rate."
+                "Add --scenario to say which link, or give it outright."
             )
         return round(amount.value)
 

@@ -1,7 +1,7 @@
 """Turning SONiC's tables into a policy file. `interop.verbs.import_sonic` calls this."""
 
 import io
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,12 +17,20 @@ from testbed.support.errors import InputError
 from testbed.support.units import exactly
 
 _UNMODELLED = {
-    "PFC_WD": "Left out: PFC_WD. Our watchdog reports storms, and never drops to end one.",
-    "POLICER": "Left out: POLICER.",
-    "ACL_RULE": "Left out: ACL_RULE, and any re-marking that it does.",
-    "DOT1P_TO_TC_MAP": "Left out: DOT1P_TO_TC_MAP.",
-    "TC_TO_DSCP_MAP": "Left out: TC_TO_DSCP_MAP.",
+    "PFC_WD": ". Our watchdog reports storms, and never drops to end one",
+    "ACL_RULE": ", and any re-marking that it does",
+    "POLICER": "",
+    "TC_TO_DSCP_MAP": "",
+    "TC_TO_DOT1P_MAP": "",
+    "DSCP_TO_FC_MAP": "",
+    "MPLS_TC_TO_TC_MAP": "",
+    "SWITCH_TRIMMING": "",
+    "BUFFER_PORT_INGRESS_PROFILE_LIST": ", which limits a whole port",
+    "BUFFER_PORT_EGRESS_PROFILE_LIST": ", which limits a whole port",
+    "DEFAULT_LOSSLESS_BUFFER_PARAMETER": ", from which the switch works out its own profiles",
+    "LOSSLESS_TRAFFIC_PATTERN": ", from which the switch works out its own headroom",
 }
+"""The tables that bear on QoS and that a policy cannot express, with what to add to their note."""
 _WHEN_ABSENT = {"ecn": "off", "wred": "off", "pfc": False, "alpha": 1, "reserve": "0B"}
 
 
@@ -40,7 +48,9 @@ def convert(
     notes = [f"The settings are those of {inside.name}{how}. Ports that have them: {len(alike)}."]
     if others := [name for name in config.ports("PORT_QOS_MAP") if name not in (*alike, dci_port)]:
         notes.append(f"Left out: the other settings of {', '.join(others)}.")
-    notes += inside.notes + [note for table, note in _UNMODELLED.items() if config.table(table)]
+    if chips := config.other_chips():
+        notes.append(f"Left out: the ports of the chassis's other ASICs, {', '.join(chips)}.")
+    notes += inside.notes + list(_left_out(config, inside))
     queues = dict(inside.settings.queues)
     name_of = _names(queues, names)
 
@@ -72,6 +82,17 @@ def convert(
     yaml.width = 1000
     yaml.dump(policy, text)
     return text.getvalue(), list(dict.fromkeys(notes))
+
+
+def _left_out(config: ConfigDb, port: SonicPort) -> Iterator[str]:
+    yield from (
+        f"Left out: {name}{why}." for name, why in _UNMODELLED.items() if config.table(name)
+    )
+    if port.classifies_by_dscp and config.table("DOT1P_TO_TC_MAP"):
+        yield "Left out: DOT1P_TO_TC_MAP."
+    pauses = config.table("MAP_PFC_PRIORITY_TO_QUEUE").values()
+    if any(str(priority) != str(queue) for each in pauses for priority, queue in each.items()):
+        yield "Left out: MAP_PFC_PRIORITY_TO_QUEUE. A pause stops the queue of its own traffic."
 
 
 def _names(queues: Mapping[int, QueueSettings], given: Mapping[str, int]) -> dict[int, str]:

@@ -8,7 +8,8 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from testbed.interop.sonic.config_db import GLOBAL, ConfigDb, name_in
+from testbed.interop.sonic.config_db import ConfigDb, name_in
+from testbed.interop.sonic.files import BY_PORT, GLOBAL, QOS_TABLES
 from testbed.scenario.problems import suggest
 from testbed.support import units
 from testbed.support.errors import InputError
@@ -17,6 +18,15 @@ USUAL_CABLE_M = 300.0
 LARGEST_ALPHA = 1024.0
 _COLOURS = "none all green yellow red green_yellow green_red yellow_red"
 _ECN_MODES = [f"ecn_{colours}" for colours in _COLOURS.split()]
+_UNDERSTOOD = {
+    "PORT_QOS_MAP": r"(dscp|dot1p)_to_tc_map|tc_to_(queue|pg)_map|pfc_enable|pfc_to_queue_map",
+    "QUEUE": r"scheduler|wred_profile",
+    "SCHEDULER": r"type|weight|pir|cir|meter_type",
+    "WRED_PROFILE": r"ecn|(wred_)?(green|yellow|red)_.*",
+    "BUFFER_POOL": r"size|type|mode",
+    "BUFFER_PROFILE": r"pool|size|xoff|(dynamic|static)_th|headroom_type",
+}
+"""The fields of each table that are carried over, or that a policy has no need of."""
 
 
 class Ramp(NamedTuple):
@@ -62,13 +72,10 @@ class SonicPort:
         self.notes: list[str] = []
         """Notes for the user on what a policy cannot express, and what had to be assumed."""
         self.pool_name = self._pool()
-        self.traffic_classes = self._map("dscp_to_tc_map", "DSCP_TO_TC_MAP")
-        if not self.traffic_classes:
-            raise InputError(
-                f"{config.origin}: there is no DSCP_TO_TC_MAP"
-                + (", only DOT1P_TO_TC_MAP" if config.table("DOT1P_TO_TC_MAP") else "")
-                + ", and a policy classifies by DSCP. Name the QoS file that has one too."
-            )
+        self._leave_out("PORT_QOS_MAP", self._qos, "the port")
+        by_dscp = self._map("dscp_to_tc_map", "DSCP_TO_TC_MAP")
+        self.classifies_by_dscp = bool(by_dscp)
+        self.traffic_classes = by_dscp or self._without_a_dscp_map()
         if (highest := max(self.traffic_classes)) > 63:
             raise InputError(f"{config.origin}: DSCP_TO_TC_MAP has {highest}. A DSCP is 0 to 63.")
         self._queue_of = self._map("tc_to_queue_map", "TC_TO_QUEUE_MAP")
@@ -102,11 +109,45 @@ class SonicPort:
             config.entry("QUEUE", (self.name, number)),
             self.group(number) in self.lossless,
         )
-        found = self._scheduling(number, config.follow(entry, "scheduler", "SCHEDULER"))
+        self._leave_out("QUEUE", entry, f"queue {number}")
+        found = self._scheduling(number, self._follow(entry, "scheduler", "SCHEDULER"))
         found |= self._marking(
-            number, config.follow(entry, "wred_profile", "WRED_PROFILE"), lossless
+            number, self._follow(entry, "wred_profile", "WRED_PROFILE"), lossless
         )
         return QueueSettings(dscp, pfc=lossless, **found, **self._buffer(number, lossless))
+
+    def _without_a_dscp_map(self) -> dict[int, int]:
+        """Give the traffic class of each DSCP for a port that does not look at DSCPs."""
+        config = self._config
+        if name_in(self._qos.get("dscp_to_tc_map")) or not any(map(config.table, QOS_TABLES)):
+            raise InputError(
+                f"{config.origin}: there is no DSCP_TO_TC_MAP, and a policy classifies by DSCP. "
+                "Name the QoS file that has one too."
+            )
+        if by_priority := self._map("dot1p_to_tc_map", "DOT1P_TO_TC_MAP"):
+            self.notes.append(
+                "The port classifies by 802.1p priority, and a policy by DSCP. "
+                "Priority p became DSCPs 8p to 8p + 7."
+            )
+            return {dscp: by_priority.get(dscp // 8, 0) for dscp in range(64)}
+        self.notes.append(
+            "There is no DSCP_TO_TC_MAP for the port, so all traffic is in traffic class 0. "
+            "If the switch has one, name the QoS file that holds it too."
+        )
+        return {0: 0}
+
+    def _leave_out(self, table: str, entry: dict[str, Any], whose: str) -> None:
+        """Note each field of an entry that is set, and that a policy cannot express."""
+        self.notes += (
+            f"Left out: the {field} of {whose}, which is {name_in(value)}."
+            for field, value in entry.items()
+            if name_in(value) not in ("", "0") and not re.fullmatch(_UNDERSTOOD[table], field)
+        )
+
+    def _follow(self, entry: dict[str, Any], field: str, table: str) -> dict[str, Any]:
+        found = self._config.follow(entry, field, table)
+        self._leave_out(table, found, name_in(entry.get(field)))
+        return found
 
     def _scheduling(self, number: int, scheduler: dict[str, Any]) -> dict[str, Any]:
         if not scheduler:
@@ -146,7 +187,7 @@ class SonicPort:
     def _buffer(self, number: int, lossless: bool) -> dict[str, Any]:
         table, index = ("BUFFER_PG", self.group(number)) if lossless else ("BUFFER_QUEUE", number)
         entry = self._config.entry(table, (self.name, index))
-        profile = self._config.follow(entry, "profile", "BUFFER_PROFILE")
+        profile = self._follow(entry, "profile", "BUFFER_PROFILE")
         size, found = self._number(profile.get("size", 0), "a profile's size"), {}
         if lossless and "xoff" in profile:
             found["headroom"] = self._number(profile["xoff"], "xoff")
@@ -185,7 +226,7 @@ class SonicPort:
         """Name the largest ingress pool, which stands for the switch's memory."""
         pools = self._config.table("BUFFER_POOL")
         sized = {
-            name: (side_of(pool) == "ingress", size)
+            name: (side_of(pool) in ("ingress", "both"), size)
             for name, pool in pools.items()
             if (size := self._number(pool.get("size") or 0, "a pool's size"))
         }
@@ -193,6 +234,9 @@ class SonicPort:
             self.notes.append("No buffer pool has a size, so the scenario's buffers apply.")
             return ""
         chosen = max(sized, key=sized.__getitem__)
+        self._leave_out("BUFFER_POOL", pools[chosen], chosen)
+        if side_of(pools[chosen]) == "egress":
+            self.notes.append(f"No ingress pool has a size, so the egress pool {chosen} stands in.")
         if others := [name for name in sized if name != chosen]:
             self.notes.append(f"Left out: {', '.join(others)}. All classes share {chosen}.")
         return chosen
@@ -236,7 +280,7 @@ def side_of(pool: dict[str, Any]) -> str:
 
 def choose(config: ConfigDb, name: str | None) -> tuple[SonicPort, list[str]]:
     """Give the named port, or else one with the commonest settings, and all ports set like it."""
-    names = config.ports("PORT_QOS_MAP") or config.ports("QUEUE") or [GLOBAL]
+    names = next(filter(None, map(config.ports, BY_PORT)), [GLOBAL])
     ports = {each: SonicPort(config, each) for each in names}
     if name and name not in ports:
         raise InputError(f"{config.origin}: no QoS is set for '{name}'. {suggest(name, ports)}")

@@ -1,10 +1,14 @@
 """nccl-tests' logs, in the forms that they turn up in."""
 
+import json
+
 import pytest
 
 import testbed
 from testbed.collectives.registry import built_in
 from testbed.interop.nccl_tests import log
+from testbed.interop.nccl_tests.sweep import SizeSweep
+from testbed.scenario.load import Draft
 
 HEAD = """\
 # Collective test starting: all_reduce_perf
@@ -99,3 +103,89 @@ def test_a_size_with_separators_is_not_read_from_its_last_digits(read):
 def test_a_log_without_usable_results_is_refused(read, content, cause):
     with pytest.raises(testbed.InputError, match=cause):
         read(content)
+
+
+@pytest.mark.parametrize("host", ["gpu_perf-01", "reduce_perf", "all_gather_perf-0", "nthread7"])
+def test_a_hosts_name_never_renames_the_test(read, host):
+    command = f"me@{host}:~$ mpirun -H {host}:8 /opt/nccl_perf/build/all_reduce_perf\n"
+    named = LOG.replace("nodeA", host)
+    for content in (named, command + named, prefixed(f"{host}: "), command + named[45:]):
+        (test,) = read(content)
+        assert (test.name, test.ranks, len(test.rows)) == ("all_reduce", 4, 2)
+
+
+def split(ranks, groups, per_host):
+    listed = "".join(
+        f"#  Rank {rank} Group {rank % groups} Pid 1 on n{rank // per_host} device 0 [0x10] GPU\n"
+        for rank in range(ranks)
+    )
+    return HEAD[: HEAD.index("#  Rank")] + listed + ROWS.replace("30.00", "20.00")
+
+
+def report(**changes):
+    times = {"time": 100.0, "alg_bw": 20.0, "bus_bw": 30.0, "nwrong": 0.0}
+    result = {"size": 2_000_000, "count": 500_000, "type": "float", "redop": "sum", "root": "  -1"}
+    devices = [{"rank": 0, "group": 0, "hostname": "a"}, {"rank": 2, "group": 0, "hostname": "b"}]
+    return json.dumps(
+        {
+            "version": 2,
+            "args": ["/opt/gpu_perf/build/all_reduce_perf", "-J", "out.json"],
+            "env": ["HOST=gather_perf"],
+            "config": {"nthreads": 1, "ngpus": 2, "devices": devices},
+            "results": [result | {"out_of_place": times, "in_place": times | {"time": 90.0}}],
+            "out_of_bounds": {"count": 0, "okay": "true"},
+            "errors": [""],
+        }
+        | changes
+    )
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        report(),
+        report().encode("utf-16"),
+        json.dumps(json.loads(report()), indent=2, sort_keys=True),
+        report().replace('"time": 100.0', '"cpu_time": 3.0'),
+    ],
+)
+def test_the_json_of_nccl_tests_is_read_as_its_log_is(read, content):
+    (test,) = read(content)
+    assert (test.name, test.ranks, test.hosts(), test.failure) == ("all_reduce", 4, {*"ab"}, None)
+    assert test.rows == [pytest.approx((2e6, 100e-6, 20e9, 30e9))]
+
+
+def test_json_of_a_failed_or_unfinished_run_says_so(read):
+    assert "out of bounds" in read(report(out_of_bounds={"okay": "false"}))[0].failure
+    for content, cause in (
+        (report(results=[], errors=["no memory"]), r"before it measured anything \(no memory"),
+        (report()[:-40], "a run that finished"),
+        (report(results=[{"size": "big"}]), "results.0.size"),
+    ):
+        with pytest.raises(testbed.InputError, match=cause):
+            read(content)
+
+
+def sweep_of(tmp_path, content, **site):
+    (tmp_path / "log").write_text(content)
+    draft = Draft({"version": 2, "sites": {"s": {"server": "dgx_h100", **site}}})
+    options = dict.fromkeys(("kind", "min_size", "max_size", "factor", "out"))
+    return SizeSweep(draft, against=tmp_path / "log", packets=10**5, **options)
+
+
+def test_groups_run_side_by_side_as_the_log_lists_them(read, tmp_path):
+    groups = tuple((rank, rank + 8) for rank in range(8))
+    (test,) = read(split(16, 8, 8))
+    assert (test.groups, test.ranks, test.all_ranks) == (groups, 2, 16)
+    sweep = sweep_of(tmp_path, split(16, 8, 8), servers=2)
+    assert not sweep.mismatches
+    (step,) = sweep.scenario_of(sweep.points[-1].case).workloads["nccl"].steps.values()
+    assert (step.kind, step.size.value, step.groups) == ("all_reduce", 2e6, list(map(list, groups)))
+
+
+def test_a_scenario_may_describe_one_group_but_no_other_number_of_ranks(tmp_path):
+    one = sweep_of(tmp_path, split(16, 8, 8), servers=2, gpus=1)
+    assert not one.mismatches
+    assert "only one is emulated" in one.warnings[0]
+    (mismatch,) = sweep_of(tmp_path, split(16, 8, 8), servers=4, gpus=1).mismatches
+    assert "ran on 16 ranks, in groups of 2, and the scenario has 4" in mismatch

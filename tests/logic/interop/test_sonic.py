@@ -7,9 +7,10 @@ import pytest
 from ruamel.yaml import YAML
 
 import testbed
+from testbed.contract.frames import largest_frame
 from testbed.interop.sonic import exporting, importing
 from testbed.scenario.load import read_policy
-from tests.scenarios import EXPERIMENTS
+from tests.scenarios import EXPERIMENTS, dumbbell, flow
 
 BASE = json.loads((EXPERIMENTS / "sonic/config_db.json").read_text())
 RDMA = BASE["WRED_PROFILE"]["rdma"]
@@ -233,3 +234,114 @@ def test_export_tc_names_its_own_flags_and_warns_of_a_threshold_out_of_reach(tmp
 def test_a_setting_that_would_surprise_draws_a_warning(keys, policy, warning):
     policy = policy | {"classes": {"default": {"dscp": 0, **keys}}}
     assert warning in " ".join(testbed.check(EXPERIMENTS / "checkpoint-storm.yaml", policy=policy))
+
+
+def chassis(*chips):
+    """BASE on the first of these chips, and the same port names with other settings on the rest."""
+    queues = {f"{chip}|Ethernet0|3": {"scheduler": "bulk"} for chip in chips[1:]}
+    queues |= {f"{chips[0]}|{key}": entry for key, entry in BASE["QUEUE"].items()}
+    return BASE | {"QUEUE": queues}
+
+
+def test_a_chassis_file_gives_the_settings_of_its_own_line_card(save):
+    policy, notes = imported(save(chassis("lc2|asic1", "lc1|asic0", "lc2|asic0")))
+    assert policy == imported(save(BASE))[0]
+    assert "Left out: the ports of the chassis's other ASICs, lc1|asic0, lc2|asic0." in notes
+    host = {"DEVICE_METADATA": {"localhost": {"hostname": "LC1", "asic_name": "Asic0"}}}
+    other, _ = imported(save(chassis("lc2|asic1", "lc1|asic0") | host), "Ethernet0")
+    assert other["classes"]["queue3"]["weight"] == 20
+
+
+def test_a_patch_of_a_chassis_writes_keys_of_its_own_line_card(save):
+    config = chassis("lc2|asic1", "lc1|asic0")
+    policy, _ = imported(files := save(config))
+    policy["classes"]["queue1"] = {"dscp": 9, "queue": 1, "weight": 5}
+    policy["classes"]["queue3"]["weight"] = 60
+    patch, *_ = exporting.patch(read_policy(policy), files, ["Ethernet0"], [])
+    keys = [op["path"].split("/")[2] for op in patch if op["path"].startswith("/QUEUE/")]
+    assert "lc2|asic1|Ethernet0|1" in keys
+    assert all(key.startswith("lc2|asic1|") for key in keys)
+    assert imported(save(applied(config, patch)), "Ethernet0")[0]["classes"] == policy["classes"]
+
+
+def test_every_field_that_a_policy_cannot_hold_is_named(save):
+    (name, pool), (ports, maps) = (
+        next(iter(BASE[t].items())) for t in ("BUFFER_POOL", "PORT_QOS_MAP")
+    )
+    config = changed(
+        BUFFER_POOL={name: pool | {"xoff": "700"}},
+        PORT_QOS_MAP={ports: maps | {"scheduler": "[SCHEDULER|bulk]"}},
+        SCHEDULER={"bulk": BASE["SCHEDULER"]["bulk"] | {"pbs": "9000"}},
+    )
+    assert {
+        f"Left out: the xoff of {name}, which is 700.",
+        "Left out: the scheduler of the port, which is bulk.",
+        "Left out: the pbs of bulk, which is 9000.",
+    } <= set(imported(save(config))[1])
+
+
+def test_a_file_without_a_dscp_map_is_read_for_what_it_has_but_not_patched(save):
+    buffers = {name: table for name, table in BASE.items() if "BUFFER" in name}
+    policy, notes = imported(files := save(buffers))
+    assert (policy["shared_buffer"], list(policy["classes"])) == ("16MB", ["default"])
+    assert "all traffic is in traffic class 0" in " ".join(notes)
+    with pytest.raises(testbed.InputError, match="a patch needs the ports' DSCP_TO_TC_MAP"):
+        exporting.patch(read_policy(policy), files, [], [])
+    policy, _ = imported(save({"DOT1P_TO_TC_MAP": {"A": {"0": "0", "3": "5"}}}))
+    assert policy["classes"]["queue5"]["dscp"] == list(range(24, 32))
+    with pytest.raises(testbed.InputError, match="no DSCP_TO_TC_MAP"):
+        imported(save({"VLAN": {}}))
+
+
+def test_a_pool_of_many_gigabytes_is_imported_and_planned(save):
+    ((name, pool),) = BASE["BUFFER_POOL"].items()
+    deep = changed(BUFFER_POOL={name: pool | {"size": "6441610000", "type": "both"}})
+    policy, _ = imported(save(deep))
+    assert policy["shared_buffer"] == "6.44161GB"
+    testbed.check(EXPERIMENTS / "pfc-victim.yaml", policy=policy, set={"scale.shrink": 1})
+
+
+RELATIVE = {
+    "classes": {
+        "default": {
+            "dscp": 0,
+            "cap": "50%",
+            "ecn": {"min": "10pkt", "max": "20pkt"},
+            "dci": {"ecn": {"min": "0.5bdp", "max": "1bdp"}},
+        }
+    }
+}
+FAR = {"rate": "800Gbps", "distance": "20km", "buffer": "2bdp"}
+"""A link whose BDP is 20 MB."""
+
+
+def test_a_scenario_gives_relative_sizes_their_meaning(save, tmp_path):
+    scenario, out = dumbbell({"w": flow(size="1MB")}, dci=FAR), tmp_path / "qos.json"
+    with pytest.raises(testbed.InputError, match="Add --scenario"):
+        testbed.export_sonic(RELATIVE, out=out)
+    testbed.export_sonic(RELATIVE, out=out, dci_port="Ethernet8", scenario=scenario)
+    inside, far = (imported([out], p)[0]["classes"]["default"] for p in ("Ethernet0", "Ethernet8"))
+    frame = largest_frame(4200)
+    assert (inside["cap"], inside["ecn"]["max"]) == ("200Gbps", f"{20 * frame}B")
+    assert (far["cap"], far["ecn"]["min"], far["ecn"]["max"]) == (
+        "400Gbps",
+        "10000000B",
+        "20000000B",
+    )
+
+    testbed.export_tc(scenario | {"policy": RELATIVE}, out=tmp_path / "a")
+    assert "red limit 40000000 min 10000000 max 20000000" in (tmp_path / "a").read_text()
+    testbed.export_tc(RELATIVE, out=tmp_path / "b", scenario=scenario, rate="400Gbps")
+    assert "red limit 20000000 min 5000000 max 10000000" in (tmp_path / "b").read_text()
+    assert (
+        "Left out: the dci blocks" in testbed.export_tc(RELATIVE, out=tmp_path / "c", rate="1G")[0]
+    )
+
+
+def test_an_export_asks_which_dci_if_they_differ(tmp_path):
+    scenario = dumbbell({"w": flow(size="1MB")}, dci=FAR)
+    scenario["dci"]["other"] = scenario["dci"]["link"] | {"distance": "40km"}
+    with pytest.raises(testbed.InputError, match="Add --dci, with one of link, other"):
+        testbed.export_tc(RELATIVE, out=tmp_path / "a", scenario=scenario)
+    testbed.export_tc(RELATIVE, out=tmp_path / "a", scenario=scenario, dci="other")
+    assert "min 20000000 max 40000000" in (tmp_path / "a").read_text()

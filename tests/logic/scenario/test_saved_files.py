@@ -10,6 +10,7 @@ from testbed.batch.compare import Arm
 from testbed.batch.gates import Gate
 from testbed.interop.sonic import importing
 from testbed.scenario.load import Draft
+from testbed.support import textfile
 from tests.logic.interop.test_sonic import BASE, PORTS, RDMA, changed
 from tests.logic.scenario.test_scenario import TEXT
 from tests.scenarios import EXPERIMENTS
@@ -124,6 +125,25 @@ def imported(*files):
 )
 def test_the_way_a_sonic_file_was_saved_does_not_matter(save, content):
     assert imported(save(content)) == imported(save(SONIC))
+
+
+@pytest.mark.parametrize(
+    "extra",
+    [
+        '"VLAN": {"Vlan1": {"mtu": "1", "mtu": "2"}, "Vlan1": {}, "a|b|c|d": 3}',
+        '"NTP": {"a": {}}, "NTP": {"b": {}}, "ntp": [1], "": null, "_comment": "text"',
+    ],
+)
+def test_nothing_in_a_table_that_is_ignored_is_an_error(save, extra):
+    assert imported(save(SONIC.replace("{", "{" + extra + ",", 1))) == imported(save(SONIC))
+
+
+@pytest.mark.parametrize("stray", [b"\xe9", b"\x81", b"\xff\xfe", b"\xe2\x82"])
+@pytest.mark.parametrize("mark", [b"", b"\xef\xbb\xbf"])
+def test_a_stray_byte_spoils_no_other_character(save, stray, mark):
+    text = "delay: 5µs # été 🌞\n"
+    file = save(mark + text.encode() + b"# " + stray + b"\n" + text.encode())
+    assert textfile.read(file, 10**6).split("\n")[::2] == [text.strip()] * 2
 
 
 def test_a_later_sonic_file_adds_fields_and_keeps_the_others(save):
