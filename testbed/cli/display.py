@@ -101,14 +101,17 @@ def result(run: Result) -> None:
     _rules(summary.rules)
     _queues(run)
     _diagnosis(summary.diagnosis)
-    trust = "Trusted" if summary.trusted else "NOT TRUSTED"
+    trust = "Emulator checks passed" if summary.trusted else "NOT TRUSTED"
     data = summary.data_packets
     count = f"{data:,} data packets" if data else f"{summary.packets.sent:,} packets"
     say(
-        f"{trust}. {count} in {summary.wall_s.total:.1f} s "
+        f"{trust}. It emulated {count} in {summary.wall_s.total:.1f} s "
         f"(seed {summary.seed}, shrink {summary.shrink:g}, dilation {summary.dilation:g}).",
         "green" if summary.trusted else "bold red",
     )
+    if summary.shrink > 1:
+        counts = "Counts of packets, retransmits, drops, marks and CNPs are as emulated"
+        say(f"{counts}: a packet stands for {summary.shrink:g}.")
     results(run.directory)
 
 

@@ -5,6 +5,7 @@ Production quantities are floats in bit/s, bytes and seconds. Emulated ones have
 The planner and the workload kinds convert one way, and results convert back.
 """
 
+import math
 from dataclasses import dataclass
 from typing import Any, NewType, TypeVar
 
@@ -25,6 +26,7 @@ SLOWEST_RATE = BytesPerSecond(1000)
 
 The kernel takes whole bytes per second, so anything slower would be off by more than 0.05%.
 """
+_ROUNDING = 0.98  # emulated sizes are whole bytes
 
 
 @dataclass(frozen=True)
@@ -63,6 +65,13 @@ class Scale:
     def time(self, time_s: float) -> Nanos:
         """Convert a production time to emulated nanoseconds."""
         return Nanos(round(time_s * self.dilation * 1e9))
+
+    def advice(self, room: float) -> str:
+        """Name the shrink that would do, for something with only `room` of the packets it needs."""
+        enough = math.floor(self.shrink * room * _ROUNDING)
+        return (
+            f"Lower scale.shrink to {enough} or less." if enough > 1 else "Lower scale.shrink to 1."
+        )
 
     def roce_loss(self, probability: float) -> float:
         """Convert a production loss probability to that of an emulated RoCE data packet.

@@ -6,24 +6,27 @@
 import itertools
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from testbed.contract.ports import Port
+from testbed.contract.ports import BUS_IN, BUS_OUT, HOST_ROLES, Port
 from testbed.diagnosis import buffer_advice
 from testbed.diagnosis.causes import Finding
 from testbed.diagnosis.history import History, own_queue
+from testbed.diagnosis.stakes import Stakes
 from testbed.planner.outline import outline
 from testbed.scenario.load import Draft
 from testbed.scenario.model import Scenario
 from testbed.scenario.policy import SETTINGS
 from testbed.support.documents import Json
 from testbed.support.errors import InputError
-from testbed.support.units import exactly
+from testbed.support.units import exactly, roughly
+from topologies.site import SCALE_UP
 from topologies.tiers import BORDER
 
 _NOT_INHERITED = ("dscp", "queue", *(key for key, each in SETTINGS.items() if not each.copied))
 _MOST_BYSTANDERS = 8
+_TIMEOUT_ROUND_TRIPS = 4
 
 
 class Advice(NamedTuple):
@@ -33,10 +36,13 @@ class Advice(NamedTuple):
     settings: dict[str, str]
 
 
-def best(scenario: Scenario, history: History, name: str, finding: Finding) -> Advice | None:
+def best(
+    scenario: Scenario, history: History, name: str, finding: Finding, stakes: Stakes | None
+) -> Advice | None:
     """Give the first remedy for a finding that changes the scenario and leaves it valid."""
     document = scenario.model_dump(mode="json", by_alias=True, exclude_none=True)
-    for advice in getattr(_Adviser(scenario, document, history, name, finding), finding.cause)():
+    adviser = _Adviser(scenario, document, history, name, finding, stakes)
+    for advice in itertools.chain(getattr(adviser, finding.cause)(), adviser.last_resorts()):
         trial = document | {"workloads": _concerned(document["workloads"], name, advice)}
         try:
             draft = Draft(trial, advice.settings)
@@ -71,7 +77,9 @@ class _Adviser:
         history: History,
         name: str,
         finding: Finding,
+        stakes: Stakes | None,
     ) -> None:
+        self._stakes = stakes
         self._scenario, self._history, self._found = scenario, history, finding
         self._classes: Json = document["policy"]["classes"]
         self._name, self._scale = name, history.plan.scale
@@ -107,7 +115,7 @@ class _Adviser:
             sooner, roce = scenario.detection / 10, self._stream.transport.roce
             faster = {"detection": _round(sooner, "s")}
             timeout_s = max(2 * sooner, 20 * self._round_trip_s)
-            waited = self._connection.id in self._history.timed_out
+            waited = self._connection.id in self._history.timeouts
             if not waited:
                 yield Advice("Detect failures sooner", faster)
             elif roce and self._scale.time(timeout_s) < roce.timeout:
@@ -124,6 +132,22 @@ class _Adviser:
             yield Advice("See what a repair would give", {"events": "null"})
 
     def competing_workload(self) -> Iterator[Advice]:
+        return self._if_others_can_bear(self._priority())
+
+    def _if_others_can_bear(self, remedies: Iterable[Advice]) -> Iterator[Advice]:
+        """Say what going first would cost others. If that is too much, advise capacity instead."""
+        if not self._stakes:
+            yield from remedies
+            return
+        loser, loss = self._stakes.loser, roughly(self._stakes.loss_s, "s")
+        if not self._stakes.outweighs:
+            for text, settings in remedies:
+                yield Advice(f"{text}, which may hold up {loser} by {loss}", settings)
+            return
+        for text, settings in self._more_capacity():
+            yield Advice(f"Putting it first could cost {loser} {loss}. {text} instead", settings)
+
+    def _priority(self) -> Iterator[Advice]:
         assert self._found.rival is not None
         history, own = self._history, self._queue.name
         theirs = history.route(self._found.rival, history.routing(self._found.moment)).queue
@@ -149,6 +173,20 @@ class _Adviser:
             settings[f"{self._sender}.dscp"] = "null"
         yield Advice("Give it a queue of its own, with priority", settings)
 
+    def timeout(self) -> Iterator[Advice]:
+        """A shorter timeout must still outlast the queue at the port that lost the packets."""
+        waited_s = self._scale.to_seconds(min(self._found.stalls))
+        wanted_s = _TIMEOUT_ROUND_TRIPS * self._round_trip_s
+        if self._found.port is not None:
+            wanted_s += 2 * self._scale.to_seconds((self._queue.limit or 0) * 1e9 / self._port.rate)
+        if wanted_s < waited_s / 2:
+            sooner = {f"{self._sender}.roce.timeout": _round(wanted_s, "s")}
+            backing_off = {f"{self._sender}.roce.retransmission": "backoff"}
+            yield Advice("Time out sooner", sooner | backing_off)
+        if self._found.port is not None:
+            lossy = self._port.wire and self._port.wire.loss
+            yield from self.lossy_link() if lossy else self.overflow()
+
     def lossy_link(self) -> Iterator[Advice]:
         roce, tcp = self._stream.transport.roce, self._stream.transport.tcp
         if roce and not roce.selective:
@@ -170,7 +208,12 @@ class _Adviser:
     def shallow_buffer(self) -> Iterator[Advice]:
         """A sender whose signal is a round trip late overshoots by that much for each flow."""
         flows = self._found.flows if self._roce else 1
-        size = flows * self._bdp_bytes * len(self._port.queues)
+        text = "Buffer a round trip" + " for each flow" * (flows > 1)
+        yield Advice(text, self._buffer_of(flows * self._bdp_bytes))
+
+    def _buffer_of(self, class_bytes: float) -> dict[str, str]:
+        """Give the settings under which the class has this much room on the port."""
+        size = class_bytes * len(self._port.queues)
         key = f"dci.{self._port.dci}.buffer" if self._port.dci else f"sites.{self._site}.buffer"
         if self._port.pool and not self._port.dci:
             role = self._scenario.sites[self._site].pool_role(self._port.role)
@@ -181,7 +224,7 @@ class _Adviser:
         if on_dci or "buffer" in entry:
             own = f"policy.classes.{self._queue.name}{'.dci' if self._port.dci else ''}.buffer"
             settings[own] = _round(size / len(self._port.queues), "B")
-        yield Advice("Buffer a round trip" + " for each flow" * (flows > 1), settings)
+        return settings
 
     def headroom(self) -> Iterator[Advice]:
         key, entry = f"policy.classes.{self._queue.name}", self._classes.get(self._queue.name, {})
@@ -204,8 +247,12 @@ class _Adviser:
         window = (
             self._bdp_bytes + self._scale.to_bytes(self._queue.limit or 0) / 2
         ) / self._found.flows
-        limit = {f"{self._sender}.roce.window": _round(window, "B")}
+        limit = {f"{self._sender}.roce.window": _round(window * len(self._connection.streams), "B")}
         yield Advice("Keep the flows within what the path holds", limit)
+        if self._queue.limit:
+            yield Advice(
+                "Double the buffer", self._buffer_of(2 * self._scale.to_bytes(self._queue.limit))
+            )
 
     def flow_control(self) -> Iterator[Advice]:
         if self._port.dci:
@@ -245,7 +292,8 @@ class _Adviser:
     def rate_limit(self) -> Iterator[Advice]:
         key = f"policy.classes.{self._queue.name}"
         if self._queue.cap:
-            yield from (Advice("Lift the cap", {f"{key}{on}.cap": "null"}) for on in (".dci", ""))
+            lifted = (Advice("Lift the cap", {f"{key}{on}.cap": "null"}) for on in (".dci", ""))
+            yield from self._if_others_can_bear(lifted)
         elif self._port.dci:
             yield Advice(
                 "See what the full rate would give", {f"dci.{self._port.dci}.limit": "null"}
@@ -260,9 +308,9 @@ class _Adviser:
     def incast(self) -> Iterator[Advice]:
         """A node's NIC comes first: there is no such key if the receiver is a GPU."""
         site, group = self._port.peer_label.split("/")[:2]
-        if self._port.role != "scale_up":
-            for key in (f"sites.{site}.nodes.{group}.nic", f"sites.{site}.nic"):
-                yield Advice("Double the receiver's link", {key: self._doubled})
+        keys = (f"nodes.{group}.nic", "nic") if self._port.role != SCALE_UP else (SCALE_UP,)
+        for key in keys:
+            yield Advice("Double the receiver's link", {f"sites.{site}.{key}": self._doubled})
 
     def oversubscription(self) -> Iterator[Advice]:
         assert self._found.port is not None
@@ -276,6 +324,40 @@ class _Adviser:
             yield Advice(
                 "Make the fabric non-blocking", {f"{key}.{lower.oversubscription_key}": "1"}
             )
+
+    def last_resorts(self) -> Iterator[Advice]:
+        """Give what is left to try when no remedy of the finding's own cause can be applied."""
+        if self._found.port is not None:
+            yield from self._more_capacity()
+            for key in ("nic", SCALE_UP):
+                if rate_bps := getattr(self._scenario.sites[self._site], key):
+                    faster = {f"sites.{self._site}.{key}": _round(2 * rate_bps, "bps")}
+                    yield Advice("See what faster links would give", faster)
+        if self._found.stream is not None:
+            other = "tcp" if self._roce else "roce"
+            keys = dict.fromkeys(("cc", "cc_settings", "roce", "dcqcn", "tcp"), "null") | {
+                "transport": other
+            }
+            yield Advice(
+                "See what the other transport would give",
+                {f"{self._sender}.{key}": keys[key] for key in keys},
+            )
+
+    def _more_capacity(self) -> Iterator[Advice]:
+        assert self._found.port is not None
+        port, far = self._port, self._history.plan.ports[self._found.port ^ 1]
+        if port.dci:
+            yield Advice("Double the DCI's rate", {f"dci.{port.dci}.rate": self._doubled})
+        elif port.role in (BUS_IN, BUS_OUT):
+            yield from self.host_bus()
+        elif port.role in HOST_ROLES:
+            group = port.label.split("/")[1]
+            for key in (f"nodes.{group}.nic", "nic") if port.role == "nic" else (SCALE_UP,):
+                yield Advice(
+                    "Double the sender's link", {f"sites.{self._site}.{key}": self._doubled}
+                )
+        else:
+            yield from self.incast() if far.role in HOST_ROLES else self.oversubscription()
 
     @property
     def _doubled(self) -> str:

@@ -60,6 +60,10 @@ class Finding:
     figure: float = 0
     """The number that shows the cause, such as a port's load. `wording` quotes it for each."""
     starved: Starvation | None = None
+    stalls: list[int] = field(default_factory=list)
+    """The length of each timeout that was waited out."""
+    bystanders: dict[str, float] = field(default_factory=dict)
+    """The other workloads on the port, each with the time that it would lose by going second."""
 
     @property
     def time(self) -> float:
@@ -85,7 +89,9 @@ def in_the_network(
     groups = defaultdict(list)
     for delay in delays:
         routing = history.routing(delay.burst.end)
-        groups[delay.port, delay.queue, delay.narrow, routing].append(delay)
+        groups[delay.port, delay.queue, delay.narrow, delay.shared, delay.stalled, routing].append(
+            delay
+        )
     for own in groups.values():
         yield from filter(None, _Inquiry(history, evidence, own, iteration).findings())
 
@@ -100,6 +106,8 @@ def merged(findings: Iterable[Finding]) -> list[Finding]:
         if (whole := found.setdefault((finding.cause, finding.subject), finding)) is not finding:
             whole.parts.update(finding.parts)
             whole.by_design += finding.by_design
+            whole.stalls = whole.stalls + finding.stalls
+            whole.bystanders = dict(Counter(whole.bystanders) + Counter(finding.bystanders))
 
     def is_expected(finding: Finding) -> bool:
         return finding.cause in ("slow_dci", "incast") and finding.by_design > finding.time / 2
@@ -121,6 +129,7 @@ class _Inquiry:
         self._found.stream, self._found.moment = worst.burst.stream, worst.burst.end
         for delay in delays:
             self._found.parts[delay.part] += round(delay.time)
+            self._found.stalls += delay.burst.stalls if delay.stalled else ()
 
     def findings(self) -> list[Finding | None]:
         if (index := self._worst.port) is None:
@@ -128,7 +137,12 @@ class _Inquiry:
         port = self._history.port(index, self._found.moment)
         self._users = self._evidence.users(index, self._spans)
         self._found.flows = len(self._users.keys() | {self._stream.number})
+        self._found.bystanders = self._bystanders(port)
         failure = self._failure(index, port)
+        if self._worst.stalled:
+            return [failure, self._conclude("timeout", None)]
+        if self._worst.shared:
+            return [failure, self._collision(index, port) or self._too_slow(index, port)]
         if self._worst.narrow:
             self._found.by_design = self._found.time
             return [failure, self._too_slow(index, port)]
@@ -139,6 +153,7 @@ class _Inquiry:
             or self._collision(index, port)
             or self._overflow(index, port)
             or self._flow_control(index, port)
+            or self._small_window(index)
             or self._overreaction(index, port)
             or self._too_slow(index, port),
         ]
@@ -150,7 +165,17 @@ class _Inquiry:
     def _total_so_far(self, counter: str, index: int) -> float:
         return self._evidence.gained(counter, index, self._found.queue, [(0, self._iteration[1])])
 
+    def _bystanders(self, port: Port) -> dict[str, float]:
+        """If the job went first, others would wait for its bytes, for as long as both ran."""
+        history, sizes = self._history, defaultdict[str, float](float)
+        for stream, size in self._users.items():
+            sizes[history.streams[stream][0].workload] += size
+        own = sizes.pop(self._connection.workload, 0) * 1e9 / port.rate
+        return {name: min(own, history.running(name, self._spans)) for name in sizes}
+
     def _held_by_itself(self) -> Finding | None:
+        if self._worst.stalled:
+            return self._conclude("timeout", None)
         if self._worst.part != "rate_cuts":
             return None
         if roce := self._stream.transport.roce:
@@ -164,8 +189,9 @@ class _Inquiry:
         history, burst, time = self._history, self._worst.burst, self._found.time
         if impaired := history.impairment(index, burst.start, burst.end):
             change, now = impaired
-            losing = now.loss > (port.wire.loss if port.wire else 0) and not self._worst.narrow
-            whole = length(self._spans) if self._worst.narrow else time
+            needed = self._worst.narrow or self._worst.shared
+            losing = now.loss > (port.wire.loss if port.wire else 0) and not needed
+            whole = length(self._spans) if needed else time
             cost = time if losing or not now.up else whole * (1 - now.rate / port.rate)
         elif displacing := history.displacing_change(index, burst.end):
             change, cost = displacing[0], displacing[1] * length(self._spans)
@@ -183,6 +209,7 @@ class _Inquiry:
     def _rivalry(self, port: Port) -> Finding | None:
         """Blame other workloads for their share of the delay, leaving that of the job's own flows.
 
+        They cost it at least the time of their bytes, and no more than the time that they ran.
         A strict class has nothing to fear from those below it.
         """
         history, routing = self._history, self._history.routing(self._found.moment)
@@ -191,7 +218,8 @@ class _Inquiry:
         for stream, size in self._users.items():
             name = history.streams[stream][0].workload
             queue = port.queues[own_queue(port, history.route(stream, routing).queue)]
-            if name != self._connection.workload and (queue.strict or not own.strict):
+            ahead = (queue.strict or not own.strict) and name in self._found.bystanders
+            if ahead and history.running(name, self._spans):
                 rivals[name] += round(size)
                 example[name] = stream
             elif name == self._connection.workload and stream != self._stream.number:
@@ -200,7 +228,11 @@ class _Inquiry:
         if not rivals or rivals.total() < _RIVAL * total:
             return None
         ((name, size),) = rivals.most_common(1)
-        share = rivals.total() / (rivals.total() + siblings)
+        time = max(self._found.time, 1)
+        share = max(
+            rivals.total() / (rivals.total() + siblings), rivals.total() * 1e9 / port.rate / time
+        )
+        share = min(share, sum(history.running(each, self._spans) for each in rivals) / time)
         return self._split_off(
             share, "competing_workload", name, rival=example[name], figure=size / total
         )
@@ -262,14 +294,29 @@ class _Inquiry:
             return self._conclude("flow_control", port.dci or port.role, paused)
         return None
 
-    def _overreaction(self, index: int, port: Port) -> Finding | None:
+    def _small_window(self, index: int) -> Finding | None:
+        """Blame a window if, even with empty queues, it allows little more than was sent."""
+        burst, roce, history = self._worst.burst, self._stream.transport.roce, self._history
+        if not (roce and roce.window and self._worst.part == "rate_cuts"):
+            return None
+        route = history.route(burst.stream, history.routing(burst.end))
+        least = sum(burst.sizes) / roce.window * 2 * history.propagation(route)
+        binds = least > _UNDERUSED * (burst.end - burst.start)
+        return self._conclude("window", None) if binds and not self._is_full(index) else None
+
+    def _is_full(self, index: int) -> bool:
+        """Say whether a port carried nearly all that the class could have had of it."""
+        usable = self._history.rate(index, self._found.queue, self._found.moment)
         load = self._evidence.load(index, self._spans)
-        usable = self._history.rate(index, self._found.queue, self._found.moment) / port.rate
-        roce, held = self._stream.transport.roce, self._worst.part == "rate_cuts"
-        if held and roce and roce.control and load < FULL * usable:
+        return load * self._history.plan.ports[index].rate >= FULL * usable
+
+    def _overreaction(self, index: int, port: Port) -> Finding | None:
+        if self._worst.part != "rate_cuts" or self._is_full(index):
+            return None
+        if (roce := self._stream.transport.roce) and roce.control:
             return self._conclude("congestion_control", None)
-        cut = held and self._total_so_far("marks", index)
-        if cut and load < _UNDERUSED * usable and not self._is_oversubscribed(index):
+        if self._total_so_far("marks", index) and not self._is_oversubscribed(index):
+            load = self._evidence.load(index, self._spans)
             return self._conclude("early_marking", port.dci or port.role, load)
         return None
 
@@ -288,7 +335,7 @@ class _Inquiry:
         own = port.queues[own_queue(port, self._found.queue)]
         if own.cap or port.shaper or (port.wire and port.wire.policer):
             return self._conclude("rate_limit", port.dci or port.role, load)
-        if port.role in HOST_ROLES or (load < _UNDERUSED and not self._is_oversubscribed(index)):
+        if port.role in HOST_ROLES or not (self._is_full(index) or self._is_oversubscribed(index)):
             return None
         if port.role in (BUS_IN, BUS_OUT):
             return self._conclude("host_bus", None, load)

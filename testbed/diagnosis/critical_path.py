@@ -55,6 +55,8 @@ class Burst(NamedTuple):
     """The time at which the last packet that the burst needed left the sender."""
     held: int
     recovering: int
+    stalls: tuple[int, ...]
+    """The time for which the sender was silent before each of its timeouts."""
 
 
 Stretch = Computation | LibraryWork | Burst
@@ -123,7 +125,17 @@ class Tracer:
             recovering=first.recovering
             - int(own["recovering"][before].max(initial=0))
             + (left - first.time),
+            stalls=self._stalls(last.stream, start, left),
         )
+
+    def _stalls(self, stream: int, start: int, end: int) -> tuple[int, ...]:
+        """Find the waits before resent packets that were too long for a NAK to have ended them."""
+        connection, own = self._history.streams[stream]
+        if not ((roce := own.transport.roce) and connection.id in self._history.timeouts):
+            return ()
+        times, totals = (self._departures_of(stream)[key] for key in ("time", "recovering"))
+        waits = np.minimum(np.diff(totals, prepend=0), times - start)[times <= end]
+        return tuple(map(int, waits[waits > roce.timeout / 2]))
 
     def _first_leaving(self, message: JournalEntry) -> _Leaving:
         """Give the first departure of a message's final packet."""

@@ -6,6 +6,7 @@
 import bisect
 import functools
 from collections import defaultdict
+from collections.abc import Iterable
 
 from testbed.contract.connections import Connection
 from testbed.contract.plan import Plan
@@ -18,7 +19,10 @@ class History:
 
     def __init__(self, plan: Plan, records: Records) -> None:
         self.plan, self._routes = plan, records.routes
-        self.timed_out = {id for id, flow in records.flows.items() if flow.timeouts}
+        self.timeouts = {id: flow.timeouts for id, flow in records.flows.items() if flow.timeouts}
+        """The number of timeouts of each connection that had any."""
+        self.jobs = {job.name: job for job in plan.jobs}
+        self._ends = {name: record.end for name, record in records.jobs.items()}
         self.streams = {s.number: (c, s) for c in plan.connections for s in c.all_streams}
         self.between: dict[tuple[str, tuple[int, int]], list[Connection]] = defaultdict(list)
         """A job's connections of data that leave a server, by the job and their two ranks."""
@@ -33,6 +37,11 @@ class History:
         if self.routings[1:] and self.routings[1][0] < 0:  # a change at time zero
             self.routings[:2] = [(0, 1)]
         self.streams_on = functools.cache(self._streams_on)
+
+    def running(self, job: str, spans: Iterable[tuple[int, int]]) -> int:
+        """Give how much of these spans of time lay between a job's start and its end."""
+        first, last = self.jobs[job].start, self._ends[job]
+        return sum(max(min(end, last) - max(start, first), 0) for start, end in spans)
 
     def routing(self, time: int) -> int:
         """Give the index in the records of the set of routes that was in use at this time."""

@@ -4,13 +4,13 @@
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from testbed.contract.ports import BUS_OUT, HOST_ROLES
 from testbed.contract.records import Route
 from testbed.diagnosis.critical_path import Burst
-from testbed.diagnosis.evidence import Evidence, Span
+from testbed.diagnosis.evidence import Evidence, Span, length
 from testbed.diagnosis.history import History
 
 PARTS = (
@@ -26,6 +26,7 @@ NCCL_PARTS = "nccl", "credits"
 """The parts that only a job under NCCL has: the library's own work, and waiting for its slots."""
 FULL = 0.85
 """The load, in frame bytes, from which a port counts as busy all the time."""
+_NEGLIGIBLE = 0.02  # of a burst's time, and too little to search the job's other streams for
 
 
 class Delay(NamedTuple):
@@ -38,6 +39,10 @@ class Delay(NamedTuple):
     port: int | None
     narrow: bool = False
     """True if the port is slower than the NIC, so the burst would have waited even alone."""
+    shared: bool = False
+    """True if the port needed this time for the job's other messages, whatever senders did."""
+    stalled: bool = False
+    """True if the sender was waiting for a timeout."""
 
 
 class Splitter:
@@ -67,17 +72,30 @@ class Splitter:
         narrowest = max(alone, key=lambda port: alone[port])
         first_hop = self._frame_bytes(nics[0]) * 1e9 / self._ports[nics[0]].rate
         hops = sum(self._crossing(port) * share for port, share in route.shares.items())
-        later_hops, propagation = hops - first_hop, self._history.propagation(route)
+        # These are means over noise and paths, and this burst may have been luckier.
+        fixed = {"hops": max(hops - first_hop, 0), "line": at_line}
+        fixed["propagation"] = self._history.propagation(route)
+        _take(fixed, max(sum(fixed.values()) - (burst.end - burst.start), 0))
+        later_hops, at_line, propagation = fixed.values()
 
         waits = self._waits(at_line, first_hop, later_hops + propagation)
-        nic, turns = self._time_for_own_messages()
-        delays = [Delay("serialisation", _take(waits, turns), burst, self._queue, nic)]
+        stalled = min(sum(burst.stalls), waits["recovering"])
+        waits["recovering"] -= stalled
+        nic = next(port for port in route.shares if self._ports[port].role in HOST_ROLES)
+        turns = _take(waits, self._time_for_own_messages(nic, self._ports[nic].rate))
         narrow = _take(waits, max(alone[narrowest] - at_line, 0))
-        delays += [Delay("serialisation", narrow, burst, self._queue, narrowest, narrow=True)]
-        delays += self._at_sender(waits["sender"])
-        delays += self._on_the_way(waits["flight"])
-        delays.append(self._delay("rate_cuts", waits["held"], self._cut_by))
-        delays.append(self._delay("loss_recovery", waits["recovering"], self._lost_at))
+        avoidable = [
+            *self._at_sender(waits["sender"]),
+            *self._on_the_way(waits["flight"]),
+            self._delay("rate_cuts", waits["held"], self._cut_by),
+            self._delay("loss_recovery", waits["recovering"], self._lost_at),
+        ]
+        delays = [
+            Delay("serialisation", turns, burst, self._queue, nic),
+            Delay("serialisation", narrow, burst, self._queue, narrowest, narrow=True),
+            self._delay("loss_recovery", stalled, self._lost_at)._replace(stalled=True),
+            *self._less_the_bottleneck(avoidable, alone, at_line + turns + narrow),
+        ]
         parts = defaultdict(float, serialisation=at_line + later_hops, propagation=propagation)
         for delay in delays:
             parts[delay.part] += delay.time
@@ -99,17 +117,39 @@ class Splitter:
         noise = 0 if self._ports[index].dci else wire.jitter / 2
         return self._frame_bytes(index) * 1e9 / wire.rate + noise
 
-    def _time_for_own_messages(self) -> tuple[int, float]:
-        """Give the burst's NIC, and how long that spent meanwhile on the job's other messages."""
+    def _less_the_bottleneck(
+        self, delays: list[Delay], alone: dict[int, float], counted: float
+    ) -> Iterator[Delay]:
+        """Split off the time that the route's busiest port needed for all of the job's bytes.
+
+        No sender could have saved it. Where senders slowed down or resent, it is serialisation.
+        """
+        port, left = None, 0.0
+        beyond = [each for each in alone if self._ports[each].role not in HOST_ROLES]
+        if beyond and sum(delay.time for delay in delays) > _NEGLIGIBLE * length(self._whole):
+            rates = {
+                each: self._history.rate(each, self._queue, self._burst.end) for each in beyond
+            }
+            port = max(
+                beyond, key=lambda each: self._evidence.carried(each, self._whole) / rates[each]
+            )
+            left = alone[port] + self._time_for_own_messages(port, rates[port]) - counted
+        for delay in delays:
+            left -= (taken := min(delay.time, max(left, 0)))
+            part = delay.part if delay.part in ("queueing", "pauses") else "serialisation"
+            yield delay._replace(part=part, time=taken, port=port, shared=True)
+            yield delay._replace(time=delay.time - taken)
+
+    def _time_for_own_messages(self, port: int, rate: float) -> float:
+        """Give how long a port spent during the burst on the job's other messages."""
         history, stream = self._history, self._burst.stream
-        nic = next(port for port in self._route.shares if self._ports[port].role in HOST_ROLES)
         size = sum(
             size
-            for other, size in self._evidence.users(nic, self._whole).items()
+            for other, size in self._evidence.users(port, self._whole).items()
             if other != stream and history.streams[other][0].workload == self._connection.workload
         )
-        framing = self._wire_bytes(nic) / max(sum(self._burst.sizes), 1)
-        return nic, size * framing * 1e9 / self._ports[nic].rate
+        framing = self._wire_bytes(port) / max(sum(self._burst.sizes), 1)
+        return size * framing * 1e9 / rate
 
     def _waits(self, at_line: float, first_hop: float, idle_flight: float) -> dict[str, float]:
         """Give the burst's waits, in the order in which unavoidable time is taken out of them."""

@@ -12,7 +12,7 @@ import pandas as pd
 from testbed.contract.jobs import Episode, Job
 from testbed.contract.plan import Plan
 from testbed.contract.records import Records
-from testbed.diagnosis import advice, causes, credits, wording
+from testbed.diagnosis import advice, causes, credits, stakes, wording
 from testbed.diagnosis.causes import Finding
 from testbed.diagnosis.critical_path import Burst, Computation, LibraryWork, Stretch, Tracer
 from testbed.diagnosis.episodes import EpisodeFinder
@@ -45,15 +45,18 @@ class Diagnosis:
         self._history = History(plan, records)
         self._evidence = Evidence(self._history, series("queue_samples"), series("sender_samples"))
         self._tracer = Tracer(self._history, series("causes"), series("departures"))
+        self._lengths: dict[str, int] = {}
         self._stretches: list[dict[str, Any]] = []
 
     def summarise(self) -> dict[str, WorkloadDiagnosis]:
         """Diagnose each workload that finished, putting first those that users care most about."""
-        found = [
-            (job, self._explain(job, slowest))
+        episodes = [
+            (job, slowest)
             for job in self._plan.jobs
             if not self._records.jobs[job.name].failure and (slowest := self._slowest(job))
         ]
+        self._lengths = {job.name: each.end - each.start for job, each in episodes}
+        found = [(job, self._explain(job, slowest)) for job, slowest in episodes]
         found.sort(key=lambda each: (bool(each[0].until), not each[0].places))
         return {job.name: entry for job, entry in found}
 
@@ -83,10 +86,16 @@ class Diagnosis:
         for stretch in path:
             part = "nccl" if isinstance(stretch, LibraryWork) else "compute"
             own: dict[str, float] = {part: stretch.end - stretch.start}
+            more = list[Delay]()
             if isinstance(stretch, Burst):
                 own, more = Splitter(self._history, self._evidence, stretch).split()
-                delays += more
+            if stretch.start < slowest.start:  # it waited for something that was under way already
+                within = (stretch.end - slowest.start) / (stretch.end - stretch.start)
+                own = {part: time * within for part, time in own.items()}
+                more = [delay._replace(time=delay.time * within) for delay in more]
+                stretch = stretch._replace(start=slowest.start)
             split.append((stretch, own))
+            delays += more
         found = list(credits.findings(self._history, self._evidence, job, split))
         under_nccl = any(isinstance(stretch, LibraryWork) for stretch in path)
         parts = Counter(dict.fromkeys(PARTS + NCCL_PARTS * under_nccl, 0.0))
@@ -125,7 +134,8 @@ class Diagnosis:
         )
 
     def _finding(self, job: Job, finding: Finding, total: int) -> DiagnosedCause:
-        remedy = advice.best(self._scenario, self._history, job.name, finding)
+        at_stake = stakes.weigh(self._history, job.name, finding, self._lengths)
+        remedy = advice.best(self._scenario, self._history, job.name, finding, at_stake)
         blamed = wording.names(self._history, finding)
         return DiagnosedCause(
             cause=finding.cause,

@@ -1,5 +1,6 @@
 """Puts findings into words, for `diagnosis.summary`."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from testbed.contract.jobs import Job
@@ -11,6 +12,7 @@ _TEXTS = {
     "slow_rank": "rank {rank} ({gpu}), which computed {figure:.2f} times as long as it should",
     "failure": "the event '{event}', felt at {port}",
     "competing_workload": "{rival}, which took {figure:.0%} of the traffic on {port}, {sharing}",
+    "timeout": "waiting out {timeouts}, after packets were lost{at}",
     "lossy_link": "the loss of {percent} of the packets on {port}",
     "ecmp_collision": "an ECMP collision: {flows} were hashed to {port}, which carried "
     "{figure:.1f} times its share",
@@ -75,6 +77,12 @@ def describe(history: History, job: Job, finding: Finding) -> str:
         "flows": flows,
         "busy": f"{min(finding.figure, 1):.0%} busy with {flows}",
     }
+    if stalls := finding.stalls:
+        each = roughly(history.plan.scale.to_seconds(sum(stalls) / len(stalls)), "s")
+        words["timeouts"] = (
+            f"{len(stalls)} timeouts of {each} on average" if stalls[1:] else f"a timeout of {each}"
+        )
+        words["at"] = f" on {known.port}" if known.port else ""
     if finding.starved:
         call, ranks = finding.starved.call, finding.starved.ranks
         under_way = min(call.slots, call.lanes * ranks or call.slots)
@@ -89,4 +97,16 @@ def describe(history: History, job: Job, finding: Finding) -> str:
             "in another class" if apart else f"in the same class '{known.traffic_class}'"
         )
     spread = finding.parts["pauses"] > finding.time / 2 and finding.cause != "flow_control"
-    return _TEXTS[finding.cause].format_map(words) + "; pauses spread back from there" * spread
+    text = _TEXTS[finding.cause].format_map(words) + "; pauses spread back from there" * spread
+    return text + _timed_out(history, finding, words)
+
+
+def _timed_out(history: History, finding: Finding, words: Mapping[str, object]) -> str:
+    """Mention the timeouts in a finding of another cause. For TCP only their number is known."""
+    if finding.cause == "timeout" or finding.stream is None or not finding.parts["loss_recovery"]:
+        return ""
+    if finding.stalls:
+        return f"; it waited out {words['timeouts']}"
+    connection, stream = history.streams[finding.stream]
+    count = history.timeouts.get(connection.id, 0) if stream.transport.tcp else 0
+    return f"; its connection had {count} timeout{'s' * (count > 1)}" if count else ""

@@ -237,7 +237,10 @@ static int update(struct Qdisc *sch, const struct request *request, struct netli
 		struct fabric_class *class = &port->classes[i];
 
 		class->opt = request->classes[i];
-		fabric_note_pause(class, class->xoff && !(opt->flags & FABRIC_PORT_CUT), now);
+		/* A stall for credits goes on until the port next tries to send. */
+		if (opt->flags & FABRIC_PORT_CUT || !(class->opt.flags & FABRIC_CLASS_CREDITS))
+			fabric_note_pause(class, class->xoff && !(opt->flags & FABRIC_PORT_CUT),
+					  now);
 	}
 	fabric_event_by(&port->event, now);
 	spin_unlock_bh(&fabric_lock);

@@ -3,6 +3,8 @@
 `planner.phases` asks for them under each policy.
 """
 
+import math
+
 from testbed.contract.scale import Scale
 from testbed.planner.classes import Classes
 from testbed.planner.round_trips import RoundTrip
@@ -33,7 +35,8 @@ def of_scaling(
         if scale.shrink > 1 and scale.roce_loss(loss) > _HEAVY_LOSS and loss < 1:
             caveats.append(
                 f"Shrinking raises the loss that {name} meets to {scale.roce_loss(loss):.0%} a "
-                "packet, so it times out more than in production. Lower scale.shrink."
+                "packet, so it times out more than in production. "
+                + scale.advice(math.log1p(-_HEAVY_LOSS) / math.log1p(-loss) / scale.shrink)
             )
         if scale.shrink > 1 and workload.dcqcn and workload.ecn:
             for own in classes.data_classes[name]:
@@ -75,15 +78,17 @@ def _dcqcn_caveats(
     job = name.removesuffix(".dci")
     flows = scenario.workloads[job].flows_in_step(scenario.context(job))
     flows *= roce.queue_pairs or 1
+    gaps = []
     for trip in trips:
         gap_s = flows * scenario.frame_bytes * 8 * scale.shrink / trip.bottleneck_bps
         # On stock queues a mark draws one CNP, however many packets it stands for.
         hidden_s = 0 if scenario.queues == "stock" else trip.propagation_s * _OF_A_ROUND_TRIP
-        if gap_s > max(dcqcn.cnp_interval / 2, hidden_s):
-            caveats.append(
-                f"After shrinking, a queue pair of {name} may send a packet only every "
-                f"{roughly(gap_s, 's')}. That is coarse beside its round trip and its CNPs, so "
-                "DCQCN reacts late and queues peak higher. Lower scale.shrink."
-            )
-            break
+        gaps.append((max(dcqcn.cnp_interval / 2, hidden_s) / gap_s, gap_s))
+    room, gap_s = min(gaps)
+    if room < 1:
+        caveats.append(
+            f"After shrinking, a queue pair of {name} may send a packet only every "
+            f"{roughly(gap_s, 's')}. That is coarse beside its round trip and its CNPs, so "
+            f"DCQCN reacts late and queues peak higher. {scale.advice(room)}"
+        )
     return caveats

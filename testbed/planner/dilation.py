@@ -13,6 +13,7 @@ from testbed.contract.frames import FRAMING_BYTES
 from testbed.contract.pace import Abilities
 from testbed.contract.ports import HOST_ROLES
 from testbed.contract.scale import SLOWEST_RATE, Scale
+from testbed.planner import layout
 from testbed.planner.port_kinds import port_kinds
 from testbed.scenario.model import Scenario
 from testbed.scenario.problems import KeyPath, Problem
@@ -83,7 +84,8 @@ def choose(scenario: Scenario, kernel: Abilities) -> Scale:
     """Give the scenario's scale, choosing a dilation if it has none. Refuse one that cannot run."""
     kinds = list(port_kinds(scenario))
     stock = scenario.queues == "stock" or not kernel.module
-    dilation = _slow_enough(scenario) if stock or not kernel.exact_clock else None
+    coarse = (stock or not kernel.exact_clock) and not layout.too_large(scenario)
+    dilation = _slow_enough(scenario) if coarse else None  # what is too large is only checked
     scale = Scale(
         scenario.scale.shrink, scenario.scale.dilation or dilation or 1, kernel.exact_clock
     )

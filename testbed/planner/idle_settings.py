@@ -32,6 +32,9 @@ def find(scenario: Scenario, ports: Mapping[PortKind, tuple[Queue, ...]]) -> Ite
         in_dci_pool = any(kind.dci and queues[0].pooled for kind, queues in ports.items())
         if entry.dci and (entry.dci.alpha or entry.dci.reserve) and not in_dci_pool:
             yield f"No DCI draws on a pool, so alpha and reserve in {name}.dci have no effect."
+        dropping = [queue for queue in own if queue.wred]
+        if dropping and all(queue.lossless for queue in own if queue.limit):
+            yield f"WRED spares lossless packets, so the wred of class '{name}' has no effect."
         pauses = any(queue.lossless and not queue.lossless.credits for queue in own)
         has = {None: True, "pool": any(queue.pooled for queue in own), "pauses": pauses}
         for key, setting in SETTINGS.items():
@@ -48,9 +51,10 @@ def find(scenario: Scenario, ports: Mapping[PortKind, tuple[Queue, ...]]) -> Ite
         side_bps = sum(network.nic for network in (site.networks or {}).values())
         if site.host_bus and site.host_bus >= site.gpus * site.planes * site.nic + side_bps:
             yield f"The host_bus of {name} is as fast as all its NICs, so it has no effect."
-    fails = any(event.policy is None for event in scenario.events)
-    if not fails and scenario.detection != Scenario.model_fields["detection"].default:
-        yield "Without events, detection has no effect."
+    if scenario.detection != Scenario.model_fields["detection"].default and not any(
+        event.fail for event in scenario.events
+    ):
+        yield "No event fails anything, so detection has no effect."
 
 
 def _pools(scenario: Scenario, ports: Mapping[PortKind, tuple[Queue, ...]]) -> Iterator[str]:

@@ -155,7 +155,7 @@ class PortPlanner:
         if self._scale.shrink > 1 and 0 < packets < _COARSE_PACKETS:
             self._warnings.append(
                 f"After shrinking, {what} is {packets:.1f} packets, {TOO_COARSE}. "
-                "Lower scale.shrink."
+                + self._scale.advice(packets / _COARSE_PACKETS)
             )
 
     def _thresholds(self, name: str, key: str, ramp: Ecn) -> tuple[float, float]:
@@ -175,8 +175,6 @@ class PortPlanner:
         if name in self._users and low >= limit:
             what = f"the WRED threshold of class '{name}' on {self._kind}"
             self._warnings.append(f"The queue can never reach {what}: its buffer is smaller.")
-        if name in self._users and self._treatments[name].pfc:
-            self._warnings.append(f"Class '{name}' has pfc, but its wred still drops packets.")
         return Marking(low, high, wred.probability)
 
     def _marking(self, name: str, limit: Bytes, lossless: Lossless | None) -> Marking | None:

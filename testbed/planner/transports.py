@@ -40,6 +40,7 @@ LARGEST_BATCH = 16
 _NCCL_TIMEOUT_S = 4.096e-6 * 2**20
 _CONNECTX_CUT_INTERVAL_S = 4e-6  # NVIDIA's rate_reduce_monitor_period
 _TIMEOUT_MARGIN = 1.25
+_MOST_RETRIES = 7
 _BATCHES_PER_PIPE = 32
 _ACKS_PER_WINDOW = 64
 _COARSE_WINDOW_PACKETS = 24
@@ -100,7 +101,7 @@ class TransportPlanner:
         self._mtu = self._smallest_mtu(self._detours)
 
     def warnings(self) -> Iterator[str]:
-        """Warn of an MTU lowered for a detour, too short a timeout, and too coarse a window."""
+        """Warn of an MTU lowered for a detour, odd timeouts or retries, and too coarse a window."""
         if self._mtu < self._smallest_mtu(self.trips):
             yield (
                 f"{self.sender} uses an MTU of {self._mtu} from the start, because a failure may "
@@ -112,12 +113,17 @@ class TransportPlanner:
                 f"The timeout of {self.sender}, {roughly(roce.timeout, 's')}, is shorter than its "
                 f"round trip of {roughly(trip_s, 's')}, so it will resend needlessly, or give up."
             )
+        if roce and roce.retries > _MOST_RETRIES:
+            yield (
+                f"{self.sender} has {roce.retries} retries, but a NIC counts them in three bits, "
+                f"so no real one makes more than {_MOST_RETRIES}."
+            )
         if roce and roce.window and self._scale.shrink > 1:
             packets = self._scale.size(in_bytes(roce.window, self._scenario)) / self._mtu
             if packets < _COARSE_WINDOW_PACKETS:
                 yield (
                     f"After shrinking, the window of {self.sender} is {packets:.1f} packets, "
-                    f"{TOO_COARSE}. Lower scale.shrink."
+                    f"{TOO_COARSE}. {self._scale.advice(packets / _COARSE_WINDOW_PACKETS)}"
                 )
 
     def _deal_lanes(self, *ends: Zone) -> tuple[Lane, ...]:

@@ -16,7 +16,14 @@ from testbed.results.summary import Summary, WorkloadDiagnosis
 
 _MOST_RANKS, _MOST_BARS, _MOST_JOBS = 48, 4000, 3
 _QUANTILES = 200
+_BAR_COLOURS = {
+    "compute": "#9aa5ad",
+    "waiting for a peer": "#d9e8f2",
+    "communication": "#0072b2",
+    "critical path": "#e69f00",
+}
 _PART_COLOURS = ["#9aa5ad", "#0072b2", "#56b4e9", "#e69f00", "#cc79a7", "#6a3d9a", "#d7191c"]
+_PART_COLOURS += ["#009e73", "#b8a900"]  # NCCL's two
 
 
 def breakdown(diagnosis: dict[str, WorkloadDiagnosis]) -> Spec:
@@ -66,11 +73,21 @@ def _some_ranks(steps: pd.DataFrame, path: pd.DataFrame) -> list[int]:
     return list(dict.fromkeys([*longest, *spread]))[:room]
 
 
+def _wait_for_any(steps: pd.DataFrame) -> "pd.Series[float]":
+    """Estimate the waits of a run stored without them: until a step's last rank has come to it."""
+    last = steps.groupby("step", observed=True)["start_s"].transform("max")
+    return (last - steps["start_s"]).clip(upper=steps["time_s"]).where(~steps["compute"], 0)
+
+
 def _ranks(steps: pd.DataFrame, path: pd.DataFrame) -> Spec:
     labels = steps.groupby("rank")["gpu"].first().astype(str)
     labels = labels.index.astype(str) + " (" + labels + ")"
     kinds = steps["compute"].map({True: "compute", False: "communication"})
     rows = steps.assign(kind=kinds, step=steps["step"].astype(str))
+    wait_s = rows["wait_s"] if "wait_s" in rows else _wait_for_any(steps)
+    waits = rows.assign(kind="waiting for a peer", time_s=wait_s)[wait_s > 0]
+    rows = rows.assign(start_s=rows["start_s"] + wait_s, time_s=rows["time_s"] - wait_s)
+    rows = pd.concat([waits, rows])
     if len(on_path := path[path["rank"].isin(labels.index)].head(_MOST_BARS)):
         rows = pd.concat([rows, on_path.assign(kind="critical path", step="")])
     unit = Unit.fitting("s", rows["start_s"] + rows["time_s"])
@@ -79,10 +96,7 @@ def _ranks(steps: pd.DataFrame, path: pd.DataFrame) -> Spec:
         "start": rows["start_s"] / unit.size,
         "end": (rows["start_s"] + rows["time_s"]) / unit.size,
     }
-    order = [
-        kind for kind in ("compute", "communication", "critical path") if kind in set(rows["kind"])
-    ]
-    colours = {"compute": "#9aa5ad", "communication": "#0072b2", "critical path": "#e69f00"}
+    order = [kind for kind in _BAR_COLOURS if kind in set(rows["kind"])]
     return {
         "data": charts.data(rows[["kind", "step"]].assign(**bars)),
         "height": len(labels) * (30 if len(labels) <= 12 else 15),
@@ -94,7 +108,7 @@ def _ranks(steps: pd.DataFrame, path: pd.DataFrame) -> Spec:
             "y": charts.name("rank", "Rank", scale={"domain": list(labels)}),
             "yOffset": charts.name("kind", scale={"domain": order}),
             "color": charts.name(
-                "kind", scale={"domain": order, "range": [colours[k] for k in order]}
+                "kind", scale={"domain": order, "range": [_BAR_COLOURS[k] for k in order]}
             ),
             "tooltip": charts.name("step"),
         },

@@ -3,13 +3,16 @@
 docs/results.md describes their columns.
 """
 
+import functools
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from testbed.contract.connections import Connection
 from testbed.contract.plan import Plan
+from testbed.contract.ports import HOST_ROLES
 from testbed.contract.reachability import Reachability
 from testbed.contract.records import SERIES, Records
 from testbed.results import rules
@@ -77,12 +80,26 @@ class Tabulator:
     def _sender_samples(self) -> pd.DataFrame:
         raw = self._in_order("sender_samples")
         known = raw.where(raw >= 0).astype(float)
+        # Each queue pair may be allowed the whole line, but together they have only their NICs.
+        lines = np.array([self._line_rate(connection) for connection in self._plan.connections])
         measured = {
-            "rate_bps": self._scale.to_bps(known["rate"]),
+            "rate_bps": self._scale.to_bps(np.minimum(known["rate"], lines[raw["flow"]])),
             "window_bytes": self._scale.to_bytes(known["window"]),
             "acknowledged_bytes": self._scale.to_bytes(known["acknowledged"]),
         }
         return pd.DataFrame(self._by_flow(raw) | measured)
+
+    def _line_rate(self, connection: Connection) -> float:
+        """Give the rate of all the NICs that a connection sends from, under any of the routes."""
+        ports, numbers = self._plan.ports, [stream.number for stream in connection.streams]
+        used = {
+            port
+            for routes in self._records.routes
+            if routes
+            for n in numbers
+            for port in routes[n].shares
+        }
+        return sum(ports[port].rate for port in used if ports[port].role in HOST_ROLES) or np.inf
 
     def _flows(self, rtts: pd.DataFrame) -> pd.DataFrame:
         scenario, starts = self._scenario, {job.name: job.start for job in self._plan.jobs}
@@ -149,8 +166,23 @@ class Tabulator:
             "gpu": ["{}/{}/{}".format(*jobs[job].places[rank]) for job, _, rank in tasks],
             "start_s": seconds(raw["start"]),
             "time_s": seconds(raw["end"] - raw["start"]),
+            "wait_s": seconds(self._last_to_start(raw).clip(upper=raw["end"]) - raw["start"]),
         }
         return pd.DataFrame(columns).astype(dict.fromkeys(("workload", "step", "gpu"), "category"))
+
+    def _last_to_start(self, tasks: pd.DataFrame) -> "pd.Series[int]":
+        """Give for each task the time at which the last rank of its collective came to it."""
+
+        @functools.cache
+        def groups(job: int, step: int) -> dict[int, int]:
+            calls = self._plan.jobs[job].steps[step].calls()
+            return {rank: group[0] for _, group in calls for rank in group}
+
+        keys = zip(tasks["job"], tasks["step"], tasks["rank"], strict=True)
+        grouped = tasks.assign(
+            group=[groups(job, step).get(rank, rank) for job, step, rank in keys]
+        )
+        return grouped.groupby(["job", "iteration", "step", "group"])["start"].transform("max")
 
     def _requests(self) -> pd.DataFrame:
         raw, seconds = self.series("requests"), self._scale.to_seconds

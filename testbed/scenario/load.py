@@ -116,7 +116,7 @@ class Draft:
             own.put(key, value, own.places.get(key, self._start))
         workloads.put(name, own, self._start)
         tree.put("workloads", workloads, self._start)
-        for key in ("events", "warmup"):
+        for key in ("events", "detection", "warmup"):
             tree.pop(key, None)
         draft._override("scale.shrink", shrink)
         return draft

@@ -45,7 +45,7 @@ def test_provisioning_leaves_a_login_ready_to_work(box):
 
 
 def test_the_demo(box):
-    assert box.run("vagrant", "fabriclab/scripts/demo").count("\nTrusted. ") == 2
+    assert box.run("vagrant", "fabriclab/scripts/demo").count("\nEmulator checks passed. ") == 2
 
 
 def test_a_user_without_sudo_runs_the_main_job_on_a_copied_kernel(box):

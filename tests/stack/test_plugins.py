@@ -17,7 +17,7 @@ def through_every_verb(name, tmp_path):
     folder = shutil.copytree(EXPERIMENTS / "plugins", tmp_path / "mine")
     scenario, out = folder / f"{name}.yaml", tmp_path / "run"
     assert "The scenario is valid" in fabriclab("check", scenario)
-    assert "Trusted." in fabriclab("run", scenario, "--out", out)
+    assert "Emulator checks passed." in fabriclab("run", scenario, "--out", out)
     assert "Planned (line)" in fabriclab("plan", scenario, out)
     plan = json.loads(fabriclab("plan", scenario, out, "--json"))
     (beside,) = plan["runs"]

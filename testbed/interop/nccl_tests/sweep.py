@@ -318,7 +318,7 @@ def _by_size(outcomes: dict[Case, Summary | str]) -> list[str]:
     first: dict[str, str] = {}
     for (_, size, _), summary in sorted(outcomes.items(), key=lambda entry: entry[0].size):
         for warning in () if isinstance(summary, str) else summary.warnings:
-            warning = warning.replace("Lower scale.shrink", "Raise --packets")
+            warning = re.sub(r"Lower scale.shrink to \d+( or less)?", "Raise --packets", warning)
             first.setdefault(re.sub(r"[\d.]+ ?\w*", "", warning), f"First at {size} B: {warning}")
     return list(first.values())
 

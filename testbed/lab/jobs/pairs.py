@@ -224,9 +224,8 @@ class Exchanges(Stoppable):
         if self._stopped and not self._open:
             self._finish(time)
 
-    def _finish(self, time: int) -> None:
-        super()._finish(time)
+    def _payload_bytes(self, connection: int) -> int:
+        """Leave out the probes of the idle network, which were sent before time zero."""
         early_bytes = self._plan.idle_requests * self._plan.request  # probes echo what they get
         early_bytes *= not self.starts_cut_off
-        for ending in self.endings.values():
-            ending.delivered_bytes = max(ending.delivered_bytes - early_bytes, 0)
+        return max(super()._payload_bytes(connection) - early_bytes, 0)

@@ -83,7 +83,8 @@ class Context:
         if scale.shrink > 1 and size < FEW_PACKETS * self.mtu:
             return [
                 f"After shrinking, each message of {self.name} is {size / self.mtu:.2g} packets, "
-                f"so whole packets and headers {FEW_PACKETS_WARNING}. Lower scale.shrink."
+                f"so whole packets and headers {FEW_PACKETS_WARNING}. "
+                + scale.advice((size - 1) / (FEW_PACKETS * self.mtu))
             ]
         return []
 

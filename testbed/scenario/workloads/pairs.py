@@ -118,7 +118,7 @@ class PairWorkload(Traffic):
             return []
         return [
             f"After shrinking, a packet of {context.name} can wait behind one that lasts "
-            f"{scale.shrink:g} times too long, so short latencies read high. Lower scale.shrink."
+            f"{scale.shrink:g} times too long, so short latencies read high. {scale.advice(0)}"
         ]
 
     def emulated_bytes(

@@ -227,7 +227,7 @@ def test_export_tc_names_its_own_flags_and_warns_of_a_threshold_out_of_reach(tmp
     ("keys", "policy", "warning"),
     [
         ({"wred": {"min": "1GB", "max": "1GB"}}, {}, "never reach the WRED threshold"),
-        ({"wred": {"min": "1MB", "max": "2MB"}, "pfc": True}, {}, "its wred still drops"),
+        ({"wred": {"min": "1MB", "max": "2MB"}, "pfc": True}, {}, "WRED spares lossless packets"),
         ({}, {"shared_buffer": "64MB"}, "set dci.metro.buffer=null"),
     ],
 )

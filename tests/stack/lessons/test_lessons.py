@@ -63,4 +63,4 @@ def test_a_changed_lesson_is_recorded_again_and_its_exercise_runs(monkeypatch, t
     output = CliRunner().invoke(app, ["learn", "incast", "--recorded"]).output
     command = re.findall(r"^  fabriclab (run .*)", output, re.MULTILINE)[-1]
     done = CliRunner().invoke(app, shlex.split(command))
-    assert (done.exit_code, "Trusted." in done.output) == (0, True)
+    assert (done.exit_code, "Emulator checks passed." in done.output) == (0, True)

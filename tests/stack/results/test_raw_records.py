@@ -40,7 +40,7 @@ def test_the_records_stay_until_tabulate_has_written_the_tables(
     assert "not those of its scenario.yaml" in fabriclab("tabulate", out, status=2)
     (out / "scenario.yaml").write_text(written)
 
-    assert "Trusted." in fabriclab("tabulate", out)
+    assert "Emulator checks passed." in fabriclab("tabulate", out)
     finished, whole = testbed.Result(out), run(SCENARIO)
     assert set(finished.summary) == set(whole.summary)
     assert finished.summary["duration_s"] == pytest.approx(whole.summary["duration_s"], rel=1e-4)
