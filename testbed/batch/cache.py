@@ -6,22 +6,23 @@
 import contextlib
 import functools
 import hashlib
+import importlib.metadata
 import io
 import os
+import platform
 import re
-import shutil
+import subprocess
 import tarfile
-import tempfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from testbed import runner
-from testbed.engines import choice
-from testbed.results.directory import SUMMARY
+from testbed.batch import shelf
+from testbed.engines import base, choice
 from testbed.scenario.load import Draft, dump
 from testbed.scenario.model import Scenario
-from testbed.support import parallel
+from testbed.support import parallel, scratch
 from testbed.support.cache import cache_directory
 from testbed.support.errors import InputError, RunError
 from testbed.support.progress import Progress, silent
@@ -30,6 +31,7 @@ from testbed.support.sources import PACKAGES
 _STAGE = "Running"
 _CONNECT_S = 15
 _proven: list[str] = []  # the engine, once one has started
+_SHAPING_PACKAGES = ("os-ken", "mininet", "scapy", "networkx", "numpy", "pandas")
 _SOURCE_SUFFIXES = (".py", ".c", ".h", ".config", ".patch")
 
 
@@ -38,9 +40,12 @@ def run_all(
 ) -> dict[str, str]:
     """Put each scenario's run in `directory`, under its name, and give the errors by name."""
     texts = {name: dump(scenario) for name, scenario in scenarios.items()}
-    shelf = cache_directory() / "runs"
-    shelf.mkdir(parents=True, exist_ok=True)
-    with _cluster(scheduler) as client, tempfile.TemporaryDirectory(dir=shelf) as passing:
+    lasting = cache_directory() / "runs"
+    try:
+        lasting.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise RunError(f"Cannot keep runs in {lasting}: {error.strerror}.") from error
+    with _cluster(scheduler) as client, scratch.directory(lasting) as passing:
         if client:
             source, kernel = client.submit(_fingerprint, pure=False).result()
             if source != _source_digest():
@@ -48,15 +53,15 @@ def run_all(
         else:
             source, kernel = _fingerprint(progress)
         kept = {
-            text: (Path(passing) if scenarios[name].is_code else shelf)
+            text: (passing if scenarios[name].is_code else lasting)
             / hashlib.sha256(f"{source}\n{kernel}\n{text}".encode()).hexdigest()[:32]
             for name, text in texts.items()
         }
-        missing = [text for text, place in kept.items() if not (place / SUMMARY).exists()]
+        missing = [text for text, place in kept.items() if not shelf.is_whole(place)]
         errors = dict(_execute(missing, kept, (source, kernel), client, progress))
         for name, text in texts.items():
             if text not in errors:
-                shutil.copytree(kept[text], directory / name, dirs_exist_ok=True)
+                shelf.copy(kept[text], directory / name)
     return {name: errors[text] for name, text in texts.items() if text in errors}
 
 
@@ -72,11 +77,8 @@ def _execute(
     def keep(text: str, outcome: bytes | str) -> str | None:
         if isinstance(outcome, str):
             return outcome
-        with tempfile.TemporaryDirectory(dir=kept[text].parent) as unpacked:
-            _unpack(outcome, Path(unpacked))
-            with contextlib.suppress(OSError):  # another batch may have finished it meanwhile
-                Path(unpacked, "run").rename(kept[text])
-        return None if (kept[text] / SUMMARY).exists() else f"Cannot keep it in {kept[text]}."
+        shelf.keep(outcome, kept[text])
+        return None if shelf.is_whole(kept[text]) else f"Cannot keep it in {kept[text]}."
 
     def here(text: str, heed: Progress) -> str | None:
         return keep(text, _run_one(text, fingerprint, heed))
@@ -98,29 +100,14 @@ def _execute(
     return ((text, error) for text, error in errors.items() if error)
 
 
-def _unpack(tarball: bytes, folder: Path) -> None:
-    """Unpack only files and folders, none outside `folder`. Debian 12's tarfile has no filters."""
-    with tarfile.open(fileobj=io.BytesIO(tarball)) as archive:
-        for entry in archive:
-            if not (path := (folder / entry.name).resolve()).is_relative_to(folder.resolve()):
-                raise RunError(f"A worker sent a file outside its run: {entry.name!r}")
-            if entry.isdir():
-                path.mkdir(parents=True, exist_ok=True)
-            elif (entry.isfile() or entry.islnk()) and (content := archive.extractfile(entry)):
-                with path.open("wb") as file:
-                    shutil.copyfileobj(content, file)
-
-
 def _run_one(text: str, fingerprint: tuple[str, str], progress: Progress = silent) -> bytes | str:
     """The run directory as a tarball, so that no disk need be shared; or else the error."""
     try:
         if _fingerprint() != fingerprint:
-            return "This worker has another version of fabriclab, or another kernel."
-        with tempfile.TemporaryDirectory() as scratch:
-            (file := Path(scratch, "scenario.yaml")).write_text(text, "utf-8")
-            run = runner.Run(
-                Draft(file), (), fingerprint[1].split()[0], "os-ken", Path(scratch, "run")
-            )
+            return "This worker has another version of fabriclab, of its kernel or of what it uses."
+        with scratch.directory() as folder:
+            (file := folder / "scenario.yaml").write_text(text, "utf-8")
+            run = runner.Run(Draft(file), (), fingerprint[1].split()[0], "os-ken", folder / "run")
             packed = io.BytesIO()
             with tarfile.open(fileobj=packed, mode="w") as archive:
                 archive.add(run.execute(progress).directory, "run")
@@ -131,11 +118,24 @@ def _run_one(text: str, fingerprint: tuple[str, str], progress: Progress = silen
 
 
 def _fingerprint(progress: Progress = silent) -> tuple[str, str]:
-    """What a result depends on, beside its scenario: our source, and the engine's kernel."""
+    """What a result depends on, beside its scenario: our source, and what that runs on.
+
+    Plug-ins and users' programs are no part of it, because a run that has any is never reused.
+    """
     if not _proven:
         _proven.append(choice.proven(progress, []).name)
     engine = choice.KINDS[_proven[0]](progress)
-    return _source_digest(), f"{engine.name} {engine.kernel}"
+    return _source_digest(), f"{engine.name} {engine.kernel} {_versions()}"
+
+
+@functools.cache
+def _versions() -> str:
+    """Give the versions of Open vSwitch, of Python, and of the packages that shape a result."""
+    found = [platform.python_version(), *map(importlib.metadata.version, _SHAPING_PACKAGES)]
+    if switch := base.which("ovs-vswitchd"):
+        told = subprocess.run([switch, "--version"], capture_output=True, errors="replace")
+        found.append(told.stdout.partition("\n")[0])
+    return " ".join(found)
 
 
 @functools.cache

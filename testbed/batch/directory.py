@@ -25,7 +25,7 @@ def refuse_if_taken(out: Path | None) -> None:
 
 def claim(out: Path | None, name: str) -> Path:
     """Make a batch's directory and mark it unfinished, or take up an unfinished one at `out`."""
-    if out and (out / _UNFINISHED).is_file():
+    if out and os.path.isfile(out / _UNFINISHED):  # noqa: PTH113  it must not raise
         return out
     directory = run_directory.claim(out, name)
     (directory / _UNFINISHED).write_text("Run the same command again to finish it.\n")

@@ -20,21 +20,25 @@ class Load:
         self._own = own
         self._limits = list(self._bits_and_capacities())
 
-    def _bits_and_capacities(self) -> Iterator[tuple[Array, Array, Array]]:
-        """Yield each bundle's bits of one round, its steady bit/s and its capacity.
+    def _bits_and_capacities(self) -> Iterator[tuple[Array, Array, Array, float]]:
+        """Yield each bundle's bits of one round, steady bit/s, capacity and bits of burst above it.
 
         They come first for all classes together, and then for each class that has a cap.
         """
         first, where = self._own[0]
         tier = first.tiers[where.tier]
-        yield *self._bits(self._own), tier.link_bps * tier.width
+        bits, burst_bits = self._bits(self._own), 8 * tier.burst_bytes * tier.width
+        yield *bits, tier.link_bps * tier.width, burst_bits
+        if burst_bits:
+            yield *bits, np.full_like(tier.link_bps, tier.line_bps * tier.width), 0
         for name, entry in first.classes.by_name.items():
             cap = (entry.on_dci() if tier.dci else entry).cap
             own = [each for each in self._own if each[1].traffic_class == name]
             if cap and own and tier.has_caps:
                 port_bps = first.scenario.dci[tier.dci].rate if tier.dci else tier.link_bps
                 cap_bps = port_bps * cap.value / 100 if cap.unit == "%" else cap.value
-                yield *self._bits(own), np.minimum(cap_bps, tier.link_bps) * tier.width
+                capacity = np.full_like(tier.link_bps, cap_bps * tier.width, dtype=float)
+                yield *self._bits(own), capacity, 8 * _cap_burst_bytes(first) * tier.width
 
     @staticmethod
     def _bits(own: list[tuple[Placed, Direction]]) -> tuple[Array, Array]:
@@ -53,11 +57,11 @@ class Load:
         It is infinite if steady traffic leaves a round no room.
         """
         times = [0.0]
-        for once, steady, capacity in self._limits:
+        for once, steady, capacity, burst_bits in self._limits:
             room_bps = (capacity - steady)[once > 0]
             if (room_bps <= 0).any():
                 return float("inf")
-            times.append(float((once[once > 0] / room_bps).max(initial=0)))
+            times.append(float(((once[once > 0] - burst_bits) / room_bps).max(initial=0)))
         return max(times)
 
     def describe(self, window_s: float) -> TierTraffic:
@@ -69,7 +73,7 @@ class Load:
             own.line_bytes += rounds * float(placed.line_bytes[where].sum())
         payload_bytes = sum(own.payload_bytes for own in classes.values())
         line_bytes = sum(own.line_bytes for own in classes.values())
-        shares = ((once / window_s + steady) / limit for once, steady, limit in self._limits)
+        shares = ((once / window_s + steady) / limit for once, steady, limit, _ in self._limits)
         return TierTraffic(
             payload_bytes=payload_bytes,
             line_bytes=line_bytes,
@@ -79,6 +83,19 @@ class Load:
             least_time_s=finite(self.least_time_s),
             spare=round(1 - max(float(share.max()) for share in shares), 12) + 0.0,  # never -0
         )
+
+
+def _cap_burst_bytes(placed: Placed) -> float:
+    """A capped class keeps the credit that it earns while the others have their turns.
+
+    A turn is one emulated frame, but on stock queues it is as many as the class's weight.
+    """
+    scenario, classes = placed.scenario, placed.classes.by_name.values()
+    frames = len(classes) + 2.0
+    if scenario.queues == "stock":
+        weights = [each.weight or 1 for entry in classes for each in (entry, entry.on_dci())]
+        frames += sum(weights) / min(weights)
+    return frames * scenario.frame_bytes * scenario.scale.shrink
 
 
 def finite(time_s: float) -> float | None:

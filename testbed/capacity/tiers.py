@@ -11,6 +11,7 @@ import numpy as np
 
 from testbed.capacity.document import TierCapacity, TierTraffic
 from testbed.capacity.tallies import Array
+from testbed.planner.port_kinds import dci_ports, in_bytes
 from testbed.planner.routes import DOWN, UP, borders_of_circuits
 from testbed.scenario.model import Scenario
 from topologies import Site
@@ -40,6 +41,9 @@ class LinkTier:
     switch_bps: float = 0
     """The most capacity that ends on any one switch, and so is lost if that switch fails."""
     has_caps: bool = True
+    burst_bytes: float = 0
+    """What a provider's token bucket lets through each link at `line_bps`, above `link_bps`."""
+    line_bps: float = 0
 
     @property
     def capacity_bps(self) -> float:
@@ -74,6 +78,8 @@ def of(scenario: Scenario) -> dict[str, LinkTier]:
         offered_bps = min(tiers[f"{site}/{below}"].capacity_bps for site in dci.between)
         tiers[f"dci/{name}"] = LinkTier(
             dci=name,
+            burst_bytes=_burst_bytes(scenario, name),
+            line_bps=dci.rate,
             link_bps=np.full(dci.circuits, rate_bps),
             directions=(">".join(dci.between), ">".join(reversed(dci.between))),
             oversubscription=offered_bps / (dci.circuits * rate_bps),
@@ -81,6 +87,12 @@ def of(scenario: Scenario) -> dict[str, LinkTier]:
             switch_bps=rate_bps * max(int(np.bincount(end).max()) for end in ends),
         )
     return tiers
+
+
+def _burst_bytes(scenario: Scenario, name: str) -> float:
+    dci = scenario.dci[name]
+    port = dci_ports(scenario, name, max(dci.delays_s))[0]
+    return in_bytes(dci.limit.burst, scenario, port) if dci.limit else 0
 
 
 def _of_site(scenario: Scenario, name: str) -> Iterator[tuple[str, LinkTier]]:

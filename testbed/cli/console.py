@@ -44,8 +44,8 @@ def results(directory: object) -> None:
 
 def warn(warnings: Iterable[str]) -> None:
     """Print each warning on standard error."""
-    for warning in warnings:
-        say(f"warning: {warning}", "yellow", stderr=True)
+    if text := "\n".join(f"warning: {warning}" for warning in warnings):
+        say(text, "yellow", stderr=True)
 
 
 @contextlib.contextmanager

@@ -1,6 +1,8 @@
 """Prints the tables of the verbs `run`, `check` and `tabulate`, for `cli.main`."""
 
-from collections.abc import Iterator
+import itertools
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 
 from testbed.cli.console import results, say, table, warn
 from testbed.diagnosis.explanation import explanation
@@ -21,6 +23,7 @@ from testbed.scenario.policy import Treatment
 from testbed.support.units import roughly
 
 _MOST_QUEUES = 12
+_MOST_ROWS, _MOST_POLICIES = 200, 20
 
 
 def _ecn(treatment: Treatment) -> str:
@@ -55,21 +58,42 @@ def _class_rows(phase: Phase) -> Iterator[tuple[object, ...]]:
             yield name, sender, known.dscp_of[name], shown, ecn, _lossless(phase, class_name)
 
 
+def _folded(rows: Iterable[tuple[object, ...]]) -> list[tuple[object, ...]]:
+    """If the rows are too many to read, make one of all those that differ only in their name."""
+    if len(every := list(rows)) <= _MOST_ROWS:
+        return every
+    names = defaultdict(list)
+    for name, *rest in every:
+        names[tuple(rest)].append(name)
+    return [
+        (f"{first} and {len(others):,} more" if others else first, *rest)
+        for rest, (first, *others) in names.items()
+    ]
+
+
 def classes(outline: Outline) -> None:
     """Print each workload's DSCP and class, with that class's ECN and PFC, under each policy."""
     starts = sorted(event.at for event in outline.scenario.events if event.policy)
-    for number, phase in enumerate(outline.phases):
+    for number, phase in enumerate(outline.phases[:_MOST_POLICIES]):
         if number:
             say(f"Policy {number}, from {roughly(starts[number - 1], 's')}:")
-        table(6, ("Workload", "Sender", "DSCP", "Class", "ECN", "PFC"), _class_rows(phase))
+        table(6, ("Workload", "Sender", "DSCP", "Class", "ECN", "PFC"), _folded(_class_rows(phase)))
+    if rest := len(outline.phases[_MOST_POLICIES:]):
+        say(f"The other {rest:,} policies were checked, and are not shown.")
     warn(outline.warnings)
 
 
 def chosen(outline: Outline) -> None:
     """Print what NCCL will choose for each job."""
-    for name, steps in outline.steps.items():
-        for sentence in choices.sentences(choices.of(steps)):
-            say(f"{name}: {sentence}")
+    told = (
+        f"{name}: {sentence}"
+        for name, steps in outline.steps.items()
+        for sentence in choices.sentences(choices.of(steps))
+    )
+    for line in itertools.islice(told, _MOST_ROWS):
+        say(line)
+    if next(told, None):
+        say("NCCL's other choices are not shown. `fabriclab plan --json` has them all.")
 
 
 def result(run: Result) -> None:

@@ -15,6 +15,7 @@ from testbed.contract.scale import Bytes, Nanos
 NicBackend = Literal["kernel", "python"]
 """Where the RoCE NICs run: in our kernel module, or in the lab's own process."""
 
+LONGEST_TCP_RTT = Nanos(30 * 10**9)  # the kernel's timeout stops growing at 120 s
 LONGEST_TIMEOUT = Nanos(2**60)
 
 

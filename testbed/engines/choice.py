@@ -4,9 +4,7 @@
 try an engine beforehand.
 """
 
-import tempfile
 from collections.abc import Callable
-from pathlib import Path
 from typing import TypeVar
 
 from testbed.contract import records
@@ -15,6 +13,7 @@ from testbed.engines.base import Engine, NotStarted
 from testbed.engines.native import Native
 from testbed.engines.qemu import Qemu
 from testbed.engines.uml import Uml
+from testbed.support import scratch
 from testbed.support.errors import RunError
 from testbed.support.progress import Progress, silent
 
@@ -54,8 +53,8 @@ def proven(progress: Progress, passed_over: list[str]) -> Engine:
 
 def booted(engine: Engine) -> Engine:
     """Boot the engine with nothing to do, to prove that it starts, and give it back."""
-    with tempfile.TemporaryDirectory() as name:
+    with scratch.directory() as name:
         for folder in (records.WORK, records.LOGS):
-            Path(name, folder).mkdir()
-        engine.run(Path(name), base.memory_for(0, 0), silent, "testbed.engines.guest:idle")
+            (name / folder).mkdir()
+        engine.run(name, base.memory_for(0, 0), silent, "testbed.engines.guest:idle")
     return engine

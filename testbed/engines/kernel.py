@@ -20,7 +20,7 @@ from pathlib import Path
 
 from testbed.engines import kernel_source, upstream
 from testbed.engines.upstream import Release
-from testbed.support import sources
+from testbed.support import scratch, sources
 from testbed.support.cache import cache_directory
 from testbed.support.errors import InputError, RunError
 from testbed.support.processes import supervised
@@ -142,14 +142,12 @@ def _load(entry: Path) -> Kernel | None:
 
 @contextlib.contextmanager
 def workplace() -> Iterator[Path]:
-    """Give an empty, temporary directory to build in. The caller must be inside `locked`."""
+    """Give an empty, temporary directory to build in."""
     kernels = cache_directory() / "kernels"
-    for leftover in kernels.glob("build-*"):
-        shutil.rmtree(leftover, ignore_errors=True)
     # The kernel's makefiles cannot work below a path that has spaces or colons.
-    parent = kernels if re.fullmatch(r"[\w./-]+", str(kernels), re.ASCII) else "/var/tmp"
-    with tempfile.TemporaryDirectory(prefix="build-", dir=parent) as name:
-        yield Path(name)
+    parent = kernels if re.fullmatch(r"[\w./-]+", str(kernels), re.ASCII) else Path("/var/tmp")
+    with scratch.directory(parent) as work:
+        yield work
 
 
 @contextlib.contextmanager

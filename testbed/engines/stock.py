@@ -8,13 +8,13 @@ import os
 import re
 import shutil
 import subprocess
-import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
 from testbed.engines import kernel as kernels
 from testbed.engines import module
 from testbed.engines.base import which
+from testbed.support import scratch
 from testbed.support.cache import cache_directory
 from testbed.support.errors import RunError
 from testbed.support.progress import Progress
@@ -86,8 +86,8 @@ def unpack(packages: list[str], root: Path) -> None:
 
     `root` appears by one rename, so it is either whole or absent.
     """
-    with tempfile.TemporaryDirectory(dir=root.parent) as name:
-        _apt(["apt-get", "download", *packages], work := Path(name))
+    with scratch.directory(root.parent) as work:
+        _apt(["apt-get", "download", *packages], work)
         for archive in work.glob("*.deb"):
             _apt(["dpkg-deb", "--extract", archive.name, "root"], work)
         (work / "root").rename(root)

@@ -1,19 +1,18 @@
 """`python -m testbed.lessons.record [NAME]...` makes the recordings that ship with the lessons."""
 
 import sys
-import tempfile
-from pathlib import Path
 
 from testbed.lessons import live
 from testbed.lessons.lesson import Lesson, catalogue, find
+from testbed.support import scratch
 from testbed.support.errors import InputError, RunError
 from testbed.support.progress import silent
 
 
 def record(lesson: Lesson) -> None:
     """Run a lesson and save its findings as its recording, provided that they hold."""
-    with tempfile.TemporaryDirectory() as scratch:
-        findings = live.run(lesson, Path(scratch), silent)
+    with scratch.directory() as folder:
+        findings = live.run(lesson, folder, silent)
     if not findings.holds:
         raise RunError(" ".join([f"{lesson.name} was not recorded.", *findings.doubts]))
     lesson.recording.write_text(findings.model_dump_json() + "\n", encoding="utf-8")

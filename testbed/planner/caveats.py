@@ -27,6 +27,8 @@ def of_scaling(
     scenario: Scenario, classes: Classes, scale: Scale, name: str, trips: list[RoundTrip]
 ) -> list[str]:
     """List the ways in which this scale distorts the sender `name` on these paths."""
+    if scale.shrink * scale.dilation == 1:
+        return []
     workload = scenario.senders[name]
     crossed = {port.dci for trip in trips for port in trip.ports if port.dci}
     loss = max((scenario.dci[dci].loss for dci in crossed), default=0)

@@ -4,6 +4,7 @@
 `Scenario.senders`: a workload, or its `dci` block.
 """
 
+import functools
 from collections import defaultdict
 from dataclasses import dataclass
 
@@ -38,7 +39,15 @@ class Classes:
 
     def ecn_users(self, name: str) -> set[str]:
         """Give the congestion controls that see the ECN marks of the class `name`."""
-        return {cc for sender, cc in self.ecn_cc_of.items() if name in self.data_classes[sender]}
+        return self._ecn_users[name]
+
+    @functools.cached_property
+    def _ecn_users(self) -> dict[str, set[str]]:
+        found = defaultdict(set)
+        for sender, cc in self.ecn_cc_of.items():
+            for name in self.data_classes[sender]:
+                found[name].add(cc)
+        return found
 
     def all_of(self, sender: str) -> set[str]:
         """Give every class that a sender's data or replies are in, in its NIC or in a switch."""
@@ -64,8 +73,10 @@ def dscps(scenario: Scenario) -> dict[str, int]:
 
 
 def _default(policy: Policy) -> TrafficClass:
+    if DEFAULT_CLASS in policy.classes:
+        return policy.classes[DEFAULT_CLASS]
     unlisted = [dscp for dscp in range(64) if policy.class_of(dscp) == DEFAULT_CLASS]
-    return policy.classes.get(DEFAULT_CLASS) or TrafficClass(dscp=unlisted[:1] or [0])
+    return TrafficClass(dscp=unlisted[:1] or [0])
 
 
 def assign(scenario: Scenario, dscp_of: dict[str, int], warnings: list[str]) -> Classes:
@@ -73,9 +84,10 @@ def assign(scenario: Scenario, dscp_of: dict[str, int], warnings: list[str]) -> 
     policy, at_the_edge = scenario.policy, edge.rules(scenario)
     classes, default = dict(policy.classes), _default(policy)
     data, replies, cnps = _after_the_edge(scenario, at_the_edge, dscp_of, warnings)
-    class_of = {name: policy.class_of(dscp) for name, dscp in dscp_of.items()}
+    class_with = functools.cache(policy.class_of)
+    class_of = {name: class_with(dscp) for name, dscp in dscp_of.items()}
     data_classes, reply_classes = (
-        {name: list(dict.fromkeys(map(policy.class_of, own))) for name, own in each.items()}
+        {name: list(dict.fromkeys(map(class_with, own))) for name, own in each.items()}
         for each in (data, replies)
     )
     for name, workload in scenario.senders.items():
@@ -98,7 +110,7 @@ def assign(scenario: Scenario, dscp_of: dict[str, int], warnings: list[str]) -> 
         f"{name} (DSCP {dscp})"
         for name, own in sent.items()
         for dscp in dict.fromkeys(own)
-        if policy.class_of(dscp) == DEFAULT_CLASS
+        if class_with(dscp) == DEFAULT_CLASS
     ]
     if DEFAULT_CLASS not in classes and strays:
         if len(classes) == MOST_CLASSES:

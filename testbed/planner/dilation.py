@@ -7,6 +7,7 @@ fraction of a nanosecond from each frame's time. A frame must then last much lon
 dilated freely. The kernel's TCP keeps its own time, so it is dilated least.
 """
 
+import dataclasses
 import math
 
 from testbed.contract.frames import FRAMING_BYTES
@@ -29,6 +30,29 @@ _EVENTFUL_FRAME_S = 512e-6  # Open vSwitch's own timers add milliseconds to a re
 _LEAST_FRAME_S = 4e-6
 # And on the fat links that stand for many, where the shaper may release a few frames at a time:
 _TRUNK_FRAME_S = 1e-6
+_MARGIN = 0.99
+
+
+class TooDilated(Problem):
+    """Something would last longer than the kernel allows, by the factor 1 / `room`."""
+
+    def __init__(self, room: float, path: KeyPath, cause: str, advice: str) -> None:
+        super().__init__(path, cause, advice)
+        self.room = room
+
+
+def lowered(scenario: Scenario, scale: Scale, problem: TooDilated) -> Scale:
+    """Lower a dilation that the planner chose, to end a problem, or else raise the problem."""
+    least = _needed(scenario, _LEAST_FRAME_S)
+    if scenario.scale.dilation or scale.dilation <= least:
+        raise problem
+    dilation = math.floor(scale.dilation * problem.room * _MARGIN)
+    return dataclasses.replace(scale, dilation=max(dilation, least))
+
+
+def is_forced(scenario: Scenario, scale: Scale) -> bool:
+    """Tell whether the planner had to dilate, and has chosen the least that it can."""
+    return not scenario.scale.dilation and 1 < scale.dilation <= _needed(scenario, _LEAST_FRAME_S)
 
 
 def _wanted_frame_s(scenario: Scenario) -> float:
@@ -49,21 +73,22 @@ def edge_frame_s(scenario: Scenario) -> float:
     return _frame_bits(scenario) / max(kind.rate_bps for kind in edges)
 
 
+def _needed(scenario: Scenario, frame_s: float) -> int:
+    """Give the dilation at which a frame lasts this long on a NIC or a DCI."""
+    trunk_s = _frame_bits(scenario) / max(kind.rate_bps for kind in port_kinds(scenario))
+    return math.ceil(max(frame_s / edge_frame_s(scenario), _TRUNK_FRAME_S / trunk_s))
+
+
 def _slow_enough(scenario: Scenario) -> int:
     """Give the dilation for coarse timers, or refuse one of the scenario's that is too low."""
-    edge_s = edge_frame_s(scenario)
-    trunk_s = _frame_bits(scenario) / max(kind.rate_bps for kind in port_kinds(scenario))
-
-    def needed(frame_s: float) -> int:
-        return math.ceil(max(frame_s / edge_s, _TRUNK_FRAME_S / trunk_s))
-
-    if scenario.scale.dilation and scenario.scale.dilation < needed(_LEAST_FRAME_S):
+    least = _needed(scenario, _LEAST_FRAME_S)
+    if scenario.scale.dilation and scenario.scale.dilation < least:
         raise Problem(
             ("scale", "dilation"),
             "frames would pass faster than stock queues, or a kernel without our patch, can follow",
-            f"Make it at least {needed(_LEAST_FRAME_S)}, raise scale.shrink, or leave it out.",
+            f"Make it at least {least}, raise scale.shrink, or leave it out.",
         )
-    return needed(_wanted_frame_s(scenario))
+    return _needed(scenario, _wanted_frame_s(scenario))
 
 
 def explanation(scenario: Scenario, scale: Scale) -> list[str]:

@@ -58,12 +58,15 @@ class Timeline:
         """The state of the paths after each change."""
 
         events = sorted(enumerate(scenario.events), key=lambda entry: entry[1].at)
-        states = self._states()
+        states, left, impairment = self._states(), dict[str, float](), Impairment()
         for time_s, group in itertools.groupby(events, key=lambda entry: entry[1].at):
             earlier_policy = self._policy
             what = tuple(self._apply(event, ("events", index)) for index, event in group)
-            before, states = states, self._states()
-            changed = [index for index, state in enumerate(states) if state != before[index]]
+            changed = []
+            if len(what) > self._policy - earlier_policy:  # not all were changes of policy
+                before, states = states, self._states()
+                changed = [index for index, state in enumerate(states) if state != before[index]]
+                left, impairment = self._capacity_left(states), self._impairment(states)
             conditions = {
                 2 * index + end: self._condition(states[index])
                 for index in changed
@@ -73,9 +76,8 @@ class Timeline:
                 cause = f"two policies start at {roughly(time_s, 's')}"
                 raise Problem(("events",), cause, "Remove one, or move it.")
             policy = self._policy if self._policy != earlier_policy else None
-            left = self._capacity_left(states)
             self.changes.append(Change(scale.time(time_s), what, conditions, left, policy))
-            self.impairments.append(self._impairment(states))
+            self.impairments.append(impairment._replace(policy=self._policy))
 
     def _apply(self, event: Event, path: KeyPath) -> str:
         if event.policy:
@@ -101,6 +103,7 @@ class Timeline:
             raise Problem((*path, "restore"), cause, "Fail or degrade it earlier.")
         for hit in mended:
             hit -= links
+        self._faults = [fault for fault in self._faults if fault[1]]
         return f"restore {name}"
 
     def _with_keywords_lowered(self, name: str) -> str:
@@ -145,7 +148,7 @@ class Timeline:
             if state.rate_bps < link.rate_bps
             for kind in kinds_of_link(self._scenario, link)
         )
-        return Impairment(not all(state.up for state in states), frozenset(slowed), self._policy)
+        return Impairment(not all(state.up for state in states), frozenset(slowed))
 
     def _condition(self, state: _LinkState) -> Condition:
         loss = state.loss if state.up else 1.0

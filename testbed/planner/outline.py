@@ -21,7 +21,8 @@ from testbed.planner.idle_paths import IdlePaths
 from testbed.planner.phases import Phase
 from testbed.planner.port_kinds import PortKind
 from testbed.planner.round_trips import RoundTrip
-from testbed.planner.transports import PlannedPorts, TransportPlanner
+from testbed.planner.transports import TransportPlanner
+from testbed.planner.waits import PlannedPorts
 from testbed.planner.wires import check_dcis
 from testbed.scenario.endpoints import Zone
 from testbed.scenario.model import Scenario
@@ -72,10 +73,19 @@ class Outline:
 
 def outline(scenario: Scenario, kernel: Abilities = _OUR_KERNEL) -> Outline:
     """Check a scenario and make its outline. Raises a Problem if it cannot be run."""
+    beyond_stock, scale = backends.beyond_stock(scenario), dilation.choose(scenario, kernel)
+    while True:
+        try:
+            return _at_scale(scenario, kernel, scale, beyond_stock)
+        except dilation.TooDilated as problem:
+            scale = dilation.lowered(scenario, scale, problem)
+
+
+def _at_scale(
+    scenario: Scenario, kernel: Abilities, scale: Scale, beyond_stock: list[str]
+) -> Outline:
     warnings: list[str] = []
-    beyond_stock = backends.beyond_stock(scenario)
     nic_backend = backends.nic_backend(scenario, kernel, warnings)
-    scale = dilation.choose(scenario, kernel)
     warnings += dilation.explanation(scenario, scale)
     warnings += user_code.check(scenario, scale)
     queue_names, phases = phasing.plan(scenario, scale, warnings)
@@ -93,12 +103,12 @@ def outline(scenario: Scenario, kernel: Abilities = _OUR_KERNEL) -> Outline:
     for (name, _), planner in planners.items():
         by_workload[name] += planner.trips
         warnings += planner.warnings()
-    steps, emulated_bytes = {}, 0.0
+    steps, emulated_bytes, paths = {}, 0.0, IdlePaths(scenario)
     for name, workload in scenario.workloads.items():
         context = scenario.context(name)
         warnings += workload.check(context, scale)
         steps[name] = workload.steps_for(context, scale, warnings)
-        warnings += workload.omissions(context, steps[name], IdlePaths(scenario))
+        warnings += workload.omissions(context, steps[name], paths)
         slowest_bps = min(trip.bottleneck_bps for trip in by_workload[name])
         emulated_bytes += workload.emulated_bytes(context, scale, steps[name], slowest_bps)
     packets = round(emulated_bytes / scenario.mtu)

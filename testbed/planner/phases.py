@@ -22,7 +22,7 @@ from testbed.planner.classes import Classes
 from testbed.planner.port_kinds import PortKind, port_kinds
 from testbed.planner.ports import PortPlanner
 from testbed.planner.round_trips import RoundTrip, round_trips
-from testbed.scenario.model import Scenario
+from testbed.scenario.model import Scenario, of_the_network
 from testbed.scenario.policy import MOST_CLASSES
 from testbed.scenario.problems import KeyPath, Problem
 from topologies.site import SCALE_UP
@@ -42,7 +42,7 @@ class Phase:
 
 def plan(scenario: Scenario, scale: Scale, warnings: list[str]) -> tuple[list[str], list[Phase]]:
     """Give the names of the queues that every port has, and a phase for each policy."""
-    dscp_of, phases = classification.dscps(scenario), []
+    dscp_of, phases, told = classification.dscps(scenario), [], set(warnings)
     for path, policy in scenario.policies.items():
         own: list[str] = []
         with _written_at(path):
@@ -50,11 +50,12 @@ def plan(scenario: Scenario, scale: Scale, warnings: list[str]) -> tuple[list[st
                 _phase(scenario.model_copy(update={"policy": policy}), scale, dscp_of, own)
             )
         lead = f"Under the policy of events.{path[1]}: " if phases[1:] else ""
-        warnings += [lead + warning for warning in own if warning not in warnings]
+        warnings += [lead + warning for warning in own if warning not in told]
+        told.update(() if lead else own)
     if not phases[1:]:
         return list(phases[0].classes.by_name), phases
     names = _queue_names(phases)
-    padded = [_padded(phases, number, names) for number in range(len(phases))]
+    padded = list(_padded(phases, names))
     for path, (before, after) in zip(
         list(scenario.policies)[1:], itertools.pairwise(padded), strict=True
     ):
@@ -75,27 +76,42 @@ def _written_at(path: KeyPath) -> Iterator[None]:
 def _phase(scenario: Scenario, scale: Scale, dscp_of: dict[str, int], warnings: list[str]) -> Phase:
     classes = classification.assign(scenario, dscp_of, warnings)
     pins.check(scenario, classes, warnings)
-    detours = bool(scenario.events) or scenario.pins_circuits
-    users: dict[PortKind, set[str]] = defaultdict(set)
+    detours = _has_failures(scenario) or scenario.pins_circuits
+    used: dict[str, set[PortKind]] = defaultdict(set)
     trips: dict[str, list[RoundTrip]] = defaultdict(list)
     for name in scenario.workloads:
         for ends in scenario.zones(name):
             sender = scenario.sender(name, *ends)
             trips[sender] += round_trips(scenario, *ends)
             for trip in round_trips(scenario, *ends, detours=detours):
-                for port in trip.ports:
-                    users[port].update(classes.data_classes[sender])
+                for own in classes.data_classes[sender]:
+                    used[own].update(trip.ports)
     queues = {
-        kind: PortPlanner(scenario, classes, scale, kind, users[kind], warnings).queues()
-        for kind in port_kinds(scenario)
+        kind: PortPlanner(
+            scenario, classes, scale, kind, {name for name in used if kind in used[name]}, warnings
+        ).queues()
+        for kind in _kinds(scenario)
     }
     pools = {}
     if any(each[0].pooled for each in queues.values()) and not layout.too_large(scenario):
-        pools = buffers.pools(scenario, scale, layout.lay_out(scenario), queues, warnings)
-    for sender, own in trips.items():
-        warnings += caveats.of_scaling(scenario, classes, scale, sender, own)
+        pools = buffers.pools(scenario, scale, _fabric(scenario), queues, warnings)
+    for sender, paths in trips.items():
+        warnings += caveats.of_scaling(scenario, classes, scale, sender, paths)
     warnings += idle_settings.find(scenario, queues)
     return Phase(scenario, classes, queues, pools)
+
+
+@of_the_network
+def _has_failures(scenario: Scenario) -> bool:
+    return any(event.fail for event in scenario.events)
+
+
+@of_the_network
+def _kinds(scenario: Scenario) -> list[PortKind]:
+    return list(dict.fromkeys(port_kinds(scenario)))
+
+
+_fabric = of_the_network(layout.lay_out)
 
 
 def _queue_names(phases: Sequence[Phase]) -> list[str]:
@@ -121,18 +137,22 @@ def _queue_names(phases: Sequence[Phase]) -> list[str]:
     return names
 
 
-def _padded(phases: Sequence[Phase], number: int, names: list[str]) -> Phase:
-    """Give a phase every queue of the run.
+def _padded(phases: Sequence[Phase], names: list[str]) -> Iterator[Phase]:
+    """Give each phase every queue of the run.
 
     A queue that its policy lacks is as the latest policy before it had it, or else as the next has.
     """
-    last_wins = [*reversed(phases[number:]), *phases[: number + 1]]
-    queues = {}
-    for kind, own in phases[number].queues.items():
-        known = {queue.name: queue for phase in last_wins for queue in phase.queues[kind]}
-        outside = kind.role in ("gpu", SCALE_UP)
-        queues[kind] = own if outside else tuple(known[name] for name in names)
-    return dataclasses.replace(phases[number], queues=queues)
+    known = {
+        kind: {queue.name: queue for phase in reversed(phases) for queue in phase.queues[kind]}
+        for kind in phases[0].queues
+    }
+    for phase in phases:
+        queues = {}
+        for kind, own in phase.queues.items():
+            known[kind] |= {queue.name: queue for queue in own}
+            outside = kind.role in ("gpu", SCALE_UP)
+            queues[kind] = own if outside else tuple(known[kind][name] for name in names)
+        yield dataclasses.replace(phase, queues=queues)
 
 
 def _check_change(before: Phase, after: Phase, path: KeyPath) -> None:

@@ -80,7 +80,7 @@ def _check_reach(
         if not planes(scenario, pin, zone):
             cause = f"{zone.site} has none of these planes, and {sender} runs there"
             raise Problem((*path, "planes"), cause, "Add one that it has.")
-    graph = scenario.site_graph(ends[0].network)
+    graph = scenario.site_graph(ends[0].network).copy()
     graph.remove_edges_from(
         [edge for edge in graph.edges(keys=True) if not circuits(scenario, pin, edge[2])]
     )

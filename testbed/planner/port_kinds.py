@@ -5,7 +5,7 @@ every port those of its kind.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from testbed.contract.ports import BUS_IN, BUS_OUT
 from testbed.scenario.endpoints import Zone
@@ -15,8 +15,7 @@ from topologies.fabric import Cable
 from topologies.site import GPU_NETWORK, SCALE_UP
 
 
-@dataclass(frozen=True)
-class PortKind:
+class PortKind(NamedTuple):
     """A set of ports that are all configured alike."""
 
     site: str

@@ -4,17 +4,22 @@
 """
 
 import itertools
+import math
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import networkx as nx
 
 from testbed.planner.port_kinds import PortKind, climb, dci_ports
 from testbed.planner.routes import site_routes
+from testbed.scenario.dci import DciSettings
 from testbed.scenario.endpoints import Zone
-from testbed.scenario.model import Scenario
+from testbed.scenario.model import Scenario, of_the_network
 from testbed.scenario.sites import LINK_DELAY_S
 
 _MOST_ROUTES = 64
+_MOST_COMBINATIONS = 64
+_Circuit = tuple[DciSettings, list[PortKind]]
 
 
 @dataclass(frozen=True)
@@ -25,35 +30,37 @@ class RoundTrip:
     """The kinds of port that packets cross, in both directions."""
     propagation_s: float
     lossy: bool
-
-    @property
-    def bottleneck_bps(self) -> float:
-        return min(port.rate_bps for port in self.ports)
+    bottleneck_bps: float
+    mtu: int
+    """The largest packet that all its DCIs carry."""
 
 
 def round_trips(
     scenario: Scenario, one: Zone, other: Zone, *, detours: bool = False
-) -> list[RoundTrip]:
+) -> Sequence[RoundTrip]:
     """List the round trips between two zones.
 
     With `detours`, the list also has the longer routes that a failure may force.
     """
+    return _round_trips(scenario, one, other, detours and one.site != other.site)
+
+
+@of_the_network
+def _round_trips(scenario: Scenario, one: Zone, other: Zone, detours: bool) -> Sequence[RoundTrip]:
     apart = one.site != other.site
-    ends = [port for zone in (one, other) for port in climb(scenario, zone, with_border=apart)]
-    graph = scenario.site_graph(one.network)
+    ends = [port for zone in (one, other) for port in _climb(scenario, zone, apart)]
     routes = site_routes(scenario, one.network, one.site, other.site)
-    if detours and apart:
-        routes = nx.shortest_simple_paths(nx.Graph(graph), one.site, other.site)
+    if detours:
+        routes = nx.shortest_simple_paths(
+            _simple_graph(scenario, one.network), one.site, other.site
+        )
     trips = []
     for sites in itertools.islice(routes, _MOST_ROUTES):
         inside = ends + [port for site in sites[1:-1] for port in _transit(scenario, one, site)]
-        choices = (
-            [(name, delay_s) for name in graph[a][b] for delay_s in _extremes(scenario, name)]
-            for a, b in itertools.pairwise(sites)
-        )
-        for circuits in itertools.product(*choices):
-            dcis = [scenario.dci[name] for name, _ in circuits]
-            across = [port for circuit in circuits for port in dci_ports(scenario, *circuit)]
+        choices = [_circuits(scenario, one.network, *two) for two in itertools.pairwise(sites)]
+        for circuits in _combinations(choices):
+            dcis = [dci for dci, _ in circuits]
+            across = [port for _, ports in circuits for port in ports]
             trips.append(
                 RoundTrip(
                     ports=(*inside, *across),
@@ -61,15 +68,46 @@ def round_trips(
                     + sum(port.delay_s for port in across)
                     + 2 * sum(dci.jitter for dci in dcis),
                     lossy=any(d.loss or (d.limit and d.limit.excess == "drop") for d in dcis)
-                    or any(event.loss for event in scenario.events),
+                    or _events_lose(scenario),
+                    bottleneck_bps=min(port.rate_bps for port in (*inside, *across)),
+                    mtu=min([scenario.mtu, *(dci.mtu for dci in dcis if dci.mtu)]),
                 )
             )
     return trips
 
 
-def _extremes(scenario: Scenario, dci: str) -> list[float]:
-    delays_s = scenario.dci[dci].delays_s
-    return sorted({min(delays_s), max(delays_s)})
+@of_the_network
+def _climb(scenario: Scenario, zone: Zone, with_border: bool) -> list[PortKind]:
+    return climb(scenario, zone, with_border=with_border)
+
+
+@of_the_network
+def _simple_graph(scenario: Scenario, network: str) -> "nx.Graph[str]":
+    return nx.Graph(scenario.site_graph(network))
+
+
+@of_the_network
+def _events_lose(scenario: Scenario) -> bool:
+    return any(event.loss for event in scenario.events)
+
+
+@of_the_network
+def _circuits(scenario: Scenario, network: str, one: str, other: str) -> list[_Circuit]:
+    """List the shortest and the longest circuit of each DCI between two neighbours."""
+    dcis = {name: scenario.dci[name] for name in scenario.site_graph(network)[one][other]}
+    return [
+        (dci, dci_ports(scenario, name, delay_s))
+        for name, dci in dcis.items()
+        for delay_s in sorted({min(dci.delays_s), max(dci.delays_s)})
+    ]
+
+
+def _combinations(choices: list[list[_Circuit]]) -> Iterable[Sequence[_Circuit]]:
+    """Take a circuit for each hop, in every way. If those are too many, go by rank of delay."""
+    if math.prod(map(len, choices)) <= _MOST_COMBINATIONS:
+        return itertools.product(*choices)
+    ranked = [sorted(own, key=lambda circuit: circuit[1][0].delay_s) for own in choices]
+    return ([own[min(n, len(own) - 1)] for own in ranked] for n in range(max(map(len, ranked))))
 
 
 def _transit(scenario: Scenario, start: Zone, site: str) -> list[PortKind]:
@@ -80,4 +118,4 @@ def _transit(scenario: Scenario, start: Zone, site: str) -> list[PortKind]:
     border = scenario.sites[site].border
     if not border or border.count == 1:
         return []
-    return 2 * climb(scenario, Zone(site, start.network), with_border=True)[-2:]
+    return 2 * _climb(scenario, Zone(site, start.network), True)[-2:]

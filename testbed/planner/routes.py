@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from controllers import routing
 from controllers.network import Network, Switch
-from testbed.scenario.model import Scenario
+from testbed.scenario.model import Scenario, of_the_network
 from topologies.site import circuit_ends
 from topologies.tiers import BORDER, links_below
 
@@ -27,19 +27,30 @@ class Bundle(NamedTuple):
 
 def site_routes(scenario: Scenario, network: str, one: str, other: str) -> Iterator[list[str]]:
     """Yield each sequence of sites that packets may cross while all links work."""
+    unfinished = [[one]]
+    while unfinished:
+        if (sites := unfinished.pop())[-1] == other:
+            yield sites
+        else:
+            peers = _next_sites(scenario, network, other)[sites[-1]]
+            unfinished += ([*sites, peer] for peer in reversed(peers))
+
+
+@of_the_network
+def _next_sites(scenario: Scenario, network: str, target: str) -> dict[str, list[str]]:
+    skeleton, routed = _of_sites(scenario, network)
+    return {
+        site: list(dict.fromkeys(skeleton.peer(site, port) for port in hops.ports))
+        for site, hops in routing.next_hops(routed, target).items()
+    }
+
+
+@of_the_network
+def _of_sites(scenario: Scenario, network: str) -> tuple["_Skeleton", Network]:
     skeleton = _Skeleton(scenario.sites)
     for dci in (dci for dci in scenario.dci.values() if dci.network == network):
         skeleton.join(*dci.between, is_dci=True)
-    hops = routing.next_hops(skeleton.network, other)
-
-    def onward(site: str) -> Iterator[list[str]]:
-        if site == other:
-            yield [site]
-            return
-        for peer in dict.fromkeys(skeleton.peer(site, port) for port in hops[site].ports):
-            yield from ([site, *rest] for rest in onward(peer))
-
-    return onward(one)
+    return skeleton, skeleton.network
 
 
 def shares(

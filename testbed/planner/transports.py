@@ -3,14 +3,13 @@
 `planner.outline` makes them, and `planner.connections` gives them to streams.
 """
 
-import functools
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from testbed.contract import frames
 from testbed.contract.connections import (
+    LONGEST_TCP_RTT,
     LONGEST_TIMEOUT,
     DcqcnSettings,
     Lane,
@@ -18,15 +17,14 @@ from testbed.contract.connections import (
     TcpSettings,
     Transport,
 )
-from testbed.contract.ports import Queue
 from testbed.contract.scale import Bytes, Nanos, Scale, frame_time
 from testbed.planner import pins
+from testbed.planner.dilation import TooDilated, is_forced
 from testbed.planner.edge import CNP_DSCP
-from testbed.planner.events import Impairment
-from testbed.planner.phases import Phase
-from testbed.planner.port_kinds import PortKind, in_bytes
+from testbed.planner.port_kinds import in_bytes
 from testbed.planner.ports import TOO_COARSE
 from testbed.planner.round_trips import RoundTrip, round_trips
+from testbed.planner.waits import PlannedPorts
 from testbed.scenario.endpoints import Zone
 from testbed.scenario.model import Scenario
 from testbed.scenario.problems import Problem
@@ -39,23 +37,11 @@ LARGEST_BATCH = 16
 
 _NCCL_TIMEOUT_S = 4.096e-6 * 2**20
 _CONNECTX_CUT_INTERVAL_S = 4e-6  # NVIDIA's rate_reduce_monitor_period
-_TIMEOUT_MARGIN = 1.25
 _MOST_RETRIES = 7
 _BATCHES_PER_PIPE = 32
 _ACKS_PER_WINDOW = 64
 _COARSE_WINDOW_PACKETS = 24
 _LARGEST_TCP_WINDOW = 2**30 - 2**20
-_LONGEST_TCP_RTT_NS = 30 * 10**9  # the kernel's timeout stops growing at 120 s
-
-
-@dataclass(frozen=True)
-class PlannedPorts:
-    """The network as transports need to know it: its queues under each policy, and its faults."""
-
-    scenario: Scenario
-    scale: Scale
-    phases: Sequence[Phase]
-    impairments: Sequence[Impairment]
 
 
 class _Waits(NamedTuple):
@@ -90,15 +76,14 @@ class TransportPlanner:
         scenario = self._scenario = ports.scenario
         self._ports, self._scale = ports, ports.scale
         self.sender = scenario.sender(workload, one, other)
-        self.trips = self._detours = round_trips(scenario, one, other)
-        if scenario.pins_circuits or any(impairment.detours for impairment in ports.impairments):
-            self._detours = round_trips(scenario, one, other, detours=True)
+        self.trips = round_trips(scenario, one, other)
+        self._bounds = ports.bounds(self.sender, one, other)
         self._sending = scenario.senders[self.sender]
         self._path = ("workloads", *self.sender.split("."))
         self._lanes = self._deal_lanes(*sorted((one, other)))
         default = 1 if self._sending.sprays else len(self._lanes)
         self._streams = self._sending.parallel_streams or default
-        self._mtu = self._smallest_mtu(self._detours)
+        self._mtu = self._smallest_mtu(round_trips(scenario, one, other, detours=ports.detours))
 
     def warnings(self) -> Iterator[str]:
         """Warn of an MTU lowered for a detour, odd timeouts or retries, and too coarse a window."""
@@ -140,24 +125,12 @@ class TransportPlanner:
         turns = range(math.lcm(len(near), len(far)))
         return tuple(Lane(near[turn % len(near)], far[turn % len(far)]) for turn in turns)
 
-    def _own_queues(self, port: PortKind, policy: int) -> Iterator[tuple[Queue, tuple[Queue, ...]]]:
-        """Yield each queue that its packets may be in up to that policy, with all the port's."""
-        for phase in self._ports.phases[: policy + 1]:
-            names, queues = phase.classes.all_of(self.sender), phase.queues[port]
-            yield from ((queue, queues) for queue in queues if queue.name in names)
-
-    def _smallest_mtu(self, trips: list[RoundTrip]) -> int:
-        crossed = (self._scenario.dci[p.dci] for trip in trips for p in trip.ports if p.dci)
-        return min((dci.mtu for dci in crossed if dci.mtu), default=self._scenario.mtu)
+    def _smallest_mtu(self, trips: Sequence[RoundTrip]) -> int:
+        return min(trip.mtu for trip in trips)
 
     def transport(self) -> Transport:
         """Make the transport, with timeouts that outlast full queues and pauses on its paths."""
-        states = Impairment(), *self._ports.impairments
-        rtts = list(map(functools.cache(self._longest_rtt), states))
-        pauses = map(functools.cache(self._longest_pause), states)
-        waits = map(sum, zip(rtts, pauses, strict=True))
-        first, *later = (Nanos(round(wait * _TIMEOUT_MARGIN)) for wait in waits)
-        longest_rtt, timeout = Nanos(max(rtts)), max([first, *later])
+        longest_rtt, first, later, timeout, _ = self._bounds
         settings: RoceSettings | TcpSettings
         changing: tuple[Nanos, ...]
         if roce := self._sending.roce:
@@ -167,7 +140,7 @@ class TransportPlanner:
             pause = max(timeout, settings.timeout, frame_time(self._scenario.frame_bytes, slowest))
             # Twice what the retries take, so that the retry limit gets to speak first.
             patience = max(pause << max(roce.retries, 7) + 2, 2 * own.give_up_after)
-            changing = tuple(later) if own.follows_path else ()
+            changing = later if own.follows_path else ()
         else:
             changing = ()
             port = self._sending.tcp.port if self._sending.tcp else None
@@ -186,8 +159,7 @@ class TransportPlanner:
         """
         if not self._sending.roce:
             return LARGEST_BATCH
-        pipe_bytes = min(map(self._bytes_sent_before_a_loss_shows, self.trips))
-        packets = pipe_bytes / self._scenario.frame_bytes
+        packets = self._bounds.blind_bytes / self._scenario.frame_bytes
         return max(1, min(LARGEST_BATCH, int(packets / _BATCHES_PER_PIPE)))
 
     def _waits(self, roce: RoceKeys, outlasting_queues: Nanos) -> _Waits:
@@ -230,59 +202,11 @@ class TransportPlanner:
             spray=roce.spray,
         )
 
-    def _bytes_sent_before_a_loss_shows(self, trip: RoundTrip) -> float:
-        last = len(self._ports.phases) - 1
-        limits = [own.limit for port in trip.ports for own, _ in self._own_queues(port, last)]
-        full_queue = 0 if trip.lossy else min(limit for limit in limits if limit)
-        return self._scale.size(trip.bottleneck_bps / 8 * trip.propagation_s) + full_queue
-
-    def _longest_pause(self, impairment: Impairment) -> int:
-        """Bound the time for which flow control can hold up a packet.
-
-        In a lossless class, a packet can wait while every NIC's buffer drains by one link.
-        """
-        limits = {
-            kind: [q.limit or 0 for q, _ in self._own_queues(kind, impairment.policy) if q.lossless]
-            for kind in self._ports.phases[0].queues
-        }
-        if not any(limits[port] for trip in self.trips for port in trip.ports):
-            return 0
-        largest = max(limit for own in limits.values() for limit in own)
-        nics = sum(site.topology(name).host_ports for name, site in self._scenario.sites.items())
-        slowed = (bps for _, bps in impairment.slowest_bps)
-        slowest_bps = min([*(kind.rate_bps for kind in limits), *slowed])
-        return nics * largest * 10**9 // self._scale.rate(slowest_bps)
-
-    def _longest_rtt(self, impairment: Impairment) -> int:
-        roundabout = impairment.detours or self._scenario.pins_circuits
-        return max(
-            self._scale.time(trip.propagation_s)
-            + sum(self._longest_wait(port, impairment) for port in trip.ports)
-            for trip in (self._detours if roundabout else self.trips)
-        )
-
-    def _longest_wait(self, port: PortKind, impairment: Impairment) -> int:
-        """Bound a packet's wait at a port.
-
-        It is the time to drain the whole port, or this class at its own share, whichever is longer.
-        """
-        rates_bps = [port.rate_bps, *(bps for kind, bps in impairment.slowest_bps if kind == port)]
-        if port.dci and (limit := self._scenario.dci[port.dci].limit) and limit.excess == "queue":
-            rates_bps.append(limit.rate)
-        rate = self._scale.rate(min(rates_bps))
-        waits = []
-        for own, queues in self._own_queues(port, impairment.policy):
-            weights = [queue.weight for queue in queues if not queue.strict]
-            own_rate = min(rate * (1 if own.strict else own.weight / sum(weights)), own.cap or rate)
-            drain_s = max(sum(q.limit or 0 for q in queues) / rate, (own.limit or 0) / own_rate)
-            waits.append(
-                round(drain_s * 1e9) + 2 * frame_time(self._scenario.frame_bytes, own_rate)
-            )
-        return max(waits)
-
     def _tcp_window(self, longest_rtt: Nanos) -> Bytes:
-        if longest_rtt > _LONGEST_TCP_RTT_NS:
-            raise Problem(
+        """Queues may never fill, so under a forced dilation the run checks its own round trip."""
+        if longest_rtt > LONGEST_TCP_RTT and not is_forced(self._scenario, self._scale):
+            raise TooDilated(
+                LONGEST_TCP_RTT / longest_rtt,
                 (*self._path, "transport"),
                 f"with full queues its round trip could take {longest_rtt / 1e9:.0f} s in the "
                 "emulation, and the kernel's TCP cannot wait that long",

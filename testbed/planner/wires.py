@@ -11,6 +11,7 @@ from typing import Any
 from testbed.contract.frames import FRAMING_BYTES
 from testbed.contract.ports import BUS_OUT, HOST_ROLES, Bucket, Pool, Port, Queue, Wire
 from testbed.contract.scale import SLOWEST_RATE, Bytes, BytesPerSecond, Nanos, Scale, frame_time
+from testbed.planner.dilation import TooDilated
 from testbed.planner.port_kinds import PortKind, bus_ports, dci_ports, in_bytes, kinds_of_link
 from testbed.scenario.model import Scenario
 from testbed.scenario.problems import Problem
@@ -32,7 +33,8 @@ def check_dcis(scenario: Scenario, scale: Scale) -> None:
         ):
             if scale.time(time_s) > most_ns:
                 cause = f"once dilated it is a delay of more than {most_ns / 1e9:.0f} s"
-                raise Problem(("dci", name, key), cause, "Lower it, or raise scale.shrink.")
+                advice = "Lower it, or raise scale.shrink."
+                raise TooDilated(most_ns / scale.time(time_s), ("dci", name, key), cause, advice)
         for delay_s in dci.delays_s:
             _bucket(scenario, scale, dci_ports(scenario, name, delay_s)[0])
 

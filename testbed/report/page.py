@@ -8,7 +8,6 @@ import importlib.metadata
 import json
 import os
 import re
-import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -157,11 +156,16 @@ def _picture(spec: Spec, form: str) -> bytes:
 
 
 def _replace(file: Path, content: bytes) -> None:
+    """Write by way of a draft. If the process is killed, the next one takes the draft's place."""
+    draft = file.with_name(f".{file.name}.part")
     try:
         file.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=file.parent) as scratch:
-            (draft := Path(scratch, file.name)).write_bytes(content)
+        draft.unlink(missing_ok=True)
+        try:
+            draft.write_bytes(content)
             draft.replace(file)
+        finally:
+            draft.unlink(missing_ok=True)
     except OSError as error:
         raise InputError(f"{file}: cannot write it: {os.strerror(error.errno or 0)}.") from error
 

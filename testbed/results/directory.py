@@ -25,6 +25,22 @@ if TYPE_CHECKING:
 SUMMARY = "summary.json"
 SCENARIO = "scenario.yaml"
 FORMAT = 1
+_TABLES = {
+    "flows": ("flow", "source", "goodput_bps"),
+    "iterations": ("iteration", "start_s", "time_s"),
+    "queues": ("port", "class", "utilization"),
+    "links": ("port", "from", "to"),
+    "queue_samples": ("time_s", "port", "depth_bytes"),
+    "sender_samples": ("flow", "acknowledged_bytes"),
+    "rtts": ("flow", "rtt_s"),
+    "steps": ("step", "rank"),
+    "requests": ("flow", "round_trip_s"),
+    "paths": ("flow", "port", "share"),
+    "critical_path": ("flow", "serialisation_s"),
+    "rules": ("switch", "packets"),
+    "queue_depths": ("port", "depth_bytes"),
+}
+"""Every table of a finished run, with some columns by which to know it from the others."""
 _STATUSES = ("ok", "failed", "error", "interrupted")
 _AS_WRITTEN = "Use the file as fabriclab wrote it."
 _LONGEST_STEM = 50  # in characters, of up to four of a file name's 255 bytes each
@@ -32,8 +48,13 @@ _LONGEST_STEM = 50  # in characters, of up to four of a file name's 255 bytes ea
 
 def refuse_if_taken(directory: Path) -> None:
     """Raise InputError if anything but an empty directory is at this path."""
-    if os.path.lexists(directory) and not (directory.is_dir() and not any(directory.iterdir())):
-        raise _taken(directory)
+    try:
+        if os.path.lexists(directory) and not (directory.is_dir() and not any(directory.iterdir())):
+            raise _taken(directory)
+    except OSError as error:
+        raise InputError(
+            f"{directory}: cannot look into it: {error.strerror}. Choose another --out."
+        ) from error
 
 
 def claim(directory: Path | None, name: str) -> Path:
@@ -126,8 +147,16 @@ class Result:
 
         file = self.directory / f"{name}.parquet"
         if not file.exists():
-            raise InputError(f"{file} is missing: the run's status is {self.summary['status']}.")
-        return pd.read_parquet(file)
+            status = self.summary["status"]
+            expect(status not in ("ok", "failed"), file, "it is missing")
+            raise InputError(f"{file} is missing: the run's status is {status}.")
+        try:
+            table = pd.read_parquet(file)
+        except (OSError, ValueError) as error:
+            raise InputError(f"{file}: it is damaged ({error}). {_AS_WRITTEN}") from None
+        lacking = [column for column in _TABLES[name] if column not in table]
+        expect(not lacking, file, f"it is not the table {name}: it lacks {', '.join(lacking)}")
+        return table
 
     @cached_property
     def flows(self) -> "pd.DataFrame":

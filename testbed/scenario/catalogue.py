@@ -17,6 +17,7 @@ from testbed.collectives import registry
 from testbed.collectives.algorithm import Algorithm
 from testbed.contract.congestion import CongestionControl
 from testbed.scenario import controls
+from testbed.scenario.fields import keys_of
 from testbed.scenario.problems import Problem, suggest
 from testbed.scenario.sites import site_model
 from testbed.scenario.workloads import kinds
@@ -81,9 +82,8 @@ class Catalogue:
             raise Problem(
                 ("kind",), f"there is no kind '{data['kind']}'", suggest(kind, self.kinds)
             )
-        fields = self.kinds[kind].model_fields
-        keys = {field.alias or name: name for name, field in fields.items()}
-        for key in (key for key in data if key not in fields and key not in keys):
+        keys = keys_of(self.kinds[kind])
+        for key in (key for key in data if key not in keys and key not in keys.values()):
             if owners := [name for name, model in self.kinds.items() if key in model.model_fields]:
                 cause = f"it is a key of {owners[0]}, and has no meaning for {kind}"
                 own = (key for key, name in keys.items() if name not in Traffic.model_fields)

@@ -6,18 +6,17 @@ Aliases are expanded into copies. Keys are folded to lower case, except the name
 `scenario.load` reads scenarios and policies with this, and sweeps and lessons use it too.
 """
 
+import functools
 import itertools
 import re
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from ruamel.yaml import YAML
-from ruamel.yaml.composer import Composer
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
-from ruamel.yaml.events import AliasEvent
-from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
 
+from testbed.scenario import composer
+from testbed.scenario.composer import Node, TooMuch
 from testbed.scenario.problems import KeyPath, Place
 from testbed.support import textfile
 from testbed.support.errors import InputError
@@ -29,12 +28,6 @@ _NAMED = re.compile(
     r"|workloads/[^/]+/steps"
 )
 
-_MOST_BYTES = 4_000_000
-_MOST_NODES = 200_000
-_TOO_FAR = (
-    f"its aliases expand to more than {_MOST_NODES:,} keys and values, {_MOST_BYTES // 10**6} MB "
-    f"or {DEEPEST} levels. Look for an alias that repeats itself."
-)
 _COLON = re.compile(r"\s*:")
 
 
@@ -94,7 +87,7 @@ def locate(tree: Any, path: KeyPath, fallback: Place) -> tuple[Place, KeyPath]:
 
 def read(file: Path, at: KeyPath = ()) -> KeyBlock:
     """Read the mapping in `file`, which will sit at the path `at` in a scenario."""
-    tree = parse(textfile.read(file, _MOST_BYTES), str(file), at, numbered=True)
+    tree = parse(textfile.read(file, composer.MOST_BYTES), str(file), at, numbered=True)
     if not isinstance(tree, KeyBlock):
         cause = "it is empty" if tree is None else "it holds no keys"
         raise InputError(f"{file}:1: {cause}. A scenario or policy starts with version: 1.")
@@ -104,21 +97,20 @@ def read(file: Path, at: KeyPath = ()) -> KeyBlock:
 def parse(text: str, origin: str, at: KeyPath, *, numbered: bool = False) -> Any:
     """Parse YAML text that will sit at `at`. With `numbered`, its places have line numbers."""
 
+    @functools.cache
     def place(line: int) -> Place:
         return Place(origin, line + 1 if numbered else None)
 
     if text.lstrip().startswith("{"):
         text = text.replace("\t", " ")  # JSON may be indented with tabs
-    yaml = YAML(typ="safe", pure=True)
-    yaml.Composer = _BoundedComposer  # type: ignore[assignment]
     try:
-        nodes = [n for n in yaml.compose_all(text) if n.end_mark.index > n.start_mark.index]
+        nodes = [node for node in composer.documents(text) if node.end > node.start]
         if nodes[1:]:
-            at_line = place(nodes[1].start_mark.line)
+            at_line = place(nodes[1].line)
             raise InputError(f"{at_line}: a second document begins here. Keep one in each file.")
         node = nodes[0] if nodes else None
         return None if node is None else _Expander(text, place).expand(node, at)
-    except _TooMuch as excess:
+    except TooMuch as excess:
         raise InputError(f"{place(excess.args[0])}: {excess.args[1]}") from None
     except MarkedYAMLError as error:
         line = error.problem_mark.line if error.problem_mark else 0
@@ -153,53 +145,20 @@ def adopt(value: Any, place: Place, at: KeyPath) -> Any:
     return None if value is None else str(value)
 
 
-class _TooMuch(Exception):
-    """A document is over a limit. The arguments are the line, counted from 0, and the message."""
-
-
-class _BoundedComposer(Composer):
-    """Stops at a limit, before the rest of the file is parsed or any alias is expanded."""
-
-    def __init__(self, loader: Any) -> None:
-        super().__init__(loader)
-        self._nodes = self._characters = self._levels = 0
-        self._anchored: dict[Node, tuple[int, int]] = {}
-        """The number of nodes and of characters that each anchored node expands to."""
-
-    def compose_node(self, parent: Any, index: Any) -> Any:
-        event, nodes, characters = self.parser.peek_event(), self._nodes, self._characters
-        line, is_alias = event.start_mark.line, isinstance(event, AliasEvent)
-        if self._levels > DEEPEST:
-            raise _TooMuch(line, f"it nests deeper than {DEEPEST} levels. Check the brackets.")
-        self._levels += 1
-        node = super().compose_node(parent, index)
-        self._levels -= 1
-        own, inside_itself = (1, len(getattr(event, "value", ""))), (_MOST_NODES + 1, 0)
-        more = self._anchored.get(node, inside_itself) if is_alias else own
-        self._nodes, self._characters = self._nodes + more[0], self._characters + more[1]
-        if self._nodes > _MOST_NODES or self._characters > _MOST_BYTES:
-            cause = f"it has more than {_MOST_NODES:,} keys and values"
-            advice = "Write ranges and wildcards, as in east/0-63."
-            raise _TooMuch(line, _TOO_FAR if is_alias else f"{cause}. {advice}")
-        if event.anchor and not is_alias:
-            self._anchored[node] = self._nodes - nodes, self._characters - characters
-        return node
-
-
 class _Expander:
     def __init__(self, text: str, place_of_line: Callable[[int], Place]) -> None:
         self._text, self._place_of_line = text, place_of_line
 
     def _place(self, node: Node) -> Place:
-        return self._place_of_line(node.start_mark.line)
+        return self._place_of_line(node.line)
 
     def expand(self, node: Node, at: KeyPath, depth: int = 0) -> Any:
         if depth > DEEPEST:
-            raise _TooMuch(node.start_mark.line, _TOO_FAR)
+            raise TooMuch(node.line, composer.TOO_FAR)
         is_argument = at[:1] == ("workloads",) and at[2:3] == ("run",)
-        if isinstance(node, MappingNode):
+        if node.kind == "mapping":
             return self._table(node, at, depth + 1)
-        if isinstance(node, SequenceNode):
+        if node.kind == "list":
             for one, other in () if is_argument else itertools.pairwise(node.value):
                 self._refuse_cut_number(one, other, r"\d+ ?[^\W\d]+")
             items = Items()
@@ -207,48 +166,48 @@ class _Expander:
                 items.append(self.expand(child, (*at, index), depth + 1))
                 items.places.append(self._place(child))
             return items
-        if str(node.tag).endswith(":null"):
+        if node.kind == "null":
             return None
-        # JSON escapes a rare character as two halves.
-        text = node.value.encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
+        if not (text := node.value).isascii():  # JSON escapes a rare character as two halves
+            text = text.encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
         return text if is_argument else text.strip()
 
     def _refuse_cut_number(self, one: Node, other: Node, rest: str) -> None:
         """Inside brackets, YAML takes the comma of `1,5 ms` for the end of a value."""
-        start, end = one.start_mark.index, other.end_mark.index
-        written = self._text[start:end] if other.start_mark.index == one.end_mark.index + 1 else ""
+        written = self._text[one.start : other.end] if other.start == one.end + 1 else ""
         if re.fullmatch(rf"\d+,{rest}", written):
             raise InputError(f"{self._place(one)}: {comma_in(written)}")
 
-    def _refuse_bare_keys(self, node: MappingNode) -> None:
+    def _refuse_bare_keys(self, node: Node) -> None:
         """YAML takes the `buffer:2MB` of `{buffer:2MB}` for a key with no value."""
         before = node
-        for key, value in node.value if node.flow_style else ():
-            if value.value == "" and not _COLON.match(self._text, key.end_mark.index):
+        for key, value in node.value if node.in_brackets else ():
+            if value.value == "" and not _COLON.match(self._text, key.end):
                 self._refuse_cut_number(before, key, r"\d.*")
-                word = self._text[key.start_mark.index : key.end_mark.index]
+                word = self._text[key.start : key.end]
                 raise InputError(
                     f"{self._place(key)}: '{word}' is not a key with a value. Write key: value, "
                     "with a space after the colon, and a list as [one, two]."
                 )
             before = value
 
-    def _table(self, node: MappingNode, at: KeyPath, depth: int) -> KeyBlock:
+    def _table(self, node: Node, at: KeyPath, depth: int) -> KeyBlock:
         table = KeyBlock()
         written: dict[str, Place] = {}
         self._refuse_bare_keys(node)
+        named = holds_names(at)
         for key_node, value_node in node.value:
             place = self._place(key_node)
             if not isinstance(key_node.value, str):
                 raise InputError(f"{place}: a key must be a word. Check the brackets.")
-            key = fold(key_node.value.strip(), at)
+            key = key_node.value.strip() if named else key_node.value.strip().lower()
             if key in written:
                 raise InputError(
                     f"{place}: '{key}' is given twice, first at {written[key]}. Remove one."
                 )
             written[key] = place
-            if str(key_node.tag).endswith(":merge"):
-                many = isinstance(value_node, SequenceNode)
+            if key_node.kind == "merge":
+                many = value_node.kind == "list"
                 for source in reversed(value_node.value if many else [value_node]):
                     merged = self.expand(source, at, depth)
                     if not isinstance(merged, KeyBlock):

@@ -3,6 +3,7 @@
 Every model in `scenario` uses them, and `plugins` offers them to users' workload kinds.
 """
 
+import functools
 import re
 from decimal import Decimal
 from typing import Annotated, Any, Literal, TypeVar
@@ -27,6 +28,12 @@ _Quantity = TypeVar("_Quantity", float, Amount)
 _LONGEST_NAME = 100  # some become the names of files
 
 
+@functools.cache
+def keys_of(model: type[BaseModel]) -> dict[str, str]:
+    """Give the name of a model's field for each key, as a file writes it."""
+    return {field.alias or name: name for name, field in model.model_fields.items()}
+
+
 class Model(BaseModel):
     """The base of every block of keys. It is frozen, and refuses a key that it does not know."""
 
@@ -35,7 +42,7 @@ class Model(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _known_keys(cls, data: Any) -> Any:
-        keys = [field.alias or name for name, field in cls.model_fields.items()]
+        keys = keys_of(cls)
         for key in data if isinstance(data, dict) else ():
             if key not in keys:
                 raise Problem((key,), "unknown key", suggest(key, keys))

@@ -3,10 +3,12 @@
 `scenario.load` makes a `Scenario`. The planner, capacity, results and the diagnosis read it.
 """
 
+import functools
 import random
 from collections import Counter
+from collections.abc import Callable, Hashable
 from functools import cached_property
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, TypeVar, TypeVarTuple
 
 import networkx as nx
 from pydantic import (
@@ -18,6 +20,7 @@ from pydantic import (
     model_validator,
 )
 
+from testbed.collectives.registry import Collectives
 from testbed.contract import frames
 from testbed.contract.connections import NicBackend, UserControl
 from testbed.scenario import catalogue, controls
@@ -67,6 +70,26 @@ def _workload(data: Any, info: ValidationInfo) -> Workload:
     return known.workload(data)
 
 
+_Arguments = TypeVarTuple("_Arguments")
+_Answer = TypeVar("_Answer")
+
+
+def of_the_network(
+    function: Callable[["Scenario", *_Arguments], _Answer],
+) -> Callable[["Scenario", *_Arguments], _Answer]:
+    """Remember the answers of a function of a scenario that do not depend on its policy."""
+
+    @functools.wraps(function)
+    def remembering(scenario: "Scenario", *arguments: *_Arguments) -> _Answer:
+        known, key = scenario.remembered, (function, *arguments)
+        if key not in known:
+            known[key] = function(scenario, *arguments)
+        answer: _Answer = known[key]
+        return answer
+
+    return remembering
+
+
 class Scenario(Model):
     """Sites, the links between them, a QoS policy, workloads and events, in production units."""
 
@@ -93,7 +116,12 @@ class Scenario(Model):
 
     _catalogue: Catalogue = PrivateAttr()
 
-    @property
+    @cached_property
+    def remembered(self) -> dict[Hashable, Any]:
+        """What `of_the_network` keeps. A `model_copy` shares it, and `replacing` starts afresh."""
+        return {}
+
+    @cached_property
     def frame_bytes(self) -> int:
         """The size of the largest frame, which is also the unit `pkt`."""
         return frames.largest_frame(self.mtu)
@@ -167,11 +195,15 @@ class Scenario(Model):
         found.update((("events", i, "policy"), e.policy) for i, e in events if e.policy)
         return found
 
-    @property
+    @cached_property
     def pins_circuits(self) -> bool:
         """True if any class is pinned to DCI circuits, so that packets may take a longer route."""
         classes = (entry for policy in self.policies.values() for entry in policy.classes.values())
         return any(entry.pin and entry.pin.circuits for entry in classes)
+
+    @cached_property
+    def _collectives(self) -> Collectives:
+        return self._catalogue.collectives
 
     def context(self, workload: str) -> Context:
         """Give what a workload's methods need to know of this scenario."""
@@ -182,7 +214,7 @@ class Scenario(Model):
             mtu=self.mtu,
             seed=self.seeds[workload],
             workloads=self.workloads,
-            collectives=self._catalogue.collectives,
+            collectives=self._collectives,
             gpus=self.ranks.get(workload, ()),
             hosts=self.programs.get(workload),
         )
@@ -205,10 +237,12 @@ class Scenario(Model):
         crosses = one.site != other.site and self.workloads[workload].dci_sending
         return f"{workload}.dci" if crosses else workload
 
+    @of_the_network
     def zones(self, workload: str) -> list[tuple[Zone, Zone]]:
         """List the pairs of zones that a workload may connect."""
         return self.workloads[workload].zones(self.context(workload))
 
+    @of_the_network
     def site_graph(self, network: str) -> "nx.MultiGraph[str]":
         """Build the graph of sites and one network's DCIs. Each edge's key is its DCI's name."""
         graph: nx.MultiGraph[str] = nx.MultiGraph()
@@ -218,9 +252,14 @@ class Scenario(Model):
                 graph.add_edge(dci.between[0], dci.between[1], key=name)
         return graph
 
+    @of_the_network
     def has_border(self, site: str) -> bool:
         """Tell whether a DCI of the GPU network ends at this site."""
-        return any(site in dci.between and dci.network == GPU_NETWORK for dci in self.dci.values())
+        return bool(self.site_graph(GPU_NETWORK)[site])
+
+    @of_the_network
+    def _reachable(self, network: str, site: str) -> set[str]:
+        return nx.node_connected_component(self.site_graph(network), site)
 
     @model_validator(mode="after")
     def _references_hold(self, info: ValidationInfo) -> Self:
@@ -230,7 +269,7 @@ class Scenario(Model):
         self._check_dcis()
         for name in self.workloads:
             for one, other in self.zones(name):
-                if not nx.has_path(self.site_graph(one.network), one.site, other.site):
+                if other.site not in self._reachable(one.network, one.site):
                     side = "" if one.network == GPU_NETWORK else f" and network: {one.network}"
                     raise Problem(
                         ("workloads", name),

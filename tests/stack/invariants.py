@@ -35,10 +35,10 @@ def _rates(scenario, result, summary):
     for row in queues[(queues["utilization"] < 0) | (queues["utilization"] > most)].itertuples():
         yield f"{row.port} has a utilisation of {row.utilization}"
 
-    first_hops = result.paths.merge(result.links[["port", "role"]]).query("role in ('nic', 'gpu')")
-    first_hops = first_hops.drop_duplicates(["flow", "port"])
-    rate_of = queues.groupby("port", observed=True)["rate_bps"].max()
-    line_bps = first_hops["port"].astype(str).map(rate_of).groupby(first_hops["flow"]).sum()
+    rates = queues.groupby("port", observed=True)["rate_bps"].max()
+    hosts = result.links.query("role in ('nic', 'gpu')").merge(rates, on="port")
+    hosts["line_bps"] = hosts.groupby(["from", "role"], observed=True)["rate_bps"].transform("sum")
+    line_bps = result.paths.merge(hosts, on="port").groupby("flow")["line_bps"].max()
     for table, column in ((result.flows, "goodput_bps"), (result.sender_samples, "rate_bps")):
         wrong = (table[column] < 0) | (table[column] > table["flow"].map(line_bps) * (1 + 1e-6))
         for flow, rate in table[wrong][["flow", column]].head(1).to_numpy():

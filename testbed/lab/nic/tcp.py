@@ -7,7 +7,7 @@ import struct
 from collections.abc import Callable
 from typing import NamedTuple
 
-from testbed.contract.connections import Stream
+from testbed.contract.connections import LONGEST_TCP_RTT, Stream
 from testbed.contract.frames import TCP_IP_BYTES, TIME_STAMP_BYTES
 from testbed.contract.reachability import UsablePorts
 from testbed.lab.journal import Journal
@@ -22,6 +22,7 @@ _CHUNK_BYTES = 2**20
 _SHORT_WRITE_BYTES = 2**17  # without an exact clock, the kernel takes time for each packet
 _TCP_NOTSENT_LOWAT = 25  # not in every build of Python
 _USES_ECN = 8
+_USABLE_BUFFER = 1 / 8  # at the least: the kernel counts its own overhead against a buffer
 _RECOVERING = 3  # TCP_CA_Recovery, which TCP_CA_Loss follows
 _PADDING = (
     b"\1" * TIME_STAMP_BYTES
@@ -103,6 +104,8 @@ class TcpChannel(Carrier):
         self._writing = False
         self._time_stamps = time_stamps
         self._recovering = self._timeouts = self._last_look = 0
+        self._peak_bytes = self._peak_rtt_us = 0
+        self._buffer_bytes = 2 * self._settings.window
         self._final: tuple[_Info, _Info] | None = None
 
         self._receiver = self._open(destination, far)
@@ -150,6 +153,10 @@ class TcpChannel(Carrier):
             if live != (self._settings.cc, self._stream.transport.ecn):
                 raise RunError(f"{name} got {live[0]} with ecn: {live[1]}, not what it asked for.")
         self._handshake = _info(self._sender)
+        self._buffer_bytes = min(
+            self._sender.getsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF),
+            self._receiver.getsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF),
+        )
         self._loop.watch(self._sender, 0, self._write)
         self._loop.watch(self._receiver, select.EPOLLIN, self._read)
 
@@ -214,6 +221,8 @@ class TcpChannel(Carrier):
         self._recovering += (
             info.timeouts - self._timeouts
         ) * info.timeout_us * 1000 >> info.backoff
+        self._peak_bytes = max(self._peak_bytes, info.window_packets * info.mss)
+        self._peak_rtt_us = max(self._peak_rtt_us, info.rtt_us)
         self._last_look, self._timeouts = now, info.timeouts
         return info
 
@@ -269,7 +278,13 @@ class TcpChannel(Carrier):
         return self._sent().rtt_us * 1000
 
     def distortion(self) -> str | None:
+        """Linux opens its receive window gradually, which is no distortion. A full buffer is."""
         info = self._sent()
+        if max(self._peak_rtt_us, info.rtt_us) * 1000 > LONGEST_TCP_RTT:
+            return "its dilated round trip was longer than the kernel's TCP can wait"
+        peak_bytes = max(self._peak_bytes, info.window_packets * info.mss)
+        if peak_bytes < _USABLE_BUFFER * self._buffer_bytes:
+            return None
         limited_us = info.receiver_limited_us + info.buffer_limited_us
         if limited_us > 0.01 * info.busy_us:
             return f"socket buffers held TCP back for {limited_us / info.busy_us:.0%} of the time"

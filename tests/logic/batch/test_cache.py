@@ -5,7 +5,7 @@ import tarfile
 
 import pytest
 
-from testbed.batch import cache
+from testbed.batch import shelf
 from testbed.support.errors import RunError
 
 
@@ -20,12 +20,12 @@ def packed(*entries):
 
 def test_only_files_and_folders_are_kept(tmp_path):
     entries = ("run", tarfile.DIRTYPE), ("run/a", tarfile.REGTYPE), ("run/b", tarfile.SYMTYPE)
-    cache._unpack(packed(*entries), tmp_path)
+    shelf._unpack(packed(*entries), tmp_path)
     assert {file.name: file.read_text() for file in (tmp_path / "run").iterdir()} == {"a": "{}"}
 
 
 def test_nothing_lands_outside_the_folder(tmp_path):
     (folder := tmp_path / "in").mkdir()
     with pytest.raises(RunError, match="outside its run"):
-        cache._unpack(packed(("../out", tarfile.REGTYPE)), folder)
+        shelf._unpack(packed(("../out", tarfile.REGTYPE)), folder)
     assert not (tmp_path / "out").exists()
