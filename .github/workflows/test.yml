@@ -34,3 +34,19 @@ jobs:
           key: kernel-${{ hashFiles('testbed/engines/**', 'testbed/kernel/**') }}
           restore-keys: kernel-
       - run: scripts/test
+
+  wheel:
+    runs-on: ubuntu-24.04
+    container: debian:12 # the oldest C library that the wheel is to run on
+    timeout-minutes: 45
+    steps:
+      - run: apt-get update && apt-get install -y --no-install-recommends ca-certificates git
+      - uses: actions/checkout@v4
+      - run: scripts/wheel
+      - name: Publish the wheel together with its kernel's source, as the GPL requires
+        uses: actions/upload-artifact@v4
+        with:
+          name: wheel-and-source
+          path: dist/*
+          compression-level: 0
+          if-no-files-found: error

@@ -5,8 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from testbed.cli.console import results, say, table, warn
-from testbed.diagnosis.explanation import explanation
-from testbed.diagnosis.wording import of_part
+from testbed.diagnosis.explanation import explanation, of_part
 from testbed.planner.outline import Outline
 from testbed.planner.phases import Phase
 from testbed.results import choices
@@ -43,10 +42,12 @@ def _lossless(phase: Phase, class_name: str) -> str:
 
 def _class_rows(phase: Phase) -> Iterator[tuple[object, ...]]:
     known = phase.classes
+    marking = {name: (_ecn(each), _ecn(each.on_dci())) for name, each in known.by_name.items()}
+    lossless = {name: _lossless(phase, name) for name in known.by_name}
     for name, workload in phase.scenario.senders.items():
         for class_name in known.data_classes[name]:
             treatment = known.by_name[class_name]
-            inside, between = _ecn(treatment), _ecn(treatment.on_dci())
+            inside, between = marking[class_name]
             ecn = inside if inside == between else f"{inside}; DCI {between}"
             if not workload.ecn and ecn != "off":
                 ecn = "not ECN-capable"
@@ -55,7 +56,7 @@ def _class_rows(phase: Phase) -> Iterator[tuple[object, ...]]:
             shown = f"{class_name} ({', '.join(notes)})" if notes else class_name
             sender = f"{workload.transport}/{workload.cc}"
             sender = "program" if name in phase.scenario.programs else sender
-            yield name, sender, known.dscp_of[name], shown, ecn, _lossless(phase, class_name)
+            yield name, sender, known.dscp_of[name], shown, ecn, lossless[class_name]
 
 
 def _folded(rows: Iterable[tuple[object, ...]]) -> list[tuple[object, ...]]:

@@ -40,7 +40,12 @@ def kernel(
     if (platform.system(), platform.machine()) != ("Linux", "x86_64"):
         raise RunError("User Mode Linux needs Linux on x86-64. Other engines need no such kernel.")
     with console.progress() as progress:
-        built = kernel_archive.unpack(packed, progress) if packed else kernels.get(wanted, progress)
+        if packed:
+            built = kernel_archive.unpack(packed, progress)
+        elif wanted:
+            built = kernels.get(wanted, progress)
+        else:
+            built = kernel_archive.ready_made_or_built(progress)
         try:
             qdisc = module.get(built, progress)
         except RunError as error:
@@ -51,6 +56,10 @@ def kernel(
             kernel_archive.pack(built, qdisc, export)
     if not built.is_patched:
         console.warn([f"Our patch does not fit Linux {built.version}, so runs will be dilated."])
+    elif not built.is_tested:
+        console.warn(
+            [f"fabriclab was not tested on Linux {built.version}. `fabriclab validate` checks it."]
+        )
     if export:
         console.say(f"Wrote {export}.", stderr=True)
     console.say(str(built.path))

@@ -6,6 +6,11 @@ from collections.abc import Iterator
 from testbed.results.summary import WorkloadDiagnosis
 
 
+def of_part(part: str) -> str:
+    """Name one of the parts of a critical path in words."""
+    return "NCCL" if part == "nccl" else part.replace("_", " ")
+
+
 def explanation(name: str, entry: WorkloadDiagnosis) -> Iterator[tuple[str, str]]:
     """Yield a paragraph for each finding, with the `--set` flags that it suggests, if any."""
     if not entry.findings:

@@ -17,6 +17,7 @@ from testbed.diagnosis.causes import Finding
 from testbed.diagnosis.critical_path import Burst, Computation, LibraryWork, Stretch, Tracer
 from testbed.diagnosis.episodes import EpisodeFinder
 from testbed.diagnosis.evidence import Evidence
+from testbed.diagnosis.explanation import of_part
 from testbed.diagnosis.history import History
 from testbed.diagnosis.parts import NCCL_PARTS, PARTS, Delay, Splitter
 from testbed.results.summary import DiagnosedCause, WorkloadDiagnosis
@@ -155,5 +156,5 @@ def _sentence(name: str, entry: WorkloadDiagnosis) -> str:
         return f"{first.share:.0%} of {subject} went to {first.text}."
     shares = {part: time / (entry.time_s or 1) for part, time in entry.parts_s.items()}
     ranked = sorted(shares.items(), key=lambda each: -each[1])
-    main = [f"{share:.0%} {wording.of_part(part)}" for part, share in ranked if share >= NOTABLE]
+    main = [f"{share:.0%} {of_part(part)}" for part, share in ranked if share >= NOTABLE]
     return f"Nothing stands out in {subject}: it was {', '.join(main)}."

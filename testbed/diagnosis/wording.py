@@ -60,11 +60,6 @@ def names(history: History, finding: Finding) -> Blamed:
     )
 
 
-def of_part(part: str) -> str:
-    """Name one of the parts of a critical path in words."""
-    return "NCCL" if part == "nccl" else part.replace("_", " ")
-
-
 def describe(history: History, job: Job, finding: Finding) -> str:
     """Give a finding as a phrase that can follow "the time went to"."""
     known = names(history, finding)

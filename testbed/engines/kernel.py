@@ -69,6 +69,11 @@ class Kernel:
         return self.path.with_name(_HEADERS)
 
     @property
+    def is_tested(self) -> bool:
+        """True if fabriclab was tested on this version of Linux."""
+        return _numbers(self.version) in kernel_source.TESTED
+
+    @property
     def has_seccomp(self) -> bool:
         """True if this version can use seccomp, which makes system calls cheaper than ptrace."""
         return _numbers(self.version) >= kernel_source.PREFERRED
@@ -79,9 +84,14 @@ def get(tarball: Path | Release | None = None, progress: Progress = silent) -> K
 
     Naming a tarball makes its kernel the one that later calls without a tarball return.
     """
-    if not tarball and (kernel := _load(_shelf() / _CURRENT)):
+    if not tarball and (kernel := current()):
         return kernel
     return install(tarball, lambda staged: _build(staged, tarball, progress), progress)
+
+
+def current() -> Kernel | None:
+    """Give the kernel that was last built, named or imported, if the cache has one."""
+    return _load(_shelf() / _CURRENT)
 
 
 def recipe() -> str:
@@ -188,7 +198,7 @@ def _build(staged: Path, origin: Path | Release | None, progress: Progress) -> s
             source, tarball = origin.name, origin
         else:
             progress("Downloading the Linux source", None)
-            source, tarball = origin.download(work) if origin else _download(work)
+            source, tarball = (origin or kernel_source).download(work)
         progress("Unpacking the Linux source", None)
         tree = _unpack(tarball, work / "tree", log)
         patched = _patch(tree, log)
@@ -200,13 +210,6 @@ def _build(staged: Path, origin: Path | Release | None, progress: Progress) -> s
         about = {"version": version, "source": source, "patched": patched}
         (staged / "about.json").write_text(json.dumps(about))
         return upstream.digest(tarball)
-
-
-def _download(work: Path) -> tuple[str, Path]:
-    try:
-        return kernel_source.download(work)
-    except kernel_source.NotOffered:
-        return upstream.DEFAULT.download(work)
 
 
 def _unpack(tarball: Path, tree: Path, log: Path) -> Path:

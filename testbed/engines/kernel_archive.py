@@ -1,6 +1,7 @@
 """A built kernel and its qdisc as one file, for machines that should not have to build them.
 
-`cli.kernel` calls this for `fabriclab kernel --export` and `--import`.
+`cli.kernel` calls this for `fabriclab kernel --export` and `--import`. It and `engines.uml` also
+get their kernel here, since a platform wheel carries such a file.
 """
 
 import gzip
@@ -15,11 +16,14 @@ import zlib
 from pathlib import Path
 
 from testbed.engines import kernel as kernels
+from testbed.engines import module as modules
 from testbed.engines import upstream
 from testbed.engines.kernel import Kernel
 from testbed.support.errors import InputError, RunError
 from testbed.support.progress import Progress
 
+IN_THE_WHEEL = Path(__file__).with_name("prebuilt.tar.gz")
+"""The export that `scripts/wheel` puts in a platform wheel. A checkout has none."""
 _RECIPE = "recipe"
 _ALWAYS = {_RECIPE, "linux", "about.json", "headers.tar.gz"}
 _MODULE = re.compile(r"sch_fabric-[0-9a-f]+\.ko")
@@ -32,6 +36,15 @@ _DAMAGE = (
     KeyError,
     TypeError,
 )
+
+
+def ready_made_or_built(progress: Progress) -> Kernel:
+    """Give the current kernel. Where that would need a build, take the wheel's if there is one."""
+    kernel = kernels.current()
+    usable = kernel and (modules.path_for(kernel).exists() or shutil.which("gcc"))
+    if not usable and IN_THE_WHEEL.exists() and not os.environ.get(kernels.EXTRA_CONFIG_VARIABLE):
+        return unpack(IN_THE_WHEEL, progress)
+    return kernels.get(progress=progress)
 
 
 def refuse_if_taken(file: Path) -> None:

@@ -1,15 +1,23 @@
-"""Fetching Linux source through apt, without root and without touching apt's own state.
+"""Fetching Linux source from the first place that has it: apt, Debian's backports or kernel.org.
 
-`engines.kernel` calls this when the user has named no tarball.
+It needs no root, and leaves apt's own state alone. `engines.kernel` calls this when the user has
+named no tarball, and so does `scripts/wheel`.
 """
 
+import contextlib
+import functools
 import re
 import shutil
 import subprocess
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from testbed.engines import upstream
 from testbed.support.errors import RunError
 from testbed.support.processes import supervised
+
+TESTED = ((7, 3), (7, 2))
+"""The versions of Linux that our patch fits and that were tested, from the most tested down."""
 
 OLDEST = (6, 12)
 """The oldest Linux that the lab is known to run on."""
@@ -22,38 +30,58 @@ _KEYRING = Path("/usr/share/keyrings/debian-archive-keyring.gpg")
 _ADVICE = "Download a Linux tarball (6.12 or later) and run `fabriclab kernel --source TARBALL`."
 
 
-class NotOffered(RunError):
-    """There is no apt, or it has no Linux source that will do."""
+_Version = tuple[int, int]
+Download = Callable[[Path], tuple[str, Path]]
+"""A function that puts a Linux tarball in a folder, and gives its name and its path."""
 
 
 def download(work: Path) -> tuple[str, Path]:
-    """Put the newest Linux source that apt offers in `work`. Return its name and its tarball."""
+    """Put the best Linux source that can be had in `work`. Return its name and its tarball."""
+    failures = []
+    for number, attempt in enumerate([*_from_apt(work), upstream.DEFAULT.download]):
+        (folder := work / f"source{number}").mkdir()
+        try:
+            return attempt(folder)
+        except RunError as error:
+            failures.append(f"- {error}")
+    raise RunError("\n".join(["No Linux source could be fetched.", *failures, _ADVICE]))
+
+
+def _from_apt(work: Path) -> Iterator[Download]:
+    """List apt's sources that are recent enough: the tested ones first, and then the newest."""
     if not shutil.which("apt-get"):
-        raise NotOffered(f"There is no apt here to fetch the Linux source. {_ADVICE}")
-    offers = [_newest([])]
-    if offers[0][0] < PREFERRED and (options := _backports(work)):
-        offers.append(_newest(options))
-    version, options = max(offers)
-    if version < OLDEST:
-        raise NotOffered(f"apt offers no recent linux-source package. {_ADVICE}")
+        return
+    offers = list(_offers([]))
+    if TESTED[0] not in dict(offers) and (options := _backports(work)):
+        offers += _offers(options)
+    offers.sort(key=lambda offer: (offer[0] in TESTED, offer[0]), reverse=True)
+    yield from (functools.partial(_package, *offer) for offer in offers if offer[0] >= OLDEST)
 
+
+def _offers(options: list[str]) -> Iterator[tuple[_Version, list[str]]]:
+    with contextlib.suppress(RunError):
+        names = _run(["apt-cache", *options, "pkgnames", "linux-source-"])
+        for major, minor in re.findall(r"^linux-source-(\d+)\.(\d+)$", names, re.MULTILINE):
+            yield (int(major), int(minor)), options
+
+
+def _package(version: _Version, options: list[str], folder: Path) -> tuple[str, Path]:
     package = "linux-source-{}.{}".format(*version)
-    _run(["apt-get", *options, "download", package], work)
-    (archive,) = work.glob(f"{package}_*.deb")
-    _run(["dpkg-deb", "--extract", archive.name, "package"], work)
-    archive.unlink()
-    return archive.stem.removesuffix("_all"), work / "package/usr/src" / f"{package}.tar.xz"
-
-
-def _newest(options: list[str]) -> tuple[tuple[int, int], list[str]]:
-    names = _run(["apt-cache", *options, "pkgnames", "linux-source-"])
-    versions = re.findall(r"^linux-source-(\d+)\.(\d+)$", names, re.MULTILINE)
-    return max(((int(a), int(b)) for a, b in versions), default=(0, 0)), options
+    _run(["apt-get", *options, "download", package], folder)
+    for archive in folder.glob(f"{package}_*.deb"):
+        _run(["dpkg-deb", "--extract", archive.name, "package"], folder)
+        archive.unlink()
+        if (tarball := folder / "package/usr/src" / f"{package}.tar.xz").is_file():
+            return archive.stem.removesuffix("_all"), tarball
+    raise RunError(f"apt's {package} holds no Linux tarball.")
 
 
 def _backports(work: Path) -> list[str]:
     """apt options that read Debian's backports from the mirror in use, or none if that fails."""
-    targets = _run(["apt-get", "indextargets", "--format", "$(REPO_URI)", "Label: Debian"])
+    try:
+        targets = _run(["apt-get", "indextargets", "--format", "$(REPO_URI)", "Label: Debian"])
+    except RunError:
+        return []
     if not targets.split() or not _KEYRING.exists():
         return []
     (work / "lists/partial").mkdir(parents=True)
@@ -79,5 +107,5 @@ def _run(command: list[str], directory: Path | None = None) -> str:
     ) as child:
         output, errors = child.communicate()
     if child.returncode:
-        raise RunError(f"{command[0]} failed: {errors.strip()}\n{_ADVICE}")
+        raise RunError(f"{command[0]} failed: {errors.strip()}")
     return str(output)

@@ -22,7 +22,7 @@ _FILES = sorted([*_SOURCE.rglob("*.[ch]"), _SOURCE / "Kbuild"])
 
 def get(kernel: Kernel, progress: Progress = silent) -> Path:
     """Give the path of the module for this kernel, building it if the cache lacks it."""
-    module = kernel.path.with_name(f"{NAME}-{digest()}.ko")
+    module = path_for(kernel)
     if module.exists():
         return module
     try:
@@ -33,6 +33,11 @@ def get(kernel: Kernel, progress: Progress = silent) -> Path:
     except OSError as error:
         raise RunError(f"Cannot build our kernel module: {error}") from error
     return module
+
+
+def path_for(kernel: Kernel) -> Path:
+    """Give the place in the cache of the module for this kernel and our present source."""
+    return kernel.path.with_name(f"{NAME}-{digest()}.ko")
 
 
 def digest() -> str:

@@ -10,8 +10,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from testbed.contract import records
-from testbed.engines import kernel as kernels
-from testbed.engines import module
+from testbed.engines import kernel_archive, module
 from testbed.engines.base import MIB, NO_MEMORY, Engine, Guest, Launch
 from testbed.engines.spinning import Spinning, usage
 from testbed.support.errors import RunError
@@ -40,7 +39,7 @@ class Uml(Engine):
         if (platform.system(), platform.machine()) != ("Linux", "x86_64"):
             raise RunError("User Mode Linux runs only on x86-64.")
         super().__init__(progress)
-        self._built = kernels.get(progress=progress)
+        self._built = kernel_archive.ready_made_or_built(progress)
         self.kernel = f"{self._built.source} {'/'.join(self._built.path.parts[-3:-1])}"
         self.has_exact_clock = self._built.is_patched
 

@@ -1,7 +1,7 @@
 """Downloading Linux source from a URL, and accepting it only with the expected checksum.
 
-`cli.kernel` checks the user's `--source` here. `engines.kernel` falls back on `DEFAULT` when apt
-offers no source.
+`cli.kernel` checks the user's `--source` here. `engines.kernel_source` falls back on `DEFAULT`
+when apt gives none.
 """
 
 import hashlib

@@ -11,9 +11,9 @@ from testbed.contract.ports import Pool, Queue
 from testbed.contract.scale import Bytes, Scale
 from testbed.planner.port_kinds import PortKind, climb, in_bytes, kinds_of_link
 from testbed.scenario.endpoints import Zone
-from testbed.scenario.model import Scenario
+from testbed.scenario.model import Scenario, of_the_network
 from testbed.scenario.problems import KeyPath, Problem
-from testbed.scenario.sites import DEFAULT_BUFFER
+from testbed.scenario.sites import DEFAULT_BUFFER, Pools
 from testbed.support.units import roughly
 from topologies import Fabric
 from topologies.tiers import BORDER
@@ -38,6 +38,11 @@ def of_port(scenario: Scenario, kind: PortKind) -> Buffer:
 
     A DCI's own buffer comes first, then the policy's pool, the border's, and the site's.
     """
+    return _of_port(scenario, kind, scenario.policy.shared_buffer)
+
+
+@of_the_network
+def _of_port(scenario: Scenario, kind: PortKind, of_the_policy: Pools | None) -> Buffer:
     site, at, role = scenario.sites[kind.site], ("sites", kind.site), kind.role
     if kind.dci:
         dci = scenario.dci[kind.dci]
@@ -47,7 +52,7 @@ def of_port(scenario: Scenario, kind: PortKind) -> Buffer:
     role = site.pool_role(role)
     border = site.border if role == BORDER else None
     choices = (
-        (getattr(scenario.policy.shared_buffer, role, None), ("policy", "shared_buffer", role)),
+        (getattr(of_the_policy, role, None), ("policy", "shared_buffer", role)),
         (border and border.shared_buffer, (*at, "border", "shared_buffer")),
         (border and border.buffer, (*at, "border", "buffer")),
         (getattr(site.shared_buffer, role, None), (*at, "shared_buffer", role)),

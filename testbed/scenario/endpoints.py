@@ -15,6 +15,7 @@ from topologies.site import GPU_NETWORK, SCALE_UP
 
 Sites = Mapping[str, SiteSettings]
 
+_SPAN = re.compile(r"(?:(\d{1,9}) *- *)?(\d{1,9})", re.ASCII)
 _FORM = "Write SITE/SERVER/GPU, counted from 0, with * for all: east/0/1, east/0-3 or east/*."
 
 
@@ -109,7 +110,7 @@ def select(text: str, sites: Sites, path: KeyPath, *, whole_server: bool = False
     def span(index: str, count: int, what: str) -> range:
         if index == "*":
             return range(count)
-        found = re.fullmatch(r"(?:(\d{1,9}) *- *)?(\d{1,9})", index, re.ASCII)
+        found = _SPAN.fullmatch(index)
         if not found or (first := int(found[1] or found[2])) > (last := int(found[2])):
             raise Problem(path, f"'{text}' is not an endpoint", _FORM)
         if last >= count:

@@ -20,7 +20,6 @@ from pydantic import (
     model_validator,
 )
 
-from testbed.collectives.registry import Collectives
 from testbed.contract import frames
 from testbed.contract.connections import NicBackend, UserControl
 from testbed.scenario import catalogue, controls
@@ -77,7 +76,7 @@ _Answer = TypeVar("_Answer")
 def of_the_network(
     function: Callable[["Scenario", *_Arguments], _Answer],
 ) -> Callable[["Scenario", *_Arguments], _Answer]:
-    """Remember the answers of a function of a scenario that do not depend on its policy."""
+    """Remember what a function of a scenario gives. It must not depend on `policy` or `scale`."""
 
     @functools.wraps(function)
     def remembering(scenario: "Scenario", *arguments: *_Arguments) -> _Answer:
@@ -195,16 +194,14 @@ class Scenario(Model):
         found.update((("events", i, "policy"), e.policy) for i, e in events if e.policy)
         return found
 
-    @cached_property
+    @property
+    @of_the_network
     def pins_circuits(self) -> bool:
         """True if any class is pinned to DCI circuits, so that packets may take a longer route."""
         classes = (entry for policy in self.policies.values() for entry in policy.classes.values())
         return any(entry.pin and entry.pin.circuits for entry in classes)
 
-    @cached_property
-    def _collectives(self) -> Collectives:
-        return self._catalogue.collectives
-
+    @of_the_network
     def context(self, workload: str) -> Context:
         """Give what a workload's methods need to know of this scenario."""
         return Context(
@@ -214,7 +211,7 @@ class Scenario(Model):
             mtu=self.mtu,
             seed=self.seeds[workload],
             workloads=self.workloads,
-            collectives=self._collectives,
+            collectives=self._catalogue.collectives,
             gpus=self.ranks.get(workload, ()),
             hosts=self.programs.get(workload),
         )

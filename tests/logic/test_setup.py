@@ -1,6 +1,7 @@
 """scripts/setup on other machines, which stand-ins for the system's commands play."""
 
 import os
+import re
 import shutil
 import subprocess
 
@@ -64,3 +65,19 @@ def test_without_root_it_says_what_to_ask_for_and_goes_on(setup):
 def test_the_quick_tests_get_their_python_packages_and_nothing_else(setup):
     _, given = setup("x86_64", 0, "--python-only")
     assert {line.split()[0] for line in given.splitlines()} == {"python"}
+
+
+def test_the_demo_gets_nothing_that_only_tests_need(setup):
+    _, given = setup("x86_64", 0, "--run-only")
+    assert "requirements/run.lock" in given
+    assert not any(word in given for word in ("tshark", "dev.lock", "ryu"))
+    assert given.endswith("fabriclab kernel\n")
+
+
+def test_a_run_is_locked_to_the_versions_that_are_tested():
+    run, dev = (
+        set(re.findall(r"(?m)^\S+==\S+", (ROOT / f"requirements/{name}.lock").read_text()))
+        for name in ("run", "dev")
+    )
+    assert run < dev
+    assert any(pin.startswith("scapy==") for pin in run)

@@ -71,7 +71,7 @@ def _nccl_s(scenario: Scenario, timing: Timing) -> float:
     sites = {
         name: site.model_copy(update={"timing": keys}) for name, site in scenario.sites.items()
     }
-    tried = scenario.model_copy(update={"sites": sites})
+    tried = scenario.replacing(sites=sites)
     ((name, workload),) = tried.workloads.items()
     return library.least_time_s(
         tried, name, workload.steps_for(tried.context(name), Scale(1, 1), []), 0

@@ -4,6 +4,7 @@
 only then scaled.
 """
 
+import functools
 import math
 from collections import Counter
 from collections.abc import Sequence
@@ -106,13 +107,18 @@ class NcclKeys(Model):
         return sending.model_copy(update={"roce": sending.roce.model_copy(update=free)})
 
 
+@functools.lru_cache
+def _slowest(*timings: Timing) -> Timing:
+    figures = zip(Timing._fields, *timings, strict=True)
+    return Timing._make((max if key.endswith("_s") else min)(each) for key, *each in figures)
+
+
 def communicator(context: Context, group: Sequence[int]) -> Communicator:
     """Describe a group of ranks to the tuner. Where its sites differ, the slowest counts."""
     gpus = [context.gpus[rank] for rank in group]
     own = {name: context.sites[name] for name in dict.fromkeys(gpu.site for gpu in gpus)}
     domains = Counter(gpu[:2] if own[gpu.site].scale_up else gpu for gpu in gpus)
     sites = own.values()
-    figures = zip(Timing._fields, *(site.nccl_timing for site in sites), strict=True)
     return Communicator(
         ranks=len(gpus),
         servers=len(domains),
@@ -123,7 +129,7 @@ def communicator(context: Context, group: Sequence[int]) -> Communicator:
             (site.generation for site in sites),
             key=lambda each: (each.nvls_tree, each.nvls_efficiency),
         ),
-        timing=Timing._make((max if key.endswith("_s") else min)(each) for key, *each in figures),
+        timing=_slowest(*(site.nccl_timing for site in sites)),
         lump=min(site.gpus_per_rank for site in sites),
     )
 

@@ -3,9 +3,10 @@
 `base.Traffic` gives them to a workload, and to its `dci` block.
 """
 
+import functools
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from testbed.contract import frames
 from testbed.scenario.fields import ANY_CASE, Dscp, Model, Name
@@ -39,6 +40,11 @@ def _with_defaults(data: dict[str, Any]) -> dict[str, Any]:
     return {"transport": transport, "cc": cc, "ecn": ecn, **blocks, **data}
 
 
+@functools.cache
+def _default_block(name: str) -> Model:
+    return (RoceKeys if name == "roce" else DcqcnKeys).model_validate({})
+
+
 class Sending(Model):
     """The way in which a workload sends: its class, transport and congestion control."""
 
@@ -51,6 +57,12 @@ class Sending(Model):
     dcqcn: DcqcnKeys | None = None
     tcp: TcpKeys | None = None
     cc_settings: dict[str, str | float] | None = None
+
+    @field_validator("roce", "dcqcn", mode="before")
+    @classmethod
+    def _shared_if_default(cls, keys: Any, info: ValidationInfo) -> Any:
+        """Thousands of workloads may have the default block, which is slow to work out."""
+        return _default_block(info.field_name) if keys == {} else keys
 
     @model_validator(mode="after")
     def _settings_fit_the_transport(self) -> Self:
