@@ -132,6 +132,25 @@ class Bench:
             more, less = (roughly(run.peak_bytes, "B") for run in (large, small))
             yield BenchmarkRow("  memory", more, less, "", None)
 
+    def check(self) -> Iterator[BenchmarkRow]:
+        """Time `fabriclab check` on large scenarios, against a tenth of each."""
+        for what, make, count in (
+            ("workloads", scenarios.many_workloads, 10_000),
+            ("sites", scenarios.many_sites, 100),
+            ("policy events", scenarios.many_policies, 1000),
+        ):
+            small_s, large_s = (
+                self._median(functools.partial(ours.check_s, make(n)), float)
+                for n in (count // 10, count)
+            )
+            figure, met = (
+                f"{large_s:.1f} s: {large_s / small_s:.1f}×",
+                large_s < min(5, 12 * small_s),
+            )
+            yield BenchmarkRow(
+                f"Checking {count:,} {what}", figure, f"{small_s:.1f} s", "5 s, 12×", met
+            )
+
     def repeat(self) -> Iterator[BenchmarkRow]:
         """Check that a run gives the same result on a fully loaded host as on an idle one."""
         scenario, spin = scenarios.roce_dumbbell(_GB // 5), [sys.executable, "-c", "while 1: pass"]
@@ -156,7 +175,7 @@ def _rate(run: ours.Timed) -> str:
     return f"{run.packets_per_s:,.0f} packets/s"
 
 
-_ALL = ("dumbbell", "permutation", "cliffs", "start", "growth", "repeat", "scale")
+_ALL = ("dumbbell", "permutation", "cliffs", "start", "growth", "check", "repeat", "scale")
 
 
 def main(

@@ -15,6 +15,7 @@ from testbed.support.errors import RunError
 from testbed.support.processes import supervised
 
 _LOOK_S = 0.05
+_FABRICLAB = str(Path(sys.executable).with_name("fabriclab"))
 
 
 class Timed(NamedTuple):
@@ -41,12 +42,7 @@ def run(scenario: Keys) -> Timed:
     with tempfile.TemporaryDirectory() as name:
         file, log, out = (Path(name, each) for each in ("scenario.json", "log", "run"))
         file.write_text(json.dumps(scenario))
-        command = [
-            str(Path(sys.executable).with_name("fabriclab")),
-            "run",
-            str(file),
-            f"--out={out}",
-        ]
+        command = [_FABRICLAB, "run", str(file), f"--out={out}"]
         peaks: Counter[str] = Counter()
         started = time.monotonic()
         with log.open("w") as said, supervised(command, stdout=said, stderr=said) as child:
@@ -59,6 +55,18 @@ def run(scenario: Keys) -> Timed:
         if not summary.get("trusted"):
             raise RunError(f"A run gave no result to trust:\n{log.read_text()}")
     return Timed(summary, elapsed_s, sum(peaks.values()))
+
+
+def check_s(scenario: Keys) -> float:
+    """Time `fabriclab check` on a scenario. Raise RunError if it is refused."""
+    with tempfile.NamedTemporaryFile("w", suffix=".json") as file:
+        json.dump(scenario, file, indent=1)
+        file.flush()
+        started = time.monotonic()
+        done = subprocess.run([_FABRICLAB, "check", file.name], capture_output=True, text=True)
+    if done.returncode:
+        raise RunError(done.stderr)
+    return time.monotonic() - started
 
 
 def _peaks(command: int) -> dict[str, int]:

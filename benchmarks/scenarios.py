@@ -68,3 +68,29 @@ def all_reduce(nics: int) -> Keys:
         "dci": {"link": link},
         "workloads": {"w": {"kind": "all_reduce", "size": "64MB", "algorithm": "ring"}},
     }
+
+
+def many_workloads(count: int) -> Keys:
+    """Give a scenario of this many flows, each of its own size, for timing `check`."""
+    flows = {f"w{n}": flow(size=f"{1000 + n}kB", start=f"{n}us") for n in range(count)}
+    return roce_dumbbell(10**6) | {"workloads": flows}
+
+
+def many_sites(count: int) -> Keys:
+    """Give a scenario of an all-reduce over this many sites in a ring, for timing `check`."""
+    site = {"fabric": "rail", "servers": 2, "gpus": 2, "nic": "400Gbps"}
+    return {
+        "version": 2,
+        "sites": {f"s{n}": site for n in range(count)},
+        "dci": {
+            f"d{n}": _METRO | {"between": [f"s{n}", f"s{(n + 1) % count}"]} for n in range(count)
+        },
+        "workloads": {"w": {"kind": "all_reduce", "size": "16MB"}},
+    }
+
+
+def many_policies(count: int) -> Keys:
+    """Give a scenario whose policy changes this many times, for timing `check`."""
+    ramps = ({"min": f"{100 + n}kB", "max": "4MB"} for n in range(count))
+    events = [{"at": f"{n + 1}us", "policy": one_class(ecn=ramp)} for n, ramp in enumerate(ramps)]
+    return roce_dumbbell(10**6) | {"events": events}

@@ -19,11 +19,11 @@ exporting = typer.Typer(help="Turn a policy into a switch's configuration.", no_
 
 PolicyArgument = Annotated[Path, typer.Argument(metavar="POLICY", callback=bundled.policy)]
 Output = Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="A new file.")]
-Within = Annotated[
+ScenarioOption = Annotated[
     str | None,
     typer.Option("--scenario", metavar="FILE", help="Its links give bdp, pkt and % a meaning."),
 ]
-Dci = Annotated[str | None, typer.Option("--dci", metavar="NAME", help="Which of its DCIs.")]
+DciOption = Annotated[str | None, typer.Option("--dci", metavar="NAME", help="Which of its DCIs.")]
 
 
 def _scenario(name: str | None) -> Path | None:
@@ -77,8 +77,8 @@ def to_sonic(
     dci_port: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="Ports that get the dci blocks.")
     ] = None,
-    scenario: Within = None,
-    dci: Dci = None,
+    scenario: ScenarioOption = None,
+    dci: DciOption = None,
 ) -> None:
     """Write SONiC's tables, or a patch of yours and its rollback."""
     from testbed.interop import verbs
@@ -115,8 +115,8 @@ def to_tc(
         str | None, typer.Option(metavar="SIZE", help="For all classes. Default: 16MB.")
     ] = None,
     mtu: Annotated[int | None, typer.Option(metavar="BYTES", help="Default: 1500.")] = None,
-    scenario: Within = None,
-    dci: Dci = None,
+    scenario: ScenarioOption = None,
+    dci: DciOption = None,
 ) -> None:
     """Write a shell script of stock Linux commands."""
     from testbed.interop import verbs

@@ -277,6 +277,13 @@ class _Adviser:
             yield Advice("See what DCQCN would give", {f"{self._sender}.cc": "dcqcn"} | unset)
 
     def window(self) -> Iterator[Advice]:
+        """Without any window, senders that share a link would overflow it."""
+        roce, load = self._stream.transport.roce, self._found.figure
+        if roce and roce.window and 0 < load < 1:
+            size = _round(
+                self._scale.to_bytes(roce.window) * len(self._connection.streams) / load, "B"
+            )
+            yield Advice("Widen it to fill the busiest link", {f"{self._sender}.roce.window": size})
         yield Advice("Lift the window", {f"{self._sender}.roce.window": "null"})
 
     def credits(self) -> Iterator[Advice]:

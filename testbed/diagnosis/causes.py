@@ -180,7 +180,7 @@ class _Inquiry:
             return None
         if roce := self._stream.transport.roce:
             if roce.window:
-                return self._conclude("window", None)
+                return self._window()
             return self._conclude("congestion_control", None) if roce.control else None
         return self._conclude("slow_start", None)
 
@@ -191,7 +191,7 @@ class _Inquiry:
             change, now = impaired
             needed = self._worst.narrow or self._worst.shared
             losing = now.loss > (port.wire.loss if port.wire else 0) and not needed
-            whole = length(self._spans) if needed else time
+            whole = length(self._spans) if self._worst.narrow else time
             cost = time if losing or not now.up else whole * (1 - now.rate / port.rate)
         elif displacing := history.displacing_change(index, burst.end):
             change, cost = displacing[0], displacing[1] * length(self._spans)
@@ -302,7 +302,13 @@ class _Inquiry:
         route = history.route(burst.stream, history.routing(burst.end))
         least = sum(burst.sizes) / roce.window * 2 * history.propagation(route)
         binds = least > _UNDERUSED * (burst.end - burst.start)
-        return self._conclude("window", None) if binds and not self._is_full(index) else None
+        return self._window() if binds and not self._is_full(index) else None
+
+    def _window(self) -> Finding:
+        """Blame the window. The figure is the load of the route's busiest port."""
+        route = self._history.route(self._stream.number, self._history.routing(self._found.moment))
+        busiest = max(self._evidence.load(port, self._spans) for port in route.shares)
+        return self._conclude("window", None, busiest)
 
     def _is_full(self, index: int) -> bool:
         """Say whether a port carried nearly all that the class could have had of it."""

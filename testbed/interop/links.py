@@ -46,7 +46,7 @@ def _is_a_scenario(source: Source) -> bool:
     return os.path.isfile(source) and "sites" in document.read(Path(source), ("policy",))  # noqa: PTH113
 
 
-class Links(NamedTuple):
+class ScenarioLinks(NamedTuple):
     """A scenario's port inside a site, and its port on a DCI if it has one."""
 
     scenario: Scenario
@@ -54,7 +54,7 @@ class Links(NamedTuple):
     dci: PortKind | None
 
     @classmethod
-    def of(cls, scenario: Scenario, dci: str | None) -> "Links":
+    def of(cls, scenario: Scenario, dci: str | None) -> "ScenarioLinks":
         """Take the DCI of this name, or the only kind that there is, and the site at its start."""
         if dci is not None and dci not in scenario.dci:
             raise InputError(f"--dci: there is no DCI '{dci}'. {suggest(dci, scenario.dci)}")

@@ -35,7 +35,7 @@ _OWN_SETTING = re.compile(
 )
 
 
-class Link(NamedTuple):
+class ExportedLink(NamedTuple):
     """What the user said of the interface's link. Each of these overrides the scenario's."""
 
     rate: str | None
@@ -44,11 +44,11 @@ class Link(NamedTuple):
 
 
 def _on_link(
-    policy: Source, draft: Draft | None, dci: str | None, link: Link
+    policy: Source, draft: Draft | None, dci: str | None, link: ExportedLink
 ) -> tuple[Draft, str | None]:
     """Give a scenario that has this link, and the name of the DCI that it is, if it is one."""
     if draft:
-        found = links.Links.of(draft.validate(), dci)
+        found = links.ScenarioLinks.of(draft.validate(), dci)
         dci, site = found.dci.dci if found.dci else None, found.inside.site
     elif link.rate is None:
         raise InputError("--rate: it is missing. Give the link's rate, or add --scenario.")
@@ -65,7 +65,7 @@ def script(
     within: Source | None,
     dci: str | None,
     device: str,
-    link: Link,
+    link: ExportedLink,
     warnings: list[str],
 ) -> str:
     """Write the shell script that puts the policy on `device`, and add to `warnings`.
@@ -83,7 +83,7 @@ def script(
         ) from None
     scenario, found = (
         scenario.replacing(events=[], queues=None, scale=ScaleSettings()),
-        links.Links.of(scenario, dci),
+        links.ScenarioLinks.of(scenario, dci),
     )
     if beyond := backends.beyond_stock(scenario) + scenario.policy.controller_keys:
         raise InputError(f"Stock Linux queues cannot do {', '.join(beyond)}. Remove those keys.")

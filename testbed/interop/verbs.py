@@ -79,14 +79,14 @@ def export_tc(
 ) -> list[str]:
     """Write a policy as a shell script of stock Linux `tc` commands, and list any warnings."""
     warnings: list[str] = []
-    link = tc.Link(rate, buffer, mtu)
+    link = tc.ExportedLink(rate, buffer, mtu)
     write({Path(out): tc.script(policy, scenario, dci, dev, link, warnings)})
     return warnings
 
 
-def _links(policy: Source, scenario: Source | None, dci: str | None) -> links.Links | None:
+def _links(policy: Source, scenario: Source | None, dci: str | None) -> links.ScenarioLinks | None:
     draft = links.draft_of(policy, scenario, dci)
-    return links.Links.of(draft.validate(), dci) if draft else None
+    return links.ScenarioLinks.of(draft.validate(), dci) if draft else None
 
 
 def check_writable(file: Path) -> None:

@@ -27,7 +27,7 @@ _NULLS = ("", "~", "null", "Null", "NULL")
 
 
 @dataclass(slots=True)
-class Node:
+class YamlNode:
     """One value, list or mapping, with where it stands in the text. Lines count from 0."""
 
     kind: Literal["text", "null", "merge", "list", "mapping"]
@@ -43,7 +43,7 @@ class TooMuch(Exception):
     """A document is over a limit. The arguments are the line, counted from 0, and the message."""
 
 
-def documents(text: str) -> list[Node]:
+def documents(text: str) -> list[YamlNode]:
     """Give the top node of each document in the text. Raises TooMuch, or ruamel.yaml's errors."""
     if len(text) > _LONG_TEXT:
         # The parser in C is thirty times faster, but it refuses some of YAML 1.2.
@@ -57,21 +57,21 @@ class _Composer:
 
     def __init__(self, stream: Iterator[Any]) -> None:
         self._stream, self._nodes, self._characters = stream, 0, 0
-        self._anchored: dict[str, tuple[Node, int, int]] = {}
+        self._anchored: dict[str, tuple[YamlNode, int, int]] = {}
         """Each anchor's node, and the number of nodes and of characters that it expands to."""
 
-    def documents(self) -> list[Node]:
+    def documents(self) -> list[YamlNode]:
         starts = (event for event in self._stream if isinstance(event, events.DocumentStartEvent))
         return [self._node(next(self._stream), 0) for _ in starts]
 
-    def _node(self, event: Any, depth: int) -> Node:
+    def _node(self, event: Any, depth: int) -> YamlNode:
         line, form = event.start_mark.line, type(event)
         if depth > DEEPEST:
             raise TooMuch(line, f"it nests deeper than {DEEPEST} levels. Check the brackets.")
         if form is events.AliasEvent:
             return self._aliased(event)
         nodes, characters = self._nodes, self._characters
-        node = Node("text", "", line, event.start_mark.index, event.end_mark.index)
+        node = YamlNode("text", "", line, event.start_mark.index, event.end_mark.index)
         if form is events.ScalarEvent:
             node.value = event.value
             self._characters += len(event.value)
@@ -91,7 +91,7 @@ class _Composer:
             self._anchored[event.anchor] = node, self._nodes - nodes, self._characters - characters
         return node
 
-    def _fill(self, node: Node, start: Any, depth: int) -> None:
+    def _fill(self, node: YamlNode, start: Any, depth: int) -> None:
         inside = []
         while not isinstance(event := next(self._stream), events.CollectionEndEvent):
             inside.append(self._node(event, depth))
@@ -101,7 +101,7 @@ class _Composer:
         else:
             node.kind, node.value = "list", inside
 
-    def _aliased(self, event: Any) -> Node:
+    def _aliased(self, event: Any) -> YamlNode:
         if event.anchor not in self._anchored:
             raise ComposerError(
                 None, None, f"found undefined alias {event.anchor!r}", event.start_mark

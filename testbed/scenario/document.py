@@ -16,7 +16,7 @@ from typing import Any
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
 from testbed.scenario import composer
-from testbed.scenario.composer import Node, TooMuch
+from testbed.scenario.composer import TooMuch, YamlNode
 from testbed.scenario.problems import KeyPath, Place
 from testbed.support import textfile
 from testbed.support.errors import InputError
@@ -149,10 +149,10 @@ class _Expander:
     def __init__(self, text: str, place_of_line: Callable[[int], Place]) -> None:
         self._text, self._place_of_line = text, place_of_line
 
-    def _place(self, node: Node) -> Place:
+    def _place(self, node: YamlNode) -> Place:
         return self._place_of_line(node.line)
 
-    def expand(self, node: Node, at: KeyPath, depth: int = 0) -> Any:
+    def expand(self, node: YamlNode, at: KeyPath, depth: int = 0) -> Any:
         if depth > DEEPEST:
             raise TooMuch(node.line, composer.TOO_FAR)
         is_argument = at[:1] == ("workloads",) and at[2:3] == ("run",)
@@ -172,13 +172,13 @@ class _Expander:
             text = text.encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
         return text if is_argument else text.strip()
 
-    def _refuse_cut_number(self, one: Node, other: Node, rest: str) -> None:
+    def _refuse_cut_number(self, one: YamlNode, other: YamlNode, rest: str) -> None:
         """Inside brackets, YAML takes the comma of `1,5 ms` for the end of a value."""
         written = self._text[one.start : other.end] if other.start == one.end + 1 else ""
         if re.fullmatch(rf"\d+,{rest}", written):
             raise InputError(f"{self._place(one)}: {comma_in(written)}")
 
-    def _refuse_bare_keys(self, node: Node) -> None:
+    def _refuse_bare_keys(self, node: YamlNode) -> None:
         """YAML takes the `buffer:2MB` of `{buffer:2MB}` for a key with no value."""
         before = node
         for key, value in node.value if node.in_brackets else ():
@@ -191,7 +191,7 @@ class _Expander:
                 )
             before = value
 
-    def _table(self, node: Node, at: KeyPath, depth: int) -> KeyBlock:
+    def _table(self, node: YamlNode, at: KeyPath, depth: int) -> KeyBlock:
         table = KeyBlock()
         written: dict[str, Place] = {}
         self._refuse_bare_keys(node)

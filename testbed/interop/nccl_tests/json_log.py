@@ -8,7 +8,7 @@ from pathlib import Path
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, ValidationError
 
-from testbed.interop.nccl_tests.measured import Device, Row, Test
+from testbed.interop.nccl_tests.measured import RankPlace, Row, Test
 from testbed.support import textfile
 from testbed.support.errors import InputError
 
@@ -32,7 +32,7 @@ class _Result(BaseModel):
     in_place: _Times | None = None
 
 
-class _Device(BaseModel):
+class _Process(BaseModel):
     rank: int = Field(ge=0)
     group: int = 0
     hostname: str | None = None
@@ -41,7 +41,7 @@ class _Device(BaseModel):
 class _Config(BaseModel):
     nthreads: int = Field(1, ge=1, le=_MOST_GPUS_IN_A_PROCESS)
     ngpus: int = Field(1, ge=1, le=_MOST_GPUS_IN_A_PROCESS)
-    devices: list[_Device] = []
+    devices: list[_Process] = []
     """The first GPU of each process."""
 
 
@@ -74,7 +74,7 @@ def parse(text: str, file: Path) -> Test:
     test, config = Test(program[1].lower() if program else None), report.config
     for first_gpu in config.devices:
         ranks = range(first_gpu.rank, first_gpu.rank + config.nthreads * config.ngpus)
-        test.devices |= dict.fromkeys(ranks, Device(first_gpu.group, first_gpu.hostname))
+        test.devices |= dict.fromkeys(ranks, RankPlace(first_gpu.group, first_gpu.hostname))
     for result in report.results:
         if times := result.out_of_place or result.in_place:
             test.rows.append(_row(result.size, times, file))

@@ -8,7 +8,7 @@ import re
 from pathlib import Path
 
 from testbed.interop.nccl_tests import json_log
-from testbed.interop.nccl_tests.measured import Device, ROUNDING_Bps, Row, Test
+from testbed.interop.nccl_tests.measured import RankPlace, ROUNDING_Bps, Row, Test
 from testbed.support import textfile
 from testbed.support.errors import InputError
 
@@ -85,7 +85,7 @@ def _parse(text: str, file: Path) -> list[Test]:
         test = tests[-1]
         if rank:
             host = _HOST.search(line)
-            test.devices[int(rank[1])] = Device(int(rank[2] or 0), host[1] if host else None)
+            test.devices[int(rank[1])] = RankPlace(int(rank[2] or 0), host[1] if host else None)
         elif failure := _FAILURE.search(line):
             test.failure = test.failure or f"line {number}: {failure[0].strip()}"
         elif row := _ROW.search(line) or (held and _ROW.search(f"{held} {line}")):

@@ -8,10 +8,10 @@ from testbed.collectives.registry import Collectives
 
 ROUNDING_Bps = 0.01e9
 """The step in which nccl-tests prints a bandwidth."""
-Groups = tuple[tuple[int, ...], ...]
+SplitGroups = tuple[tuple[int, ...], ...]
 
 
-class Device(NamedTuple):
+class RankPlace(NamedTuple):
     """The place of one rank. NCCL_TESTS_SPLIT puts ranks in groups, which run at the same time."""
 
     group: int
@@ -33,7 +33,7 @@ class Test:
 
     name: str | None = None
     """The program's name without `_perf`, as in `all_reduce`. Older versions do not print it."""
-    devices: dict[int, Device] = field(default_factory=dict)
+    devices: dict[int, RankPlace] = field(default_factory=dict)
     """The ranks that the log lists, by their numbers."""
     reduces: bool | None = None
     """True if its rows name an operator, false if they say `none`, and None if they do neither."""
@@ -43,7 +43,7 @@ class Test:
     """The numbers of the lines that look like rows of results but could not be read."""
 
     @property
-    def groups(self) -> Groups:
+    def groups(self) -> SplitGroups:
         """The ranks of each group, with rank 0's first. It is empty if the run was not split."""
         members = defaultdict(list)
         for rank, device in sorted(self.devices.items()):

@@ -7,7 +7,7 @@ import math
 from collections.abc import Iterator, Sequence
 
 from testbed.collectives.algorithm import Algorithm
-from testbed.interop.nccl_tests.measured import Groups, Row, Test
+from testbed.interop.nccl_tests.measured import Row, SplitGroups, Test
 from testbed.planner.idle_paths import IdlePaths
 from testbed.scenario.endpoints import Gpu
 from testbed.scenario.model import Scenario
@@ -31,7 +31,7 @@ def mismatches(test: Test, gpus: Sequence[Gpu], *, is_of_kind: bool) -> Iterator
 
 
 def objection(
-    scenario: Scenario, collective: type[Algorithm], row: Row, groups: Groups = ()
+    scenario: Scenario, collective: type[Algorithm], row: Row, groups: SplitGroups = ()
 ) -> str | None:
     """Say why the scenario's one job could not have taken as little as this row, if so."""
     ((name, everyone),) = scenario.ranks.items()

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from testbed import runner
 from testbed.contract.scale import Scale
 from testbed.interop.nccl_tests import log, possible
-from testbed.interop.nccl_tests.measured import Groups, Row
+from testbed.interop.nccl_tests.measured import Row, SplitGroups
 from testbed.planner.outline import Outline
 from testbed.planner.ports import TOO_COARSE
 from testbed.results import choices
@@ -45,7 +45,7 @@ class Case(NamedTuple):
 
     kind: str
     size: int
-    groups: Groups = ()
+    groups: SplitGroups = ()
 
     @property
     def folder(self) -> str:

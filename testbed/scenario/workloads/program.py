@@ -187,7 +187,8 @@ class Program:
         if not share.total_bytes or self.scale.shrink > 1:
             self._warnings += self.context.check_message(self.scale, share.largest_message, key)
         hops = 0 if call.lanes else max(map(len, share.chains()), default=0)
-        if operation.pieces < (needed := min(call.pieces, _PIECES_A_HOP * hops)) and group[2:]:
+        needed = min(call.pieces, _PIECES_A_HOP * hops)
+        if operation.pieces < needed and len(group) > 2 and self.scale.shrink > 1:
             self._warnings.append(
                 f"After shrinking, {self.context.name} passes on {operation.pieces} pieces for "
                 f"NCCL's {call.pieces}, so the hops of its {call.algorithm} "

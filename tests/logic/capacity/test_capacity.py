@@ -233,16 +233,18 @@ def test_line_bytes_count_each_packet(keys, dci, line_bytes):
 
 
 @pytest.mark.parametrize(
-    ("changes", "rate_bps", "tier"),
+    ("changes", "rate_bps", "burst_bytes", "tier"),
     [
-        ({"policy.classes.default.dci": {"cap": "25%"}}, 100e9, "dci/link"),
-        ({"dci.link.limit": {"rate": "50G", "burst": "1MB"}}, 50e9, "dci/link"),
-        ({"sites.west.host_bus": "80G"}, 80e9, "west/bus"),
+        ({"policy.classes.default.dci": {"cap": "25%"}}, 100e9, 3 * 4214, "dci/link"),
+        ({"dci.link.limit": {"rate": "50G", "burst": "1MB"}}, 50e9, 1e6, "dci/link"),
+        ({"sites.west.host_bus": "80G"}, 80e9, 0, "west/bus"),
     ],
 )
-def test_caps_limits_and_buses_set_the_least_time(changes, rate_bps, tier):
+def test_caps_limits_and_buses_set_the_least_time(changes, rate_bps, burst_bytes, tier):
     document = plan_capacity(dumbbell({"w": flow(size="10GB")}), set=changes)
-    assert document["least_time_s"] == pytest.approx(80e9 / rate_bps / ROCE_EFFICIENCY)
+    assert document["least_time_s"] == pytest.approx(
+        (80e9 / ROCE_EFFICIENCY - 8 * burst_bytes) / rate_bps
+    )
     assert document["bottleneck"]["tier"] == tier
 
 
@@ -307,7 +309,12 @@ def test_800_gbps_over_100_km_hold_100_mb_and_the_suggestions_draw_no_warning():
 
 @pytest.mark.parametrize(
     ("size", "buffer", "shrink", "runs_as_given"),
-    [("1GB", "16MB", 1, True), ("100GB", "16MB", 32, True), ("1GB", "10GB", 8, False)],
+    [
+        ("1GB", "16MB", 1, True),
+        ("100GB", "16MB", 32, True),
+        ("1GB", "10GB", 1, True),
+        ("1GB", "5TB", 8, False),
+    ],
 )
 def test_the_suggested_shrink_is_the_least_that_is_quick_and_valid(
     size, buffer, shrink, runs_as_given

@@ -151,7 +151,16 @@ def test_a_garbled_scenario(save, data):
 def test_a_damaged_policy_and_its_exports(save, content):
     file = save(content)
     outcome([file, "scenario: "], testbed.check, SMALL, policy=file)
-    outcome([file, "scenario: ", "--", "Stock"], tc.script, file, "e", "1G", "9MB", 1500, [])
+    outcome(
+        [file, "scenario: ", "--", "Stock", "The ecn"],
+        tc.script,
+        file,
+        None,
+        None,
+        "e",
+        tc.ExportedLink("1G", "9MB", 1500),
+        [],
+    )
     if policy := outcome([file], read_policy, file):
         places = ["The ", "Among strict", "the policy", EXPERIMENTS]
         outcome(places, exporting.tables, policy, ["Ethernet0"], ["Ethernet8"])

@@ -11,7 +11,8 @@ from pathlib import Path
 
 import pytest
 
-from testbed.engines import kernel, module, upstream
+from testbed.engines import kernel, kernel_archive, kernel_source, module, upstream
+from testbed.support.errors import RunError
 from tests.command import fabriclab
 
 MAKEFILE = """\
@@ -114,3 +115,31 @@ def test_a_kernel_that_does_not_suit_is_refused(packed, monkeypatch):
     monkeypatch.setattr(kernel, "_CONFIG", Path("tree/Makefile"))
     assert "configures Linux differently" in fabriclab("kernel", "--import", packed, status=2)
     assert nothing_is_cached()
+
+
+def test_the_wheels_kernel_is_used_where_none_is_built(packed, monkeypatch):
+    monkeypatch.setattr(kernel_archive, "IN_THE_WHEEL", packed)
+    built = Path(fabriclab("kernel").split()[-1])
+    assert module.get(kernel.get()).read_text() == "qdisc\n"
+    assert (built, "/student/" in str(built)) == (kernel.get().path, True)
+
+
+def test_tested_versions_come_first_and_a_source_that_fails_is_passed_over(
+    url, sha256, monkeypatch
+):
+    asked = []
+
+    def apt(command, directory=None):
+        if "pkgnames" in command:
+            return "linux-source-6.1\nlinux-source-6.14\nlinux-source-7.3\nlinux-source-9.0\n"
+        asked.append(command[-1].removeprefix("linux-source-"))
+        raise RunError("apt-get failed: 503")
+
+    monkeypatch.setattr(kernel_source, "_run", apt)
+    monkeypatch.setattr(shutil, "which", lambda name: name)
+    monkeypatch.setattr(upstream, "DEFAULT", upstream.Release(url + "x", sha256))
+    with pytest.raises(RunError, match=r"(?s)503.*404.*--source TARBALL"):
+        kernel.get()
+    assert asked == ["7.3", "9.0", "6.14"]
+    monkeypatch.setattr(upstream, "DEFAULT", upstream.Release(url, sha256))
+    assert kernel.get().source == "linux.tar.gz"

@@ -213,7 +213,7 @@ def test_an_impossible_request_is_refused(key, value, cause):
         ("policy.classes", {"gold": {"dscp": 26}}, r"takes w (DSCP 0), so"),
         ("events", event(degrade="east/0", rate="100%"), "changes nothing"),
         ("workloads.w", TRAINING, "sends 87 million packets or more"),
-        ("detection", "5ms", "Without events"),
+        ("detection", "5ms", "No event fails anything"),
         ("sites.west.host_bus", "1600G", "host_bus"),
         ("sites.east.gpus_per_rank", 8, "changes no time"),
     ],

@@ -5,6 +5,7 @@ import pytest
 import testbed
 from testbed import runner
 from testbed.interop.nccl_tests import log
+from testbed.scenario import document
 from testbed.scenario.load import Draft
 from tests.scenarios import dumbbell, flow, one_site
 
@@ -18,7 +19,7 @@ def summary(file):
 
 
 @pytest.mark.parametrize(
-    ("read", "megabytes"), [(Draft, 4), (sonic, 100), (summary, 100), (log.read, 500)]
+    ("read", "megabytes"), [(Draft, 10), (sonic, 100), (summary, 100), (log.read, 500)]
 )
 def test_a_file_that_is_too_large(tmp_path, read, megabytes):
     with (file := tmp_path / "summary.json").open("wb") as stream:
@@ -44,7 +45,7 @@ def test_a_dict_that_holds_itself():
 
 @pytest.mark.parametrize(
     "text",
-    ["a: &a [*a]", "a: &a {<<: *a}", f"a: &a {'x' * 5000}\nb: [{'*a, ' * 1000}]"],
+    ["a: &a [*a]", "a: &a {<<: *a}", f"a: &a {'x' * 15000}\nb: [{'*a, ' * 1000}]"],
     ids=["list", "merge", "long text"],
 )
 def test_aliases_that_expand_too_far(tmp_path, text):
@@ -54,7 +55,7 @@ def test_aliases_that_expand_too_far(tmp_path, text):
 
 
 def test_parsing_stops_at_the_value_that_is_one_too_many(tmp_path, monkeypatch):
-    monkeypatch.setattr("testbed.scenario.document._MOST_NODES", 100)
+    monkeypatch.setattr("testbed.scenario.composer._MOST_NODES", 100)
     (file := tmp_path / "lab.yaml").write_text("a:\n" + "- x\n" * 200 + "}")
     with pytest.raises(testbed.InputError, match=r":101: it has more than 100 keys.* ranges"):
         Draft(file)
@@ -112,3 +113,10 @@ def test_a_number_that_would_overflow_the_planner(key, value):
 def test_a_comparison_of_too_many_runs():
     with pytest.raises(testbed.InputError, match=r"at most 10000 runs\. Use fewer"):
         testbed.compare(dumbbell({"w": flow(size="1MB")}), "as-is", "mtu=9000", seeds=5001)
+
+
+@pytest.mark.parametrize("value", ["b", "'é🌞'", "http://a:1", "[1, {c: null}]", "*x", "{<<: *m}"])
+def test_a_long_file_is_read_as_a_short_one_is(value):
+    text = f"x: &x 1\nm: &m {{k: v}}\nkey: {{a: {value}, b: ~}}\n"
+    short, long = (document.parse(text + "#" * n, "f", (), numbered=True) for n in (0, 10**5))
+    assert (long, long["key"].places) == (short, short["key"].places)

@@ -3,7 +3,10 @@
 import json
 import subprocess
 
+import pytest
+
 import testbed
+from tests.command import fabriclab
 from tests.scenarios import FABRICLAB, dumbbell, flow
 
 UNPLANNED = (2 * (62 + 24) + 16) / (16 * (4096 + 58 + 24))
@@ -63,3 +66,14 @@ def test_the_command_names_a_run_that_failed_and_is_not_trusted(run):
         "w did not finish, so it sent less than is planned.",
     ]
     assert all(expected in text for expected in (*warnings, "Planned (line)", "dci/link"))
+
+
+@pytest.mark.parametrize("damage", ["swapped", "missing", "cut short"])
+def test_a_run_with_damaged_tables_is_refused_by_name(run, damage):
+    scenario = dumbbell({"w": flow(size="1MB")})
+    directory = run(scenario).directory
+    table = directory / "queues.parquet"
+    other = {"swapped": (directory / "rtts.parquet").read_bytes(), "cut short": b"PAR1"}
+    table.write_bytes(other[damage]) if damage in other else table.unlink()
+    for verb in (["plan", directory / "scenario.yaml", directory], ["report", directory]):
+        assert "queues.parquet: it is " in fabriclab(*verb, status=2)

@@ -94,3 +94,21 @@ def test_a_shrunk_all_to_all_does_not_overflow_for_its_lumps(tmp_path):
     sizes = {"kind": "all_to_all", "min_size": "4G", "max_size": "4G", "packets": 10_000}
     table = testbed.nccl(SERVERS, set={"sites.dc.servers": 6}, out=tmp_path / "out", **sizes)
     assert table["busbw_Bps"][0] == pytest.approx(NIC_BPS / 8 * ROCE_EFFICIENCY, rel=0.05)
+
+
+def test_split_groups_run_at_once_and_give_one_groups_bandwidth(tmp_path):
+    ranks = (
+        f"#  Rank {n} Group {n % 2} Pid 1 on n{n // 2} device 0 [0x10] GPU\n" for n in range(4)
+    )
+    row = "8000000 2000000 float sum -1 400.0 20.00 20.00 0 400.0 20.00 20.00 0\n"
+    (log := tmp_path / "log").write_text("".join(["all_reduce_perf\n", *ranks, row]))
+    site = {"fabric": "flat", "servers": 2, "gpus": 2, "nic": "400Gbps", "host_bus": "200Gbps"}
+    both, one = (
+        testbed.nccl(
+            one_site({}, **site | {"gpus": gpus}), against=log, out=tmp_path / str(gpus)
+        ).iloc[0]
+        for gpus in (2, 1)
+    )
+    assert (both["ranks"], one["ranks"]) == (2, 2)
+    assert both["busbw_Bps"] == both["algbw_Bps"] == pytest.approx(8e6 / both["time_s"])
+    assert both["time_s"] == pytest.approx(2 * one["time_s"], rel=0.05)  # they share the bus

@@ -207,3 +207,25 @@ def test_the_watchdog_names_the_circle_of_a_deadlock(run):
     (deadlock,) = result.summary["flow_control"]["deadlocks"]
     assert sorted(port[-5:-3] for port in deadlock["ports"]) == sorted(scenario["dci"])
     assert result.summary["packets"]["in_flight"] > 0 == result.summary["packets"]["queue_drops"]
+
+
+def test_a_buffer_holds_more_than_32_bits_can_count(run):
+    burst = flow("east/*", size="1200MB", cc="none")
+    result = run(dumbbell({"w": burst}, senders=4, dci={"rate": "100Gbps", "buffer": "6GB"}))
+    held_bytes = 4 * 1200e6 * 4154 / 4096 * (1 - 100 / 1600)
+    assert result.summary["packets"]["queue_drops"] == 0
+    assert outbound(result)["queue_bytes"]["max"] == pytest.approx(held_bytes, rel=0.01)
+
+
+def test_a_change_of_policy_does_not_end_a_stall_for_credits(run):
+    """The flow has to wait once, for nearly a round trip, and the changes come meanwhile."""
+    dci = {"distance": "100km", "buffer": "1MB", "flow_control": "credits"}
+    scenario = dumbbell({"w": flow(size="1500kB", cc="none")}, dci=dci)
+    same = {"classes": {"default": {"dscp": 0}}}
+    events = [{"at": f"{at}us", "policy": same} for at in (300, 600)]
+    plain, changed = (
+        run(each).queues.query("dci == 'link'")["longest_pause_s"].max()
+        for each in (scenario, scenario | {"events": events})
+    )
+    assert plain > 900e-6
+    assert changed == pytest.approx(plain, rel=0.001)
