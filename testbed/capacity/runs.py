@@ -17,7 +17,7 @@ from testbed.contract.frames import FRAMING_BYTES
 from testbed.contract.ports import BUS_IN, BUS_OUT, HOST_ROLES
 from testbed.contract.records import LOGS
 from testbed.planner.routes import DOWN, UP
-from testbed.results.directory import SCENARIO, SUMMARY, Result
+from testbed.results.directory import SCENARIO, SUMMARY, Result, check_agreement
 from testbed.results.summary import Summary, summary_of
 from testbed.scenario.load import Draft
 from testbed.scenario.model import Scenario
@@ -48,6 +48,7 @@ def compare(
             found.warnings.append(why)
             return found
         summary = summary_of(result)
+        check_agreement(result)
         measured_bytes = _measured(result, summary, scenario)
     except (KeyError, TypeError, ValueError, OSError) as error:
         raise InputError(f"{directory}: its results are damaged: {damage(error)}.") from error

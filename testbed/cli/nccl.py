@@ -94,7 +94,8 @@ def _ending(outcome: "SweepOutcome") -> Iterator[str]:
         for each in fitted.figures:
             yield (
                 f"# {each.key:<19}{each.before:>10}{each.after:>11}   "
-                f"{each.error_before:.1%} to {each.error_after:.1%} ({each.sizes} sizes)"
+                f"{each.error_before:.1%} to {each.error_after:.1%} "
+                f"({each.sizes} size{'s' * (each.sizes > 1)})"
             )
         yield f"# Median error of all sizes: {fitted.error_before:.1%} to {fitted.error_after:.1%}"
         yield f"# Wrote {fitted.file}. The table above is what it gives."
@@ -113,7 +114,7 @@ def _rows(table: "pd.DataFrame", collectives: Collectives) -> Iterator[str]:
         names = ["size", "count", "type", "redop", "root", "time", "algbw", "busbw", "#wrong"]
         units = ["(B)", "(elements)", "", "", "", "(us)", "(GB/s)", "(GB/s)", "", ""]
         yield f"# Collective test starting: {known.nccl_test or kind}_perf"
-        yield f"# {ranks} ranks, emulated by fabriclab"
+        yield f"# {ranks} ranks in a collective, emulated by fabriclab"
         yield "#" + "emulated".rjust(69) + ("measured".rjust(43) if compared else "")
         names += ["shrink"] + ["time", "algbw", "busbw", "emulated"] * compared
         yield _line(names, "#") + "  algo/proto/channels" * ("algorithm" in rows)

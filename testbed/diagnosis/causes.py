@@ -313,8 +313,15 @@ class _Inquiry:
     def _is_full(self, index: int) -> bool:
         """Say whether a port carried nearly all that the class could have had of it."""
         usable = self._history.rate(index, self._found.queue, self._found.moment)
-        load = self._evidence.load(index, self._spans)
-        return load * self._history.plan.ports[index].rate >= FULL * usable
+        port = self._history.port(index, self._found.moment)
+        own = port.queues[own_queue(port, self._found.queue)]
+        if own.strict and own.limit:  # the classes below it only took what it left
+            ahead = [number for number, queue in enumerate(port.queues) if queue.strict]
+            return (
+                sum(self._evidence.mean("bytes", index, n, self._spans) for n in ahead) * 1e9
+                >= FULL * usable
+            )
+        return self._evidence.load(index, self._spans) * port.rate >= FULL * usable
 
     def _overreaction(self, index: int, port: Port) -> Finding | None:
         if self._worst.part != "rate_cuts" or self._is_full(index):

@@ -17,7 +17,7 @@ from testbed.results.comparison import (
     ComparisonDocument,
     SweepDocument,
 )
-from testbed.results.directory import SUMMARY, Result, expect, read
+from testbed.results.directory import SUMMARY, Result, check_agreement, expect, read
 from testbed.scenario.problems import suggest
 from testbed.support.documents import damage
 from testbed.support.errors import InputError
@@ -48,7 +48,9 @@ def draw(directory: str | os.PathLike[str], figures: str | None = None) -> list[
 def _page(place: Path) -> Page:
     name = place.resolve().name
     if (place / SUMMARY).exists():
-        return run.page(Result(place))
+        if (result := Result(place)).summary["status"] in ("ok", "failed"):
+            check_agreement(result)
+        return run.page(result)
     if (file := place / COMPARISON).exists():
         document = ComparisonDocument.model_validate(read(file, "a comparison", FORMAT))
         names = {candidate.name for candidate in document.candidates}

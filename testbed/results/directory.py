@@ -121,6 +121,19 @@ def expect(holds: bool, file: Path, what: str) -> None:
         raise InputError(f"{file}: {what}. {_AS_WRITTEN}")
 
 
+def check_agreement(run: "Result") -> None:
+    """Raise InputError if a finished run's main tables and its summary count other packets."""
+    flows, links, packets = run.flows, run.links, run.summary["packets"]
+    agreeing = {
+        "flows": flows["data_packets"].sum() == run.summary["data_packets"],
+        "links": links["queue_drops"].sum() == packets["queue_drops"],
+        "queues": run.queues["packets"].sum() <= links["sent"].sum(),  # links count until drained
+    }
+    for name, agrees in agreeing.items():
+        cause = "it is from another run than the files beside it, as their packets differ"
+        expect(bool(agrees), run.directory / f"{name}.parquet", cause)
+
+
 class Result:
     """A run directory. Each table is read when it is first used."""
 
@@ -153,7 +166,9 @@ class Result:
         try:
             table = pd.read_parquet(file)
         except (OSError, ValueError) as error:
-            raise InputError(f"{file}: it is damaged ({error}). {_AS_WRITTEN}") from None
+            raise InputError(
+                f"{file}: it is damaged or incomplete ({error}). {_AS_WRITTEN}"
+            ) from None
         lacking = [column for column in _TABLES[name] if column not in table]
         expect(not lacking, file, f"it is not the table {name}: it lacks {', '.join(lacking)}")
         return table

@@ -73,7 +73,7 @@ def parse_json(
             parse_constant=refuse,
         )
     except json.JSONDecodeError as error:
-        cause = f"this is not JSON: {error.msg}"
+        cause = f"this is not JSON: {error.msg.removesuffix(' at')} at column {error.colno}"
         raise InputError(f"{file}:{error.lineno}: {cause}. {advice}") from None
     except ValueError:
         raise InputError(f"{file}: it holds a number of thousands of digits. {advice}") from None

@@ -51,14 +51,17 @@ def sentences(table: pd.DataFrame, mismatches: Sequence[str] = ()) -> Iterator[s
     if outliers := list(table[table["time_s"].notna()].drop(rows.index)["size_bytes"]):
         sizes = ", ".join(f"{size} B" for size in outliers)
         yield f"Left out as outliers, since larger sizes were much quicker in the log: {sizes}."
-    bounds = "25% from 64 MiB up and a factor of 2 below"
+    large = rows["size_bytes"] >= _LARGE_BYTES
+    limits = {"25% from 64 MiB up": large.any(), "a factor of 2 below 64 MiB": not large.all()}
+    bounds = " and ".join(limit for limit, was_run in limits.items() if was_run)
     if mismatches:
         yield f"Verdict: the scenario does not describe this log's run: {mismatches[0]}."
     elif rows.empty:
         yield "Verdict: no size ran, so there is nothing to compare."
     elif (missed := _misses(rows)).empty:
         yield (
-            f"Verdict: the emulation matches this log, within {bounds}. "
+            f"Verdict: the emulation matches this log, within {bounds}, at the {len(rows)} "
+            f"size{'s' * (len(rows) > 1)} that ran. "
             f"The median error is {median_error(rows):.0%}."
         )
     else:
@@ -66,7 +69,7 @@ def sentences(table: pd.DataFrame, mismatches: Sequence[str] = ()) -> Iterator[s
         worst = missed.iloc[int(ratio.where(ratio > 1, 1 / ratio).argmax())].to_dict()
         yield (
             f"Verdict: the emulation does not match this log. {len(missed)} of {len(rows)} sizes "
-            f"are beyond {bounds}. The worst is {worst['kind']} at "
+            f"are not within {bounds}. The worst is {worst['kind']} at "
             f"{roughly(worst['size_bytes'], 'B')}, where it is too "
             f"{'slow' if worst['ratio'] > 1 else 'hopeful'}: {worst['ratio']:.2f} times the "
             f"measured time. The median error is {median_error(rows):.0%}."

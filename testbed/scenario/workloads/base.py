@@ -75,8 +75,13 @@ class Context:
         """Turn a size from the scenario, which may be in packets, into bytes."""
         return size.value * (frames.largest_frame(self.mtu) if size.unit == "pkt" else 1)
 
-    def check_message(self, scale: Scale, size: float, key: KeyPath) -> list[str]:
-        """Refuse a message whose emulated size is nothing, and warn of one of a few packets."""
+    def check_message(
+        self, scale: Scale, size: float, key: KeyPath, lumped: float = 1
+    ) -> list[str]:
+        """Refuse a message whose emulated size is nothing, and warn of one of a few packets.
+
+        `lumped` is the number of production's messages that it stands for.
+        """
         if size < 1:
             lower = ", or lower scale.shrink." if scale.shrink > 1 else "."
             raise Problem(key, TOO_SMALL, f"Raise it{lower}")
@@ -84,7 +89,7 @@ class Context:
             return [
                 f"After shrinking, each message of {self.name} is {size / self.mtu:.2g} packets, "
                 f"so whole packets and headers {FEW_PACKETS_WARNING}. "
-                + scale.advice((size - 1) / (FEW_PACKETS * self.mtu))
+                + scale.advice((size - 1) / lumped / (FEW_PACKETS * self.mtu))
             ]
         return []
 

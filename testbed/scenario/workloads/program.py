@@ -184,15 +184,19 @@ class Program:
         call, layout = operation.nccl, Layout([self.context.gpus[rank] for rank in group])
         assert call
         share = operation.algorithm(layout, operation.size // operation.channels)
+        lumped = call.channels / operation.channels  # a lower shrink would first undo this
         if not share.total_bytes or self.scale.shrink > 1:
-            self._warnings += self.context.check_message(self.scale, share.largest_message, key)
+            size = share.largest_message
+            self._warnings += self.context.check_message(self.scale, size, key, lumped)
         hops = 0 if call.lanes else max(map(len, share.chains()), default=0)
         needed = min(call.pieces, _PIECES_A_HOP * hops)
         if operation.pieces < needed and len(group) > 2 and self.scale.shrink > 1:
+            whole = call.slice_bytes / nccl.smallest_message(self.context, call.slice_bytes)
+            room = call.pieces / needed * whole / self.scale.shrink
             self._warnings.append(
                 f"After shrinking, {self.context.name} passes on {operation.pieces} pieces for "
                 f"NCCL's {call.pieces}, so the hops of its {call.algorithm} "
-                f"{FEW_PACKETS_WARNING}. {self.scale.advice(operation.pieces / needed)}"
+                f"{FEW_PACKETS_WARNING}. {self.scale.advice(room)}"
             )
         if chunk:
             self._check_chunks(self.scale.size(chunk), share.largest_message, key)

@@ -68,12 +68,15 @@ def test_the_command_names_a_run_that_failed_and_is_not_trusted(run):
     assert all(expected in text for expected in (*warnings, "Planned (line)", "dci/link"))
 
 
-@pytest.mark.parametrize("damage", ["swapped", "missing", "cut short"])
+@pytest.mark.parametrize("damage", ["swapped", "another run's", "missing", "cut short"])
 def test_a_run_with_damaged_tables_is_refused_by_name(run, damage):
     scenario = dumbbell({"w": flow(size="1MB")})
     directory = run(scenario).directory
     table = directory / "queues.parquet"
     other = {"swapped": (directory / "rtts.parquet").read_bytes(), "cut short": b"PAR1"}
+    if damage == "another run's":
+        elsewhere = run(scenario, set={"workloads.w.size": "2MB"}).directory
+        other[damage] = (elsewhere / table.name).read_bytes()
     table.write_bytes(other[damage]) if damage in other else table.unlink()
     for verb in (["plan", directory / "scenario.yaml", directory], ["report", directory]):
         assert "queues.parquet: it is " in fabriclab(*verb, status=2)

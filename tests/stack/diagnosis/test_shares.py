@@ -92,3 +92,27 @@ def test_a_pipeline_waits_for_its_peers_and_its_queue_pairs_share_one_nic(run):
     assert messages["wait_s"].max() > 1e-3
     assert (messages["time_s"] - messages["wait_s"]).max() < 100e-6
     assert "waiting for a peer" in (result.directory / "report.html").read_text()
+
+
+def test_of_two_equal_jobs_neither_is_told_to_go_first(run):
+    jobs = {
+        name: {"kind": "all_reduce", "size": "32MB", "ranks": [f"east/{n}", f"west/{n}"]}
+        for n, name in enumerate("ab")
+    }
+    shared = dumbbell(jobs, senders=2, receivers=2, dci={"buffer": "64MB"}, scale={"shrink": 16})
+    ahead = {"policy.classes.urgent": "{dscp: 26, strict: true}", "workloads.b.class": "urgent"}
+    for changes, names in (({}, "ab"), (ahead, "a")):
+        diagnosis = run(shared, set=changes).summary["diagnosis"]
+        for name in names:
+            assert diagnosis[name]["findings"][0]["set"] == {"dci.link.rate": "800Gbps"}
+
+
+def test_a_strict_class_is_not_slowed_by_a_link_that_lower_classes_fill(run):
+    tcp = {"transport": "tcp"}
+    jobs = {"big": flow(size="100MB", **tcp)}
+    jobs["w"] = flow("east/1", "west/1", size="10MB", start="2ms", dscp=26, **tcp)
+    classes = {"urgent": {"dscp": 26, "strict": True}, "default": {"dscp": 0}}
+    dci = {"rate": "100Gbps", "distance": "20km", "buffer": "32MB"}
+    scenario = dumbbell(jobs, senders=2, receivers=2, nic="100Gbps", dci=dci, classes=classes)
+    findings = run(scenario | {"scale": {"shrink": 16}}).summary["diagnosis"]["w"]["findings"]
+    assert "slow_dci" not in [finding["cause"] for finding in findings]

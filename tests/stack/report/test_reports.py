@@ -194,7 +194,7 @@ def test_studies_have_pages_in_which_names_stay_text(browser, tmp_path, monkeypa
     [
         ({"summary.json": None}, "not the directory of a finished run"),
         ({"queues.parquet": "junk"}, "damaged or incomplete"),
-        ({"flows.parquet": None}, "flows.parquet is missing"),
+        ({"flows.parquet": None}, "flows.parquet: it is missing"),
         ({"summary.json": None, "compare.json": '{"format": 2}'}, "needs a newer fabriclab"),
     ],
 )
