@@ -112,7 +112,11 @@ def check(
     from testbed.planner import layout
     from testbed.scenario.load import Draft
 
-    outline = runner.check(Draft(scenario, parse_overrides(overrides), policy))
+    gc.disable()  # a large scenario makes millions of objects, and hardly any garbage
+    try:
+        outline = runner.check(Draft(scenario, parse_overrides(overrides), policy))
+    finally:
+        gc.enable()
     scale = outline.scale
     if problem := layout.too_large(outline.scenario):
         outline.warnings.append(f"`run` would refuse it, though `plan` takes it: {problem}")

@@ -6,7 +6,7 @@ Every algorithm is given a `Layout`. The planner, capacity and the lab's graph j
 import itertools
 from collections import defaultdict
 from collections.abc import Container, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 Location = tuple[str, int, int]
 """A rank's site, server and GPU."""
@@ -76,3 +76,9 @@ class Layout:
     def position(self) -> dict[int, int]:
         """The index of each rank in `ring`."""
         return {rank: position for position, rank in enumerate(self.ring)}
+
+
+@lru_cache(maxsize=64)
+def layout_of(places: tuple[Location, ...]) -> Layout:
+    """Give the first channel's layout, shared with other callers so that its ring is found once."""
+    return Layout(places)

@@ -13,7 +13,7 @@ from typing import Annotated, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from testbed.collectives.algorithm import Algorithm
-from testbed.collectives.layout import Layout
+from testbed.collectives.layout import layout_of
 from testbed.collectives.nccl import call as calls
 from testbed.collectives.nccl.call import Request
 from testbed.collectives.nccl.hardware import Communicator, Timing
@@ -138,7 +138,7 @@ def operation(
     context: Context, scale: Scale, group: Sequence[int], knobs: Knobs, request: Request
 ) -> Operation:
     """Make the operation of one group. Raises a Problem if the knobs leave NCCL no choice."""
-    layout = Layout([context.gpus[rank] for rank in group])
+    layout = layout_of(tuple(context.gpus[rank] for rank in group))
 
     def largest_message(algorithm: type[Algorithm], size_bytes: float) -> float:
         return algorithm(layout, round(size_bytes)).largest_message

@@ -6,7 +6,7 @@ them at the scenario's scale, and capacity counts them at full size.
 
 from collections.abc import Sequence
 
-from testbed.collectives.layout import Layout
+from testbed.collectives.layout import layout_of
 from testbed.collectives.nccl.call import Request
 from testbed.collectives.nccl.hardware import Communicator
 from testbed.collectives.nccl.tuner import Knobs
@@ -181,7 +181,7 @@ class Program:
     def _check_sizes(
         self, operation: Operation, group: Sequence[int], key: KeyPath, chunk: float | None
     ) -> None:
-        call, layout = operation.nccl, Layout([self.context.gpus[rank] for rank in group])
+        call, layout = operation.nccl, layout_of(tuple(self.context.gpus[rank] for rank in group))
         assert call
         share = operation.algorithm(layout, operation.size // operation.channels)
         lumped = call.channels / operation.channels  # a lower shrink would first undo this
@@ -219,7 +219,7 @@ class Program:
     ) -> Operation:
         context, scale, channels = self.context, self.scale, tuning.channels or 1
         layout, size = (
-            Layout([context.gpus[rank] for rank in group]),
+            layout_of(tuple(context.gpus[rank] for rank in group)),
             scale.size(request.size_bytes),
         )
         share = request.algorithm(layout, size // channels)

@@ -13,7 +13,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from testbed.collectives.layout import Layout
+from testbed.collectives.layout import Layout, layout_of
 from testbed.collectives.nccl.tuner import Knobs
 from testbed.collectives.split import Operation, split
 from testbed.collectives.verification import AlgorithmError, rehearse
@@ -136,7 +136,7 @@ class RankedWorkload(Traffic):
     ) -> float:
         total = 0.0
         for (operation, group), count in _operations(steps).items():
-            layout = Layout([context.gpus[rank] for rank in group])
+            layout = layout_of(tuple(context.gpus[rank] for rank in group))
             sent = operation.algorithm(layout, operation.size).total_bytes
             total += (
                 count * sent * (min(1, operation.nccl.local.inflation) if operation.nccl else 1)
