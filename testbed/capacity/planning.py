@@ -18,6 +18,7 @@ from testbed.planner import pins, user_code
 from testbed.results import choices
 from testbed.scenario.load import Draft, File, Source
 from testbed.scenario.model import Scenario
+from testbed.scenario.policy import Policy
 from testbed.support import units
 from testbed.support.errors import InputError
 
@@ -42,14 +43,15 @@ def plan_capacity(
         pins.check(checked, classes, warnings)
         buffers.check(checked, classes)
         known = tiers.of(checked)
-        placed = {}
+        placed, rounds = {}, {}
         for name in checked.workloads:
             if own := demand.of(checked, name):
-                placed[name] = Placed(checked, classes, known, name, own)
+                placed[name], rounds[name] = Placed(checked, classes, known, name, own), own
             else:
                 kind = checked.workloads[name].kind
                 warnings.append(f"{name} is a {kind}, so its traffic is left out.")
         cost = emulation.estimate(checked, sum(each.streams for each in placed.values()))
+        later = list(_under_later_policies(checked, known, rounds))
 
     loads = load.of(placed.values())
     slowest = max(loads, key=lambda key: loads[key].least_time_s, default=None)
@@ -60,6 +62,12 @@ def plan_capacity(
     window_s = window_s or load.finite(least_s) or 1.0
     if slowest and least_s == float("inf"):
         warnings.append("Steady traffic fills {} {}, so nothing else fits.".format(*slowest))
+    for others in later:  # they may lift a cap or a pin
+        own_s = {name: _least_time_s(each.scenario, each) for name, each in others.items()}
+        times_s = [each.least_time_s for each in load.of(others.values()).values()]
+        times_s += (own_s[name] for name in others if choices.of(others[name].demand.steps))
+        least_s = min(least_s, max(times_s, default=0))
+        alone_s = {name: min(alone_s[name], own_s[name]) for name in alone_s}
     workloads = {name: _workload(each, window_s, alone_s[name]) for name, each in placed.items()}
     directories = [runs] if isinstance(runs, str | os.PathLike) else runs
     bottleneck = Bottleneck(tier=slowest[0], direction=slowest[1]) if slowest and links_s else None
@@ -87,6 +95,25 @@ def plan_capacity(
         ],
         warnings=list(dict.fromkeys([*warnings, *_caveats(checked, placed, window_s)])),
     )
+
+
+def _under_later_policies(
+    scenario: Scenario, known: Mapping[str, tiers.LinkTier], rounds: Mapping[str, demand.Round]
+) -> Iterator[dict[str, Placed]]:
+    """Place the workloads again under each later policy that sorts, caps or pins them otherwise."""
+
+    def bearing(policy: Policy) -> str:
+        classes = ((c.dscp, c.cap, c.on_dci().cap, c.pin) for c in policy.classes.values())
+        return repr([policy.edge, *classes])
+
+    distinct = {bearing(policy): policy for policy in scenario.policies.values()}
+    del distinct[bearing(scenario.policy)]
+    dscps = classification.dscps(scenario)
+    for policy in distinct.values():
+        under = scenario.model_copy(update={"policy": policy})
+        classes = classification.assign(under, dscps, [])
+        pins.check(under, classes, [])
+        yield {name: Placed(under, classes, known, name, own) for name, own in rounds.items()}
 
 
 def _window_s(text: str | None) -> float | None:
@@ -128,4 +155,8 @@ def _caveats(scenario: Scenario, placed: Mapping[str, Placed], window_s: float) 
     if scenario.plugins:
         yield user_code.about_plugins(scenario)
     if scenario.events:
-        yield "Events are left out: the plan is for the whole network, under the first policy."
+        later = " Least times allow for the later ones." * (len(scenario.policies) > 1)
+        yield (
+            "Events are left out: the plan is for the whole network, under the first policy."
+            + later
+        )

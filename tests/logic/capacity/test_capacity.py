@@ -383,3 +383,11 @@ def test_a_run_that_cannot_be_compared_gives_no_figures(tmp_path, status, size, 
 def test_a_commands_traffic_is_left_out_with_a_warning():
     document = testbed.plan_capacity(EXPERIMENTS / "own-program.yaml")
     assert any("is a command, so its traffic is left out" in text for text in document["warnings"])
+
+
+def test_the_least_time_allows_for_a_later_policy_that_lifts_a_cap():
+    scenario = dumbbell({"w": flow(size="10GB")}, classes={"default": {"dscp": 0, "cap": "10%"}})
+    lifted = [{"at": "1us", "policy": {"classes": {"default": {"dscp": 0}}}}]
+    document = plan_capacity(scenario | {"events": lifted})
+    times_s = [document["least_time_s"], document["workloads"]["w"]["least_time_s"]]
+    assert times_s == pytest.approx([80e9 / 400e9 / ROCE_EFFICIENCY] * 2)
