@@ -7,6 +7,7 @@
  * netem after all, as on a DCI, has one here that takes no time.
  */
 #include <linux/etherdevice.h>
+#include <linux/hash.h>
 
 #include "fabric.h"
 #include "headers.h"
@@ -110,10 +111,13 @@ static void transmit(struct sk_buff *skb, struct net_device *dev)
 static void hand_over(struct sk_buff *skb, struct net_device *far_end)
 {
 	skb_set_delivery_time(skb, 0, 0);
-	if (!far_end || skb->len > far_end->mtu + ETH_HLEN)
+	if (!far_end || skb->len > far_end->mtu + ETH_HLEN) {
 		transmit(skb, skb->dev);
-	else if (!__dev_forward_skb(far_end, skb))
+	} else if (!__dev_forward_skb(far_end, skb)) {
+		/* Open vSwitch remembers one mask for each hash, but each hop needs its own. */
+		skb->hash += GOLDEN_RATIO_32;
 		netif_receive_skb(skb);
+	}
 }
 
 void fabric_wire_deliver(struct fabric_event *event, u64 now)

@@ -34,6 +34,8 @@ from testbed.support.progress import Progress
 _WARMING_ROUNDS = 10
 _DRAINING_ROUNDS = 1000
 _MOST_OVERSLEEP = 0.001  # of the run
+_WAKING_NS = 10**8
+"""How long before the first job the lab stops idling, and reports that the traffic has begun."""
 
 # Kernel timers round to the tick, and distant ones to powers of eight ticks. Starting on a
 # multiple of 8^4 of them makes that rounding the same however long the set-up took.
@@ -100,8 +102,9 @@ class Experiment:
         rules_at_zero, self._zero = controller.counts(), links.counters()
         loop.at(plan.warmup, self._note_warmup)
         loop.at(max(plan.warmup, min(job.start for job in jobs)), self._forget_depths)
-        if time.monotonic_ns() > loop.origin - self._lead_in:
+        if (spare := loop.origin - self._lead_in - time.monotonic_ns()) < 0:
             raise RunError("Opening the connections took longer than it was given.")
+        time.sleep(max(0, spare - _WAKING_NS) / 1e9)
 
         self._report(0)
         loop.run_until(lambda: all(job.end is not None for job in jobs))
@@ -169,7 +172,7 @@ class Experiment:
 
     def _warm(self) -> list[tuple[int, int]]:
         """Fill the switches' flow caches. Returns the switch queues that the traffic will use."""
-        self._ovs.lift_flow_limit()
+        self._ovs.enlarge_caches()
         self._commands.warm(self._connections.longest_rtt)
         hosts = set(self._plan.fabric.hosts())
         for _ in range(_WARMING_ROUNDS):

@@ -3,6 +3,7 @@
 `lab.main` and `lab.controller` start them, and `engines.base` takes `OVS_PROGRAMS` from here.
 """
 
+import contextlib
 import functools
 import json
 import os
@@ -22,6 +23,7 @@ from testbed.support.errors import RunError
 _PATIENCE_S = int(os.environ.get(records.PATIENCE_VARIABLE, records.PATIENCE_S))
 _NEVER_MS = 2_000_000_000
 _FLOW_LIMIT = 10_000_000
+_MASK_SLOTS = 4096  # the most that the kernel allows
 _FIRST_USABLE_UPTIME_S = 11  # before then Open vSwitch 3.1 starts no upcall handlers
 
 OVS_PROGRAMS = ("ovs-vswitchd", "ovsdb-server", "ovsdb-tool", "ovs-vsctl")
@@ -106,9 +108,11 @@ class OpenVSwitch:
     def version(self) -> str:
         return self._ask("version").split()[3]
 
-    def lift_flow_limit(self) -> None:
-        """Raise the limit on cached flows at once, so that none is evicted."""
+    def enlarge_caches(self) -> None:
+        """Make room at once for all cached flows, so that none is evicted, and for their masks."""
         self._ask("upcall/set-flow-limit", str(_FLOW_LIMIT))
+        with contextlib.suppress(RunError):  # before Open vSwitch 2.17, lookups are only slower
+            self._ask("dpctl/cache-set-size", "system@ovs-system", "masks-cache", str(_MASK_SLOTS))
 
     def purge_flow_cache(self) -> None:
         """Remove every cached flow from the kernel, and add its counts to its rules'."""
