@@ -54,8 +54,8 @@ class Sampler:
         self.interval = max(
             (plan.shortest_run - self._first) // self._count, plan.shortest_frame_time
         )
-        by_packets = _PACKETS_IN_A_ROUND * self._count // max(plan.packets, 1)
-        self._round = min(_LONGEST_ROUND, _ROWS_IN_A_ROUND // per_sample, by_packets)
+        self._round_by_rows = min(_LONGEST_ROUND, _ROWS_IN_A_ROUND // per_sample)
+        self._round_by_packets = _PACKETS_IN_A_ROUND * self._count // max(plan.packets, 1)
         self._schedule()
 
     def finish(self) -> None:
@@ -68,12 +68,13 @@ class Sampler:
     def _next_time(self) -> int:
         if self._interval_start - self._first >= 2 * self._count * self.interval:
             self.interval *= 2
-            self._round //= 2  # or progress would be reported less and less often
+            self._round_by_packets //= 2  # or progress would be reported less and less often
         start, self._interval_start = self._interval_start, self._interval_start + self.interval
         return start + self._random.randrange(self.interval)
 
     def _schedule(self) -> None:
-        times = [self._next_time() for _ in range(max(self._round, 1))]
+        samples = max(min(self._round_by_rows, self._round_by_packets), 1)
+        times = [self._next_time() for _ in range(samples)]
         self._backend.schedule(times)
         for time in times if self._asked or not self._backend.samples_itself else ():
             self._loop.at(time, self._sample)
