@@ -75,26 +75,37 @@ static void add_counters(struct snapshot *snapshot, struct fabric_port *port, u6
 	}
 }
 
-static void add_gauge(struct snapshot *snapshot, struct fabric_gauge *gauge,
-		      struct fabric_depth row, u64 now)
+/* The rows of a port's only class are also those of the whole port. */
+static bool add_row(struct snapshot *snapshot, const struct fabric_port *port,
+		    struct fabric_depth row)
+{
+	if (port->class_count == 1) {
+		snapshot_add(snapshot, &row, sizeof(row));
+		row.class = -1;
+	}
+	return snapshot_add(snapshot, &row, sizeof(row));
+}
+
+static void add_gauge(struct snapshot *snapshot, const struct fabric_port *port,
+		      struct fabric_gauge *gauge, struct fabric_depth row, u64 now)
 {
 	unsigned int octave, bin;
 
 	fabric_gauge_add(gauge, 0, now);
 	row.time = gauge->empty;
-	if (row.time && snapshot_add(snapshot, &row, sizeof(row)))
+	if (row.time && add_row(snapshot, port, row))
 		gauge->empty = 0;
 	for (octave = 0; gauge->time && octave < FABRIC_OCTAVES; octave++) {
 		for (bin = 0; gauge->time[octave] && bin < BINS; bin++) {
 			row.depth = min(middle_of(octave, bin), gauge->peak);
 			row.time = gauge->time[octave][bin];
-			if (row.time && snapshot_add(snapshot, &row, sizeof(row)))
+			if (row.time && add_row(snapshot, port, row))
 				gauge->time[octave][bin] = 0;
 		}
 	}
 	row.depth = gauge->peak;
 	row.time = 0;
-	if (snapshot_add(snapshot, &row, sizeof(row)))
+	if (add_row(snapshot, port, row))
 		gauge->peak = gauge->depth;
 }
 
@@ -105,9 +116,10 @@ static void add_depths(struct snapshot *snapshot, struct fabric_port *port, u64 
 	if (port->classes[0].opt.flags & FABRIC_CLASS_ENDLESS)
 		return;
 	for (row.class = 0; row.class < port->class_count; row.class ++)
-		add_gauge(snapshot, &port->classes[row.class].gauge, row, now);
+		add_gauge(snapshot, port, &port->classes[row.class].gauge, row, now);
 	row.class = -1;
-	add_gauge(snapshot, &port->gauge, row, now);
+	if (port->class_count > 1)
+		add_gauge(snapshot, port, &port->gauge, row, now);
 }
 
 struct file_kind {

@@ -131,8 +131,8 @@ struct fabric_port {
 	unsigned int class_count;
 	unsigned int flows; /* that have something to send */
 	bool serving;
-	u64 service; /* that of the weighted class that was served last */
-	struct fabric_gauge gauge;
+	u64 service;		   /* that of the weighted class that was served last */
+	struct fabric_gauge gauge; /* unused with one class, whose own gauge says the same */
 	struct fabric_port_opt opt;
 
 	struct hlist_node by_interface;

@@ -113,7 +113,8 @@ static void count(struct fabric_port *port, struct fabric_class *class, struct s
 	s64 bytes = way * (s64)qdisc_pkt_len(skb);
 
 	fabric_gauge_add(&class->gauge, bytes, now);
-	fabric_gauge_add(&port->gauge, bytes, now);
+	if (port->class_count > 1)
+		fabric_gauge_add(&port->gauge, bytes, now);
 	class->counters.recent_peak = max(class->counters.recent_peak, class->gauge.depth);
 	class->counters.waiting += way;
 	port->sch->qstats.backlog += bytes;
