@@ -22,6 +22,7 @@ def noisy(rng, effect, seeds=5):
     return [(1 + effect) * math.exp(rng.gauss(0, 0.1)) for _ in range(seeds)]
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("seeds", [2, 5, 20])
 def test_intervals_cover_a_known_effect_95_times_in_100(seeds):
     rng = random.Random(seeds)

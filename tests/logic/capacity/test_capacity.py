@@ -162,6 +162,7 @@ def built(scenario):
     return build(outline)
 
 
+@pytest.mark.thorough
 @settings(max_examples=80)
 @given(scenarios())
 def test_every_tier_matches_the_listed_transfers_on_the_real_graph(scenario):

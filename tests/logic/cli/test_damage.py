@@ -134,18 +134,21 @@ def test_the_document_with_the_rare_keys_is_valid():
     assert testbed.plan_capacity(plain(RARE_KEYS))["emulation"]["as_given"]["packets"] > 0
 
 
+@pytest.mark.thorough
 @examples(30)
 @given(restructured(SCENARIOS))
 def test_a_restructured_scenario(scenario):
     check_and_plan(scenario, "scenario: ")
 
 
+@pytest.mark.thorough
 @examples(30)
 @given(garbled([TEXT, RARE_KEYS, json.dumps(SMALL, indent=1)]))
 def test_a_garbled_scenario(save, data):
     check_and_plan(file := save(data), file)
 
 
+@pytest.mark.thorough
 @examples(30)
 @given(restructured([*POLICIES, IMPORTED]) | garbled(POLICY_TEXTS))
 def test_a_damaged_policy_and_its_exports(save, content):
@@ -189,6 +192,7 @@ def with_cells_replaced(draw, text):
     )
 
 
+@pytest.mark.thorough
 @examples(80)
 @given(garbled([LOG, LOG + INFO + LOG + FAILURE]) | with_cells_replaced(LOG))
 def test_a_damaged_nccl_log(save, data):

@@ -105,6 +105,7 @@ def lookup(table, address):
     return table[max(matching, key=lambda prefix: ip_network(prefix).prefixlen)].ports
 
 
+@pytest.mark.thorough
 @given(st.sets(st.sampled_from(ENDS), max_size=25), st.sampled_from(sorted(PLANES.bonds)))
 def test_after_any_failures_a_packet_arrives_if_it_can_and_else_ends_on_a_dead_link(failed, bond):
     down = NETWORK.both_ends(failed)
@@ -130,6 +131,7 @@ def test_after_any_failures_a_packet_arrives_if_it_can_and_else_ends_on_a_dead_l
         assert fates(switch, PLANES.bonds[bond][-1].address) == {expected}
 
 
+@pytest.mark.thorough
 @given(
     st.sets(st.sampled_from(ENDS), max_size=12),
     st.sets(st.sampled_from(ENDS), max_size=24),

@@ -57,6 +57,7 @@ def test_an_unknown_name_starts_nothing(verb, typo, meant, tmp_path):
     assert not (tmp_path / "out").exists()
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     "command",
     ["study overlap", "sweep long-transfer --vary mtu=1500,4200", "compare placement fifo strict"],
@@ -67,6 +68,7 @@ def test_a_scheduler_s_address_without_a_port_starts_nothing(command, tmp_path):
     assert not (tmp_path / "out").exists()
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("name", bundled.STUDIES)
 def test_the_points_of_a_study_are_valid_and_distinct(name):
     points = list(

@@ -113,6 +113,7 @@ def assert_delivers_each_byte_once(*how, **options):
     return plan
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("algorithm", OWN)
 def test_nccls_own_algorithms_are_right_for_any_number_of_ranks(algorithm):
     verify(algorithm, range(2, 20))
@@ -137,6 +138,7 @@ clusters = st.tuples(st.integers(1, 4), st.integers(1, 3)).filter(lambda both: b
 SMALL_SLOTS = {"buffer": "32KiB", "p2p_chunk": "4KiB", "max_channels": 2}
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(("kind", "name"), NAMED)
 @given(clusters, st.sampled_from(PROTOCOLS), st.integers(12, 400_000), st.randoms())
 @settings(max_examples=8, deadline=None)
@@ -161,6 +163,7 @@ def test_so_do_nvls_and_pat(kind, scheme, gpus, servers, size, seed):
     assert plan.steps[0].operation.nccl.algorithm == scheme
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("scheme", ["ring", "tree", "nvls_tree"])
 @given(st.integers(2, 3), st.sampled_from([128, 1024, 4096]), st.integers(0, 99))
 @settings(max_examples=3, deadline=None)

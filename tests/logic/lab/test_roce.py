@@ -114,6 +114,7 @@ def test_after_a_cut_the_schedule_is_the_same_whatever_was_already_with_the_nic(
     assert departures[20] == 2 * (20 * 1000 + RETH_BYTES)
 
 
+@pytest.mark.thorough
 @given(
     st.lists(st.integers(1, 6 * MTU), min_size=1, max_size=5),
     st.sampled_from([0, PSN_MASK - 5]),

@@ -27,6 +27,7 @@ def test_between_them_they_use_every_key():
     assert known - keys_in([generator.scenario(seed) for seed in range(1000)]) == set()
 
 
+@pytest.mark.thorough
 def test_none_is_refused():
     for seed in range(100):
         assert runner.Run(Draft(generator.scenario(seed)), (), "auto", "os-ken", None).outline.steps
@@ -41,6 +42,7 @@ def shrink_warnings(scenario, shrink):
     return {re.sub(r" [\d.][\d.e+-]* ?(\w?s\b|%)?", "", text): least for least, text in named}
 
 
+@pytest.mark.thorough
 def test_a_shrink_warning_stays_as_shrink_grows_and_ends_at_the_value_that_it_names():
     seen = 0
     for seed in range(40):

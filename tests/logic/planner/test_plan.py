@@ -147,6 +147,7 @@ def test_a_run_warns_where_it_matters(changes, warning):
     assert any(warning in text for text in testbed.check(STORM, set=SHRUNK | changes))
 
 
+@pytest.mark.thorough
 def test_a_huge_scenario_is_checked_without_being_listed_but_not_emulated(monkeypatch):
     monkeypatch.setattr("topologies.Fabric.build", None)
     huge = {"sites.east.servers": 6250, "sites.east.gpus": 16, "sites.east.spines": 1024}

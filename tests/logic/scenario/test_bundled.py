@@ -115,6 +115,7 @@ def test_the_command_takes_a_policy_by_name_or_none():
     assert "write" in fabriclab("check", "long-transfer")
 
 
+@pytest.mark.thorough
 def test_check_says_that_a_production_fabric_cannot_be_run():
     printed = json.loads(fabriclab("check", "production", "--json"))
     assert "`run` would refuse it" in printed["warnings"][-1]
