@@ -7,6 +7,7 @@ from testbed.collectives.split import Operation
 from testbed.contract.jobs import Step
 from testbed.planner.idle_paths import IdlePaths
 from testbed.scenario.model import Scenario
+from testbed.scenario.workloads.nccl import smallest_message
 from testbed.scenario.workloads.wiring import bounds_of
 
 
@@ -21,8 +22,13 @@ def least_time_s(scenario: Scenario, name: str, steps: Sequence[Step], links_s: 
     @functools.cache
     def of_call(operation: Operation | None, group: Sequence[int]) -> float:
         assert operation
+        call = operation.nccl
+        assert call
         is_all = len(calls) == 1 and not steps[calls[0]].groups[1:]
-        return bounds_of(context, operation, group, path).least_time_s(links_s * is_all)
+        shrunk = call.slice_bytes / scenario.scale.shrink
+        whole = call.point_to_point and shrunk >= smallest_message(context, call.slice_bytes)
+        bounds = bounds_of(context, operation, group, path)
+        return bounds.least_time_s(links_s * is_all, whole_turns=whole)
 
     ends_s = [0.0] * len(steps)
     for index in calls:

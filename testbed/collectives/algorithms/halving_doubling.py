@@ -3,7 +3,6 @@
 `collectives.registry` finds it, and a scenario selects it with `algorithm: halving_doubling`.
 """
 
-import itertools
 from collections.abc import Iterator
 
 from testbed.collectives.algorithm import Action, ByteRange, Receive, Send, part
@@ -63,4 +62,6 @@ class HalvingDoubling(AllReduce):
             yield Messages(members, partners, self.size / (2 << bit), times=2)
 
     def stages(self) -> Iterator[Messages]:
-        return itertools.islice(self.messages(), 1, None)
+        spare, *exchanges = self.messages()
+        handing_over = [spare] if spare.senders else []
+        yield from (*handing_over, *exchanges, *handing_over)

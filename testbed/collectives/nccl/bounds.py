@@ -89,8 +89,12 @@ class Bounds:
         pairs = (zip(m.senders, m.receivers, strict=True) for m in self._share.messages())
         return Counter(a for a, b in itertools.chain(*pairs) if not self._path(a, b).local)
 
-    def least_time_s(self, links_s: float = 0) -> float:
-        """Give the least time of the call, given what its bytes need on the busiest link."""
+    def least_time_s(self, links_s: float = 0, *, whole_turns: bool = False) -> float:
+        """Give the least time of the call, given what its bytes need on the busiest link.
+
+        With `whole_turns`, a last turn of the slots counts in full though it fills only some. That
+        holds unless a run lumps slices.
+        """
         call, (chain_s, hops) = self._call, self._chain
         times = [links_s + self.idle_links_s(), self._stages_s()]
         for path, size_bytes, count in self.connections():
@@ -100,7 +104,7 @@ class Bounds:
             if call.lanes:  # the same threads copy out what comes last
                 copying_s += (call.pieces - call.lanes) * self.copy_s(path)
             turns = slices / call.slots
-            turns = math.ceil(turns - 1e-3) if call.lanes > 1 else turns
+            turns = math.ceil(turns - 1e-3) if call.lanes > 1 or whole_turns else turns
             turning_s = (turns - 1) * self.turn_s(path) + self._first_slices_s(path, 1)
             times.append(offer_s + cost.latency_s + max(copying_s, turning_s) + path.delay_s)
         if call.lanes and hops:
@@ -134,15 +138,36 @@ class Bounds:
             return sum(self._stage_s(stage, in_step=True) for stage in stages)
         alone = [self._stage_s(stage, in_step=False) for stage in stages]
         busy = (sum(alone[:n]) + self._busy_s(stage) for n, stage in enumerate(stages))
-        return max([sum(alone), *busy])
+        return max([sum(alone), *busy, self._there_and_back_s(stages, alone)])
+
+    def _there_and_back_s(self, stages: list[Messages], alone: list[float]) -> float:
+        """Bound exchanges that go through their stages, NVLink's first, and then back again.
+
+        Channels take NVLink in turn, so none begins its last stage there before all have ended the
+        others. Then either the network carries them all, or NVLink does on the way back.
+        """
+        near = sum(self._path(each.senders[0], each.receivers[0]).local for each in stages)
+        if not near or any(each.times != 2 for each in stages):
+            return 0
+        busy = [max(self._busy_s(stage), own) for stage, own in zip(stages, alone, strict=True)]
+        there_s = (sum(busy[: near - 1]) + alone[near - 1]) / 2
+        network_s = max(sum(map(self._busy_s, stages[near:])), sum(alone[near:]))
+        back_s = sum(map(self._busy_s, stages[:near])) / 2
+        return there_s + max(network_s + sum(alone[:near]) / 2, sum(alone[near:]) + back_s)
 
     def _busy_s(self, stage: Messages) -> float:
-        """Give the time that all channels need on a link, if a stage's hops are all of one kind."""
+        """Give the time that all channels need on a link, if a stage's hops are all of one kind.
+
+        Where only some of a site's ranks send, each channel may choose others.
+        """
         paths = set(map(self._path, stage.senders, stage.receivers))
         if len({path.local for path in paths}) != 1 or not self._call.slice_bytes:
             return 0
         slices = self._call.channels * stage.times * stage.size_bytes / self._call.slice_bytes
-        return slices * min(map(self._sending_s, paths))
+        places = self._share.layout.places
+        sites = {places[rank][0] for rank in stage.senders}
+        sending = min(len(stage.senders) / sum(place[0] in sites for place in places), 1)
+        return slices * sending * min(map(self._sending_s, paths))
 
     def _stage_s(self, stage: Messages, *, in_step: bool) -> float:
         """Give one stage's time. A ring moves at its slowest hop, and pairs each at their own."""

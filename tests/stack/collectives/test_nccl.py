@@ -147,6 +147,7 @@ def test_lost_data_and_lost_credits_are_sent_again(run, algorithm, keys):
         presets(all_reduce("64MiB"), 32, servers=3),
         presets(all_reduce("256MiB"), 64, servers=1),
         presets(all_reduce("64MiB", algorithm="tree"), 16, servers=3, gpus=2),
+        presets(all_reduce("64MiB", algorithm="halving_doubling"), 32, servers=4, gpus=4),
         presets({"w": {"kind": "all_gather", "size": "64MiB"}}, 8, servers=2, gpus=1),
         presets({"w": {"kind": "all_to_all", "size": "64MiB"}}, 16, servers=2, gpus=4),
         presets({"w": {"kind": "send_recv", "size": "1GiB"}}, 512, servers=2, gpus=2),
