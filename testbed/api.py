@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from testbed import runner
 from testbed.batch.compare import Comparison
+from testbed.batch.follow_ups import FollowedRun
 from testbed.batch.sweep import Sweep
 from testbed.capacity import planning as capacity
 from testbed.interop.nccl_tests import sweep as size_sweep
@@ -59,6 +60,7 @@ def run(
     pcap: str | Sequence[str] = (),
     engine: str = "auto",
     controller: str = "os-ken",
+    confirm: bool = False,
     out: File | None = None,
 ) -> Result:
     """Run a scenario, given as a path, a bundled name or a dict, and return its run directory.
@@ -69,7 +71,9 @@ def run(
     draft = _draft(scenario, set, policy, seed)
     captures = [pcap] if isinstance(pcap, str) else pcap
     directory = None if out is None else Path(out)
-    result = runner.Run(draft, captures, engine, controller, directory).execute(silent)
+    result = FollowedRun(draft, captures, engine, controller, directory, confirm=confirm).execute(
+        silent
+    )
     draw_report(result.directory)
     return result
 

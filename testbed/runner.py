@@ -32,6 +32,7 @@ from testbed.results.summary import (
     RunHeader,
     WallTimes,
 )
+from testbed.scaling.choice import fit, gpus_of
 from testbed.scenario.load import Draft, dump
 from testbed.scenario.model import Scenario
 from testbed.scenario.problems import suggest
@@ -48,7 +49,7 @@ def check(draft: Draft) -> Outline:
     """Validate a scenario and give its outline without running it, or raise InputError."""
     scenario = draft.validate()
     with draft.blame():
-        return outline(scenario)
+        return fit(scenario)
 
 
 def check_engine(name: str) -> None:
@@ -173,7 +174,7 @@ class Run:
             progress(stage, fraction)
 
         try:
-            (directory / run_directory.SCENARIO).write_text(dump(self.outline.scenario), "utf-8")
+            (directory / run_directory.SCENARIO).write_text(dump(self._as_run()), "utf-8")
             work.mkdir()
             records.save(work, order)
             nodes = len(self._plan.fabric.nodes(sort=False))
@@ -196,6 +197,12 @@ class Run:
             raise RunError(cause) from error
         return _finish(directory, note, self.outline.scenario, self._plan, measured)
 
+    def _as_run(self) -> Scenario:
+        """Give the user's scenario, with any dilation that an engine had to add."""
+        emulated = self.outline.scenario
+        scale = emulated.as_written.scale.model_copy(update={"dilation": emulated.scale.dilation})
+        return emulated.as_written.replacing(scale=scale)
+
     def _controller_python(self) -> str:
         if self._controller == "os-ken":
             return sys.executable
@@ -210,7 +217,9 @@ class Run:
     def _header(self, engine: Engine) -> RunHeader:
         """A run is untrusted until it proves itself."""
         versions = {package: importlib.metadata.version(package) for package in _PACKAGES}
-        return RunHeader(
+        scaling = self.outline.scenario.stand_in.summary
+        header = RunHeader(
+            emulated_gpus=gpus_of(self.outline.scenario),
             format=run_directory.FORMAT,
             status="error",
             engine=engine.name,
@@ -223,6 +232,7 @@ class Run:
             versions=versions
             | {"python": platform.python_version(), "kernel_source": engine.kernel},
         )
+        return header.model_copy(update={"scaling": scaling}) if scaling else header
 
     def _wall(self) -> WallTimes:
         return WallTimes(
@@ -237,7 +247,7 @@ def tabulate(directory: Path) -> Result:
     note, draft = raw.read_note(directory), Draft(directory / run_directory.SCENARIO)
     scenario = draft.validate()
     with draft.blame():
-        planned = outline(scenario, note.kernel)
+        planned = outline(fit(scenario).scenario, note.kernel)
         plan = build(planned)
     return _finish(directory, note, planned.scenario, plan, raw.read_records(directory, plan))
 
@@ -285,7 +295,8 @@ def _write_results(
     measured.warnings += note.host_warnings
     tabulator = Tabulator(scenario, plan, measured, directory / records.WORK)
     tables = tabulator.tables()
-    summary = summarise(note.header, scenario, plan, measured, tables, note.wall_s)
+    tasks = tabulator.series("tasks")
+    summary = summarise(note.header, scenario, plan, measured, tables, tasks, note.wall_s)
     diagnosis = Diagnosis(scenario, plan, measured, tabulator.series)
     try:
         summary.diagnosis = diagnosis.summarise()
@@ -308,5 +319,5 @@ def _note_failure(directory: Path, header: RunHeader, error: BaseException, caus
     with contextlib.suppress(OSError):
         for table in directory.glob("*.parquet"):
             table.unlink()
-        broken = BrokenRun.model_validate(dict(header) | {"status": status, "error": cause})
+        broken = BrokenRun.model_validate(header.to_json() | {"status": status, "error": cause})
         run_directory.write(directory, broken, {})

@@ -74,6 +74,10 @@ class Site(_Record):
     def check(self) -> None:
         """Raise FabricError if its settings do not go together."""
 
+    def with_servers(self, servers: int) -> dict[str, int]:
+        """Give the fields to change so that its links keep their rates with this many servers."""
+        return {}
+
     @property
     def fabric_nodes(self) -> list[Nodes]:
         """The groups of nodes that are on the GPUs' network."""

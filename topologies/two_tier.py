@@ -19,6 +19,9 @@ class TwoTierSite(Site):
             cause = f"'{self.spines}' is out of range"
             raise FabricError("spines", cause, f"Make it less than or equal to {_MOST_SPINES}.")
 
+    def with_servers(self, servers: int) -> dict[str, int]:
+        return {"spines": max(round(self.spines * servers / self.servers), 1)}
+
     def _leaves_and_spines(self, leaves: int, leaf_of: Callable[[int], int]) -> list[Tier]:
         return [
             Tier("leaf", groups=leaves, group_of=leaf_of, oversubscription=self.oversubscription),

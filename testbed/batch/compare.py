@@ -24,6 +24,7 @@ from testbed.results.comparison import (
 from testbed.results.directory import Result
 from testbed.results.metrics import Metric
 from testbed.results.summary import Summary, summary_of
+from testbed.scaling.choice import gpus_of
 from testbed.scenario import bundled
 from testbed.scenario.load import Draft, File, Source, in_turn, repeated
 from testbed.scenario.model import Scenario
@@ -139,13 +140,15 @@ class Comparison:
     def _resolve(self, arm: Arm, seed: int, *, halved: bool) -> Scenario:
         more: dict[str, object] = {"stagger": self._stagger}
         if halved:
-            more["scale.shrink"] = max(self._draft(arm, {}).validate().scale.shrink / 2, 1)
+            usual = runner.check(self._draft(arm, {})).scenario
+            more["scale.shrink"] = max(usual.scale.shrink / 2, 1)
+            more |= {"scale.gpus": gpus_of(usual)} if usual.stand_in.kept else {}
         draft = self._draft(arm, more, seed)
         outline = runner.check(draft)
         if seed == self._seeds[0]:
             with draft.blame():
                 build(outline)
-        return outline.scenario
+        return outline.scenario.as_written
 
     def _scenario(self, arm: int) -> Scenario:
         return self._scenarios["", arm, self._seeds[0]]

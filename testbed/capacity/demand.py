@@ -13,7 +13,7 @@ import numpy as np
 from testbed.capacity.tallies import Array, MessageArrays, as_arrays, in_groups, merged
 from testbed.collectives.layout import Layout
 from testbed.collectives.split import Operation, split
-from testbed.contract.jobs import Step
+from testbed.contract.jobs import Step, distinct
 from testbed.scenario.endpoints import Endpoint, Gpu, Zone, along_rails
 from testbed.scenario.model import Scenario
 from testbed.scenario.workloads.base import Demand
@@ -68,12 +68,12 @@ def _iteration(
 ) -> Iterator[tuple[MessageArrays, Inflation]]:
     railed = np.array([zone.site in along_rails for zone in hosts.zones])[hosts.zone]
     works: dict[tuple[Sequence[int], ...], Counter[Operation]] = defaultdict(Counter)
-    for step in steps:
+    for step, _, times in distinct(steps):
         if step.by_group:
-            for operation in dict.fromkeys(step.by_group):
-                works[tuple(g for own, g in step.calls() if own is operation)][operation] += 1
+            for operation in {id(each): each for each in step.by_group}.values():
+                works[tuple(g for own, g in step.calls() if own is operation)][operation] += times
         elif step.operation:
-            works[step.groups][step.operation] += 1
+            works[step.groups][step.operation] += times
     for groups, operations in works.items():
         for alike in _by_shape(groups, hosts, railed):
             places = [gpus[rank] for rank in alike[0].tolist()]

@@ -26,6 +26,9 @@ class WorkloadNeeds(Document):
     needed_payload_bps: Number | None
     least_time_s: Number | None
     nccl: list[NcclChoice] | None = None
+    dci_bytes_per_step: Number | None = None
+    parameters: int | None = None
+    active_parameters: int | None = None
 
 
 class Volume(Document):

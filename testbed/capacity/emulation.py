@@ -48,7 +48,7 @@ def estimate(scenario: Scenario, streams: int) -> Emulation:
 
 def _first_valid(scenario: Scenario, shrinks: list[int]) -> Outline | None:
     for shrink in shrinks:
-        scale = scenario.scale.model_copy(update={"shrink": float(shrink)})
+        scale = scenario.scale.with_shrink(shrink)
         with contextlib.suppress(Problem):
             return outline(scenario.model_copy(update={"scale": scale}))
     return None

@@ -5,13 +5,16 @@ from collections.abc import Sequence
 
 from testbed.collectives.split import Operation
 from testbed.contract.jobs import Step
+from testbed.planner import layout
 from testbed.planner.idle_paths import IdlePaths
 from testbed.scenario.model import Scenario
 from testbed.scenario.workloads.nccl import smallest_message
 from testbed.scenario.workloads.wiring import bounds_of
 
 
-def least_time_s(scenario: Scenario, name: str, steps: Sequence[Step], links_s: float) -> float:
+def least_time_s(
+    scenario: Scenario, name: str, steps: Sequence[Step], links_s: float, sent_bytes: float = 0
+) -> float:
     """Give the least time of one round of a job's steps, given the least that its links need.
 
     Calls of the same ranks that wait for each other add up. Of the others, the longest counts.
@@ -24,15 +27,18 @@ def least_time_s(scenario: Scenario, name: str, steps: Sequence[Step], links_s: 
         assert operation
         call = operation.nccl
         assert call
-        is_all = len(calls) == 1 and not steps[calls[0]].groups[1:]
+        is_all = len(calls) == 1 and len(steps[calls[0]].groups) == steps[calls[0]].times == 1
         shrunk = call.slice_bytes / scenario.scale.shrink
         whole = call.point_to_point and shrunk >= smallest_message(context, call.slice_bytes)
+        whole &= not scenario.chooses_shrink or sent_bytes < layout.MANY_PACKETS * scenario.mtu / 2
         bounds = bounds_of(context, operation, group, path)
         return bounds.least_time_s(links_s * is_all, whole_turns=whole)
 
     ends_s = [0.0] * len(steps)
     for index in calls:
         step = steps[index]
-        before = (ends_s[other] for other in step.after if steps[other].groups == step.groups)
-        ends_s[index] = max(before, default=0) + of_call(step.operation, step.groups[0])
+        before = (ends_s[other] for other in step.after if steps[other].groups is step.groups)
+        ends_s[index] = max(before, default=0) + step.times * of_call(
+            step.operation, step.groups[0]
+        )
     return max([links_s, *ends_s])

@@ -57,6 +57,8 @@ class Placed:
         self.line_bytes: dict[Direction, Array] = {}
         self.sent_bytes = 0.0
         """The payload bytes of one round, with each message counted once."""
+        self.crossing_bytes = 0.0
+        """The part of that which goes from one site to another."""
         self.streams = 0
         """A lower bound on its queue pairs and sockets: only all-to-all patterns are counted."""
         self.warnings: list[str] = []
@@ -146,6 +148,7 @@ class _Path:
         sent, received = messages.tally(apart)
         count = float(sent.counts.sum())
         placed.sent_bytes += count * size
+        placed.crossing_bytes += count * size * (one.site != other.site)
         self._nics(DOWN, received, placed.host[received.ranks], cost)
         if scales_up and site.hops_rails:
             self._hop(messages, cost, inflation.network)

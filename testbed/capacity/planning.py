@@ -131,18 +131,24 @@ def _window_s(text: str | None) -> float | None:
 def _least_time_s(scenario: Scenario, placed: Placed) -> float:
     """Give the least time of one round of a workload that has the network to itself."""
     links_s = max((each.least_time_s for each in load.of([placed]).values()), default=0)
-    return library.least_time_s(scenario, placed.name, placed.demand.steps, links_s)
+    return library.least_time_s(
+        scenario, placed.name, placed.demand.steps, links_s, placed.sent_bytes
+    )
 
 
 def _workload(placed: Placed, window_s: float, least_s: float) -> WorkloadNeeds:
     size = placed.sent_bytes or None
-    return WorkloadNeeds(
+    scenario, name = placed.scenario, placed.name
+    own = scenario.workloads[name].planned_figures(scenario.context(name))
+    crossing = {"dci_bytes_per_step": placed.crossing_bytes} if placed.demand.steps else {}
+    needs = WorkloadNeeds(
         nccl=choices.of(placed.demand.steps) or None,
         round_payload_bytes=size,
         rounds=placed.demand.rounds,
         needed_payload_bps=size and size * placed.demand.rounds_in(window_s) * 8 / window_s,
         least_time_s=load.finite(least_s),
     )
+    return needs.model_copy(update={**own, **crossing})
 
 
 def _caveats(scenario: Scenario, placed: Mapping[str, Placed], window_s: float) -> Iterator[str]:

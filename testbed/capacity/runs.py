@@ -67,6 +67,12 @@ def compare(
                 measured_time_s=measured.time_s if one_round else None,
             )
     planned = _planned(placed)
+    if summary.scaling and not summary.scaling.is_as_written:
+        found.warnings.append("It was scaled down, so only its DCIs are set beside the plan.")
+        planned = {key: size for key, size in planned.items() if key.tier.startswith("dci/")}
+        measured_bytes = {
+            key: n for key, n in measured_bytes.items() if key.tier.startswith("dci/")
+        }
     found.tiers += (
         TierBesideRun(
             tier=where.tier,
@@ -132,19 +138,22 @@ def _measured(result: Result, summary: Summary, scenario: Scenario) -> dict[Dire
     links = result.links.to_dict("records")
     roles = {link["from"]: link["role"] for link in links if link["role"] != "dci"}
     ports = {link["port"]: link for link in links}
+    circuits = result.links.groupby("dci")["circuit"].nunique()
     found: dict[Direction, float] = defaultdict(float)
     for row in result.queues.query("packets > 0").to_dict("records"):
-        link, each_bytes = ports[row["port"]], float(FRAMING_BYTES)
+        link, each_bytes, share = ports[row["port"]], float(FRAMING_BYTES), 1.0
         if link["role"] == "dci":
             place, extra = (
                 (f"dci/{link['dci']}", link["direction"]),
                 scenario.dci[link["dci"]].encryption,
             )
             each_bytes += extra.value if extra else 0
+            share = scenario.dci[link["dci"]].circuits / circuits[link["dci"]]
+            each_bytes *= (summary.scaling.dci_factor if summary.scaling else 1) / share
         else:
             place = _place(link["from"], link["to"], link["role"], roles, scenario)
         framing_bytes = row["packets"] * each_bytes * summary.shrink
-        found[Direction(*place, row["class"])] += row["bytes"] + framing_bytes
+        found[Direction(*place, row["class"])] += (row["bytes"] + framing_bytes) * share
     return found
 
 

@@ -97,6 +97,12 @@ def chosen(outline: Outline) -> None:
         say("NCCL's other choices are not shown. `fabriclab plan --json` has them all.")
 
 
+def scaling(outline: Outline) -> None:
+    """Print what a run keeps of a scenario that it scales down, and what it cannot."""
+    if summary := outline.scenario.stand_in.summary:
+        say("\n".join(["Scaled down:", *(f"  {line}" for line in summary.lines), ""]))
+
+
 def result(run: Result) -> None:
     """Print a finished run's tables and its diagnosis."""
     summary = summary_of(run)
@@ -137,6 +143,8 @@ def result(run: Result) -> None:
     if summary.shrink > 1:
         counts = "Counts of packets, retransmits, drops, marks and CNPs are as emulated"
         say(f"{counts}: a packet stands for {summary.shrink:g}.")
+    for line in summary.confirmation.sentences if summary.confirmation else ():
+        say(line)
     results(run.directory)
 
 
@@ -170,6 +178,7 @@ def _details(workload: WorkloadSummary) -> Iterator[str]:
         exposed, tokens = workload.exposed_communication_s, workload.tokens_per_s
         speed = f", {tokens:,.0f} tokens/s" if tokens else ""
         yield f"overlap {workload.overlap:.3f}, {roughly(exposed, 's')} exposed{across}{speed}"
+    yield from workload.training_sentences
     if workload.latency_s:
         yield f"{workload.requests:,} requests, {percentiles(workload.latency_s)}"
     for state, delays in (("idle", workload.idle), ("loaded", workload.loaded)):

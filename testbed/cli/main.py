@@ -28,6 +28,7 @@ from testbed.cli.options import (
 )
 from testbed.scenario import bundled
 from testbed.support.defaults import CONTROLLERS, DEFAULT_MARGIN, DEFAULT_SEEDS
+from testbed.support.documents import Json
 from testbed.support.errors import InputError, RunError
 
 FAILED, BAD_INPUT = 1, 2
@@ -71,22 +72,28 @@ def run(
     ] = None,
     engine: EngineOption = "auto",
     controller: Annotated[str, typer.Option(metavar="|".join(CONTROLLERS))] = "os-ken",
+    confirm: Annotated[
+        bool, typer.Option("--confirm", help="Run it again with twice the GPUs or packets.")
+    ] = False,
     out: OutOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Run a scenario on real packets."""
-    from testbed import runner
+    from testbed.batch.follow_ups import FollowedRun
     from testbed.cli import display
     from testbed.report.draw import draw
     from testbed.scenario.load import Draft
 
     draft = Draft(scenario, parse_overrides(overrides), policy, seed)
-    prepared = runner.Run(draft, pcap or (), engine.lower(), controller.lower(), out)
+    prepared = FollowedRun(
+        draft, pcap or (), engine.lower(), controller.lower(), out, confirm=confirm
+    )
     early = prepared.outline.warnings
     if as_json:
         console.warn(early)
     else:
         display.classes(prepared.outline)
+        display.scaling(prepared.outline)
     with console.progress() as progress:
         result = prepared.execute(progress)
     if as_json:
@@ -110,6 +117,7 @@ def check(
     from testbed import runner
     from testbed.cli import display
     from testbed.planner import layout
+    from testbed.scaling.choice import gpus_of
     from testbed.scenario.load import Draft
 
     gc.disable()  # a large scenario makes millions of objects, and hardly any garbage
@@ -121,12 +129,20 @@ def check(
     if problem := layout.too_large(outline.scenario):
         outline.warnings.append(f"`run` would refuse it, though `plan` takes it: {problem}")
     if as_json:
-        found = {"shrink": scale.shrink, "dilation": scale.dilation, "packets": outline.packets}
+        found: Json = {
+            "shrink": scale.shrink,
+            "dilation": scale.dilation,
+            "packets": outline.packets,
+        }
+        summary = outline.scenario.stand_in.summary
+        about = {"emulated_gpus": gpus_of(outline.scenario)}
+        found |= about | ({"scaling": summary.to_json()} if summary else {})
         console.json(found | {"warnings": outline.warnings})
         console.warn(outline.warnings)
         return
     display.classes(outline)
     display.chosen(outline)
+    display.scaling(outline)
     console.say(
         f"The scenario is valid (shrink {scale.shrink:g}, dilation {scale.dilation:g})."
         + f" It sends about {outline.packets:,} packets or more." * bool(outline.packets)

@@ -14,7 +14,7 @@ from testbed.contract.plan import Plan
 from testbed.engines import choice, terminal
 from testbed.engines.base import Engine, memory_for
 from testbed.planner import user_code, wall_clock
-from testbed.planner.outline import Outline
+from testbed.planner.outline import Outline, outline
 from testbed.results import directory as run_directory
 from testbed.scenario.load import Draft
 from testbed.support.errors import RunError
@@ -25,7 +25,9 @@ _MOST_NAMED = 16
 
 def open_prompt(draft: Draft, engine: str, out: Path | None) -> None:
     """Start the scenario's fabric without workloads, and join the terminal to its prompt."""
-    written = runner.check(draft)
+    scenario = draft.validate()
+    with draft.blame():
+        written = outline(scenario)
     runner.check_engine(engine)
     if out:
         run_directory.refuse_if_taken(out)

@@ -7,10 +7,18 @@ import functools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from testbed.collectives.algorithm import Algorithm, part
 from testbed.collectives.layout import Layout
 from testbed.collectives.nccl.call import Call
+
+
+class WholeCall(NamedTuple):
+    """What NCCL chose for a call on all of a group's ranks, and their number."""
+
+    call: Call
+    ranks: int
 
 
 @dataclass(frozen=True)
@@ -26,6 +34,10 @@ class Operation:
     """What NCCL chose for it, or None under the ideal library."""
     pieces: int = 1
     """The number of pieces in each channel, if there is no `chunk`."""
+    calls: int = 1
+    """The number of calls, one after another, whose messages it has."""
+    stands_for: WholeCall | None = None
+    """One of those calls as it is in the whole job, if that is not `nccl` itself."""
 
 
 def split(operation: Operation, layouts: Sequence[Layout]) -> list[Algorithm]:

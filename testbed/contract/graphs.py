@@ -5,13 +5,17 @@
 `lab.jobs.graph` runs them by these rules, and results use the same rules for `compute_s`.
 """
 
+import functools
+import operator
 import random
 from collections import defaultdict
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
 
+from testbed.collectives.split import Operation
 from testbed.contract.jobs import Episode, Episodes, Job
 from testbed.contract.nccl import NcclWiring
+from testbed.contract.scale import Nanos
 
 Task = tuple[int, int]
 """One rank's part in one step, as the step's index and the rank."""
@@ -29,6 +33,15 @@ class GraphJob(Job):
     seed: str
     nccl: NcclWiring | None = None
     """What NCCL adds to the connections, or None under the ideal library."""
+    leads: dict[Operation, Nanos] = field(default_factory=dict)
+    """The latencies of all calls but the first, for each operation that stands for several."""
+    link_changes: tuple[Nanos, ...] = ()
+    """The times at which events change links."""
+
+    @functools.cached_property
+    def waits(self) -> dict[Task, list[Task]]:
+        """The tasks that each task waits for."""
+        return waits(self)
 
     def least_time(self, sending: Callable[[int], int], round_trip: int) -> int:
         times = (sending(s.operation.size) if s.operation else s.compute for s in self.steps)
@@ -40,6 +53,27 @@ class GraphJob(Job):
     def compute_time(self) -> float:
         return sum(compute_times(self, self.iterations)) / self.iterations
 
+    def busy_time(self) -> float:
+        own = [0] * len(self.places)
+        for step in (step for step in self.steps if step.compute):
+            for rank in step.groups[0]:
+                own[rank] += step.compute
+        factors = (slowness(self, iteration) for iteration in range(self.iterations))
+        total = sum(sum(map(operator.mul, own, each)) for each in factors)
+        return float(total / self.iterations / len(own))
+
+    def waiting(self, spans: Mapping[Task, tuple[int, int]]) -> dict[str, int]:
+        found = {step.purpose: 0 for step in self.steps if step.operation}
+        task = max(spans, key=lambda each: spans[each][1], default=None)
+        while task:
+            (index, rank), end = task, spans[task][1]
+            if (step := self.steps[index]).operation:
+                peers = ((index, peer) for group in step.groups if rank in group for peer in group)
+                task = max((p for p in peers if spans[p][0] <= end), key=lambda p: spans[p][0])
+                found[step.purpose] += end - spans[task][0]
+            task = max(self.waits[task], key=lambda each: spans[each][1], default=None)
+        return found
+
 
 def waits(job: GraphJob) -> dict[Task, list[Task]]:
     """Give the tasks that each task waits for, in the order of the steps.
@@ -47,7 +81,8 @@ def waits(job: GraphJob) -> dict[Task, list[Task]]:
     A rank waits for its own part in each earlier step, or for all of a step with which its own
     shares no rank. It also computes one thing at a time, in the order listed.
     """
-    members = [{rank for group in step.groups for rank in group} for step in job.steps]
+    ranks_of = functools.cache(lambda groups: {rank for group in groups for rank in group})
+    members = [ranks_of(step.groups) for step in job.steps]
     last_compute: dict[int, Task] = {}
     tasks: dict[Task, list[Task]] = {}
     for index, step in enumerate(job.steps):
@@ -71,7 +106,7 @@ def slowness(job: GraphJob, iteration: int) -> list[float]:
 
 def compute_times(job: GraphJob, iterations: int) -> Iterator[float]:
     """Yield the time that each iteration would take if messages took no time."""
-    tasks = waits(job)
+    tasks = job.waits
     for iteration in range(iterations):
         factors, ends = slowness(job, iteration), defaultdict[Task, float](float)
         for index, step in enumerate(job.steps):

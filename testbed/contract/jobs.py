@@ -4,10 +4,11 @@ A workload kind makes one of these, and the class in `lab.jobs` that names its t
 Everything else uses a job only through what `Job` itself offers.
 """
 
+import functools
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, TypeVar
 
 from testbed.collectives.layout import Location
 from testbed.collectives.split import Operation
@@ -15,6 +16,7 @@ from testbed.contract.connections import Bond, Lane, Transport
 from testbed.contract.scale import Bytes, Nanos
 
 _BRIEF_PROGRAM_NS = 250 * 10**6
+_Item = TypeVar("_Item")
 
 
 class Episode(NamedTuple):
@@ -40,6 +42,17 @@ class Episodes(Protocol):
         """List the one flow that ended last, or that delivered least."""
 
 
+class HashedOnce(tuple[_Item, ...]):
+    """A tuple that keeps its hash, for the ranks and groups that thousands of steps share."""
+
+    @functools.cached_property
+    def _hash(self) -> int:
+        return super().__hash__()
+
+    def __hash__(self) -> int:
+        return self._hash
+
+
 @dataclass(frozen=True)
 class Step:
     """One node of a job's graph: an operation, or else a time of compute."""
@@ -53,12 +66,37 @@ class Step:
     compute: Nanos = Nanos(0)  # noqa: RUF009
     by_group: tuple[Operation, ...] = ()
     """Each group's own operation, if NCCL does not choose the first group's for them all."""
+    times: int = 1
+    """The number of times that each group carries out the operation, one after another."""
+    measured: bool = False
+    """True if it stays inside servers, and may take the time of an earlier call instead."""
+    purpose: str = ""
+    """The kind of parallelism that it serves, such as `dp`."""
 
     def calls(self) -> Iterable[tuple[Operation, Sequence[int]]]:
         """List each group with its operation. A step of compute has none."""
         if not self.operation:
             return ()
         return zip(self.by_group or [self.operation] * len(self.groups), self.groups, strict=True)
+
+
+def alike_groups(step: Step) -> list[tuple[Operation, Sequence[int], int]]:
+    """List the first of a step's groups of each operation and size, with the number of those."""
+    found: dict[tuple[int, int], tuple[Operation, Sequence[int], int]] = {}
+    for operation, group in step.calls():
+        _, first, count = found.get(key := (id(operation), len(group)), (operation, group, 0))
+        found[key] = operation, first, count + 1
+    return list(found.values())
+
+
+def distinct(steps: Iterable[Step]) -> list[tuple[Step, int, int]]:
+    """List the first of each set of like steps, with their number and the sum of their `times`."""
+    found: dict[tuple[int, ...], tuple[Step, int, int]] = {}
+    for step in steps:
+        key = id(step.operation), id(step.by_group), id(step.groups)
+        first, count, times = found.get(key, (step, 0, 0))
+        found[key] = first, count + 1, times + step.times
+    return list(found.values())
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,6 +114,12 @@ class Job(ABC):
     steps: tuple[Step, ...] = ()
     slowdown: dict[int, float] = field(default_factory=dict)
     """The factor by which each slow rank's compute times are multiplied."""
+    originals: tuple[tuple[int, Location], ...] = ()
+    """Each rank's number and place in the whole job, if only part of that is emulated."""
+
+    def original(self, rank: int) -> tuple[int, Location]:
+        """Give the number and the place that a rank has in the scenario as it was written."""
+        return self.originals[rank] if self.originals else (rank, self.places[rank])
 
     @abstractmethod
     def least_time(self, sending: Callable[[int], int], round_trip: int) -> int:
@@ -91,6 +135,17 @@ class Job(ABC):
     def compute_time(self) -> float:
         """Give the mean time of its iterations if messages took none."""
         return 0
+
+    def busy_time(self) -> float:
+        """Give the mean time for which one of its ranks computes in an iteration."""
+        return 0
+
+    def waiting(self, spans: Mapping[tuple[int, int], tuple[int, int]]) -> dict[str, int]:
+        """Give the communication on an iteration's longest chain of steps, by its purpose.
+
+        `spans` has the start and the end of each step on each rank.
+        """
+        return {}
 
     def commands(self) -> list["CommandJob"]:
         """List the user's programs that it runs."""

@@ -75,6 +75,10 @@ class NcclWork(IntEnum):
     """Ending a ring's chunk, in an operation that did not fit into one."""
     TURNS = 4
     """Holding back a message that stands for many slices, for the turns that they would take."""
+    REPEATS = 5
+    """Taking the measured time of calls inside a server that are not sent again."""
+    LATENCIES = 6
+    """Taking the latencies of several calls whose messages go as those of one."""
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ Production quantities are floats in bit/s, bytes and seconds. Emulated ones have
 The planner and the workload kinds convert one way, and results convert back.
 """
 
+import dataclasses
 import math
 from dataclasses import dataclass
 from typing import Any, NewType, TypeVar
@@ -41,6 +42,16 @@ class Scale:
     dilation: float
     exact_clock: bool = True
     """True if the guest's clock counts nanoseconds, and its timers are never late."""
+    circuit_factors: tuple[tuple[str, float], ...] = ()
+    """A further divisor of rates and sizes on each DCI, where part of a cluster is emulated."""
+    own_factor: float = 1
+    """That divisor, in the scale that `on` gives."""
+
+    def on(self, dci: str | None) -> "Scale":
+        """Give the scale of a DCI's ports, or without one, of the ports inside the sites."""
+        if not (dci and self.circuit_factors):
+            return self
+        return dataclasses.replace(self, own_factor=dict(self.circuit_factors)[dci])
 
     @property
     def slack(self) -> Nanos:
@@ -56,11 +67,11 @@ class Scale:
 
     def exact_rate(self, rate_bps: float) -> float:
         """Convert a production rate to emulated bytes per second, without rounding."""
-        return rate_bps / 8 / self.shrink / self.dilation
+        return rate_bps / 8 / self.shrink / self.dilation / self.own_factor
 
     def size(self, size_bytes: float) -> Bytes:
         """Convert a production size to emulated bytes."""
-        return Bytes(round(size_bytes / self.shrink))
+        return Bytes(round(size_bytes / self.shrink / self.own_factor))
 
     def time(self, time_s: float) -> Nanos:
         """Convert a production time to emulated nanoseconds."""
@@ -83,11 +94,11 @@ class Scale:
 
     def to_bps(self, bytes_per_second: _Value) -> _Value:
         """Convert an emulated rate to production bit/s."""
-        return bytes_per_second * 8.0 * self.shrink * self.dilation
+        return bytes_per_second * 8.0 * self.shrink * self.dilation * self.own_factor
 
     def to_bytes(self, size: _Value) -> _Value:
         """Convert an emulated size to production bytes."""
-        return size * float(self.shrink)
+        return size * float(self.shrink * self.own_factor)
 
     def to_seconds(self, time_ns: _Value) -> _Value:
         """Convert an emulated time to production seconds."""

@@ -93,6 +93,7 @@ class _Adviser:
             self._port: Port = history.port(finding.port, finding.moment)
             self._queue = self._port.queues[own_queue(self._port, finding.queue)]
             self._site = self._port.label.partition("/")[0]
+            self._scale = self._scale.on(self._port.dci)
             self._rate_bps = self._scale.to_bps(self._port.rate)
             self._bdp_bytes = self._rate_bps / 8 * self._round_trip_s
 
@@ -237,16 +238,22 @@ class _Adviser:
         route = self._history.route(self._found.stream, 0)
         for port in (self._history.plan.ports[index] for index in route.shares):
             if port.dci and self._scenario.dci[port.dci].buffer:
-                size = 3 * self._scale.to_bps(port.rate) / 8 * self._round_trip_s * len(port.queues)
+                size = (
+                    3
+                    * self._scenario.dci[port.dci].rate
+                    / 8
+                    * self._round_trip_s
+                    * len(port.queues)
+                )
                 yield Advice("Make room for it", {f"dci.{port.dci}.buffer": _round(size, "B")})
         yield from self.overflow()
 
     def overflow(self) -> Iterator[Advice]:
         if not self._roce:
             yield Advice("Use a TCP that paces itself", {f"{self._sender}.cc": "bbr"})
-        window = (
-            self._bdp_bytes + self._scale.to_bytes(self._queue.limit or 0) / 2
-        ) / self._found.flows
+        window = (self._bdp_bytes + self._scale.to_bytes(self._queue.limit or 0) / 2) / (
+            self._found.flows * self._scale.own_factor
+        )
         limit = {f"{self._sender}.roce.window": _round(window * len(self._connection.streams), "B")}
         yield Advice("Keep the flows within what the path holds", limit)
         if self._queue.limit:
@@ -281,7 +288,10 @@ class _Adviser:
         roce, load = self._stream.transport.roce, self._found.figure
         if roce and roce.window and 0 < load < 1:
             size = _round(
-                self._scale.to_bytes(roce.window) * len(self._connection.streams) / load, "B"
+                self._history.plan.scale.to_bytes(roce.window)
+                * len(self._connection.streams)
+                / load,
+                "B",
             )
             yield Advice("Widen it to fill the busiest link", {f"{self._sender}.roce.window": size})
         yield Advice("Lift the window", {f"{self._sender}.roce.window": "null"})
@@ -307,7 +317,8 @@ class _Adviser:
             )
 
     def host_bus(self) -> Iterator[Advice]:
-        yield Advice("Double the bus", {f"sites.{self._site}.host_bus": self._doubled})
+        doubled = _round(2 * (self._scenario.sites[self._site].host_bus or 0), "bps")
+        yield Advice("Double the bus", {f"sites.{self._site}.host_bus": doubled})
 
     def slow_dci(self) -> Iterator[Advice]:
         yield Advice("Double its rate", {f"dci.{self._port.dci}.rate": self._doubled})
@@ -324,7 +335,9 @@ class _Adviser:
         key, site = f"sites.{self._site}", self._scenario.sites[self._site]
         ends = self._port, self._history.plan.ports[self._found.port ^ 1]
         if any(end.role == BORDER for end in ends):
-            yield Advice("Double the borders' links", {f"{key}.border.uplink": self._doubled})
+            rate_bps = site.topology(self._site).layers(with_border=True)[-1].link_bps[0]
+            doubled = {f"{key}.border.uplink": _round(2 * rate_bps, "bps")}
+            yield Advice("Double the borders' links", doubled)
             return
         lower = site.topology(self._site).tiers()[min(end.level for end in ends) - 1]
         if (lower.oversubscription or 1) > 1:
@@ -368,6 +381,11 @@ class _Adviser:
 
     @property
     def _doubled(self) -> str:
+        """Twice the port's rate. A group of nodes may have been emulated at another."""
+        site = self._scenario.sites[self._site]
+        for label in (self._port.label, self._port.peer_label):
+            if nodes := (site.nodes or {}).get(group := label.split("/")[1]):
+                return _round(2 * site.nic_bps(group, nodes.network), "bps")
         return _round(2 * self._rate_bps, "bps")
 
 

@@ -101,7 +101,11 @@ def _starved(
         return None
     finding = Finding("credits", None, Counter(), port, route.queue, stream, span[0][1])
     finding.figure = rooms[port].load
-    finding.starved = Starvation(operation.algorithm, call, len(group), window_bytes, rate_bps)
+    whole, ranks = operation.stands_for or (call, len(group))
+    padding = call.network.inflation / whole.network.inflation
+    finding.starved = Starvation(
+        operation.algorithm, whole, ranks, window_bytes / padding, rate_bps / padding
+    )
     return finding
 
 

@@ -11,7 +11,7 @@ import pandas as pd
 
 from testbed.contract.jobs import Episode, Job
 from testbed.contract.plan import Plan
-from testbed.contract.records import Records
+from testbed.contract.records import NcclWork, Records
 from testbed.diagnosis import advice, causes, credits, stakes, wording
 from testbed.diagnosis.causes import Finding
 from testbed.diagnosis.critical_path import Burst, Computation, LibraryWork, Stretch, Tracer
@@ -27,6 +27,7 @@ from testbed.support.units import roughly
 NOTABLE = 0.05
 """The share of the time that a cause must have cost to be a finding."""
 _MOST_FINDINGS = 3
+_WORK: dict[int, str] = {NcclWork.REPEATS: "serialisation", NcclWork.LATENCIES: "propagation"}
 _STRETCH = {"workload": "str", "start_s": "float", "time_s": "float", "flow": "Int64"}
 _STRETCH |= {"rank": "Int64"} | {f"{part}_s": "float" for part in PARTS + NCCL_PARTS}
 
@@ -85,7 +86,9 @@ class Diagnosis:
         path, total = self._tracer.follow(slowest.event, slowest.start), slowest.end - slowest.start
         split, delays = [], list[Delay]()
         for stretch in path:
-            part = "nccl" if isinstance(stretch, LibraryWork) else "compute"
+            part = (
+                _WORK.get(stretch.what, "nccl") if isinstance(stretch, LibraryWork) else "compute"
+            )
             own: dict[str, float] = {part: stretch.end - stretch.start}
             more = list[Delay]()
             if isinstance(stretch, Burst):
@@ -98,7 +101,7 @@ class Diagnosis:
             split.append((stretch, own))
             delays += more
         found = list(credits.findings(self._history, self._evidence, job, split))
-        under_nccl = any(isinstance(stretch, LibraryWork) for stretch in path)
+        under_nccl = any(isinstance(s, LibraryWork) and s.what not in _WORK for s in path)
         parts = Counter(dict.fromkeys(PARTS + NCCL_PARTS * under_nccl, 0.0))
         for stretch, own in split:
             parts.update(own)
@@ -124,9 +127,13 @@ class Diagnosis:
     def _note(self, job: Job, stretch: Stretch, parts: dict[str, float]) -> None:
         if isinstance(stretch, Burst):
             connection = self._history.streams[stretch.stream][0]
-            who = {"flow": connection.id, "rank": connection.ranks and connection.ranks[0]}
+            who = {
+                "flow": connection.id,
+                "rank": connection.ranks and job.original(connection.ranks[0])[0],
+            }
         else:
-            rank = stretch.rank if isinstance(stretch, Computation) and job.places else None
+            is_a_rank = isinstance(stretch, Computation) and job.places
+            rank = job.original(stretch[3])[0] if is_a_rank else None
             who = {"flow": None, "rank": rank}
         times = {"start": stretch.start, "time": stretch.end - stretch.start}
         times_s = (times | dict.fromkeys(PARTS + NCCL_PARTS, 0.0) | parts).items()
@@ -136,8 +143,8 @@ class Diagnosis:
 
     def _finding(self, job: Job, finding: Finding, total: int) -> DiagnosedCause:
         at_stake = stakes.weigh(self._history, job.name, finding, self._lengths)
-        remedy = advice.best(self._scenario, self._history, job.name, finding, at_stake)
-        blamed = wording.names(self._history, finding)
+        remedy = advice.best(self._scenario.as_written, self._history, job.name, finding, at_stake)
+        blamed = wording.names(self._history, job, finding)
         return DiagnosedCause(
             cause=finding.cause,
             text=wording.describe(self._history, job, finding),

@@ -48,21 +48,22 @@ class Blamed(NamedTuple):
     rank: int | None
 
 
-def names(history: History, finding: Finding) -> Blamed:
+def names(history: History, job: Job, finding: Finding) -> Blamed:
     """Name the port, class, workload and rank of a finding, where it has them."""
     port = None if finding.port is None else history.plan.ports[finding.port]
     ranks = None if finding.stream is None else history.streams[finding.stream][0].ranks
+    rank = ranks[0] if ranks else finding.rank
     return Blamed(
         port.name if port else None,
         port.queues[own_queue(port, finding.queue)].name if port else None,
         None if finding.rival is None else history.streams[finding.rival][0].workload,
-        ranks[0] if ranks else finding.rank,
+        None if rank is None else job.original(rank)[0],
     )
 
 
 def describe(history: History, job: Job, finding: Finding) -> str:
     """Give a finding as a phrase that can follow "the time went to"."""
-    known = names(history, finding)
+    known = names(history, job, finding)
     flows = f"{finding.flows} flow{'s' * (finding.flows != 1)}"
     words = known._asdict() | {
         "figure": finding.figure,
@@ -83,7 +84,7 @@ def describe(history: History, job: Job, finding: Finding) -> str:
         under_way = min(call.slots, call.lanes * ranks or call.slots)
         words["window"] = roughly(under_way * call.slice_bytes, "B")
     if finding.rank is not None:
-        words["gpu"] = "/".join(map(str, job.places[finding.rank]))
+        words["gpu"] = "/".join(map(str, job.original(finding.rank)[1]))
     if finding.change is not None:
         words["event"] = " and ".join(history.plan.changes[finding.change].what)
     if finding.rival is not None:

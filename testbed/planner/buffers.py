@@ -81,7 +81,8 @@ def pools(
     for name, kinds in members.items():
         buffer, own = buffers[kinds[0]], [queue for kind in kinds for queue in queues[kind]]
         reserved = sum(queue.reserve for queue in own)
-        room = scale.size(buffer.size_bytes) - reserved
+        # What fills a border's pool is the queues of its DCIs.
+        room = min(scale.on(kind.dci).size(buffer.size_bytes) for kind in kinds) - reserved
         if room < 2 * scenario.frame_bytes:
             raise Problem(
                 buffer.key,

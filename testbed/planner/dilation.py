@@ -112,10 +112,13 @@ def choose(scenario: Scenario, kernel: Abilities) -> Scale:
     coarse = (stock or not kernel.exact_clock) and not layout.too_large(scenario)
     dilation = _slow_enough(scenario) if coarse else None  # what is too large is only checked
     scale = Scale(
-        scenario.scale.shrink, scenario.scale.dilation or dilation or 1, kernel.exact_clock
+        scenario.scale.shrink,
+        scenario.scale.dilation or dilation or 1,
+        kernel.exact_clock,
+        tuple(scenario.stand_in.circuit_factors.items()),
     )
-    slowest = min(kinds, key=lambda kind: kind.rate_bps)
-    if scale.rate(slowest.rate_bps) < SLOWEST_RATE:
+    slowest = min(kinds, key=lambda kind: scale.on(kind.dci).exact_rate(kind.rate_bps))
+    if scale.on(slowest.dci).rate(slowest.rate_bps) < SLOWEST_RATE:
         key: KeyPath = (
             ("dci", slowest.dci, "rate") if slowest.dci else ("sites", slowest.site, "nic")
         )

@@ -68,7 +68,7 @@ class Timeline:
                 changed = [index for index, state in enumerate(states) if state != before[index]]
                 left, impairment = self._capacity_left(states), self._impairment(states)
             conditions = {
-                2 * index + end: self._condition(states[index])
+                2 * index + end: self._condition(states[index], self._links[index].dci)
                 for index in changed
                 for end in (0, 1)
             }
@@ -123,7 +123,7 @@ class Timeline:
             if (rate_bps := _degraded(event, link.rate_bps)) > link.rate_bps:
                 cause = f"it is above the link's own {roughly(link.rate_bps, 'bps')}"
                 raise Problem(path, cause, "Lower it, or give a percentage.")
-            if self._scale.rate(rate_bps) < SLOWEST_RATE:
+            if self._scale.on(link.dci).rate(rate_bps) < SLOWEST_RATE:
                 raise Problem(path, "it is too slow to emulate", "Raise it, or use fail.")
 
     def _states(self) -> list[_LinkState]:
@@ -150,11 +150,10 @@ class Timeline:
         )
         return Impairment(not all(state.up for state in states), frozenset(slowed))
 
-    def _condition(self, state: _LinkState) -> Condition:
+    def _condition(self, state: _LinkState, dci: str | None) -> Condition:
         loss = state.loss if state.up else 1.0
-        return Condition(
-            state.up, self._scale.rate(state.rate_bps), loss, self._scale.roce_loss(loss)
-        )
+        scale = self._scale.on(dci)
+        return Condition(state.up, scale.rate(state.rate_bps), loss, scale.roce_loss(loss))
 
     def _capacity_left(self, states: list[_LinkState]) -> dict[str, float]:
         whole: Counter[str] = Counter()

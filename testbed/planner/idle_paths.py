@@ -7,6 +7,7 @@ import functools
 import math
 
 from testbed.collectives.nccl.bounds import IdlePath
+from testbed.planner.port_kinds import PortKind
 from testbed.planner.round_trips import RoundTrip, round_trips
 from testbed.scenario.endpoints import Gpu, Zone
 from testbed.scenario.model import Scenario
@@ -34,14 +35,20 @@ class IdlePaths:
         return IdlePath(
             delay_s=_SHORTEST_HOP_S if one == other else min(map(_one_way_s, trips)),
             rate_bps=min(self._sites[name].nic * self._sites[name].planes for name in (one, other)),
-            seconds_per_byte=max(sum(8 / port.rate_bps for port in t.ports) for t in trips) / 2,
+            seconds_per_byte=max(sum(8 / self._rate_bps(port) for port in t.ports) for t in trips)
+            / 2,
             between_sites_bps=max(map(self._across_bps, trips)),
             relayed=one == other and site.hops_rails and not same_rail,
         )
 
     def _across_bps(self, trip: RoundTrip) -> float:
-        dcis = (self._scenario.dci[port.dci] for port in trip.ports if port.dci)
-        return min((dci.rate * dci.circuits for dci in dcis), default=math.inf)
+        dcis = self._scenario.dci
+        rates_bps = (self._rate_bps(p) * dcis[p.dci].circuits for p in trip.ports if p.dci)
+        return min(rates_bps, default=math.inf)
+
+    def _rate_bps(self, port: PortKind) -> float:
+        """Give the part of a port's rate that the emulated ranks have."""
+        return port.rate_bps / self._scenario.stand_in.circuit_factors.get(port.dci or "", 1)
 
 
 def _one_way_s(trip: RoundTrip) -> float:

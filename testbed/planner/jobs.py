@@ -36,6 +36,7 @@ class _Builder:
         self.start = outline.scale.time(outline.scenario.start_s(name))
         self.steps: Sequence[Step] = outline.steps[name]
         self.idle_path: IdlePathOf = IdlePaths(outline.scenario)
+        self.link_changes = tuple(each.time for each in outline.changes if each.conditions)
 
     def connect(
         self,

@@ -9,6 +9,8 @@ from testbed.scenario.problems import Problem
 from topologies import Fabric
 from topologies.fabric import MOST_SWITCHES
 
+MANY_PACKETS = 10**7
+"""The packets from which a run draws a warning, or is scaled down if it may be."""
 MOST_PACKETS = 10**9
 PACKETS_PER_MINUTE = {"kernel": 4 * 10**6, "python": 10**6}
 """A rough guide to a run's speed, by its NIC. docs/performance.md has the measurements."""

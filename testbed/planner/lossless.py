@@ -88,7 +88,7 @@ class LosslessPlanner:
         kind, scale = self._kind, self._scale
         frames = HEADROOM_FRAMES * self._frame_bytes
         if given and given.unit not in ("%", "m"):  # the frames' part of it does not shrink
-            return Bytes(self._size(given) + round(frames * (1 - 1 / scale.shrink)))
+            return Bytes(self._size(given) + round(frames * (1 - 1 / scale.to_bytes(1.0))))
         round_trip_s = 2 * LINK_DELAY_S
         if kind.dci:
             round_trip_s = 2 * kind.delay_s + self._scenario.dci[kind.dci].jitter

@@ -29,7 +29,6 @@ from testbed.scenario.model import Scenario
 from testbed.scenario.problems import Problem
 from testbed.support.units import roughly
 
-_MANY_PACKETS = 10**7
 _OUR_KERNEL = Abilities()
 
 
@@ -106,13 +105,13 @@ def _at_scale(
     steps, emulated_bytes, paths = {}, 0.0, IdlePaths(scenario)
     for name, workload in scenario.workloads.items():
         context = scenario.context(name)
-        warnings += workload.check(context, scale)
+        warnings += workload.check(context.whole, scale)
         steps[name] = workload.steps_for(context, scale, warnings)
         warnings += workload.omissions(context, steps[name], paths)
         slowest_bps = min(trip.bottleneck_bps for trip in by_workload[name])
         emulated_bytes += workload.emulated_bytes(context, scale, steps[name], slowest_bps)
     packets = round(emulated_bytes / scenario.mtu)
-    if packets > _MANY_PACKETS and not layout.too_large(scenario):
+    if packets > layout.MANY_PACKETS and not layout.too_large(scenario):
         warnings.append(
             f"The run sends {packets / 1e6:,.0f} million packets or more, at about "
             f"{layout.PACKETS_PER_MINUTE[nic_backend] / 1e6:g} million a minute. "

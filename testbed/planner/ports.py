@@ -38,7 +38,7 @@ class PortPlanner:
     ) -> None:
         self._scenario = scenario
         self._classes = classes
-        self._scale = scale
+        self._scale = scale.on(kind.dci)
         self._kind = kind
         self._users = users
         self._buffer = buffers.of_port(scenario, kind)
@@ -141,7 +141,7 @@ class PortPlanner:
     def _check_room(self, size_bytes: float, frame_bytes: int, key: KeyPath, what: str) -> None:
         if self._scale.size(size_bytes) >= frame_bytes:
             return
-        shrink = self._scale.shrink
+        shrink = self._scale.to_bytes(1.0)
         after = f", or {self._scale.size(size_bytes)} B after shrinking" if shrink > 1 else ""
         raise Problem(
             key,

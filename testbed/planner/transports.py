@@ -83,6 +83,8 @@ class TransportPlanner:
         self._lanes = self._deal_lanes(*sorted((one, other)))
         default = 1 if self._sending.sprays else len(self._lanes)
         self._streams = self._sending.parallel_streams or default
+        if one.site != other.site and not self._sending.sprays:
+            self._streams *= scenario.stand_in.streams
         self._mtu = self._smallest_mtu(round_trips(scenario, one, other, detours=ports.detours))
 
     def warnings(self) -> Iterator[str]:

@@ -124,7 +124,7 @@ class _ClassWaits:
         rates_bps = [port.rate_bps, *(bps for kind, bps in state.slowest_bps if kind == port)]
         if port.dci and (limit := self._scenario.dci[port.dci].limit) and limit.excess == "queue":
             rates_bps.append(limit.rate)
-        return self._drains(port, self._scale.rate(min(rates_bps)))[state.policy]
+        return self._drains(port, self._scale.on(port.dci).rate(min(rates_bps)))[state.policy]
 
     def _drain_times(self, port: PortKind, rate: int) -> list[int]:
         """Bound a packet's wait at a port of this rate, under any policy up to each one.

@@ -97,4 +97,4 @@ def _scales(written: Outline) -> Iterator[ScaleSettings]:
     first = max((each for each in dilations if each * rtt_s <= _PLEASANT_RTT_S), default=1)
     for each in dilations:
         if each == first or (each > first and each * rtt_s <= _LONGEST_RTT_S):
-            yield ScaleSettings.model_construct(shrink=slowdown / each, dilation=each)
+            yield ScaleSettings.model_construct(given_shrink=slowdown / each, dilation=each)

@@ -49,7 +49,7 @@ def ports(
     """Yield both directions of each link, in the fabric's sorted order, and then the buses."""
 
     def plain(kind: PortKind, label: str, peer_label: str, bus: str | None) -> Port:
-        rate = scale.rate(kind.rate_bps)
+        rate = scale.on(kind.dci).rate(kind.rate_bps)
         return Port(
             label, peer_label, kind.role, rate, queues[kind], FRAMING_BYTES, scenario.mtu, bus=bus
         )
@@ -141,12 +141,13 @@ def _bucket(scenario: Scenario, scale: Scale, kind: PortKind) -> Bucket | None:
     dci, path = scenario.dci[str(kind.dci)], ("dci", str(kind.dci), "limit")
     if not dci.limit:
         return None
+    scale = scale.on(kind.dci)
     if (rate := scale.rate(dci.limit.rate)) < SLOWEST_RATE:
         raise Problem((*path, "rate"), "it is too slow to emulate", "Raise it.")
     size = scale.size(in_bytes(dci.limit.burst, scenario, kind))
     if size < (least := 2 * scenario.frame_bytes):
         cause = "it holds less than two frames" + (" after shrinking" if scale.shrink > 1 else "")
-        raise Problem((*path, "burst"), cause, f"Make it at least {least * scale.shrink:.0f}B.")
+        raise Problem((*path, "burst"), cause, f"Make it at least {scale.to_bytes(least):.0f}B.")
     if (burst := size * 10**9 // rate) > _LONGEST_BURST_NS:
         cause = "in the emulation it would take more than a minute to fill"
         raise Problem((*path, "burst"), cause, "Lower it, or raise scale.shrink.")

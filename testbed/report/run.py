@@ -69,6 +69,9 @@ def _workloads(summary: Summary) -> Iterator[Block]:
         for name, entry in summary.workloads.items()
     )
     yield Table("workloads", rows.dropna(axis=1, how="all"))
+    for name, entry in summary.workloads.items():
+        yield from (f"{name}: {sentence}." for sentence in entry.training_sentences)
+    yield from summary.confirmation.sentences if summary.confirmation else ()
     if events := [event for event in summary.events if event.happened]:
         rows = pd.DataFrame(map(dict, events))[["what", "at_s", "rerouted_s", "recovery_s"]]
         rows["capacity_share"] = [event.capacity_left for event in events]
@@ -89,5 +92,6 @@ def _method(run: Result) -> Iterator[Block]:
         "Engine {engine}, {queues} queues, {nic_backend} NIC, seed {seed}, shrink {shrink:g}, "
         "dilation {dilation:g}: {data_packets:,} data packets. Bytes, rates and times are in "
         "production units. Packet counts are as emulated."
-    ).format_map(dict(summary_of(run)))
+    ).format_map(dict(summary := summary_of(run)))
+    yield from summary.scaling.lines if summary.scaling else ()
     yield Code(textfile.read(run.directory / SCENARIO, 10**8)[:200_000])

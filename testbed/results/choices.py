@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
 from testbed.collectives.split import Operation
-from testbed.contract.jobs import Step
+from testbed.contract.jobs import Step, alike_groups, distinct
 from testbed.results.summary import NcclChoice
 from testbed.support.units import roughly
 
@@ -14,15 +14,15 @@ _NAMES = {"ll": "LL", "ll128": "LL128", "simple": "Simple", "p2p": "send/receive
 
 def of(steps: Iterable[Step]) -> list[NcclChoice]:
     """List the different calls of one iteration. Under the ideal library there are none."""
-    found: dict[tuple[Operation, int], NcclChoice] = {}
-    for step in steps:
-        own = zip(step.by_group or [step.operation], map(len, step.groups), strict=False)
-        for operation, ranks in dict.fromkeys(own):
-            if not (operation and (call := operation.nccl)):
+    found: dict[object, NcclChoice] = {}
+    for step, _, times in distinct(steps):
+        for operation, group, _ in alike_groups(step) if step.by_group else _first(step):
+            if not operation.nccl:
                 continue
-            if (operation, ranks) not in found:
+            call, ranks = operation.stands_for or (operation.nccl, len(group))
+            if (key := (operation.algorithm, call, ranks)) not in found:
                 sends = call.point_to_point and operation.algorithm.rooted
-                found[operation, ranks] = NcclChoice(
+                found[key] = NcclChoice(
                     step=step.name,
                     kind="send" if sends else operation.algorithm.collective,
                     size_bytes=call.size_bytes,
@@ -34,8 +34,12 @@ def of(steps: Iterable[Step]) -> list[NcclChoice]:
                     slice_bytes=call.slice_bytes,
                     slots=call.slots,
                 )
-            found[operation, ranks].calls += 1
+            found[key].calls += times * operation.calls
     return list(found.values())
+
+
+def _first(step: Step) -> list[tuple[Operation, Sequence[int], int]]:
+    return [(step.operation, step.groups[0], 1)] if step.operation else []
 
 
 def sentences(chosen: Sequence[NcclChoice]) -> Iterator[str]:

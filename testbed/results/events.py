@@ -12,10 +12,13 @@ from testbed.support.units import roughly
 _SLOW_REROUTE = 1.25  # times the detection delay
 
 
-def summarise(plan: Plan, records: Records, warnings: list[str]) -> list[EventSummary]:
+def summarise(
+    plan: Plan, records: Records, factors: Mapping[str, float], warnings: list[str]
+) -> list[EventSummary]:
     """Give each event's rerouting and recovery times and the goodput around it.
 
-    An event that never happened, or was slow to be rerouted, adds to `warnings`.
+    An event that never happened, or was slow to be rerouted, adds to `warnings`. `factors` lead
+    from each workload's emulated traffic to its whole.
     """
     seconds, entries = plan.scale.to_seconds, []
     final = dict.fromkeys(records.jobs, 0)
@@ -50,10 +53,13 @@ def summarise(plan: Plan, records: Records, warnings: list[str]) -> list[EventSu
                 capacity_left_by_tier=change.capacity_left,
                 workloads={
                     job.name: GoodputAround(
-                        goodput_before_bps=_goodput(plan, records, job, settled, record.before),
-                        goodput_after_bps=_goodput(plan, records, job, record.after, following),
+                        goodput_before_bps=_goodput(plan, records, job, settled, record.before)
+                        * factor,
+                        goodput_after_bps=_goodput(plan, records, job, record.after, following)
+                        * factor,
                     )
                     for job in plan.jobs
+                    for factor in [factors.get(job.name, 1)]
                 },
             )
         )

@@ -30,6 +30,7 @@ class QueueTabulator:
     ) -> None:
         self._scenario, self._plan, self._records, self._series = scenario, plan, records, series
         self._scale = plan.scale
+        self._bytes_each = np.array([plan.scale.on(port.dci).to_bytes(1.0) for port in plan.ports])
 
     def tables(self) -> dict[str, pd.DataFrame]:
         samples, depths = self._samples(), self._depths()
@@ -48,14 +49,15 @@ class QueueTabulator:
         return {
             "port": pd.Categorical(ports).take(raw["port"].to_numpy()),
             "class": pd.Categorical(classes).take(raw["queue"].to_numpy(), allow_fill=True),
-            "depth_bytes": self._scale.to_bytes(raw["depth"]),
+            "depth_bytes": raw["depth"] * self._bytes_each[raw["port"]],
         }
 
     def _samples(self) -> pd.DataFrame:
         raw, scale = self._series("queue_samples"), self._scale
+        each = self._bytes_each[raw["port"]]
         measured = {
-            "peak_bytes": scale.to_bytes(raw["peak"].where(raw["peak"] >= 0)),
-            "bytes": scale.to_bytes(raw["bytes"]),
+            "peak_bytes": raw["peak"].where(raw["peak"] >= 0) * each,
+            "bytes": raw["bytes"] * each,
             "drops": raw["drops"],
             "marks": raw["marks"],
             "paused_s": scale.to_seconds(raw["paused"]),
@@ -71,10 +73,11 @@ class QueueTabulator:
         return pd.DataFrame(self._by_queue(used) | {"time_s": self._scale.to_seconds(used["time"])})
 
     def _queues(self, depths: dict[Any, dict[str, float]]) -> pd.DataFrame:
-        plan, records, scale = self._plan, self._records, self._scale
+        plan, records = self._plan, self._records
         window_ns = records.end - max(plan.warmup, min(job.start for job in plan.jobs))
         rows = []
         for index, port in enumerate(plan.ports):
+            scale = self._scale.on(port.dci)
             for number, queue in enumerate(port.queues):
                 total = records.at_end[index].queues[number]
                 utilization, depth = np.nan, dict.fromkeys(_DEPTHS, np.nan)
@@ -103,7 +106,7 @@ class QueueTabulator:
 
     def _flow_control(self, index: int, number: int) -> dict[str, Any]:
         """The headroom that a queue's packets use is at the far end of its link."""
-        scale, counted = self._scale, self._records.at_end
+        scale, counted = self._scale.on(self._plan.ports[index].dci), self._records.at_end
         far = index ^ 1 if self._plan.ports[index].queues[number].lossless else index
         held, own = self._plan.ports[far].queues[number].lossless, counted[index].queues[number]
         return {

@@ -30,11 +30,18 @@ def summarise(
     plan: Plan,
     records: Records,
     tables: RunTables,
+    tasks: pd.DataFrame,
     wall_s: WallTimes,
 ) -> Summary:
-    """Add what the packets showed to what was known before the run. The diagnosis comes later."""
+    """Add what the packets showed to what was known before the run. The diagnosis comes later.
+
+    `tasks` is the lab's series of that name.
+    """
     jobs = {
-        job.name: workloads.summarise(job, scenario, plan, records, tables) for job in plan.jobs
+        job.name: workloads.summarise(
+            job, scenario, plan, records, tables, tasks[tasks["job"] == n]
+        )
+        for n, job in enumerate(plan.jobs)
     }
     failures = [f"{name}: {job.failure}" for name, job in jobs.items() if not job.completed]
     blocked = {plan.fabric.label(name): count for name, count in records.rules.blocked.items()}
@@ -52,12 +59,14 @@ def summarise(
     )
     warnings += _losses_without_ecn(plan, tables) + _go_back_n_caveats(plan, tables)
     warnings += _lumping_caveats(scenario, plan, tables)
-    changes = events.summarise(plan, records, warnings)
+    changes = events.summarise(plan, records, scenario.stand_in.factors, warnings)
     drops, pausing = flow_control.summarise(scenario, plan, records, tables["queues"], warnings)
     if failures and pausing.deadlocks:
         failures.append("The network is deadlocked.")
     summary = Summary(
-        **header.model_dump(exclude={"status", "trusted", "warnings", "versions", "error"}),
+        **header.model_dump(
+            exclude_unset=True, exclude={"status", "trusted", "warnings", "versions", "error"}
+        ),
         status="failed" if failures else "ok",
         trusted=not reasons,
         warnings=warnings,
@@ -129,6 +138,7 @@ def _lumping_caveats(scenario: Scenario, plan: Plan, tables: RunTables) -> list[
         )
         factor = max((widening(context, shrink, c.slice_bytes, c.slots) for c in chosen), default=1)
         allowed_bytes = max((c.channels * c.slots * c.slice_bytes for c in chosen), default=0)
+        allowed_bytes *= max(scenario.stand_in.circuit_factors.values(), default=1)
         peaked = job.name in crossing and peak_bytes > allowed_bytes
         if factor >= _MUCH_WIDER and (job.name in hurt or peaked):
             met = "drops or marks" if job.name in hurt else "a deep queue on a DCI"
@@ -164,7 +174,7 @@ def _dci(
         if records.at_warmup is None:
             fullest = dict.fromkeys(fullest, math.nan)
         return DciClass(
-            bytes=queues["bytes"].sum(),
+            bytes=queues["bytes"].sum() * scenario.as_written.dci[name].circuits / dci.circuits,
             utilization=queues["utilization"].sum(skipna=False) / dci.circuits,
             drops=queues["drops"].sum(),
             marks=queues["marks"].sum(),

@@ -4,13 +4,15 @@
 `capacity.runs` read it.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from testbed.results.directory import Result
+from testbed.scenario.stand_in import ScalingSummary
 from testbed.support.documents import Document, Number
+from testbed.support.units import roughly
 
 
 class RunHeader(Document):
@@ -26,6 +28,8 @@ class RunHeader(Document):
     dilation: Number
     batch: int
     versions: dict[str, str]
+    emulated_gpus: int | None = None
+    scaling: ScalingSummary | None = None
     error: str | None = None
 
 
@@ -151,12 +155,35 @@ class WorkloadSummary(Document):
     exposed_communication_s: Number | None = None
     overlap: Number | None = None
     tokens_per_s: Number | None = None
+    utilization: Number | None = None
+    bubble_s: Number | None = None
+    exposed_s: dict[str, Number | None] | None = None
+    one_site_time_s: Number | None = None
+    loss_to_one_site: Number | None = None
     requests: int | None = None
     latency_s: Percentiles | None = None
     idle: ProbeDelays | None = None
     loaded: ProbeDelays | None = None
     failure: str | None = None
     unreachable: list[Unreachable] | None = None
+
+    @property
+    def training_sentences(self) -> Iterator[str]:
+        """Say where a training job's step went, and what it lost to being in several sites."""
+        if not (self.exposed_s and self.time_s):
+            return
+        parts = [f"utilisation {self.utilization:.1%}"] if self.utilization else []
+        parts += [f"bubble {roughly(self.bubble_s, 's')}"] if self.bubble_s else []
+        exposed = (f"{kind} {roughly(time_s, 's')}" for kind, time_s in self.exposed_s.items())
+        yield (
+            ", ".join([f"step {roughly(self.time_s, 's')}", *parts])
+            + "; exposed "
+            + ", ".join(exposed)
+        )
+        if self.loss_to_one_site is not None:
+            loss, step = self.loss_to_one_site, roughly(self.one_site_time_s, "s")
+            verb = "loses" if loss >= 0 else "gains"
+            yield f"it {verb} {abs(loss):.1%} of its speed against one site's step of {step}"
 
 
 class QueueDepth(Document):
@@ -254,6 +281,33 @@ class WallTimes(Document):
     total: Number
 
 
+class MetricMove(Document):
+    """A headline figure in a run, and in the larger run that confirms it."""
+
+    first: Number | None
+    confirmed: Number | None
+    change: Number | None
+
+
+class Confirmation(Document):
+    """The larger run of `--confirm`, and how far each workload's headline moved in it."""
+
+    emulated_gpus: int
+    shrink: Number
+    data_packets: int
+    trusted: bool
+    metrics: dict[str, MetricMove]
+
+    @property
+    def sentences(self) -> Iterator[str]:
+        """Say how far each headline moved."""
+        scale = f"With {self.emulated_gpus:,} GPUs at shrink {self.shrink:g}"
+        scale += ", in a run that is not trusted" * (not self.trusted)
+        for name, move in self.metrics.items():
+            moved = "has no figure" if move.change is None else f"moved by {move.change:+.1%}"
+            yield f"{scale}, {name} {moved}."
+
+
 class Summary(RunHeader):
     """The summary of a run that has results, whether or not every workload finished."""
 
@@ -273,6 +327,7 @@ class Summary(RunHeader):
     rules: list[RuleCount]
     diagnosis: dict[str, WorkloadDiagnosis]
     wall_s: WallTimes
+    confirmation: Confirmation | None = None
 
     def number_at(self, path: Sequence[str]) -> float | None:
         """Follow these keys down to a number, and give None if there is none."""

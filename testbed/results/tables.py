@@ -4,6 +4,7 @@ docs/results.md describes their columns.
 """
 
 import functools
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -157,13 +158,14 @@ class Tabulator:
     def _steps(self) -> pd.DataFrame:
         raw, jobs, seconds = self.series("tasks"), self._plan.jobs, self._scale.to_seconds
         tasks = list(zip(raw["job"], raw["step"], raw["rank"], strict=True))
+        originals = [jobs[job].original(rank) for job, _, rank in tasks]
         columns = {
             "workload": [jobs[job].name for job, _, _ in tasks],
             "iteration": raw["iteration"],
             "step": [jobs[job].steps[step].name for job, step, _ in tasks],
             "compute": [not jobs[job].steps[step].operation for job, step, _ in tasks],
-            "rank": raw["rank"],
-            "gpu": ["{}/{}/{}".format(*jobs[job].places[rank]) for job, _, rank in tasks],
+            "rank": np.array([rank for rank, _ in originals], np.int64),
+            "gpu": ["{}/{}/{}".format(*place) for _, place in originals],
             "start_s": seconds(raw["start"]),
             "time_s": seconds(raw["end"] - raw["start"]),
             "wait_s": seconds(self._last_to_start(raw).clip(upper=raw["end"]) - raw["start"]),
@@ -174,9 +176,13 @@ class Tabulator:
         """Give for each task the time at which the last rank of its collective came to it."""
 
         @functools.cache
+        def firsts(groups: tuple[Sequence[int], ...]) -> dict[int, int]:
+            return {rank: group[0] for group in groups for rank in group}
+
+        @functools.cache
         def groups(job: int, step: int) -> dict[int, int]:
-            calls = self._plan.jobs[job].steps[step].calls()
-            return {rank: group[0] for _, group in calls for rank in group}
+            own = self._plan.jobs[job].steps[step]
+            return firsts(own.groups if own.operation else ())
 
         keys = zip(tasks["job"], tasks["step"], tasks["rank"], strict=True)
         grouped = tasks.assign(

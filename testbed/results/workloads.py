@@ -1,7 +1,9 @@
 """Builds each workload's part of the summary, for `results.summarising`."""
 
 import math
+from collections import Counter
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cached_property
 
 import pandas as pd
@@ -27,26 +29,37 @@ _MOST_NAMED = 4
 
 
 def summarise(
-    job: Job, scenario: Scenario, plan: Plan, records: Records, tables: RunTables
+    job: Job,
+    scenario: Scenario,
+    plan: Plan,
+    records: Records,
+    tables: RunTables,
+    tasks: pd.DataFrame,
 ) -> WorkloadSummary:
     """Give the figures that every workload has, and those that its kind asks for."""
-    record, measured = records.jobs[job.name], _Measured(job, scenario, plan, records, tables)
+    record, stand_in = records.jobs[job.name], scenario.stand_in
+    measured = _Measured(job, scenario, plan, records, tables, tasks)
     flows, elapsed_s = measured.flows, plan.scale.to_seconds(record.end - job.start)
+    size_bytes = flows["bytes"].sum() * stand_in.factors.get(job.name, 1)
+    if job.name in stand_in.step_bytes and not record.failure:  # not every call was sent
+        size_bytes = stand_in.step_bytes[job.name] * len(record.iterations)
+    written = scenario.as_written
     figures = {
         "completed": record.failure is None,
         "time_s": math.nan if record.failure else elapsed_s,
-        "bytes": flows["bytes"].sum(),
-        "goodput_bps": flows["bytes"].sum() * 8 / elapsed_s if elapsed_s > 0 else 0.0,
+        "bytes": size_bytes,
+        "goodput_bps": size_bytes * 8 / elapsed_s if elapsed_s > 0 else 0.0,
         **{count: flows[count].sum() for count in ("retransmits", "timeouts", "cnps")},
         "dscp": plan.sorting[job.name].dscp,
         "class": "/".join(plan.sorting[job.name].classes),
-        **scenario.workloads[job.name].figures(scenario.context(job.name), measured),
+        **written.workloads[job.name].figures(written.context(job.name), measured),
     }
     if record.failure:
         cut_off = [plan.connections[id] for id in record.unreachable]
         id, reason = record.failure
         reason += ", as the policy's domains keep them apart" * record.isolated
         named = cut_off or ([] if id is None else [plan.connections[id]])
+        named = [_as_written(job, connection) for connection in named]
         figures |= {"failure": _failure(named, reason), "unreachable": list(map(_ends, named))}
     return WorkloadSummary.model_validate(figures)
 
@@ -55,8 +68,15 @@ class _Measured:
     """One workload's `scenario.workloads.base.Measured`, which describes these methods."""
 
     def __init__(
-        self, job: Job, scenario: Scenario, plan: Plan, records: Records, tables: RunTables
+        self,
+        job: Job,
+        scenario: Scenario,
+        plan: Plan,
+        records: Records,
+        tables: RunTables,
+        tasks: pd.DataFrame,
     ) -> None:
+        self._tasks, self._crossing = tasks, scenario.stand_in.crossing_factors.get(job.name, 1)
         self._job, self._plan, self._record = job, plan, records.jobs[job.name]
         self.scale = plan.scale
         self.flows, iterations, requests = (
@@ -75,6 +95,19 @@ class _Measured:
     def compute_s(self) -> float:
         return float(self.scale.to_seconds(self._job.compute_time()))
 
+    @property
+    def idle_s(self) -> float:
+        return max(self.compute_s - float(self.scale.to_seconds(self._job.busy_time())), 0)
+
+    def exposed_s(self) -> Mapping[str, float]:
+        waited = Counter[str]()
+        for _, own in () if self._record.failure else self._tasks.groupby("iteration"):
+            step, rank, start, end = (own[key].tolist() for key in ("step", "rank", "start", "end"))
+            tasks, spans = zip(step, rank, strict=True), zip(start, end, strict=True)
+            waited.update(self._job.waiting(dict(zip(tasks, spans, strict=True))))
+        each_s = (self.iteration_s - self.compute_s) / (waited.total() or 1)
+        return {purpose: time * each_s for purpose, time in waited.items()}
+
     def iterations(self) -> Figures:
         crossing = [self._plan.connections[id].crosses_sites for id in self.flows["flow"]]
         steps = math.nan if self._record.failure else len(self._times)
@@ -82,7 +115,7 @@ class _Measured:
             "time_s": self.iteration_s,
             "iterations": len(self._times),
             "slowest_iteration_s": self._times.max(),
-            "dci_bytes_per_step": self.flows.loc[crossing, "bytes"].sum() / steps,
+            "dci_bytes_per_step": self.flows.loc[crossing, "bytes"].sum() * self._crossing / steps,
         }
 
     def requests(self) -> Figures:
@@ -119,6 +152,15 @@ class _Measured:
 def _percentiles(values: "pd.Series[float]") -> Percentiles:
     p50, p95, p99 = (float(values.quantile(p / 100)) for p in (50, 95, 99))
     return Percentiles(p50=p50, p95=p95, p99=p99, max=values.max())
+
+
+def _as_written(job: Job, connection: Connection) -> Connection:
+    """Give a connection's ends the numbers and places that they have in the whole job."""
+    if not (job.originals and connection.ranks):
+        return connection
+    (one, source), (other, destination) = map(job.original, connection.ranks)
+    ends = ("/".join(map(str, place)) for place in (source, destination))
+    return replace(connection, ranks=(one, other), source=next(ends), destination=next(ends))
 
 
 def _ends(connection: Connection) -> Unreachable:

@@ -64,6 +64,7 @@ class Draft:
             raise InputError("set must be a dict, as in set={'dci.metro.distance': '40km'}.")
         changes = dict(overrides or {})
         self._load_later_policies(folder)
+        self._spell_out_scale()
         self._home = folder
         for key in [key for key in changes if key.strip().lower() == "policy"]:
             self._override(key, changes.pop(key))
@@ -192,8 +193,11 @@ class Draft:
             keys = self._tree["workloads"][name]
             for key, default in model.path_keys.items() if model else ():
                 place = keys.places[key] if key in keys else self._start
-                if isinstance(written := keys.get(key, default), str):
+                written = keys.get(key, default)
+                if isinstance(written, str) and model and model.is_path(written):
                     keys.put(key, self._absolute(written, place), place)
+                for index, each in enumerate(written if isinstance(written, Items) else ()):
+                    written[index] = self._absolute(each, place) if isinstance(each, str) else each
 
     def _load_later_policies(self, folder: Path) -> None:
         events = self._tree.get("events")
@@ -248,6 +252,13 @@ class Draft:
         if parsed is None and last not in table:
             raise InputError(f"{place}: there is no '{last}' to remove. {suggest(last, table)}")
         table.put(last, parsed, place)
+        self._spell_out_scale()
+
+    def _spell_out_scale(self) -> None:
+        """Turn `scale: auto` into a block, so that `--set` can add to it."""
+        if isinstance(word := self._tree.get("scale"), str) and word.lower() == "auto":
+            place = self._tree.places["scale"]
+            self._tree.put("scale", document.adopt({"auto": True}, place, ("scale",)), place)
 
     def _message(self, path: KeyPath, text: str) -> str:
         place, found = document.locate(self._tree, path, self._start)

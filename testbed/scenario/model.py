@@ -41,7 +41,8 @@ from testbed.scenario.fields import (
 from testbed.scenario.policy import Policy
 from testbed.scenario.problems import KeyPath, Problem, suggest
 from testbed.scenario.sites import SiteSettings
-from testbed.scenario.workloads.base import Context, ProgramHosts, Workload
+from testbed.scenario.stand_in import StandIn
+from testbed.scenario.workloads.base import Context, JobPart, ProgramHosts, Workload
 from testbed.scenario.workloads.placement import place
 from testbed.scenario.workloads.sending import Sending
 from topologies.site import GPU_NETWORK
@@ -52,11 +53,22 @@ Factor = Annotated[float, Field(ge=1, le=1e6)]
 
 
 class ScaleSettings(Model):
-    """The scale of the emulation: how far sizes shrink and time dilates, and the NICs' batch."""
+    """The scale of the emulation: its GPUs, how sizes shrink and time dilates, and the batch."""
 
-    shrink: Factor = 1
+    auto: bool | None = None
+    gpus: Annotated[Count, Field(ge=2)] | None = None
+    given_shrink: Factor | None = Field(None, alias="shrink")
     dilation: Factor | None = None
     batch: Annotated[Count, Field(le=64)] | None = None
+
+    @property
+    def shrink(self) -> float:
+        """The shrink that is given, or else 1."""
+        return self.given_shrink or 1.0
+
+    def with_shrink(self, shrink: float) -> Self:
+        """Give these settings with another shrink."""
+        return self.model_copy(update={"given_shrink": float(shrink)})
 
 
 def _site(data: Any, info: ValidationInfo) -> SiteSettings:
@@ -114,6 +126,29 @@ class Scenario(Model):
     pause_watchdog: Period | None = None
 
     _catalogue: Catalogue = PrivateAttr()
+    _whole: "Scenario | None" = PrivateAttr(None)
+    _stand_in: StandIn = PrivateAttr(StandIn())
+
+    @property
+    def as_written(self) -> "Scenario":
+        """The user's scenario, of which this may be the part that is emulated."""
+        return self._whole or self
+
+    @property
+    def stand_in(self) -> StandIn:
+        """How it stands for the user's scenario."""
+        return self._stand_in
+
+    @property
+    def is_auto(self) -> bool:
+        """True if the planner may scale it down by itself, as from version 2 it does by default."""
+        scale = self.scale
+        return bool(self.version > 1 or scale.gpus) if scale.auto is None else scale.auto
+
+    @property
+    def chooses_shrink(self) -> bool:
+        """True if the planner chooses its shrink."""
+        return self.is_auto and not self.scale.given_shrink
 
     @cached_property
     def remembered(self) -> dict[Hashable, Any]:
@@ -133,6 +168,8 @@ class Scenario(Model):
     @cached_property
     def ranks(self) -> dict[str, list[Gpu]]:
         """The GPU of each rank, for the workloads that have ranks."""
+        if self._stand_in.ranks:
+            return dict(self._stand_in.ranks)
         asked = ((name, workload.rank_request()) for name, workload in self.workloads.items())
         return place({name: request for name, request in asked if request}, self.sites, self.seeds)
 
@@ -204,6 +241,10 @@ class Scenario(Model):
     @of_the_network
     def context(self, workload: str) -> Context:
         """Give what a workload's methods need to know of this scenario."""
+        part = None
+        if kept := self._stand_in.kept.get(workload):
+            numbers = {rank: number for number, rank in enumerate(kept)}
+            part = JobPart(self.as_written.context(workload), numbers)
         return Context(
             name=workload,
             version=self.version,
@@ -214,13 +255,23 @@ class Scenario(Model):
             collectives=self._catalogue.collectives,
             gpus=self.ranks.get(workload, ()),
             hosts=self.programs.get(workload),
+            part=part,
+            fold=self._stand_in.folds.get(
+                workload, None if self.workloads[workload].has_layers else 0
+            ),
         )
 
     def replacing(self, **keys: Any) -> "Scenario":
         """Make a copy with other values for these keys, which are taken as valid."""
         own = {key: value for key, value in self if key in type(self).model_fields}
         copy = self.model_construct(**own | keys)
-        copy._catalogue = self._catalogue
+        copy._catalogue, copy._whole, copy._stand_in = self._catalogue, self._whole, self._stand_in
+        return copy
+
+    def emulated_as(self, stand_in: StandIn, **keys: Any) -> "Scenario":
+        """Make the scenario that is emulated in the place of this one, with these other keys."""
+        copy = self.replacing(**keys)
+        copy._whole, copy._stand_in = self.as_written, stand_in
         return copy
 
     def start_s(self, workload: str) -> float:

@@ -14,7 +14,7 @@ from pydantic.fields import FieldInfo
 
 from testbed.scenario import catalogue
 from testbed.scenario.catalogue import Catalogue
-from testbed.scenario.model import Scenario
+from testbed.scenario.model import ScaleSettings, Scenario
 from testbed.scenario.policy import Pfc, Policy
 from testbed.scenario.sites import Pools, SiteSettings
 from testbed.scenario.workloads.base import Workload
@@ -39,6 +39,7 @@ _SHORTHAND: dict[type[BaseModel], Schema] = {
     Policy: {"type": "string"},
     Pfc: _SWITCH,
     Pools: _QUANTITY,
+    ScaleSettings: {"const": "auto"},
 }
 _BOUNDS = {"ge": "minimum", "gt": "exclusiveMinimum", "le": "maximum", "lt": "exclusiveMaximum"}
 

@@ -24,6 +24,13 @@ class FlatSite(TwoTierSite):
             leaves, lambda gpu: gpu // self.gpus * leaves // self.servers
         )
 
+    def with_servers(self, servers: int) -> dict[str, int]:
+        """Leaves keep their servers, and so their spines, unless only two leaves would be left."""
+        leaves = self.leaves or self.servers
+        fewer = min(max(round(leaves * servers / self.servers), min(leaves, 2)), servers)
+        spines = round(self.spines * servers / fewer / (self.servers / leaves))
+        return {"leaves": fewer, "spines": max(spines, 1)}
+
     def check(self) -> None:
         super().check()
         if self.leaves and self.leaves > self.servers:

@@ -46,7 +46,9 @@ def conduct(
 
     def run_all(stem: str, own: Sequence[StudyPoint]) -> dict[str, StudyPoint]:
         named = {f"{stem}{n}": point for n, point in enumerate(own)}
-        scenarios = {run: runner.check(draft(name, p)).scenario for run, p in named.items()}
+        scenarios = {
+            run: runner.check(draft(name, p)).scenario.as_written for run, p in named.items()
+        }
         if errors := cache.run_all(scenarios, place / directory.RUNS, scheduler, progress):
             raise RunError("\n".join(f"{run}: {error}" for run, error in errors.items()))
         return named

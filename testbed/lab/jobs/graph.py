@@ -9,7 +9,10 @@ from collections.abc import Callable
 
 from testbed.contract import graphs
 from testbed.contract.graphs import GraphJob, Task
+from testbed.contract.jobs import distinct
+from testbed.contract.records import NcclWork
 from testbed.lab.jobs.base import Equipment, RunningJob
+from testbed.lab.jobs.repeats import Repeats
 from testbed.lab.libraries.base import Caller
 from testbed.lab.libraries.ideal import Ideal
 from testbed.lab.libraries.nccl import Nccl
@@ -28,7 +31,7 @@ class RunningGraph(RunningJob):
     def __init__(self, plan: GraphJob, equipment: Equipment) -> None:
         super().__init__(plan.name, plan.start, equipment)
         self._plan = plan
-        self._waits = graphs.waits(plan)
+        self._waits = plan.waits
         self._followers: dict[Task, list[Task]] = defaultdict(list)
         for task, before in self._waits.items():
             for other in before:
@@ -39,21 +42,21 @@ class RunningGraph(RunningJob):
             for operation, group in step.calls()
             for seat, rank in enumerate(group)
         }
-        caller = Caller(plan, self.channels, self._journal, self._later, self._done)
+        caller = Caller(plan, self.channels, self._journal, self._later, self._sent)
         self._library = Nccl(caller) if plan.nccl else Ideal(caller)
+        self._repeats = Repeats(plan, self._library, self._hold, self._done)
         self._total_bytes = plan.iterations * sum(
-            piece.total_bytes
-            for step in plan.steps
-            for call in step.calls()
+            count * piece.total_bytes
+            for step, count, _ in distinct(plan.steps)
+            for call in (() if step.measured else step.calls())
             for piece in self._library.pieces(*call)
         )
         self._ready: deque[tuple[Task, int]] = deque()
         self._started: dict[Task, int] = {}
 
     def progress(self, acknowledged_bytes: int) -> float:
-        return (self.delivered_bytes() if self._plan.nccl else acknowledged_bytes) / max(
-            self._total_bytes, 1
-        )
+        sent = self.delivered_bytes() if self._plan.nccl else acknowledged_bytes
+        return min(sent / max(self._total_bytes, 1), 1)
 
     def _payload_bytes(self, connection: int) -> int:
         return self._library.payload_bytes(connection)
@@ -75,11 +78,35 @@ class RunningGraph(RunningJob):
             task, time = self._ready.popleft()
             self._started[task] = time
             if task in self._parts:
-                self._library.start(task, *self._parts[task], time)
+                self._call(task, time)
             else:
                 end = time + round(self._plan.steps[task[0]].compute * self._slowness[task[1]])
                 cause = self._journal.latest
                 self._later(end, functools.partial(self._on_computed, task, end, cause))
+
+    def _call(self, task: Task, time: int) -> None:
+        operation, group, seat = self._parts[task]
+        if self._plan.steps[task[0]].measured:
+            self._repeats.arrive(task, operation, group, time)
+        elif operation.calls > 1:
+            start = functools.partial(self._library.start, task, operation, group, seat)
+            self._hold(NcclWork.LATENCIES, task[0], time, time + self._plan.leads[operation], start)
+        else:
+            self._library.start(task, operation, group, seat, time)
+
+    def _sent(self, task: Task, time: int) -> None:
+        (self._repeats.sent if self._plan.steps[task[0]].measured else self._done)(task, time)
+
+    def _hold(
+        self, what: NcclWork, step: int, start: int, end: int, then: Callable[[int], None]
+    ) -> None:
+        cause = self._journal.latest
+
+        def finish() -> None:
+            self._journal.worked(cause, start, end, step, what)
+            then(end)
+
+        self._later(end, finish)
 
     def _later(self, time: int, callback: Callable[[], None]) -> None:
         def call() -> None:

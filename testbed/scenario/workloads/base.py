@@ -7,10 +7,11 @@ have. Most kinds subclass `pairs.PairWorkload` or `ranked.ComputingWorkload` ins
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple, Protocol, get_args
+from typing import Any, ClassVar, NamedTuple, Protocol, Self, get_args
 
 from pydantic import model_validator
 
+from testbed.collectives.likeness import Seating
 from testbed.collectives.messages import Messages
 from testbed.collectives.nccl.bounds import IdlePath
 from testbed.collectives.registry import Collectives
@@ -18,11 +19,12 @@ from testbed.contract import frames
 from testbed.contract.connections import Bond
 from testbed.contract.jobs import Job, Peer, Step
 from testbed.contract.scale import Nanos, Scale
-from testbed.scenario.endpoints import Endpoint, Gpu, Pair, Sites, Zone
+from testbed.scenario.endpoints import Endpoint, Gpu, Pair, Sites, Zone, along_rails
 from testbed.scenario.fields import Model, Time
 from testbed.scenario.problems import KeyPath, Problem
 from testbed.scenario.workloads.placement import RankRequest
 from testbed.scenario.workloads.sending import Sending, with_inheritance
+from testbed.support.documents import Json
 from testbed.support.units import Amount
 from topologies.site import GPU_NETWORK
 
@@ -49,6 +51,14 @@ class ProgramHosts(NamedTuple):
     others: list[Endpoint]
 
 
+class JobPart(NamedTuple):
+    """The ranks of a job that are emulated, where those are not all."""
+
+    whole: "Context"
+    numbers: Mapping[int, int]
+    """The emulated number of each such rank, by its number in the whole job."""
+
+
 @dataclass(frozen=True)
 class Context:
     """The facts of its scenario that a workload is given."""
@@ -65,6 +75,22 @@ class Context:
     """The GPU of each of its ranks. It is empty for a workload without ranks."""
     hosts: ProgramHosts | None
     """A program's host and the hosts that it names or is named by, or None for other workloads."""
+    part: JobPart | None = None
+    fold: int | None = None
+    """The number of identical layers in one step of a run, in which like calls then go as one.
+
+    With 0 every call is a step of its own. With None the steps are only to be counted.
+    """
+
+    @property
+    def whole(self) -> "Context":
+        """The workload's context in the scenario as it was written."""
+        return self.part.whole if self.part else self
+
+    def seating(self, group: Iterable[int]) -> Seating:
+        """Say where some of its ranks are."""
+        linked = tuple(name for name, site in self.sites.items() if site.scale_up)
+        return Seating(tuple(self.gpus[rank] for rank in group), linked, along_rails(self.sites))
 
     @property
     def path(self) -> KeyPath:
@@ -102,6 +128,8 @@ class JobBuilder(Protocol):
     steps: Sequence[Step]
     """The steps that the workload's `steps_for` returned."""
     idle_path: IdlePathOf
+    link_changes: tuple[Nanos, ...]
+    """The times at which events change links."""
 
     def connect(
         self,
@@ -163,6 +191,13 @@ class Measured(Protocol):
     def compute_s(self) -> float:
         """The mean time that its iterations would take if messages took no time."""
 
+    @property
+    def idle_s(self) -> float:
+        """The part of `compute_s` in which the average rank would wait for others."""
+
+    def exposed_s(self) -> Mapping[str, float]:
+        """Divide the time beyond `compute_s` among the kinds of parallelism."""
+
     def iterations(self) -> Figures:
         """Give the count and the times of its iterations, and the bytes between sites in each."""
 
@@ -197,8 +232,8 @@ class Workload(Model, ABC):
     """True if it loads the network. One that only measures leaves the network counted as idle."""
     counts_gpus: ClassVar[bool] = False
     """True if a site's `gpus_per_rank` changes its times."""
-    path_keys: ClassVar[Mapping[str, str]] = {}
-    """The keys that hold a file path, each with its default. The loader makes them absolute."""
+    path_keys: ClassVar[Mapping[str, str | None]] = {}
+    """The keys that hold file paths, each with its default. The loader makes them absolute."""
     endings: ClassVar[tuple[str, ...]] = ()
     """The keys that can say when it ends, of which the first needs no other workload."""
 
@@ -210,6 +245,11 @@ class Workload(Model, ABC):
         """List the values of `kind` that this class stands for."""
         return get_args(cls.model_fields["kind"].annotation)
 
+    @classmethod
+    def is_path(cls, text: str) -> bool:
+        """Tell whether a value of one of its `path_keys` is a path, and not a preset's name."""
+        return True
+
     @property
     @abstractmethod
     def sending(self) -> Sending:
@@ -219,6 +259,11 @@ class Workload(Model, ABC):
     def dci_sending(self) -> Sending | None:
         """The sending settings of its connections between sites, or None if they use `sending`."""
         return None
+
+    @property
+    def has_layers(self) -> bool:
+        """True if a run may take several of its identical layers in one step."""
+        return False
 
     @property
     def awaited(self) -> str | None:
@@ -291,6 +336,36 @@ class Workload(Model, ABC):
     @abstractmethod
     def demand(self, context: Context) -> Demand | None:
         """Describe one round of its traffic, or give None if that is not known ahead."""
+
+    def identical_layers(self, context: Context) -> int:
+        """Give the most layers that one of its steps can stand for, if it `has_layers`."""
+        return 0
+
+    def periods(self, context: Context) -> Sequence[int]:
+        """List the numbers of neighbouring ranks after which its ranks' roles repeat."""
+        return ()
+
+    def singled_out(self, context: Context) -> list[str]:
+        """Name the endpoints of which at least one host each must be emulated."""
+        return []
+
+    def scaled_down(
+        self, rename: Callable[[str], str], fewer: float, lighter: float
+    ) -> Self | None:
+        """Give its keys for a smaller cluster, or None if it can run only in the whole.
+
+        `rename` gives an endpoint's name there, where it has `fewer` times fewer senders. Its
+        traffic is to be `lighter` times less.
+        """
+        return None
+
+    def in_one_site(self, context: Context) -> Json | None:
+        """Give the keys to change for a run in one site, if it is to be set beside one."""
+        return None
+
+    def planned_figures(self, context: Context) -> Figures:
+        """Give its own entries in the capacity document."""
+        return {}
 
     def figures(self, context: Context, measured: Measured) -> Figures:
         """Give its own entries in the summary, beside those that every workload has."""

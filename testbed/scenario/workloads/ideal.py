@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 
 from testbed.collectives.layout import Layout
 from testbed.collectives.split import Operation
-from testbed.contract.jobs import Step
+from testbed.contract.jobs import Step, distinct
 from testbed.scenario.workloads import nccl
 from testbed.scenario.workloads.base import Context, IdlePathOf
 from testbed.support.units import roughly
@@ -19,8 +19,7 @@ _BINDING = 0.8
 
 def _calls(steps: Sequence[Step]) -> Iterator[tuple[Operation, Sequence[Sequence[int]]]]:
     """Yield each different operation, with all the groups that run their step beside its own."""
-    distinct = {(id(step.operation), id(step.groups)): step for step in steps}
-    for step in distinct.values():
+    for step, *_ in distinct(steps):
         if step.operation:
             yield step.operation, step.groups
 

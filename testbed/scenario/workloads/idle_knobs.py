@@ -6,14 +6,14 @@
 from collections.abc import Iterator, Sequence
 
 from testbed.collectives.nccl.protocols import DEFAULT_BUFFER_BYTES, SIMPLE, SLOTS
-from testbed.contract.jobs import Step
+from testbed.contract.jobs import Step, alike_groups, distinct
 from testbed.scenario.workloads.nccl import NcclKeys
 from testbed.support.units import roughly
 
 
 def find(name: str, keys: NcclKeys, steps: Sequence[Step]) -> Iterator[str]:
     """Yield a warning for each key that has no effect on these steps."""
-    calls = {own.nccl for step in steps for own in step.by_group or [step.operation] if own}
+    calls = {own.nccl for step, *_ in distinct(steps) for own, *_ in alike_groups(step)}
     sends = [call for call in calls if call and call.point_to_point]
     others = [call for call in calls if call and not call.point_to_point]
     knobs = keys.knobs()

@@ -1,7 +1,7 @@
 """A job's `nccl` keys, and the operation that NCCL makes of a collective on a group of ranks.
 
-`scenario.workloads.program` asks for each operation. The choices are made at production size, and
-only then scaled.
+`scenario.workloads.operations` asks for each operation. The choices are made at production size,
+and only then scaled.
 """
 
 import functools
@@ -15,7 +15,7 @@ from pydantic import BeforeValidator, Field, model_validator
 from testbed.collectives.algorithm import Algorithm
 from testbed.collectives.layout import layout_of
 from testbed.collectives.nccl import call as calls
-from testbed.collectives.nccl.call import Request
+from testbed.collectives.nccl.call import Call, Request
 from testbed.collectives.nccl.hardware import Communicator, Timing
 from testbed.collectives.nccl.protocols import SLOTS
 from testbed.collectives.nccl.tuner import MOST_CHANNELS, Knobs, NoChoiceError
@@ -134,31 +134,37 @@ def communicator(context: Context, group: Sequence[int]) -> Communicator:
     )
 
 
-def operation(
-    context: Context, scale: Scale, group: Sequence[int], knobs: Knobs, request: Request
-) -> Operation:
-    """Make the operation of one group. Raises a Problem if the knobs leave NCCL no choice."""
+def choose(
+    context: Context, group: Sequence[int], knobs: Knobs, request: Request
+) -> tuple[type[Algorithm], Call]:
+    """Give NCCL's choice for one group. Raises a Problem if the knobs leave it none."""
     layout = layout_of(tuple(context.gpus[rank] for rank in group))
 
     def largest_message(algorithm: type[Algorithm], size_bytes: float) -> float:
         return algorithm(layout, round(size_bytes)).largest_message
 
     try:
-        algorithm, call = calls.make(
+        return calls.make(
             communicator(context, group), knobs, request, largest_message, 2 * LINK_DELAY_S
         )
     except NoChoiceError as error:
         raise Problem((*context.path, "nccl", error.key), str(error), "Allow another.") from None
+
+
+def operation(
+    context: Context, scale: Scale, algorithm: type[Algorithm], call: Call, *, in_a_server: bool
+) -> Operation:
+    """Scale a call. With `in_a_server`, its channels all share NVLink, and may be lumped."""
     lumping = smallest_message(context, call.slice_bytes) * scale.shrink / (call.slice_bytes or 1)
     # Lumping a tree's pieces lengthens its pipeline. Channels that all use every NIC are lumped
     # first, down to one for each of the two trees.
     channels = call.channels
-    while lumping > 1 and call.links_a_channel > 1 and not channels % 4:
+    while lumping > 1 and (call.links_a_channel > 1 or in_a_server) and not channels % 4:
         channels, lumping = channels // 2, lumping / 2
     pieces = max(int(call.pieces / max(lumping, 1)), 1)
     if pieces > call.lanes > 1:
         pieces -= pieces % call.lanes
-    return Operation(algorithm, scale.size(request.size_bytes), channels, None, call, pieces)
+    return Operation(algorithm, scale.size(call.size_bytes), channels, None, call, pieces)
 
 
 def lumped_slots(slots: int, slices_a_message: float) -> int:

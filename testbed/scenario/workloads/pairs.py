@@ -5,7 +5,7 @@ A kind adds its keys and names its `pattern`. The rest of `Workload` is provided
 
 import itertools
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import ClassVar, Self
 
 from pydantic import Field, field_validator, model_validator
@@ -26,6 +26,7 @@ from testbed.scenario.workloads.base import (
     Traffic,
 )
 from testbed.scenario.workloads.patterns import Pairing, Pattern
+from testbed.support.units import Amount
 from topologies.site import GPU_NETWORK
 
 
@@ -135,6 +136,18 @@ class PairWorkload(Traffic):
 
     def demand(self, context: Context) -> Demand:
         return self.pattern(context).demand(self.pairing(context))
+
+    def singled_out(self, context: Context) -> list[str]:
+        return [self.source, self.destination]
+
+    def scaled_down(self, rename: Callable[[str], str], fewer: float, lighter: float) -> Self:
+        keys: dict[str, object] = {
+            "source": rename(self.source),
+            "destination": rename(self.destination),
+        }
+        if self.is_load and isinstance(size := getattr(self, "size", None), Amount):
+            keys["size"] = Amount(size.value * fewer / lighter, size.unit)
+        return self.model_copy(update=keys)
 
     def figures(self, context: Context, measured: Measured) -> Figures:
         return self.pattern(context).figures(measured)

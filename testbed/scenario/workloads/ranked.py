@@ -8,19 +8,20 @@ import contextlib
 import itertools
 from abc import abstractmethod
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from testbed.collectives.layout import Layout, layout_of
+from testbed.collectives import likeness
+from testbed.collectives.layout import Layout, Location, layout_of
 from testbed.collectives.nccl.tuner import Knobs
 from testbed.collectives.split import Operation, split
 from testbed.collectives.verification import AlgorithmError, rehearse
 from testbed.contract.graphs import GraphJob
-from testbed.contract.jobs import Step
+from testbed.contract.jobs import Step, alike_groups, distinct
 from testbed.contract.scale import Scale
-from testbed.scenario.endpoints import Pair, Zone, along_rails
+from testbed.scenario.endpoints import Gpu, Pair, Zone, along_rails
 from testbed.scenario.fields import ANY_CASE, ONE_OR_MANY, Count, Fraction, Model
 from testbed.scenario.problems import Problem
 from testbed.scenario.workloads import ideal, idle_knobs
@@ -135,27 +136,32 @@ class RankedWorkload(Traffic):
         self, context: Context, scale: Scale, steps: Sequence[Step], slowest_bps: float
     ) -> float:
         total = 0.0
-        for (operation, group), count in _operations(steps).items():
-            layout = layout_of(tuple(context.gpus[rank] for rank in group))
-            sent = operation.algorithm(layout, operation.size).total_bytes
-            total += (
-                count * sent * (min(1, operation.nccl.local.inflation) if operation.nccl else 1)
-            )
-        return self.iterations * total
+        for step, count, times in distinct(steps):
+            calls = self.iterations * (count if step.measured else times)
+            calls = calls.bit_length() if step.measured else calls
+            for operation, group, groups in alike_groups(step):
+                total += calls * groups * _sent_bytes(context, operation, group)
+        return total
 
     def job(self, context: Context, builder: JobBuilder) -> GraphJob:
         gpus, railed = context.gpus, along_rails(context.sites)
         wiring = JobWiring(context, builder)
-        for operation, group in _operations(builder.steps):
+        for operation, group in _calls(builder.steps):
             places = [gpus[rank] for rank in group]
             layouts = [Layout(places, channel, railed) for channel in range(operation.channels)]
             _check_plugin(context, operation, layouts)
             wiring.add(operation, group, layouts)
-        jitter, slowdown = self._unevenness()
+        (jitter, slowdown), originals = self._unevenness(), []
+        if part := context.part:
+            slowdown = {part.numbers[rank]: factor for rank, factor in slowdown.items()}
+            originals = [(rank, _location(part.whole.gpus[rank])) for rank in part.numbers]
         return GraphJob(
             name=context.name,
             start=builder.start,
-            places=tuple((gpu.site, gpu.server, gpu.gpu) for gpu in gpus),
+            places=tuple(map(_location, gpus)),
+            originals=tuple(originals),
+            leads=wiring.leads(),
+            link_changes=builder.link_changes,
             along_rails=railed,
             steps=tuple(builder.steps),
             connections=wiring.connections,
@@ -169,6 +175,15 @@ class RankedWorkload(Traffic):
     def demand(self, context: Context) -> Demand:
         steps = self.steps_for(context, Scale(1, 1), [])
         return Demand(context.gpus, steps=steps, rounds=self.iterations)
+
+    def periods(self, context: Context) -> Sequence[int]:
+        return list(Counter(gpu.site for gpu in context.gpus).values())
+
+    def singled_out(self, context: Context) -> list[str]:
+        return [str(context.gpus[rank]) for rank in (0, *self._unevenness()[1])]
+
+    def scaled_down(self, rename: Callable[[str], str], fewer: float, lighter: float) -> Self:
+        return self
 
     def figures(self, context: Context, measured: Measured) -> Figures:
         gpus = sum(context.sites[gpu.site].gpus_per_rank for gpu in context.gpus)
@@ -224,9 +239,24 @@ class ComputingWorkload(RankedWorkload):
         return self.jitter, {self.slow.rank: self.slow.factor} if self.slow else {}
 
 
-def _operations(steps: Sequence[Step]) -> Mapping[tuple[Operation, Sequence[int]], int]:
-    """How often each group carries out each operation, in the order of their first times."""
-    return Counter(call for step in steps for call in step.calls())
+def _location(gpu: Gpu) -> Location:
+    return gpu.site, gpu.server, gpu.gpu
+
+
+def _calls(steps: Sequence[Step]) -> Iterable[tuple[Operation, Sequence[int]]]:
+    """List each group with each of its operations, in the order of their first times."""
+    return dict.fromkeys(call for step, *_ in distinct(steps) for call in step.calls())
+
+
+def _sent_bytes(context: Context, operation: Operation, group: Sequence[int]) -> float:
+    """Count a call's bytes on the wire. Flags are left out, but not a stand-in's padding."""
+    call, layout = operation.nccl, layout_of(tuple(context.gpus[rank] for rank in group))
+    sent = operation.algorithm(layout, operation.size).total_bytes
+    if call and operation.stands_for:
+        own = likeness.loads(operation.algorithm, context.seating(group))
+        local = own.nvlink / (own.nvlink + own.nic)
+        return sent * (local * call.local.inflation + (1 - local) * call.network.inflation)
+    return sent * (min(1, call.local.inflation) if call else 1)
 
 
 def _check_plugin(context: Context, operation: Operation, layouts: Sequence[Layout]) -> None:

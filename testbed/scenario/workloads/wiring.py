@@ -3,18 +3,21 @@
 `scenario.workloads.ranked` wires each job through a `JobWiring`.
 """
 
+import dataclasses
 import functools
+import itertools
 import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 
+from testbed.collectives import likeness
 from testbed.collectives.algorithm import Algorithm
 from testbed.collectives.layout import Layout
 from testbed.collectives.nccl.bounds import Bounds, IdlePath
 from testbed.collectives.nccl.protocols import CREDIT_BYTES
 from testbed.collectives.split import Operation
 from testbed.contract.nccl import Lumping, NcclWiring, SlicePace
-from testbed.contract.scale import Bytes
+from testbed.contract.scale import Bytes, Nanos
 from testbed.scenario.endpoints import Gpu, along_rails
 from testbed.scenario.workloads.base import Context, JobBuilder
 from testbed.scenario.workloads.nccl import lumped_slots, smallest_message
@@ -77,6 +80,31 @@ class JobWiring:
                 pace = functools.cache(functools.partial(self._pace, operation, bounds, crossing))
                 paces.update((number, pace(path(*self._ends[number]))) for number in own)
         return found
+
+    def leads(self) -> dict[Operation, Nanos]:
+        """Give the latencies that each operation lacks because it has several calls' messages."""
+        return {
+            operation: self._scale.time(max(self._lead_s(operation, groups[0][0]), 0))
+            for operation, groups in self._calls.items()
+            if operation.calls > 1
+        }
+
+    def _lead_s(self, operation: Operation, group: Sequence[int]) -> float:
+        context, path, calls = self._context, self._builder.idle_path, operation.calls
+        if operation.nccl:
+            call = likeness.repeated(operation.nccl, 1 / calls, operation.algorithm)
+            one = bounds_of(context, dataclasses.replace(operation, nccl=call), group, path)
+            return (
+                calls * one.least_time_s()
+                - bounds_of(context, operation, group, path).least_time_s()
+            )
+        seating = context.seating(group)
+        own = operation.algorithm(seating.layout(), operation.size)
+        gpus = [context.gpus[rank] for rank in group]
+        ways = (itertools.pairwise(chain) for chain in [*own.chains()] or own.pairs())
+        return (calls - 1) * max(
+            sum(path(gpus[a], gpus[b]).delay_s for a, b in way) for way in ways
+        )
 
     def _connection(self, a: int, b: int, channel: int, operation: Operation) -> int:
         """NVLink has no queue pairs, so under NCCL its channels share one connection."""

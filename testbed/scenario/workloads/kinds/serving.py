@@ -4,10 +4,11 @@
 """
 
 import itertools
+import math
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
 from pydantic import Field
 
@@ -55,6 +56,11 @@ class Serving(PairWorkload):
     def match(self, sources: Selection, destinations: Selection) -> Iterable[Pair]:
         """Pair every client with every server."""
         return itertools.product(sources, destinations)
+
+    def scaled_down(self, rename: Callable[[str], str], fewer: float, lighter: float) -> Self:
+        keys = {"requests_per_second": self.requests_per_second / lighter}
+        keys |= {"count": math.ceil(self.count / lighter)} if self.count else {}
+        return super().scaled_down(rename, fewer, lighter).model_copy(update=keys)
 
     def _candidates(self, pairing: Pairing, sort_of: SortOf) -> Iterator[Pair]:
         ends = (two_of_each_sort(each, sort_of) for each in (pairing.sources, pairing.destinations))
