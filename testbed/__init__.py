@@ -11,6 +11,7 @@ if TYPE_CHECKING:
         check,
         compare,
         draw_report,
+        export_perfetto,
         export_sonic,
         export_tc,
         import_sonic,
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
         study,
         sweep,
         tabulate,
+        trace,
         validate,
     )
 
@@ -30,6 +32,7 @@ __all__ = [
     "check",
     "compare",
     "draw_report",
+    "export_perfetto",
     "export_sonic",
     "export_tc",
     "import_sonic",
@@ -39,6 +42,7 @@ __all__ = [
     "study",
     "sweep",
     "tabulate",
+    "trace",
     "validate",
 ]
 

@@ -12,7 +12,9 @@ from testbed.batch.compare import Comparison
 from testbed.batch.follow_ups import FollowedRun
 from testbed.batch.sweep import Sweep
 from testbed.capacity import planning as capacity
+from testbed.interop import trace_summary
 from testbed.interop.nccl_tests import sweep as size_sweep
+from testbed.interop.perfetto import export_perfetto
 from testbed.interop.verbs import export_sonic, export_tc, import_sonic
 from testbed.results.directory import Result
 from testbed.scenario import bundled
@@ -29,6 +31,7 @@ __all__ = [
     "check",
     "compare",
     "draw_report",
+    "export_perfetto",
     "export_sonic",
     "export_tc",
     "import_sonic",
@@ -38,6 +41,7 @@ __all__ = [
     "study",
     "sweep",
     "tabulate",
+    "trace",
     "validate",
 ]
 
@@ -113,6 +117,11 @@ def plan_capacity(
     """
     scenario, policy = bundled.scenario(scenario), bundled.policy(policy)
     return capacity.plan_capacity(scenario, runs, set=set, policy=policy, window=window).to_json()
+
+
+def trace(*files: File) -> Json:
+    """Say what trace files hold: one file's summary, or those of several under `files`."""
+    return trace_summary.summarise(list(map(Path, files))).to_json()
 
 
 def compare(

@@ -178,7 +178,12 @@ class Run:
             work.mkdir()
             records.save(work, order)
             nodes = len(self._plan.fabric.nodes(sort=False))
-            memory = memory_for(nodes, self._plan.most_bytes_in_flight, self._plan.deepest_port)
+            memory = memory_for(
+                nodes,
+                self._plan.most_bytes_in_flight,
+                self._plan.deepest_port,
+                len(self._plan.commands),
+            )
             engine.run(directory, memory, timed)
             timed("Writing the results", None)
             measured = _collect(engine, directory)

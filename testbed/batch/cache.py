@@ -53,7 +53,7 @@ def run_all(
         else:
             source, kernel = _fingerprint(progress)
         kept = {
-            text: (passing if scenarios[name].is_code else lasting)
+            text: (lasting if scenarios[name].is_self_contained else passing)
             / hashlib.sha256(f"{source}\n{kernel}\n{text}".encode()).hexdigest()[:32]
             for name, text in texts.items()
         }

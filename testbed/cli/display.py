@@ -179,6 +179,8 @@ def _details(workload: WorkloadSummary) -> Iterator[str]:
         speed = f", {tokens:,.0f} tokens/s" if tokens else ""
         yield f"overlap {workload.overlap:.3f}, {roughly(exposed, 's')} exposed{across}{speed}"
     yield from workload.training_sentences
+    if workload.recorded_step_s:
+        yield f"the recorded step took {roughly(workload.recorded_step_s, 's')}"
     if workload.latency_s:
         yield f"{workload.requests:,} requests, {percentiles(workload.latency_s)}"
     for state, delays in (("idle", workload.idle), ("loaded", workload.loaded)):

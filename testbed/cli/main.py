@@ -12,7 +12,18 @@ from typing import Annotated
 
 import typer
 
-from testbed.cli import capacity, console, doctor, editing, evidence, kernel, learn, nccl, switches
+from testbed.cli import (
+    capacity,
+    console,
+    doctor,
+    editing,
+    evidence,
+    kernel,
+    learn,
+    nccl,
+    switches,
+    traces,
+)
 from testbed.cli.options import (
     EngineOption,
     JsonOption,
@@ -288,6 +299,8 @@ def tabulate(
 
 
 app.command()(capacity.plan)
+app.command()(traces.trace)
+switches.exporting.command()(traces.perfetto)
 app.command()(learn.learn)
 app.command()(evidence.validate)
 app.command()(evidence.study)

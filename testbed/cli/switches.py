@@ -15,7 +15,9 @@ from testbed.scenario import bundled
 from testbed.support.errors import InputError
 
 importing = typer.Typer(help="Turn a switch's configuration into a policy.", no_args_is_help=True)
-exporting = typer.Typer(help="Turn a policy into a switch's configuration.", no_args_is_help=True)
+exporting = typer.Typer(
+    help="Write a policy for a switch, or a run's timeline.", no_args_is_help=True
+)
 
 PolicyArgument = Annotated[Path, typer.Argument(metavar="POLICY", callback=bundled.policy)]
 Output = Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="A new file.")]

@@ -90,7 +90,7 @@ def waits(job: GraphJob) -> dict[Task, list[Task]]:
         barrier = [(other, rank) for other in apart for rank in members[other]]
         for rank in sorted(members[index]):
             before = barrier + [(other, rank) for other in step.after if rank in members[other]]
-            if not step.operation:
+            if step.in_turn and not step.operation:
                 before += [last_compute[rank]] if rank in last_compute else []
                 last_compute[rank] = index, rank
             tasks[index, rank] = list(dict.fromkeys(before))

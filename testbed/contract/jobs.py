@@ -72,6 +72,8 @@ class Step:
     """True if it stays inside servers, and may take the time of an earlier call instead."""
     purpose: str = ""
     """The kind of parallelism that it serves, such as `dp`."""
+    in_turn: bool = True
+    """False for compute that need not wait until the rank's earlier compute is over."""
 
     def calls(self) -> Iterable[tuple[Operation, Sequence[int]]]:
         """List each group with its operation. A step of compute has none."""
@@ -230,6 +232,8 @@ class CommandJob(Job):
     """The time that the program may run before it has failed, or None if the lab stops it."""
     peers: tuple[Peer, ...]
     """The hosts that it talks to, or its own host if there is no other."""
+    variables: tuple[tuple[str, str], ...] = ()
+    """The environment variables that tell it its rank, if it has one."""
 
     @property
     def dscp(self) -> int:
@@ -241,3 +245,16 @@ class CommandJob(Job):
 
     def commands(self) -> list["CommandJob"]:
         return [self]
+
+
+@dataclass(frozen=True, kw_only=True)
+class RankedCommandJob(Job):
+    """A user's program that runs once on each rank."""
+
+    members: tuple[CommandJob, ...]
+
+    def least_time(self, sending: Callable[[int], int], round_trip: int) -> int:
+        return self.members[0].least_time(sending, round_trip)
+
+    def commands(self) -> list[CommandJob]:
+        return list(self.members)

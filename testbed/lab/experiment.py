@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from testbed.contract import records
-from testbed.contract.jobs import CommandJob
+from testbed.contract.jobs import CommandJob, RankedCommandJob
 from testbed.contract.plan import Plan
 from testbed.contract.records import FlowRecord, JobRecord, PortCounters, Records
 from testbed.lab import paths, scheduling
@@ -79,7 +79,10 @@ class Experiment:
         links.start_losing()
         if altered := links.altered():
             raise RunError(f"The kernel did not take the settings of {altered[0].label}.")
-        programs: scheduling.Starters = {CommandJob: partial(self._commands.job, loop)}
+        programs: scheduling.Starters = {
+            CommandJob: partial(self._commands.job, loop),
+            RankedCommandJob: partial(self._commands.on_ranks, loop),
+        }
         tasks, requests = logs["tasks"].add, logs["requests"].add
         jobs = scheduling.schedule(plan, loop, channels, tasks, requests, journal, programs)
         sampler = Sampler(plan, loop, self._backend, queues_in_use, jobs, logs, self._report)

@@ -160,6 +160,7 @@ class WorkloadSummary(Document):
     exposed_s: dict[str, Number | None] | None = None
     one_site_time_s: Number | None = None
     loss_to_one_site: Number | None = None
+    recorded_step_s: Number | None = None
     requests: int | None = None
     latency_s: Percentiles | None = None
     idle: ProbeDelays | None = None

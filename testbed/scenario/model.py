@@ -161,9 +161,10 @@ class Scenario(Model):
         return frames.largest_frame(self.mtu)
 
     @property
-    def is_code(self) -> bool:
-        """True if it runs the user's code, so that its text does not settle its result."""
-        return bool(self.plugins or self.programs)
+    def is_self_contained(self) -> bool:
+        """True if its text settles its result, since it runs no code and reads no files."""
+        files = any(workload.reads_files for workload in self.workloads.values())
+        return not (self.plugins or self.programs or files)
 
     @cached_property
     def ranks(self) -> dict[str, list[Gpu]]:
@@ -206,7 +207,11 @@ class Scenario(Model):
         It talks to the hosts that it names, and to those whose programs name its host.
         """
         asked = (
-            (n, w.program_hosts(self.sites, ("workloads", n))) for n, w in self.workloads.items()
+            (
+                name,
+                workload.program_hosts(self.sites, self.ranks.get(name, ()), ("workloads", name)),
+            )
+            for name, workload in self.workloads.items()
         )
         own, found = {name: hosts for name, hosts in asked if hosts}, {}
         for name, (network, host, others) in own.items():

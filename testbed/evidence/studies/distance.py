@@ -4,7 +4,7 @@
 """
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import pandas as pd
 
@@ -39,8 +39,12 @@ def points() -> Iterator[StudyPoint]:
         yield StudyPoint(labels, changes)
 
 
-def follow_up(point: StudyPoint, result: Result) -> StudyPoint:
-    """Give the same point with the variables that its diagnosis advises, if it advises any."""
+def later_points(points: Sequence[StudyPoint], results: Sequence[Result]) -> Iterator[StudyPoint]:
+    """Give the same points with the variables that each one's diagnosis advises, if any."""
+    return map(_as_advised, points, results)
+
+
+def _as_advised(point: StudyPoint, result: Result) -> StudyPoint:
     findings = summary_of(result).diagnosis["job"].findings
     found = next((each for each in findings if "NCCL_" in (each.advice or "")), None)
     advice = str(found.advice).removeprefix("Set ") if found else ""

@@ -1,6 +1,6 @@
 """Running a study. Each is a module of this package, with `points`, `read` and `report`.
 
-One that also has `follow_up` gets a second point for each, chosen from the first one's result.
+One that also has `later_points` gets a second round, chosen from the first one's results.
 `cli.evidence` and `api` call `conduct`.
 """
 
@@ -54,9 +54,9 @@ def conduct(
         return named
 
     done = run_all("point", points)
-    if follow_up := getattr(topic, "follow_up", None):
-        results = (Result(place / directory.RUNS / run) for run in done)
-        done |= run_all("follow-up", list(map(follow_up, points, results)))
+    if later_points := getattr(topic, "later_points", None):
+        results = [Result(place / directory.RUNS / run) for run in done]
+        done |= run_all("follow-up", list(later_points(points, results)))
 
     rows, doubts = [], []
     for run, point in done.items():

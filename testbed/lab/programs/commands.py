@@ -14,13 +14,14 @@ from pathlib import Path
 
 from testbed.contract import records
 from testbed.contract.connections import Bond
-from testbed.contract.jobs import CommandJob
+from testbed.contract.jobs import CommandJob, RankedCommandJob
 from testbed.contract.plan import Plan
 from testbed.lab.jobs.base import Equipment
 from testbed.lab.loop import Loop
 from testbed.lab.network import LabNetwork
 from testbed.lab.programs import hosts as programs
 from testbed.lab.programs.command import GRACE_NS, RunningCommand
+from testbed.lab.programs.ranks import RunningRanks
 from testbed.linux import bpf, ring
 from testbed.linux.bpf import Match
 from testbed.linux.ring import Ring
@@ -102,13 +103,21 @@ class Commands:
                         for name in host.intfNames()
                     ]
         marking = {"LD_PRELOAD": str(self._marker), "FABRICLAB_DSCP": str(plan.dscp)}
-        environment = self._environment | (marking if plan.dscp else {})
+        environment = self._environment | (marking if plan.dscp else {}) | dict(plan.variables)
+        if plan.variables:  # or Gloo would tell its peers to find it at 127.0.0.1
+            port = self._plan.fabric.bonds[plan.host][plan.peers[0].lane.source]
+            interface = host.intfs[port.number].name
+            environment |= dict.fromkeys(("GLOO_SOCKET_IFNAME", "TP_SOCKET_IFNAME"), interface)
         self._jobs.append(
             RunningCommand(
                 plan, equipment, loop, host.namespace, environment, self._directory, self._may_start
             )
         )
         return self._jobs[-1]
+
+    def on_ranks(self, loop: Loop, plan: RankedCommandJob, equipment: Equipment) -> RunningRanks:
+        """Make the job of a command that runs once on each rank."""
+        return RunningRanks(plan, equipment, [self.job(loop, m, equipment) for m in plan.members])
 
     def _may_start(self, job: RunningCommand) -> bool:
         """Servers go first, in the order listed, so that a client finds them listening."""

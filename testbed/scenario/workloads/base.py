@@ -228,6 +228,8 @@ class Workload(Model, ABC):
 
     runs_program: ClassVar[bool] = False
     """True if it runs a user's program, whose sockets and traffic are not known ahead."""
+    reads_files: ClassVar[bool] = False
+    """True if its result depends on files, whose contents a saved scenario does not hold."""
     is_load: ClassVar[bool] = True
     """True if it loads the network. One that only measures leaves the network counted as idle."""
     counts_gpus: ClassVar[bool] = False
@@ -284,8 +286,10 @@ class Workload(Model, ABC):
         """Say which GPUs it wants, if it has ranks."""
         return None
 
-    def program_hosts(self, sites: Sites, path: KeyPath) -> ProgramHosts | None:
-        """Say where its program runs and which hosts that names, if it has one."""
+    def program_hosts(
+        self, sites: Sites, gpus: Sequence[Gpu], path: KeyPath
+    ) -> ProgramHosts | None:
+        """Say where its program runs and which hosts that names. `gpus` are those of its ranks."""
         return None
 
     @abstractmethod

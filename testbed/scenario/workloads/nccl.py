@@ -152,14 +152,16 @@ def choose(
 
 
 def operation(
-    context: Context, scale: Scale, algorithm: type[Algorithm], call: Call, *, in_a_server: bool
+    context: Context, scale: Scale, algorithm: type[Algorithm], call: Call, *, one_way: bool
 ) -> Operation:
-    """Scale a call. With `in_a_server`, its channels all share NVLink, and may be lumped."""
+    """Scale a call. With `one_way`, its channels all take the same links, and may be lumped."""
     lumping = smallest_message(context, call.slice_bytes) * scale.shrink / (call.slice_bytes or 1)
     # Lumping a tree's pieces lengthens its pipeline. Channels that all use every NIC are lumped
     # first, down to one for each of the two trees.
     channels = call.channels
-    while lumping > 1 and (call.links_a_channel > 1 or in_a_server) and not channels % 4:
+    while lumping > 1 and not channels % (2 if one_way else 4):
+        if not (one_way or call.links_a_channel > 1):
+            break
         channels, lumping = channels // 2, lumping / 2
     pieces = max(int(call.pieces / max(lumping, 1)), 1)
     if pieces > call.lanes > 1:

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from testbed.collectives import likeness
 from testbed.collectives.layout import layout_of
-from testbed.collectives.likeness import Likeness
-from testbed.collectives.nccl.call import Request
+from testbed.collectives.likeness import Likeness, Seating
+from testbed.collectives.nccl.call import Call, Request
 from testbed.collectives.nccl.hardware import Communicator
 from testbed.collectives.nccl.tuner import Knobs
 from testbed.collectives.split import Operation, WholeCall
@@ -98,8 +98,8 @@ class Operations:
             seats = context.whole.seating(whole), context.seating(group)
             call = likeness.on_part(call, likeness.likeness(algorithm, call.channels, *seats))
         call = likeness.repeated(call, order.calls, algorithm)
-        in_a_server = bool(context.fold) and context.seating(group).in_one_server
-        operation = nccl.operation(context, self._scale, algorithm, call, in_a_server=in_a_server)
+        one_way = bool(context.fold) and _takes_one_way(context.seating(group), call)
+        operation = nccl.operation(context, self._scale, algorithm, call, one_way=one_way)
         if call != chosen:
             stands_for = WholeCall(chosen, len(whole))
             operation = dataclasses.replace(operation, calls=order.calls, stands_for=stands_for)
@@ -165,3 +165,9 @@ class Operations:
         if not share.total_bytes or scale.shrink > 1:
             self._warnings += context.check_message(scale, min(message, chunk or message), key)
         return Operation(algorithm, size, channels, chunk, calls=order.calls)
+
+
+def _takes_one_way(seating: Seating, call: Call) -> bool:
+    """Tell whether a call stays on NVLink, or is a send that has no circuits to choose from."""
+    in_one_site = len({place[0] for place in seating.places}) == 1
+    return seating.in_one_server or (in_one_site and call.point_to_point)

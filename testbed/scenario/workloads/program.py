@@ -5,6 +5,7 @@ them at the scenario's scale, on the ranks that are emulated, and capacity count
 """
 
 import contextlib
+import dataclasses
 import functools
 from collections.abc import Iterator, Sequence
 
@@ -86,6 +87,14 @@ class Program:
         return self._add(
             Step(name, self._emulated(groups)[1], tuple(after), compute=self.scale.time(time_s))
         )
+
+    def delay(
+        self, name: str, time_s: float, ranks: Sequence[int] | None, after: Sequence[int]
+    ) -> int:
+        """Have these ranks, or all, work for a time beside whatever else they compute."""
+        self.compute(name, time_s, ranks, after)
+        self.steps[-1] = dataclasses.replace(self.steps[-1], in_turn=False)
+        return len(self.steps) - 1
 
     def collective(
         self,

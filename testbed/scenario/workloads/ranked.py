@@ -50,10 +50,14 @@ def _number_or_list(value: Any) -> Any:
     return value if isinstance(value, list) else [value]
 
 
+Ranks = Annotated[list[str] | int, BeforeValidator(_number_or_list)]
+"""A job's GPUs: a list of endpoints, or a number of them."""
+
+
 class RankedWorkload(Traffic):
     """A job whose ranks go through the same steps in each of its iterations."""
 
-    ranks: Annotated[list[str] | int, BeforeValidator(_number_or_list)] = ["all"]  # noqa: RUF012
+    ranks: Ranks = ["all"]  # noqa: RUF012
     within: Annotated[list[str], ONE_OR_MANY] | None = None
     placement: Annotated[Literal["packed", "scattered", "random", "listed"], ANY_CASE] | None = None
     iterations: Count = 1

@@ -78,7 +78,7 @@ def test_a_scenario_with_a_plugin_is_said_to_be_code(save):
     scenario = GATHERING | {"plugins": str(file := save(GATHER, "mine.py"))}
     for warnings in (testbed.check(scenario), testbed.plan_capacity(scenario)["warnings"]):
         assert f"This scenario is code: even checking it runs the plug-ins {file}" in warnings[0]
-    assert Draft(scenario).validate().is_code
+    assert not Draft(scenario).validate().is_self_contained
     assert testbed.plan_capacity(scenario)["workloads"]["w"]["round_payload_bytes"] == 12e6
 
 

@@ -1,8 +1,10 @@
-"""`kind: command`: a user's own program, run on one host.
+"""`kind: command`: a user's own program, run on one host or on each of a job's ranks.
 
 `scenario.catalogue` finds this kind, and the planner uses it through `base.Workload`.
 """
 
+import dataclasses
+import itertools
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -10,9 +12,9 @@ from typing import Any, ClassVar, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from testbed.contract.jobs import CommandJob, Step
+from testbed.contract.jobs import CommandJob, Job, RankedCommandJob, Step
 from testbed.contract.scale import Nanos, Scale
-from testbed.scenario.endpoints import Pair, Sites, Zone, network_of, select, zone_of
+from testbed.scenario.endpoints import Endpoint, Gpu, Pair, Sites, Zone, network_of, select, zone_of
 from testbed.scenario.fields import Dscp, Name, NetworkName, Period
 from testbed.scenario.problems import KeyPath, Problem, suggest
 from testbed.scenario.workloads.base import (
@@ -24,9 +26,13 @@ from testbed.scenario.workloads.base import (
     ProgramHosts,
     SortOf,
     Workload,
+    two_of_each_sort,
 )
+from testbed.scenario.workloads.placement import RankRequest
+from testbed.scenario.workloads.ranked import Ranks
 from testbed.scenario.workloads.sending import Sending
 
+_FIRST_MASTER_PORT = 29500
 _DEFAULT_TIMEOUT = Nanos(60 * 10**9)
 _MENTION = re.compile(r"(?<!\$)\{(([A-Za-z][\w-]*)/[\w*/-]+)\}", re.ASCII)
 
@@ -45,7 +51,8 @@ class Command(Workload):
     path_keys: ClassVar = {"directory": "."}
 
     kind: Literal["command"]
-    host: str = Field(examples=["east/0"])
+    host: str | None = None
+    ranks: Ranks | None = None
     run: str | list[str] = Field(examples=["ping -c 3 {west/0}"])
     directory: str
     """The program's working directory.
@@ -84,6 +91,17 @@ class Command(Workload):
             raise Problem((given[1],), f"it has {' and '.join(given)}", "Give at most one of them.")
         return self
 
+    @model_validator(mode="after")
+    def _one_place_to_run(self) -> Self:
+        if self.host is None and self.ranks is None:
+            raise Problem((), "'host' is missing", "Add it, as in host: east/0, or add ranks: all.")
+        if self.host is not None and self.ranks is not None:
+            raise Problem(("ranks",), "host already says where it runs", "Keep one of the two.")
+        return self
+
+    def rank_request(self) -> RankRequest | None:
+        return None if self.ranks is None else RankRequest(self.ranks, None, None)
+
     @property
     def serves(self) -> bool:
         """True if the lab stops the program, as it must a server, instead of waiting for it."""
@@ -108,8 +126,9 @@ class Command(Workload):
         """True unless it is a server that names no host, which must not start after its clients."""
         return not self.serves or bool(self.mentions())
 
-    def program_hosts(self, sites: Sites, path: KeyPath) -> ProgramHosts:
-        texts = [("host", self.host), *(("run", t) for t, site in self.mentions() if site in sites)]
+    def program_hosts(self, sites: Sites, gpus: Sequence[Gpu], path: KeyPath) -> ProgramHosts:
+        texts = [("ranks", str(gpu)) for gpu in gpus] or [("host", str(self.host))]
+        texts += (("run", text) for text, site in self.mentions() if site in sites)
         chosen = [(key, select(text, sites, (*path, key))) for key, text in texts]
         for (key, text), (_, selection) in zip(texts, chosen, strict=True):
             if len(selection) > 1:
@@ -120,10 +139,14 @@ class Command(Workload):
     def zones(self, context: Context) -> list[tuple[Zone, Zone]]:
         network, host, others = _hosts(context)
         far = dict.fromkeys(zone_of(end, network) for end in others or [host])
-        return [(zone_of(host, network), zone) for zone in far]
+        near = dict.fromkeys(zone_of(end, network) for end in [host, *context.gpus])
+        pairs = {frozenset(pair): pair for pair in itertools.product(near, far)}
+        return list(pairs.values())
 
     def sample_pairs(self, context: Context, sort_of: SortOf) -> Iterable[Pair]:
         _, host, others = _hosts(context)
+        if context.gpus:
+            return itertools.permutations(two_of_each_sort([host, *others], sort_of), 2)
         return [(host, other) for other in others]
 
     def check(self, context: Context, scale: Scale) -> Iterable[str]:
@@ -142,17 +165,30 @@ class Command(Workload):
     ) -> float:
         return 0
 
-    def job(self, context: Context, builder: JobBuilder) -> CommandJob:
-        (network, host, others), scale = _hosts(context), builder.scale
-        own = builder.bond(host, network)
+    def job(self, context: Context, builder: JobBuilder) -> Job:
+        if not context.gpus:
+            return self._on(_hosts(context).host, context, builder)
+        members = tuple(
+            dataclasses.replace(
+                self._on(gpu, context, builder),
+                name=f"{context.name}/rank{rank}",
+                variables=tuple(_variables(rank, context, builder).items()),
+            )
+            for rank, gpu in enumerate(context.gpus)
+        )
+        return RankedCommandJob(
+            name=context.name, start=builder.start, until=self.until, members=members
+        )
+
+    def _on(self, host: Endpoint, context: Context, builder: JobBuilder) -> CommandJob:
+        (network, first, company), scale = _hosts(context), builder.scale
+        own, others = builder.bond(host, network), [e for e in (first, *company) if e != host]
 
         def address(found: re.Match[str]) -> str:
             if found[2] not in context.sites:
                 return found[0]
             (end,) = select(found[1], context.sites, ())
-            bond = builder.bond(end, network)
-            port = 0 if bond == own else builder.peer(host, end, network).lane.destination
-            return builder.address(bond, port)
+            return _address(host, end, network, builder)
 
         words = ["/bin/sh", "-c", self.run] if isinstance(self.run, str) else self.run
         timeout = max(scale.time(self.timeout), Nanos(1)) if self.timeout else _DEFAULT_TIMEOUT
@@ -177,6 +213,32 @@ class Command(Workload):
     def headline(self, context: Context) -> Headline:
         """Judge a program by its time, except a server, whose time is neither good nor bad."""
         return Headline(lower_is_better=None if self.serves else True)
+
+
+def _address(host: Endpoint, other: Endpoint, network: str, builder: JobBuilder) -> str:
+    """Give the address by which a program on one host reaches another."""
+    bond = builder.bond(other, network)
+    is_own = bond == builder.bond(host, network)
+    return builder.address(
+        bond, 0 if is_own else builder.peer(host, other, network).lane.destination
+    )
+
+
+def _variables(rank: int, context: Context, builder: JobBuilder) -> dict[str, str]:
+    """Give what `torchrun` would. Each GPU is a host here, so a server's ranks share no memory."""
+    gpus, network = context.gpus, _hosts(context).network
+    jobs = [name for name, workload in context.workloads.items() if workload.runs_program]
+    server = [gpu for gpu in gpus if gpu[:2] == gpus[rank][:2]]
+    values = {
+        "RANK": rank,
+        "WORLD_SIZE": len(gpus),
+        "LOCAL_RANK": server.index(gpus[rank]),
+        "LOCAL_WORLD_SIZE": len(server),
+        "MASTER_ADDR": _address(gpus[rank], gpus[0], network, builder),
+        "MASTER_PORT": _FIRST_MASTER_PORT + jobs.index(context.name),
+        "OMP_NUM_THREADS": 1,
+    }
+    return {name: str(value) for name, value in values.items()}
 
 
 def _hosts(context: Context) -> ProgramHosts:

@@ -1,0 +1,14 @@
+# Two sites of H100s on a link that is too slow for their job.
+version: 2
+sites:
+  east: &site {server: dgx_h100, servers: 4, fabric: rail, buffer: 128MB}
+  west: *site
+dci:
+  wan: {between: [east, west], rate: 400Gbps, distance: 40km, buffer: 2GB}
+workloads:
+  job:
+    kind: training
+    model: llama3_8b
+    layers: 4
+    efficiency: 50%
+    sequence: 4096
