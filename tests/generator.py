@@ -7,6 +7,7 @@ planner. So a scenario that is refused shows a fault in the planner, or in those
 import itertools
 import random
 
+from tests import generated_jobs
 from tests.scenarios import EXPERIMENTS
 
 ALGORITHMS = {
@@ -50,7 +51,7 @@ DSCPS = {"cnp": 48, "fast": 26, "bulk": 10, "default": 0}
 
 
 def scenario(seed):
-    return _Generator(seed).scenario()
+    return generated_jobs.scenario(seed) if seed % 8 == 7 else _Generator(seed).scenario()
 
 
 class _Generator:

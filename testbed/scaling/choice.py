@@ -23,6 +23,7 @@ _FEW_GPUS = 32
 """The number of GPUs up to which all are emulated, however much they send."""
 _PACKETS, _EVENTS = 750_000, 150_000
 """What a run that is scaled down should stay within."""
+_ABOUT_THE_SAME, _MANY_STEPS = 1.25, 10_000
 _MOST_SHRINK = 2**19
 _LOWER_SHRINK = "Lower scale.shrink"
 
@@ -104,15 +105,19 @@ def _complaints(planned: Outline) -> int:
 
 def _with_finer_layers(planned: Outline) -> Outline:
     """Halve the layers in a step, down to every call by itself, for as long as that is cheap."""
-    events = cost.events(planned)
-    while any((folds := planned.scenario.stand_in.folds).values()) and 1.5 * events < _EVENTS:
+    most_events = max(_EVENTS, _ABOUT_THE_SAME * cost.events(planned))
+    most_packets = max(_PACKETS, _ABOUT_THE_SAME * planned.packets)
+    while any((folds := planned.scenario.stand_in.folds).values()):
         finer = {name: math.ceil(fold / 2) * (fold > 1) for name, fold in folds.items()}
+        if sum(map(len, planned.steps.values())) > _MANY_STEPS:
+            break
         try:
             trying = _with(planned.scenario, finer, planned.scale.shrink)
         except Problem:
             break
-        events, most = cost.events(trying), max(1.2 * planned.packets, _PACKETS)
-        if events > _EVENTS or trying.packets > most or _complaints(trying) > _complaints(planned):
+        if cost.events(trying) > most_events or trying.packets > most_packets:
+            break
+        if _complaints(trying) > _complaints(planned):
             break
         planned = trying
     return planned

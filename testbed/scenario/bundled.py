@@ -65,16 +65,18 @@ def headline(file: Path) -> str:
 
 
 def copy(name: str, folder: Path) -> dict[Path, bool]:
-    """Copy a bundled experiment or policy into `folder`, with the policies that it mentions.
+    """Copy a bundled experiment or policy into `folder`, with the files that it mentions.
 
     The result says of each file whether it was written.
     """
     known = EXPERIMENTS | POLICIES
     if name not in known:
         raise InputError(f"--copy: nothing is bundled as '{name}'. {suggest(name, known)}")
-    mentioned = re.findall(r"policies/([\w-]+)\.yaml", known[name].read_text(encoding="utf-8"))
+    text = known[name].read_text(encoding="utf-8")
+    mentioned = re.findall(r"policies/([\w-]+)\.yaml", text)
+    programs = (_HOME / each for each in re.findall(r"\w+\.py", text))
     written: dict[Path, bool] = {}
-    for file in dict.fromkeys([known[name], *(POLICIES[each] for each in mentioned)]):
+    for file in dict.fromkeys([known[name], *(POLICIES[each] for each in mentioned), *programs]):
         target = folder / file.relative_to(_HOME)
         written[target] = not os.path.lexists(target)
         if written[target]:

@@ -106,11 +106,11 @@ def _read_groups(text: str, found: Recording) -> None:
 def _node(message: Any, about: dict[str, Any]) -> _Node:
     """The CPU's side of a call has no size, and would count its traffic a second time."""
     after, on_cpu = list(message.after), bool(about.get("is_cpu_op"))
-    is_a_kernel = "stream" in about and not on_cpu
+    track = about.get("tid") if on_cpu else about.get("stream", about.get("tid"))
+    is_a_kernel = track is not None and not on_cpu
     if message.type not in (_SEND, _RECEIVE, _COLLECTIVE) or (on_cpu and "comm_size" not in about):
-        resource = (on_cpu, about.get("tid") if on_cpu else about.get("stream"))
         time_s = message.duration_us * 1e-6 * (message.type != _METADATA)
-        return _Node(after, time_s, resource if time_s else None, None, is_a_kernel)
+        return _Node(after, time_s, (on_cpu, track) if time_s else None, None, is_a_kernel)
     size, group = int(about.get("comm_size", 0)), str(about.get("pg_name", ""))
     if message.type == _COLLECTIVE:
         if (number := int(about.get("comm_type", 0))) not in _KINDS_BY_NUMBER:

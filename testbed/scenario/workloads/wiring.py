@@ -84,27 +84,29 @@ class JobWiring:
     def leads(self) -> dict[Operation, Nanos]:
         """Give the latencies that each operation lacks because it has several calls' messages."""
         return {
-            operation: self._scale.time(max(self._lead_s(operation, groups[0][0]), 0))
+            operation: self._scale.time(max(self._lead_s(operation, groups[0][0], len(groups)), 0))
             for operation, groups in self._calls.items()
             if operation.calls > 1
         }
 
-    def _lead_s(self, operation: Operation, group: Sequence[int]) -> float:
+    def _lead_s(self, operation: Operation, group: Sequence[int], groups: int) -> float:
         context, path, calls = self._context, self._builder.idle_path, operation.calls
-        if operation.nccl:
-            call = likeness.repeated(operation.nccl, 1 / calls, operation.algorithm)
-            one = bounds_of(context, dataclasses.replace(operation, nccl=call), group, path)
-            return (
-                calls * one.least_time_s()
-                - bounds_of(context, operation, group, path).least_time_s()
-            )
-        seating = context.seating(group)
-        own = operation.algorithm(seating.layout(), operation.size)
-        gpus = [context.gpus[rank] for rank in group]
-        ways = (itertools.pairwise(chain) for chain in [*own.chains()] or own.pairs())
-        return (calls - 1) * max(
-            sum(path(gpus[a], gpus[b]).delay_s for a, b in way) for way in ways
+        seating, gpus = context.seating(group), [context.gpus[rank] for rank in group]
+        if not (call := operation.nccl):
+            own = operation.algorithm(seating.layout(), operation.size)
+            ways = (itertools.pairwise(chain) for chain in [*own.chains()] or own.pairs())
+            delays_s = (sum(path(gpus[a], gpus[b]).delay_s for a, b in way) for way in ways)
+            return (calls - 1) * max(delays_s)
+        # Part of a call's latency passes while its links are busy.
+        loads, way = likeness.loads(operation.algorithm, seating), path(gpus[0], gpus[-1])
+        each_s = max(loads.nic / way.rate_bps, groups * loads.crossing / 2 / way.between_sites_bps)
+        links_s = 8 * call.size_bytes * call.network.inflation * each_s
+        single = likeness.repeated(call, 1 / calls, operation.algorithm)
+        one, together = (
+            bounds_of(context, dataclasses.replace(operation, nccl=each), group, path)
+            for each in (single, call)
         )
+        return calls * one.least_time_s(links_s / calls) - together.least_time_s(links_s)
 
     def _connection(self, a: int, b: int, channel: int, operation: Operation) -> int:
         """NVLink has no queue pairs, so under NCCL its channels share one connection."""

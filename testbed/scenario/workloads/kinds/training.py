@@ -53,7 +53,8 @@ class Training(TrainingKeys, ComputingWorkload):
         iteration.write(program, Costs(self, program.context).job)
 
     def identical_layers(self, context: Context) -> int:
-        return max(map(len, Costs(self, context).job.chunks))
+        job = Costs(self, context).job
+        return max(map(len, job.chunks)) if job.calls_in_layers else 1
 
     def periods(self, context: Context) -> Sequence[int]:
         grid = Costs(self, context).grid

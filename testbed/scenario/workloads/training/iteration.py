@@ -140,10 +140,9 @@ class _Stage:
 
     def _blocks(self, layers: list[LayerCost], *, singly: bool) -> list[list[LayerCost]]:
         """Cut a pass into the blocks of layers that are written as one."""
-        grid = self._job.grid
         if singly:
             size = 1
-        elif grid.tp * grid.cp * grid.ep == 1 and self._job.sharding != "full":
+        elif not self._job.calls_in_layers:
             size = len(layers)
         else:
             size = self._program.layers_a_step or len(layers)

@@ -60,3 +60,8 @@ class TrainingJob:
     """The tokens of the busiest rank of each group of experts, over the mean."""
     tied_bytes: float = 0
     """The size of the embedding's gradients, if the first stage and the last both hold it."""
+
+    @property
+    def calls_in_layers(self) -> bool:
+        """True if every layer makes collective calls in every pass."""
+        return self.grid.tp * self.grid.cp * self.grid.ep > 1 or self.sharding == "full"
