@@ -1,4 +1,4 @@
-"""Seeded scenarios of real jobs, for `generator`: every kind of parallelism, traces, and scaling."""
+"""Seeded scenarios of real jobs, for `generator`: all parallelism, traces, and scaling."""
 
 import random
 

@@ -4,6 +4,7 @@
 """
 
 import dataclasses
+import itertools
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -74,46 +75,53 @@ def _iteration(
                 works[tuple(g for own, g in step.calls() if own is operation)][operation] += times
         elif step.operation:
             works[step.groups][step.operation] += times
+    alike: dict[tuple[Operation, int, bytes], list[Array]] = defaultdict(list)
     for groups, operations in works.items():
-        for alike in _by_shape(groups, hosts, railed):
-            places = [gpus[rank] for rank in alike[0].tolist()]
-            channels = range(max(op.channels for op in operations))
-            layouts = [Layout(places, n, along_rails) for n in channels]
+        for shape, rows in _by_shape(groups, hosts, railed):
             for operation, times in operations.items():
-                # NCCL's slices are left uncut, since they add few headers to those of the packets.
-                whole, call = dataclasses.replace(operation, pieces=1), operation.nccl
-                more = (
-                    Inflation(call.network.inflation, call.local.inflation) if call else Inflation()
-                )
-                yield from ((each, more) for each in _operation(whole, layouts, alike, times))
+                alike[operation, times, shape].append(rows)
+    for (operation, times, _), own in alike.items():
+        places = [gpus[rank] for rank in own[0][0].tolist()]
+        layouts = [Layout(places, n, along_rails) for n in range(operation.channels)]
+        # NCCL's slices are left uncut, since they add few headers to those of the packets.
+        whole, call, rows = dataclasses.replace(operation, pieces=1), operation.nccl, np.vstack(own)
+        more = Inflation(call.network.inflation, call.local.inflation) if call else Inflation()
+        for each in merged(_operation(whole, layouts, times)):
+            yield in_groups(each.summed(), rows), more
 
 
-def _operation(
-    operation: Operation, layouts: list[Layout], groups: Array, times: int
-) -> Iterator[MessageArrays]:
+def _operation(operation: Operation, layouts: list[Layout], times: int) -> Iterator[MessageArrays]:
     """A channel's chunks differ by a byte at most, so they all count as their mean."""
     pieces = split(operation, layouts)
     for layout in layouts:
         chunks = [piece for piece in pieces if piece.layout is layout and piece.total_bytes]
         if chunks:
             mean = sum(piece.total_bytes for piece in chunks) / len(chunks) / chunks[0].total_bytes
-            for each in map(as_arrays, chunks[0].messages()):
-                yield in_groups(each, groups, times * len(chunks), each.size_bytes * mean)
+            for each in chunks[0].messages():
+                size_bytes, count = each.size_bytes * mean, each.times * times * len(chunks)
+                yield as_arrays(each._replace(size_bytes=size_bytes, times=count))
 
 
 def _by_shape(
     groups: Sequence[Sequence[int]], hosts: NumberedHosts, railed: Array
-) -> Iterator[Array]:
+) -> Iterator[tuple[bytes, Array]]:
     """Rows of ranks that an algorithm cannot tell apart, so that it is worked out only once."""
     by_length = defaultdict(list)
     for group in groups:
         by_length[len(group)].append(group)
-    for rows in map(np.array, by_length.values()):
-        keys = [_renumbered(hosts.zone[rows]), _renumbered(hosts.server[rows]), hosts.gpu[rows]]
+    for length, own in by_length.items():
+        rows = np.fromiter(itertools.chain.from_iterable(own), int).reshape(-1, length)
+        rails = hosts.gpu[rows]
+        rails[(rails == rails[:, :1]).all(1)] = 0
+        keys = [_renumbered(hosts.zone[rows]), _renumbered(hosts.server[rows]), rails, railed[rows]]
+        shapes = np.hstack(keys)
+        if (shapes == shapes[0]).all():
+            yield shapes[0].tobytes(), rows
+            continue
         by_shape = defaultdict(list)
-        for index, shape in enumerate(np.hstack([*keys, railed[rows]])):
+        for index, shape in enumerate(shapes):
             by_shape[shape.tobytes()].append(index)
-        yield from (rows[indices] for indices in by_shape.values())
+        yield from ((shape, rows[indices]) for shape, indices in by_shape.items())
 
 
 def _renumbered(rows: Array) -> Array:

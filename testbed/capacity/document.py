@@ -95,6 +95,7 @@ class RunCost(Document):
 class Emulation(Document):
     """Why the scenario is too large to run, or else what a run would cost."""
 
+    auto: bool = False
     too_large: str | None
     as_given: RunCost | None
     suggested: RunCost | None

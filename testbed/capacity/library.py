@@ -22,9 +22,19 @@ def least_time_s(
     context, path = scenario.context(name), IdlePaths(scenario)
     calls = [index for index, step in enumerate(steps) if step.operation and step.operation.nccl]
 
+    known: dict[object, float] = {}
+
     @functools.cache
-    def of_call(operation: Operation | None, group: Sequence[int]) -> float:
+    def of_groups(operation: Operation | None, groups: tuple[Sequence[int], ...]) -> float:
+        """The stages of a pipeline make the same calls, on ranks that are as far apart."""
         assert operation
+        gpus = [context.gpus[rank] for rank in groups[0]]
+        alike = operation, *map(path, gpus, gpus[1:])
+        if alike not in known:
+            known[alike] = of_call(operation, groups[0])
+        return known[alike]
+
+    def of_call(operation: Operation, group: Sequence[int]) -> float:
         call = operation.nccl
         assert call
         is_all = len(calls) == 1 and len(steps[calls[0]].groups) == steps[calls[0]].times == 1
@@ -38,7 +48,5 @@ def least_time_s(
     for index in calls:
         step = steps[index]
         before = (ends_s[other] for other in step.after if steps[other].groups is step.groups)
-        ends_s[index] = max(before, default=0) + step.times * of_call(
-            step.operation, step.groups[0]
-        )
+        ends_s[index] = max(before, default=0) + step.times * of_groups(step.operation, step.groups)
     return max([links_s, *ends_s])

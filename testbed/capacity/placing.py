@@ -147,10 +147,12 @@ class _Path:
 
         sent, received = messages.tally(apart)
         count = float(sent.counts.sum())
+        if not count:
+            return 0
         placed.sent_bytes += count * size
         placed.crossing_bytes += count * size * (one.site != other.site)
         self._nics(DOWN, received, placed.host[received.ranks], cost)
-        if scales_up and site.hops_rails:
+        if scales_up and site.hops_rails and not messages.keep_to(self._hosts.gpu):
             self._hop(messages, cost, inflation.network)
         else:
             self._nics(UP, sent, placed.host[sent.ranks], cost)

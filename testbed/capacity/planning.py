@@ -51,6 +51,8 @@ def plan_capacity(
                 kind = checked.workloads[name].kind
                 warnings.append(f"{name} is a {kind}, so its traffic is left out.")
         cost = emulation.estimate(checked, sum(each.streams for each in placed.values()))
+        if checked.is_auto:
+            cost.auto = True
         later = list(_under_later_policies(checked, known, rounds))
 
     loads = load.of(placed.values())

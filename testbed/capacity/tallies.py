@@ -50,7 +50,20 @@ class PairedMessages:
         own = self._only(np.logical_and.reduce(kept)) if kept else self
         return RankCounts(own.senders, own.counts), RankCounts(own.receivers, own.counts)
 
+    def summed(self) -> "PairedMessages":
+        """Give the same messages with each pair once."""
+        width = self.receivers.max(initial=0) + 1
+        pairs, index = np.unique(self.senders * width + self.receivers, return_inverse=True)
+        counts = np.bincount(index, self.counts, len(pairs))
+        return PairedMessages(pairs // width, pairs % width, counts, self.size_bytes)
+
+    def keep_to(self, labels: Array) -> bool:
+        """Tell whether the two ends of every message have the same label."""
+        return bool((labels[self.senders] == labels[self.receivers]).all())
+
     def _only(self, kept: Array) -> "PairedMessages":
+        if kept.all():
+            return self
         return PairedMessages(
             self.senders[kept], self.receivers[kept], self.counts[kept], self.size_bytes
         )
@@ -92,6 +105,14 @@ class Mesh:
             self.receivers, received * self.count
         )
 
+    def summed(self) -> "Mesh":
+        """Give the same messages, which are not listed by pairs."""
+        return self
+
+    def keep_to(self, labels: Array) -> bool:
+        """Tell whether all the senders and receivers have the same label."""
+        return len(np.unique(labels[np.concatenate([self.senders, self.receivers])])) == 1
+
     def _peers(self, keys: Sequence[Array]) -> tuple[Array, Array]:
         """For each sender and for each receiver, how many at the other end agree in all keys."""
         ranks = np.concatenate([self.senders, self.receivers])
@@ -115,17 +136,14 @@ def as_arrays(messages: Messages) -> MessageArrays:
     return PairedMessages(*ends, np.full(len(ends[0]), messages.times, float), messages.size_bytes)
 
 
-def in_groups(
-    pattern: MessageArrays, groups: Array, times: int, size_bytes: float
-) -> MessageArrays:
+def in_groups(pattern: MessageArrays, groups: Array) -> MessageArrays:
     """Repeat one group's pattern of messages in each row of ranks in `groups`."""
     ends = groups[:, pattern.senders].ravel(), groups[:, pattern.receivers].ravel()
     if isinstance(pattern, PairedMessages):
-        return PairedMessages(*ends, np.tile(pattern.counts * times, len(groups)), size_bytes)
-    one, other = (
-        np.arange(len(groups)).repeat(len(e)) for e in (pattern.senders, pattern.receivers)
-    )
-    return Mesh(*ends, one, other, pattern.count * times, size_bytes)
+        return PairedMessages(*ends, np.tile(pattern.counts, len(groups)), pattern.size_bytes)
+    first = np.arange(len(groups))[:, None] * (pattern.sender_groups.max(initial=0) + 1)
+    one, other = ((first + own).ravel() for own in (pattern.sender_groups, pattern.receiver_groups))
+    return Mesh(*ends, one, other, pattern.count, pattern.size_bytes)
 
 
 def merged(messages: Iterable[MessageArrays]) -> list[MessageArrays]:

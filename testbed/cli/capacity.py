@@ -21,6 +21,7 @@ from testbed.cli.options import (
     ScenarioArgument,
     SetOption,
     parse_overrides,
+    without_collecting,
 )
 from testbed.results import choices
 from testbed.support.documents import Document
@@ -44,7 +45,8 @@ def plan(
     from testbed.capacity.planning import plan_capacity  # the other verbs start without numpy
 
     changes = parse_overrides(overrides)
-    document = plan_capacity(scenario, runs or (), set=changes, policy=policy, window=window)
+    with without_collecting():
+        document = plan_capacity(scenario, runs or (), set=changes, policy=policy, window=window)
     if as_json:
         console.json(document.to_json())
     else:
@@ -150,6 +152,8 @@ def _emulation(emulation: Emulation) -> None:
         return f"{entry.packets:,} packets or more, roughly {entry.wall_s:,.0f} s after start-up"
 
     given, best = emulation.as_given, emulation.suggested
+    if emulation.auto:
+        say("A run scales it down if need be, and fabriclab check says how. With all its GPUs:")
     if not best:
         say(f"It is too large to emulate. {emulation.too_large}")
         return

@@ -36,6 +36,7 @@ from testbed.cli.options import (
     SetOption,
     completing,
     parse_overrides,
+    without_collecting,
 )
 from testbed.scenario import bundled
 from testbed.support.defaults import CONTROLLERS, DEFAULT_MARGIN, DEFAULT_SEEDS
@@ -131,11 +132,8 @@ def check(
     from testbed.scaling.choice import gpus_of
     from testbed.scenario.load import Draft
 
-    gc.disable()  # a large scenario makes millions of objects, and hardly any garbage
-    try:
+    with without_collecting():
         outline = runner.check(Draft(scenario, parse_overrides(overrides), policy))
-    finally:
-        gc.enable()
     scale = outline.scale
     if problem := layout.too_large(outline.scenario):
         outline.warnings.append(f"`run` would refuse it, though `plan` takes it: {problem}")

@@ -1,6 +1,8 @@
 """The arguments and options that several verbs of `cli` share."""
 
-from collections.abc import Callable, Iterable
+import contextlib
+import gc
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Annotated
 
@@ -75,3 +77,13 @@ def parse_overrides(options: list[str] | None) -> dict[str, object]:
         overrides.pop(key, None)  # they apply in the order given
         overrides[key] = value
     return overrides
+
+
+@contextlib.contextmanager
+def without_collecting() -> Iterator[None]:
+    """Pause Python's collector. A large scenario makes millions of objects, and little garbage."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()

@@ -27,7 +27,9 @@ def too_large(scenario: Scenario) -> Problem | None:
             f"there are {gpus} GPUs and {ports} host ports, and one machine emulates at most "
             f"{_MOST_HOST_PORTS} ports"
         )
-        return Problem(("sites",), cause, "Use fewer servers, or lump them with gpus_per_rank.")
+        return Problem(
+            ("sites",), cause, "Use scale: auto or fewer servers, or lump them with gpus_per_rank."
+        )
     links = sum(dci.circuits for dci in scenario.dci.values())
     links += sum(site.switch_links for site in sites)
     if links > _MOST_SWITCH_LINKS:

@@ -97,7 +97,7 @@ class Bounds:
         """
         call, (chain_s, hops) = self._call, self._chain
         times = [links_s + self.idle_links_s(), self._stages_s()]
-        for path, size_bytes, count in self.connections():
+        for path, size_bytes, count in self.connections:
             slices = count * max(size_bytes / call.slice_bytes, 1)
             cost, offer_s = self.cost(path), 0 if path.local else path.delay_s
             copying_s = (slices - 1) * cost.gap_s + 8 * count * size_bytes / cost.rate_bps
@@ -195,7 +195,7 @@ class Bounds:
             self.cost(path).latency_s
             + copies * 8 * min(size_bytes, call.slice_bytes) / self.cost(path).rate_bps
             + path.delay_s * (1 if path.local else 2)  # the first offer, and the last packet
-            for path, size_bytes, _ in self.connections()
+            for path, size_bytes, _ in self.connections
         )
         return min(rests, default=0)
 
@@ -205,8 +205,12 @@ class Bounds:
         copying_s = (call.pieces - 1) * (self.cost(path).gap_s + self.copy_s(path))
         return max(copying_s, (math.ceil(call.pieces / call.slots) - 1) * self.turn_s(path))
 
-    def connections(self) -> Iterator[tuple[IdlePath, float, float]]:
-        """Yield each sort of connection's path, with the size and the number of its messages."""
+    @cached_property
+    def connections(self) -> list[tuple[IdlePath, float, float]]:
+        """Each sort of connection's path, with the size and the number of its messages."""
+        return list(self._connections())
+
+    def _connections(self) -> Iterator[tuple[IdlePath, float, float]]:
         for each in self._share.messages():
             pairs = zip(each.senders, each.receivers, strict=True)
             if each.to_all:

@@ -4,6 +4,7 @@
 """
 
 import dataclasses
+from collections import Counter
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
@@ -75,8 +76,12 @@ class Operations:
             context, known, found = self._context.whole, dict[Hashable, int](), []
             gpus, numbers = context.gpus, self._communicators
             for group in groups:
-                one, other = gpus[group[0]], gpus[group[-1]]
-                alike = (one[0], other[0], one[1] == other[1]) if len(group) == 2 else id(group)
+                if len(group) == 2:
+                    one, other = gpus[group[0]], gpus[group[1]]
+                    alike: Hashable = one[0], other[0], one[1] == other[1]
+                else:
+                    servers = Counter([gpus[rank][:2] for rank in group])
+                    alike = tuple([(site, ranks) for (site, _), ranks in servers.items()])
                 if alike not in known:
                     known[alike] = numbers.setdefault(
                         nccl.communicator(context, group), len(numbers)
