@@ -182,7 +182,7 @@ class Run:
                 nodes,
                 self._plan.most_bytes_in_flight,
                 self._plan.deepest_port,
-                len(self._plan.commands),
+                sum(job.memory_bytes for job in self._plan.jobs),
             )
             engine.run(directory, memory, timed)
             timed("Writing the results", None)

@@ -16,6 +16,7 @@ from testbed.contract.connections import Bond, Lane, Transport
 from testbed.contract.scale import Bytes, Nanos
 
 _BRIEF_PROGRAM_NS = 250 * 10**6
+_TASK_BYTES, _PROGRAM_BYTES = 2**11, 2**29
 _Item = TypeVar("_Item")
 
 
@@ -118,6 +119,12 @@ class Job(ABC):
     """The factor by which each slow rank's compute times are multiplied."""
     originals: tuple[tuple[int, Location], ...] = ()
     """Each rank's number and place in the whole job, if only part of that is emulated."""
+
+    @property
+    def memory_bytes(self) -> int:
+        """The memory that the guest needs for its tasks and its programs, generously."""
+        tasks = sum(count * sum(map(len, step.groups)) for step, count, _ in distinct(self.steps))
+        return tasks * _TASK_BYTES + len(self.commands()) * _PROGRAM_BYTES
 
     def original(self, rank: int) -> tuple[int, Location]:
         """Give the number and the place that a rank has in the scenario as it was written."""

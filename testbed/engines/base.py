@@ -234,12 +234,12 @@ class Engine(ABC):
             raise (RunError if is_full(directory) else NotStarted)(self.diagnose(directory))
 
 
-def memory_for(nodes: int, bytes_in_flight: int, deepest_port: int = 0, programs: int = 0) -> int:
+def memory_for(nodes: int, bytes_in_flight: int, deepest_port: int = 0, for_jobs: int = 0) -> int:
     """Give the bytes of memory for a guest: generously, as it takes only the pages it touches."""
     wanted = 1024 * MIB + nodes * 4 * MIB + 3 * bytes_in_flight
     available = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGESIZE")
     most = max(4096 * MIB, 3 * deepest_port) + nodes * 8 * MIB
-    return min(min(wanted, most) + programs * 512 * MIB, available * 3 // 4)
+    return min(min(wanted, most) + for_jobs, available * 3 // 4)
 
 
 def which(program: str) -> str | None:

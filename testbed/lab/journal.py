@@ -40,6 +40,14 @@ class Journal:
         """Log the end of a computation."""
         self.arrived(cause, NOTHING, start, end, step, rank)
 
-    def worked(self, cause: int, start: int, end: int, step: int, what: int) -> None:
-        """Log the end of some work of the collective library."""
-        self.arrived(cause, LIBRARY, start, end, step, what)
+    def working(
+        self, start: int, end: int, step: int, what: int, then: Callable[[int], None]
+    ) -> Callable[[], None]:
+        """Begin some work of the collective library. Call what this gives when the work ends."""
+        cause = self.latest
+
+        def finish() -> None:
+            self.arrived(cause, LIBRARY, start, end, step, what)
+            then(end)
+
+        return finish

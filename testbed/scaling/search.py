@@ -11,7 +11,7 @@ from testbed.scaling.trial import Trial, Whole
 from testbed.scenario.model import Scenario
 
 _FEWEST_WANTED, _MOST_WANTED = 32, 256
-_MOST_EVENTS = 1_000_000
+_MOST_EVENTS = 400_000
 _GOOD_ENOUGH = 0.3
 
 

@@ -72,7 +72,8 @@ def read(file: Path, stream: IO[bytes]) -> Recording:
     """Read a file, whose name gives its rank. Raises ValueError or protobuf's error if damaged."""
     classes, rank = _classes(), re.search(r"(\d{1,9})\.et(\.gz)?$", file.name, re.IGNORECASE)
     found = Recording(file, "chakra", int(rank[1]) if rank else None)
-    proto.parse_length_prefixed(classes["Header"], stream)
+    if proto.parse_length_prefixed(classes["Header"], stream) is None:
+        raise ValueError("it is empty")
     nodes: dict[int, _Node] = {}
     untimed = 0
     while (message := proto.parse_length_prefixed(classes["Node"], stream)) is not None:

@@ -46,8 +46,8 @@ def read(file: Path, opened: Callable[[], IO[bytes]], head: bytes) -> Recording:
         raise ValueError("it has no traceEvents of the PyTorch profiler")
 
     calls, waits, strays = events.calls()
-    rank, world_size = (about.get(key) for key in ("rank", "world_size"))
-    found = Recording(file, "pytorch", rank and int(rank), world_size and int(world_size))
+    rank, world_size = (int(about[key]) if key in about else None for key in ("rank", "world_size"))
+    found = Recording(file, "pytorch", rank, world_size)
     listed = {str(each["pg_name"]): each.get("ranks") for each in about.get("pg_config") or ()}
     groups = events.groups | {name: list(map(int, own)) for name, own in listed.items() if own}
     found.groups = {name: own for name, own in groups.items() if own != [*range(world_size or 0)]}

@@ -94,7 +94,7 @@ class ProfileEvents:
             own = self.runtime
         elif kind.startswith("gpu_"):
             return
-        elif name.startswith("ProfilerStep#"):
+        elif re.fullmatch(r"ProfilerStep#\d+", name, re.ASCII):
             own = self.steps
         elif name.startswith(("nccl:", "gloo:")) or name == "record_param_comms":
             own, kept = self._records if name == "record_param_comms" else self._spans, args
@@ -181,8 +181,10 @@ def _type_bytes(name: object) -> int | None:
 def _input_bytes(args: Json) -> int | None:
     if "In msg nelems" in args and (each := _type_bytes(args.get("dtype"))):
         return int(args["In msg nelems"]) * each
-    with contextlib.suppress(LookupError, TypeError):
+    with contextlib.suppress(LookupError, TypeError, ValueError):
         shapes = zip(args["Input Dims"], args["Input type"], strict=False)
-        sizes = [math.prod(dims) * each for dims, name in shapes if (each := _type_bytes(name))]
+        sizes = [
+            math.prod(map(int, dims)) * each for dims, name in shapes if (each := _type_bytes(name))
+        ]
         return sum(sizes) if sizes else None
     return None

@@ -100,13 +100,7 @@ class RunningGraph(RunningJob):
     def _hold(
         self, what: NcclWork, step: int, start: int, end: int, then: Callable[[int], None]
     ) -> None:
-        cause = self._journal.latest
-
-        def finish() -> None:
-            self._journal.worked(cause, start, end, step, what)
-            then(end)
-
-        self._later(end, finish)
+        self._later(end, self._journal.working(start, end, step, what, then))
 
     def _later(self, time: int, callback: Callable[[], None]) -> None:
         def call() -> None:

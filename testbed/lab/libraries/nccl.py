@@ -138,11 +138,10 @@ class Nccl(Library):
         self, what: NcclWork, step: int, start: int, end: int, then: Callable[[int], None]
     ) -> None:
         """Let the library be busy from `start` to `end`, and then go on."""
-        cause = self._journal.latest
+        worked = self._journal.working(start, end, step, what, then)
 
         def finish() -> None:
-            self._journal.worked(cause, start, end, step, what)
-            then(end)
+            worked()
             self._run(end)
 
         self._at(end, finish)

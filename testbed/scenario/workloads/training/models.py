@@ -50,7 +50,7 @@ class _Config:
         return value
 
     def insist(self, key: str, usual: object) -> None:
-        if self.keys.get(key) not in (None, usual):
+        if self.keys.get(key) not in (None, usual, str(usual)):
             raise ValueError(f"'{key}' is {self.keys[key]!r}, and only {usual!r} is modelled")
 
 
