@@ -91,20 +91,19 @@ def test_distance_slows_a_trace_by_its_calls_round_trips(run, tmp_path):
 
 
 PROGRAM = """
-import os, socket
+import os, socket, subprocess, time
 rank, size = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
 master = os.environ["MASTER_ADDR"], int(os.environ["MASTER_PORT"])
 socket.if_nametoindex(os.environ["GLOO_SOCKET_IFNAME"])
 if rank:
-    __import__("time").sleep(0.1)
+    time.sleep(0.1)
     socket.create_connection(master).send(bytes([rank]))
 else:
     server = socket.create_server(master)
     print(sum(server.accept()[0].recv(1)[0] for _ in range(size - 1)))
-    with open(os.devnull, "rb", 0) as empty:  # as PyTorch's store polls a closed connection
-        (timer := __import__("threading").Timer(0.005, int)).start()
-        while timer.is_alive():
-            empty.read(1)
+    sleeper = subprocess.Popen(["sleep", "0.005"])
+    while sleeper.poll() is None:  # like PyTorch's store, it polls with calls that succeed
+        pass
 """
 
 
