@@ -1,4 +1,4 @@
-# 100,000 GPUs in two sites, 80 km apart. This is for `fabriclab plan`.
+# 100,000 GPUs in two sites, 80 km apart. This is for `fabriclab plan`: it is too large to run.
 #
 # Try --window 2s, --set workloads.gradients.algorithm=ring or --set dci.metro.circuits=32.
 version: 2

@@ -51,7 +51,11 @@ DSCPS = {"cnp": 48, "fast": 26, "bulk": 10, "default": 0}
 
 
 def scenario(seed):
-    return generated_jobs.scenario(seed) if seed % 8 == 7 else _Generator(seed).scenario()
+    return generated_jobs.scenario(seed) if seed % 8 == 7 else of_any_kind(seed)
+
+
+def of_any_kind(seed):
+    return _Generator(seed).scenario()
 
 
 class _Generator:

@@ -47,6 +47,8 @@ class ChannelLoads(NamedTuple):
 
     connection: float
     """The bytes on the busiest connection, which is one between servers if there are any."""
+    far_connection: float
+    """The same of the connections between sites."""
     nic: float
     """The bytes through each NIC of the busiest server, one way, as channels take them in turn."""
     nvlink: float
@@ -79,7 +81,9 @@ def loads(algorithm: type[Algorithm], seating: Seating) -> ChannelLoads:
                 leaving[domains[one]] += pairs * size
                 arriving[domains[other]] += 0 if each.to_all else pairs * size
     apart = [size for (a, b), size in connections.items() if domains[a] != domains[b]]
+    far = (n for (a, b), n in connections.items() if seating.places[a][0] != seating.places[b][0])
     return ChannelLoads(
+        far_connection=max(far, default=0),
         connection=max(apart or connections.values(), default=0),
         nic=max((max(leaving[d], arriving[d]) / n for d, n in members.items()), default=0),
         nvlink=max(inside[domain] / n for domain, n in members.items()),
@@ -126,6 +130,14 @@ class Likeness(NamedTuple):
     network: float
     """The factor on the bytes that a message puts on the wire between servers."""
     local: float
+
+    @property
+    def far_load(self) -> float:
+        """The bytes of its busiest connection between sites, over those in the whole group."""
+        whole, part = self.whole, self.part
+        if not whole.far_connection:
+            return 1
+        return part.far_connection / part.connection / (whole.far_connection / whole.connection)
 
 
 def likeness(algorithm: type[Algorithm], channels: int, whole: Seating, part: Seating) -> Likeness:

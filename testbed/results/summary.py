@@ -10,7 +10,7 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from testbed.results.directory import Result
-from testbed.scenario.stand_in import ScalingSummary
+from testbed.scenario.scaling_summary import ScalingSummary
 from testbed.support.documents import Document, Number
 from testbed.support.units import roughly
 

@@ -65,7 +65,7 @@ def gpus_of(scenario: Scenario) -> int:
 
 def _smaller(trial: Trial) -> SmallerCluster:
     if trial.gpu_factor == 1:
-        raise Asymmetry("no fewer GPUs have a part in every step of its jobs")
+        raise Asymmetry("no fewer GPUs can stand for every step of its jobs")
     return SmallerCluster(trial)
 
 

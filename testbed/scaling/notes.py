@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 
 from testbed.scaling.smaller import SmallerCluster
 from testbed.scenario.model import Scenario
-from testbed.scenario.stand_in import ScalingSummary
+from testbed.scenario.scaling_summary import ScalingSummary
 
 _NOTABLE = 0.02
 

@@ -15,7 +15,7 @@ from typing import NamedTuple
 from testbed.scenario.endpoints import Gpu, Selection, Sites
 
 
-class Axis(NamedTuple):
+class SymmetryAxis(NamedTuple):
     """One digit of a GPU's number in its site."""
 
     stride: int
@@ -34,7 +34,7 @@ class Subset:
     """Some servers of each site, and the same GPUs of each of those."""
 
     sites: Sites
-    axes: tuple[Axis, ...]
+    axes: tuple[SymmetryAxis, ...]
     counts: tuple[int, ...]
 
     @classmethod
@@ -52,7 +52,7 @@ class Subset:
         strides = [unit] if others else sorted({each for each in strides if each < total})
         numbers = {gpu.server * unit + gpu.gpu * (not others) for gpu in needed}
         axes = tuple(
-            Axis(stride, size, frozenset(number // stride % size for number in numbers))
+            SymmetryAxis(stride, size, frozenset(number // stride % size for number in numbers))
             for stride, above in itertools.pairwise([*strides, total])
             for size in [math.ceil(above / stride)]
         )

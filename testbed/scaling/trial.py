@@ -17,6 +17,7 @@ from testbed.scaling.subset import Subset
 from testbed.scenario.endpoints import select
 from testbed.scenario.model import Scenario
 
+_ALIKE = 0.05
 _SERVERS_APART, _SERVERS_TOGETHER, _RAILS = 8, 4, 2
 """The servers that a group should keep if it spans sites and if not, and the GPUs in each.
 
@@ -111,7 +112,10 @@ class Trial:
 
     @cached_property
     def is_possible(self) -> bool:
-        """True if every step keeps ranks, and every group its ways between servers and sites."""
+        """True if every step keeps ranks, and every group its ways between servers and sites.
+
+        Under NCCL a connection between sites must also keep its bytes, since credits limit those.
+        """
         for calls, _, operation, group, parts in self._parts():
             if not parts or (operation and min(map(len, parts)) < 2):
                 return False
@@ -119,7 +123,7 @@ class Trial:
                 real = _reach(self.whole.seating(calls.job, group))
                 if any(_reach(self.whole.seating(calls.job, part)) != real for part in parts):
                     return False
-        return True
+        return all(abs(use.like.far_load - 1) < _ALIKE for use in self.uses if use.operation.nccl)
 
     @cached_property
     def uses(self) -> list[Use]:

@@ -21,7 +21,8 @@ class Hierarchical(AllReduce):
     Between sites, each slice of the buffer goes round a ring of its owners, one in each site.
     """
 
-    name, one_nic_a_channel = "hierarchical", True
+    name = "hierarchical"
+    one_nic_a_channel = site_by_site = True
 
     def _cut(self) -> Iterator[tuple[ByteRange, list[int]]]:
         """Yield each slice with its owners, counted in parts of `_whole`.

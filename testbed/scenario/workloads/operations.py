@@ -31,7 +31,7 @@ Groups = tuple[Sequence[int], ...]
 """Sets of ranks that each carry out an operation by themselves. Each is a tuple or a range."""
 
 
-class Order(NamedTuple):
+class CallOrder(NamedTuple):
     """A call as a job asks for it, with the job's own settings."""
 
     request: Request
@@ -52,7 +52,7 @@ class Operations:
         self._communicators: dict[Communicator, int] = {}
 
     def make(
-        self, order: Order, whole: Groups, emulated: Groups, key: KeyPath
+        self, order: CallOrder, whole: Groups, emulated: Groups, key: KeyPath
     ) -> tuple[Operation, ...]:
         """Give the operation of each emulated group, or just one if it is the same for them all.
 
@@ -91,7 +91,7 @@ class Operations:
         return self._shapes[groups]
 
     def _operation(
-        self, order: Order, whole: Sequence[int], group: Sequence[int], key: KeyPath
+        self, order: CallOrder, whole: Sequence[int], group: Sequence[int], key: KeyPath
     ) -> Operation:
         if not self._knobs:
             return self._ideal(order, whole, group, key)
@@ -120,12 +120,16 @@ class Operations:
         share = operation.algorithm(layout, operation.size // operation.channels)
         lumped = call.channels / operation.channels  # a lower shrink would first undo this
         if not share.total_bytes or scale.shrink > 1:
-            self._warnings += context.check_message(scale, share.largest_message, key, lumped)
+            size, whole = share.largest_message, operation.stands_for
+            size *= (
+                call.network.inflation / whole.call.network.inflation if whole and size >= 1 else 1
+            )
+            self._warnings += context.check_message(scale, size, key, lumped)
         hops = 0 if call.lanes else max(map(len, share.chains()), default=0)
         needed = min(call.pieces, _PIECES_A_HOP * hops)
         if operation.pieces < needed and len(group) > 2 and scale.shrink > 1:
-            whole = call.slice_bytes / nccl.smallest_message(context, call.slice_bytes)
-            room = call.pieces / needed * whole / scale.shrink
+            slices = call.slice_bytes / nccl.smallest_message(context, call.slice_bytes)
+            room = call.pieces / needed * slices / scale.shrink
             self._warnings.append(
                 f"After shrinking, {context.name} passes on {operation.pieces} pieces for "
                 f"NCCL's {call.pieces}, so the hops of its {call.algorithm} "
@@ -148,7 +152,7 @@ class Operations:
             raise Problem((*key[:-1], "chunk"), cause, "Raise it.")
 
     def _ideal(
-        self, order: Order, whole: Sequence[int], group: Sequence[int], key: KeyPath
+        self, order: CallOrder, whole: Sequence[int], group: Sequence[int], key: KeyPath
     ) -> Operation:
         context, scale, algorithm = self._context, self._scale, order.request.algorithm
         channels, size_bytes = order.channels or 1, order.request.size_bytes * order.calls

@@ -20,7 +20,7 @@ from testbed.scenario.fields import Keyword, Message, Model
 from testbed.scenario.problems import KeyPath, Problem, suggest
 from testbed.scenario.workloads import nccl
 from testbed.scenario.workloads.base import Context
-from testbed.scenario.workloads.operations import Groups, Operations, Order
+from testbed.scenario.workloads.operations import CallOrder, Groups, Operations
 
 __all__ = ["Groups", "Program", "Tuning"]
 
@@ -151,7 +151,7 @@ class Program:
                 algorithm, bool(tuning.algorithm), size_bytes, p2p or algorithm.point_to_point
             )
             chunk_bytes = self.context.in_bytes(tuning.chunk) if tuning.chunk else None
-            order = Order(request, tuning.channels, chunk_bytes, calls)
+            order = CallOrder(request, tuning.channels, chunk_bytes, calls)
             self._made[known] = self._operations.make(order, whole, own, key)
         made = self._made[known]
         for _ in range(times if fold == 0 else 1):

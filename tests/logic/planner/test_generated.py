@@ -46,7 +46,7 @@ def shrink_warnings(scenario, shrink):
 def test_a_shrink_warning_stays_as_shrink_grows_and_ends_at_the_value_that_it_names():
     seen = 0
     for seed in range(40):
-        scenario = generator.scenario(seed)
+        scenario = generator.of_any_kind(seed)
         shrink = scenario["scale"]["shrink"]
         try:
             some, more = (shrink_warnings(scenario, factor * shrink) for factor in (6, 9))

@@ -152,6 +152,7 @@ def test_a_huge_scenario_is_checked_without_being_listed_but_not_emulated(monkey
     monkeypatch.setattr("topologies.Fabric.build", None)
     huge = {"sites.east.servers": 6250, "sites.east.gpus": 16, "sites.east.spines": 1024}
     changes = huge | {"workloads.checkpoint": "null", "workloads.gradients.size": "1TB"}
+    changes["scale.auto"] = False
     assert testbed.check(STORM, set=changes) == []
     with pytest.raises(testbed.InputError, match="100004 GPUs"):
         testbed.run(STORM, set=changes)

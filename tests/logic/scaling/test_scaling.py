@@ -97,6 +97,7 @@ def test_a_checkpoint_keeps_its_share_of_the_dci():
             cluster(events=[{"at": "1ms", "fail": "east/leaf1"}]),
             "'fail east/leaf1' breaks the symmetry",
         ),
+        (cluster(workloads={"w": JOBS["ring"] | {"algorithm": "hierarchical"}}), "no fewer GPUs"),
         (cluster("pipeline", gpus=4), "it takes 8 GPUs .* Make it 8 or more"),
         (
             cluster(

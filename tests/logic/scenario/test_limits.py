@@ -69,7 +69,10 @@ def test_a_fabric_that_is_too_large_even_to_check():
 @pytest.mark.parametrize(
     ("scenario", "cause"),
     [
-        (dumbbell({"w": flow(size="1MB")}, senders=8192), "at most 8192 ports. Use fewer servers"),
+        (
+            dumbbell({"w": flow(size="1MB")}, senders=8192),
+            "at most 8192 ports. Use scale: auto or fewer servers",
+        ),
         (dumbbell({"w": flow(size="1MB")}, dci={"circuits": 20_001}), "20000. Use fewer spines"),
         (dumbbell({"w": flow(size="5TB")}), r"1,190,476,190 packets .* Raise scale\.shrink"),
     ],

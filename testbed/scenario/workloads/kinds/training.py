@@ -38,9 +38,9 @@ class Training(TrainingKeys, ComputingWorkload):
 
     @model_validator(mode="after")
     def _the_algorithm_exists(self, info: ValidationInfo) -> Self:
-        self.check_algorithm("all_reduce", info.context or built_in())
-        sharded = self.sharding in ("optimizer", "full")
-        if sharded and self.algorithm not in (None, "ring", "hierarchical"):
+        self.check_algorithm("all_reduce", known := info.context or built_in())
+        sharded = self.sharding in ("optimizer", "full") and not self.is_hierarchical(known)
+        if sharded and self.algorithm not in (None, *known.by_kind["reduce_scatter"]):
             cause = "a sharded job has no all-reduce for it"
             raise Problem(("algorithm",), cause, "Use ring or hierarchical.")
         return self
@@ -68,7 +68,7 @@ class Training(TrainingKeys, ComputingWorkload):
             return None
         keys: Json = {"across": None, "one_site": None}
         keys |= {"sharding": self.sharding or "none"} if self.as_megatron else {}
-        return keys | ({"algorithm": None} if self.algorithm == "hierarchical" else {})
+        return keys | ({"algorithm": None} if self.is_hierarchical(context.collectives) else {})
 
     def check(self, context: Context, scale: Scale) -> Iterable[str]:
         yield from super().check(context, scale)

@@ -119,8 +119,8 @@ class Costs:
         """The job in the terms of one rank and one microbatch."""
         keys, grid, shape = self._keys, self.grid, self._shape
         self._check_length()
-        hierarchical = keys.as_megatron and keys.algorithm == "hierarchical"
-        tuning = Tuning(algorithm=keys.algorithm, channels=keys.channels, chunk=keys.chunk)
+        hierarchical = keys.is_hierarchical(self._context.collectives)
+        own = {"algorithm": None if hierarchical else keys.algorithm, "channels": keys.channels}
         tied = shape and shape.tied and grid.pp > 1 and not keys.gradients_per_layer
         return TrainingJob(
             grid=grid,
@@ -129,7 +129,7 @@ class Costs:
             activation_bytes=self._activation_bytes() if grid.pp > 1 else 0,
             bucket_bytes=self._bucket_bytes,
             bucket_key=("bucket" if keys.bucket or shape else "gradients_per_layer",),
-            tuning=tuning.model_copy(update={"algorithm": None}) if hierarchical else tuning,
+            tuning=Tuning.model_validate(own).model_copy(update={"chunk": keys.chunk}),
             overlapped=keys.sync == "overlapped",
             as_megatron=keys.as_megatron,
             sharding=keys.sharding or "none",

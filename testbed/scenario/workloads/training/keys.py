@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import BeforeValidator, Field, PlainValidator, SerializeAsAny, model_validator
 
+from testbed.collectives.registry import Collectives
 from testbed.scenario.fields import (
     ANY_CASE,
     POSITIVE,
@@ -125,6 +126,10 @@ class TrainingKeys(Tuning):
         """The job's `parallel`, with the stages of its `pipeline`."""
         own = self.parallel or Parallelism()
         return own.model_copy(update={"pp": self.pipeline.stages}) if self.pipeline else own
+
+    def is_hierarchical(self, collectives: Collectives) -> bool:
+        """Tell whether its data parallelism reduces in each site, and then between the sites."""
+        return self.as_megatron and collectives.algorithm("all_reduce", self.algorithm).site_by_site
 
     @model_validator(mode="after")
     def _everything_has_a_source(self) -> Self:
