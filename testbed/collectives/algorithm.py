@@ -78,6 +78,8 @@ class Algorithm(ABC):
     """
     one_nic_a_channel: ClassVar[bool] = False
     """True if each channel leaves a server by one NIC, so that it takes several to use them all."""
+    has_a_hub: ClassVar[bool] = False
+    """True if every message comes from rank 0 or goes to it, which loads its NIC alone."""
     site_by_site: ClassVar[bool] = False
     """True if it reduces in each site first. A training job then makes a call for each phase."""
 

@@ -13,7 +13,7 @@ class _Direct(Algorithm):
     """Each rank has one block of the buffer, which goes straight to rank 0 or comes from it."""
 
     name = "direct"
-    counted_per_rank = point_to_point = waits_for_delivery = True
+    counted_per_rank = point_to_point = waits_for_delivery = has_a_hub = True
 
     def _block(self, rank: int) -> tuple[int, int]:
         size = self.size // self.ranks

@@ -29,6 +29,7 @@ from testbed.scenario.model import Scenario
 from testbed.scenario.problems import Problem
 from testbed.support.units import roughly
 
+RAISE_SHRINK = "Raise scale.shrink to make it shorter."
 _OUR_KERNEL = Abilities()
 
 
@@ -115,7 +116,7 @@ def _at_scale(
         warnings.append(
             f"The run sends {packets / 1e6:,.0f} million packets or more, at about "
             f"{layout.PACKETS_PER_MINUTE[nic_backend] / 1e6:g} million a minute. "
-            "Raise scale.shrink to make it shorter."
+            f"{RAISE_SHRINK}"
             + f" Above {layout.MOST_PACKETS:,} it is refused."
             * (packets > layout.MOST_PACKETS)
         )

@@ -282,6 +282,9 @@ class WallTimes(Document):
     total: Number
 
 
+_CONFIRMED_WITHIN = 0.05
+
+
 class MetricMove(Document):
     """A headline figure in a run, and in the larger run that confirms it."""
 
@@ -305,8 +308,13 @@ class Confirmation(Document):
         scale = f"With {self.emulated_gpus:,} GPUs at shrink {self.shrink:g}"
         scale += ", in a run that is not trusted" * (not self.trusted)
         for name, move in self.metrics.items():
-            moved = "has no figure" if move.change is None else f"moved by {move.change:+.1%}"
-            yield f"{scale}, {name} {moved}."
+            if move.change is None:
+                yield f"{scale}, {name} has no figure."
+                continue
+            figures = f"from {move.first:.4g} to {move.confirmed:.4g}"
+            yield f"{scale}, {name} moved by {move.change:+.1%}, {figures}."
+            if abs(move.change) > _CONFIRMED_WITHIN:
+                yield f"So {name} is not confirmed. Raise scale.gpus or lower scale.shrink."
 
 
 class Summary(RunHeader):

@@ -25,7 +25,6 @@ _PACKETS, _EVENTS = 750_000, 150_000
 """What a run that is scaled down should stay within."""
 _ABOUT_THE_SAME, _MANY_STEPS = 1.25, 10_000
 _MOST_SHRINK = 2**19
-_LOWER_SHRINK = "Lower scale.shrink"
 
 
 def fit(scenario: Scenario) -> Outline:
@@ -100,7 +99,7 @@ def _shrunk(planned: Outline) -> Outline:
 
 
 def _complaints(planned: Outline) -> int:
-    return sum(_LOWER_SHRINK in warning for warning in planned.warnings)
+    return sum(notes.LOWER_SHRINK in warning for warning in planned.warnings)
 
 
 def _with_finer_layers(planned: Outline) -> Outline:
@@ -136,6 +135,7 @@ def _described(planned: Outline, cluster: SmallerCluster | None, warnings: list[
     stand_in = dataclasses.replace(
         scenario.stand_in, step_bytes=step_bytes, summary=summary if summary.kept else None
     )
+    own = notes.of_a_chosen_shrink(planned.warnings) if whole.chooses_shrink else planned.warnings
     return dataclasses.replace(
-        planned, scenario=scenario.emulated_as(stand_in), warnings=planned.warnings + warnings
+        planned, scenario=scenario.emulated_as(stand_in), warnings=own + warnings
     )

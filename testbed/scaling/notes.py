@@ -3,13 +3,37 @@
 `scaling.choice` calls `summary`, and the CLI and the report print it.
 """
 
-from collections.abc import Iterator, Mapping
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 
+from testbed.planner.outline import RAISE_SHRINK
 from testbed.scaling.smaller import SmallerCluster
 from testbed.scenario.model import Scenario
 from testbed.scenario.scaling_summary import ScalingSummary
 
+LOWER_SHRINK = "Lower scale.shrink"
 _NOTABLE = 0.02
+_FIGURE = re.compile(r"\d[\d.e-]*")
+_SHORTEN = (
+    "A larger shrink would leave too few packets in its buffers or messages. To make it shorter, "
+    "send less, such as with a smaller batch."
+)
+
+
+def of_a_chosen_shrink(warnings: Sequence[str]) -> list[str]:
+    """Keep the strictest of the warnings that differ in figures, and never advise both ways."""
+    alike = defaultdict[str, list[str]](list)
+    for warning in warnings:
+        alike[_FIGURE.sub("", warning) if LOWER_SHRINK in warning else warning].append(warning)
+    return [
+        (min(own, key=_advised_shrink) if own[1:] else own[0]).replace(RAISE_SHRINK, _SHORTEN)
+        for own in alike.values()
+    ]
+
+
+def _advised_shrink(warning: str) -> float:
+    return float(_FIGURE.findall(warning)[-1])
 
 
 def summary(
@@ -44,7 +68,10 @@ def _kept(whole: Scenario, cluster: SmallerCluster) -> Iterator[str]:
         servers, rails = len(subset.servers[name]), len(subset.rails[name])
         shape = f"{servers} of {site.servers:,} servers with {rails} of {site.gpus} GPUs"
         shapes.setdefault(shape, []).append(name)
-    places = "; ".join(f"{shape} in {' and '.join(names)}" for shape, names in shapes.items())
+    places = "; ".join(
+        f"{shape} in {', '.join(names[:-1]) + ' and ' if names[1:] else ''}{names[-1]}"
+        for shape, names in shapes.items()
+    )
     yield f"It emulates {len(subset)} of {len(subset) * trial.gpu_factor:,.0f} GPUs: {places}."
     yield "Each NIC, NVLink and connection has its full load, as in the whole cluster."
     for name, dci in whole.dci.items():

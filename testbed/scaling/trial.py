@@ -115,14 +115,20 @@ class Trial:
         """True if every step keeps ranks, and every group its ways between servers and sites.
 
         Under NCCL a connection between sites must also keep its bytes, since credits limit those.
+        Padding keeps a server's mean load, so a gather or a scatter needs all its ranks in one.
         """
         for calls, _, operation, group, parts in self._parts():
             if not parts or (operation and min(map(len, parts)) < 2):
                 return False
             if operation:
+                if operation.algorithm.has_a_hub and parts[0][0] != group[0]:
+                    return False
                 real = _reach(self.whole.seating(calls.job, group))
                 if any(_reach(self.whole.seating(calls.job, part)) != real for part in parts):
                     return False
+        hubs = (use.like for use in self.uses if use.operation.algorithm.has_a_hub)
+        if any(like.part.per_server < like.whole.per_server for like in hubs):
+            return False
         return all(abs(use.like.far_load - 1) < _ALIKE for use in self.uses if use.operation.nccl)
 
     @cached_property

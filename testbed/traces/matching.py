@@ -4,6 +4,7 @@
 first difference. A group's calls match in the order made, and a send matches its peer's receive.
 """
 
+import contextlib
 import graphlib
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -44,6 +45,8 @@ class JoinedCall(NamedTuple):
     ranks: tuple[int, ...]
     indices: dict[int, int]
     """The index of the call in each rank's own step."""
+    sent_by: tuple[int, int] | None = None
+    """For a receive that is apart from its send, the sender and the index of its call."""
 
 
 def _meeting(call: RecordedCall, rank: int, own: Recording, world: int) -> Meeting:
@@ -102,13 +105,34 @@ def first_difference(traces: Mapping[int, RankTrace], world: int) -> str | None:
 
 
 def join(traces: Mapping[int, RankTrace], world: int) -> list[JoinedCall]:
-    """List the calls of ranks that agree, each after all that it waits for."""
+    """List the calls of ranks that agree, each after all that it waits for.
+
+    A send waits for its receive, as in NCCL. If the ranks would then wait for each other, as in a
+    generated ring in which all send first, the sends did not wait.
+    """
     calls = list(_joined(traces, world))
+    with contextlib.suppress(InputError):
+        return _in_order(traces, calls)
+    return _in_order(traces, [each for call in calls for each in _with_its_receive_apart(call)])
+
+
+def _with_its_receive_apart(call: JoinedCall) -> Iterator[JoinedCall]:
+    if call.kind != SEND or len(call.indices) < 2:
+        yield call
+        return
+    sender, receiver = ((rank, call.indices[rank]) for rank in call.ranks)
+    yield call._replace(indices=dict([sender]))
+    yield call._replace(kind=RECEIVE, indices=dict([receiver]), sent_by=sender)
+
+
+def _in_order(traces: Mapping[int, RankTrace], calls: Sequence[JoinedCall]) -> list[JoinedCall]:
     numbers = {place: n for n, call in enumerate(calls) for place in call.indices.items()}
     order: graphlib.TopologicalSorter[int] = graphlib.TopologicalSorter()
     for (rank, index), number in numbers.items():
         waits = traces[rank].step.waits[index]
         order.add(number, *(numbers[rank, other] for other in waits if other != START))
+        if sent_by := calls[number].sent_by:
+            order.add(number, numbers[sent_by])
     try:
         return [calls[number] for number in order.static_order()]
     except graphlib.CycleError as error:

@@ -38,7 +38,8 @@ _JOBS: dict[str, tuple[int, Json, Json]] = {
     "Pipeline beside a checkpoint": (
         64,
         _PIPELINE,
-        {"workloads.save": _CHECKPOINT | {"period": "1s", "count": 1}},
+        # The checkpoint's deep queue makes a run warn of its bursts at any larger shrink.
+        {"workloads.save": _CHECKPOINT | {"period": "1s", "count": 1}, "scale.shrink": 8},
     ),
     "Pipeline that loses a circuit": (
         64,

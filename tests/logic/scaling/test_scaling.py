@@ -7,6 +7,9 @@ from testbed import runner
 from testbed.capacity import demand, load, tiers
 from testbed.capacity.placing import Placed
 from testbed.planner import classes
+from testbed.planner.outline import RAISE_SHRINK
+from testbed.results.summary import Confirmation
+from testbed.scaling import notes
 from testbed.scaling.choice import gpus_of
 from testbed.scenario.load import Draft
 
@@ -54,6 +57,37 @@ def test_each_tier_keeps_its_load(job):
         factor = smaller.stand_in.circuit_factors["wan"] if tier == "dci/wan" else 1
         if tier != "east/scale_up" != tier.replace("west", "east") or job in ("ring", "nvls"):
             assert part[tier, way] * factor == pytest.approx(time_s, rel=0.02), tier
+
+
+def test_the_busiest_expert_keeps_its_load():
+    experts = {"model": "qwen3_235b", "layers": 1, "parallel": {"ep": 64}, "expert_load": 3}
+    scenario = cluster(workloads={"job": {"kind": "training", **experts}})
+    planned = runner.check(Draft(scenario))
+    step = next(s for s in planned.steps["job"] if s.operation and s.operation.algorithm.has_a_hub)
+    call, whole, ranks = step.operation.nccl, step.operation.stands_for.call, len(step.groups[0])
+    on_other_servers = ranks - planned.scenario.sites["east"].gpus
+    into_its_nic = call.size_bytes / ranks * on_other_servers * call.network.inflation
+    assert ranks < 64
+    assert into_its_nic == pytest.approx(whole.size_bytes / 64 * 56 * whole.network.inflation)
+
+
+def test_a_chosen_shrink_has_one_warning_of_a_kind_and_no_opposite_advice():
+    small = "Each message is {} packets. Lower scale.shrink to {} or less."
+    given = [small.format(3.9, 245), small.format(0.5, 31), f"It is long. {RAISE_SHRINK}"]
+    strictest, long = notes.of_a_chosen_shrink(given)
+    assert strictest == given[1]
+    assert "smaller batch" in long
+
+
+@pytest.mark.parametrize(("confirmed", "is_doubted"), [(0.98, False), (0.5, True)])
+def test_a_large_move_is_not_confirmed(confirmed, is_doubted):
+    move = {"first": 1, "confirmed": confirmed, "change": confirmed - 1}
+    found = Confirmation(
+        emulated_gpus=32, shrink=2, data_packets=1, trusted=True, metrics={"w.time_s": move}
+    )
+    text = " ".join(found.sentences)
+    assert f"from 1 to {confirmed}" in text
+    assert ("is not confirmed" in text) == is_doubted
 
 
 def test_a_circuit_keeps_its_buffer_over_its_bdp():

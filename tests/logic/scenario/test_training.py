@@ -63,6 +63,7 @@ def sent_by_purpose(scenario):
     ("config", "preset", "parameters", "active"),
     [
         (LLAMA, "Meta-Llama-3.1-8B", P8B, P8B),
+        (LLAMA, "meta-llama/Llama-3.1-8B", P8B, P8B),
         (None, "llama3_70b", 70_553_706_496, 70_553_706_496),
         (None, "llama-3.1-405b", 405_853_388_800, 405_853_388_800),
         (MIXTRAL, "mixtral_8x7b", 46_702_792_704, 12_879_925_248),

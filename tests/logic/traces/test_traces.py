@@ -97,6 +97,18 @@ def test_chakra_with_groups_sends_and_a_cpu_side(tmp_path):
     }
 
 
+def test_a_ring_in_which_all_send_first_is_replayed(tmp_path):
+    for rank in range(3):
+        send = node(0, "send", comm_dst=(rank + 1) % 3, comm_size=100)
+        receive = node(1, "receive", [0], comm_src=(rank - 1) % 3, comm_size=100)
+        chakra(tmp_path / f"job.{rank}.et", send, receive, node(2, "compute", [1], duration_us=10))
+    steps = planned(str(tmp_path), 3).steps
+    assert [step.after for step in steps if step.operation] == [()] * 3
+    for step in (step for step in steps if not step.operation):
+        (rank,) = step.groups[0]
+        assert ((rank - 1) % 3, rank) in {steps[number].groups[0] for number in step.after}
+
+
 def test_ranks_that_disagree_are_told_the_first_difference(tmp_path):
     two_blocking_calls(0).save(tmp_path)
     two_blocking_calls(1, floats=5).save(tmp_path)

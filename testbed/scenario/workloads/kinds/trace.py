@@ -55,7 +55,9 @@ class Trace(ComputingWorkload):
             read = map(files.read, files.find(self.files))
             by_rank = _by_rank([dataclasses.replace(r, groups=r.groups | groups) for r in read])
             number = self._number(next(iter(by_rank.values())))
+        with _blaming(context, "files" if self.step is None else "step"):
             traces = {r: RankTrace(own, _step(own, number)) for r, own in by_rank.items()}
+        with _blaming(context, "files"):
             world = _world_size(traces, len(context.gpus))
             if difference := matching.first_difference(traces, world):
                 raise InputError(f"the ranks disagree: {difference}. Use the files of one run.")
@@ -121,7 +123,8 @@ def _step(own: Recording, number: int | None) -> RecordedStep:
     if step := next((step for step in own.steps if step.number == number), None):
         return step
     has = ", ".join(str(step.number) for step in own.steps if step.number is not None)
-    raise InputError(f"{own.file.name} has no step {number}. Its steps are {has or 'not marked'}.")
+    known = f"The numbers of its steps are: {has}" if has else "Its steps are not marked"
+    raise InputError(f"{own.file.name} has no step {number}. {known}.")
 
 
 def _world_size(traces: dict[int, RankTrace], ranks: int) -> int:
@@ -140,7 +143,7 @@ def _check_ranks(context: Context, traces: dict[int, RankTrace], world: int) -> 
         raise Problem((*context.path, "files"), f"rank {missing} of {world} has no file", advice)
     if len(traces) != len(context.gpus):
         cause = f"the files are of {len(traces)} ranks, and the job has {len(context.gpus)}"
-        raise Problem((*context.path, "ranks"), cause, f"Give it {len(traces)}.")
+        raise Problem((*context.path, "ranks"), cause, f"Name {len(traces)} GPUs in ranks.")
 
 
 class _Writer:
@@ -155,7 +158,11 @@ class _Writer:
             name = f"{'send' if call.kind == SEND else call.kind} {number}"
             waits = {r: self._traces[r].step.waits[index] for r, index in call.indices.items()}
             after = {r: self._work(f"before {name}", r, own) for r, own in waits.items()}
-            added = self._call(name, call, [step for own in after.values() for step in own])
+            ready = [step for own in after.values() for step in own]
+            if call.sent_by:
+                added = [*self._ends[call.sent_by], *ready]
+            else:
+                added = self._call(name, call, ready)
             self._ends.update((each, added or after[each[0]]) for each in call.indices.items())
         for rank, own in self._traces.items():
             self._work("to the end", rank, own.step.end)

@@ -80,7 +80,8 @@ class Costs:
                 f"{sequences} sequences do not divide over {replicas} replicas in microbatches "
                 f"of {each}"
             )
-            raise self._problem((key,), cause, f"Make it a multiple of {replicas * each}.")
+            unit = replicas * each * (1 if keys.batch else self._sequence)
+            raise self._problem((key,), cause, f"Make it a multiple of {unit}.")
         if given not in (None, count := sequences // (replicas * each)):
             raise self._problem(("pipeline", "microbatches"), f"{key} makes {count}", "Remove it.")
         return count

@@ -76,6 +76,9 @@ class Grid:
         return ranks // replica
 
     def _cut(self, across: str) -> None:
+        if across == "pp" and self.pp == 1 and len({*self._sites}) > 1:
+            advice = "Set parallel.pp, or use across: dp."
+            raise Problem((*self._context.path, "across"), "there is no pipeline to cut", advice)
         ranks: dict[str, list[int]] = defaultdict(list)
         for rank, site in enumerate(self._sites):
             ranks[site].append(rank)

@@ -199,8 +199,8 @@ PRESETS = {
 
 
 def named(text: str) -> str | None:
-    """Find the preset of a name, which may be written as in `Llama-3.1-70B`."""
-    bare = re.sub(r"[-_. ]", "", text.lower())
+    """Find the preset of a name, which may be written as in `meta-llama/Llama-3.1-70B`."""
+    bare = re.sub(r"^(meta-llama|mistralai|qwen|deepseek-ai)/|[-_. ]", "", text.lower())
     bare = re.sub(r"^(meta)?llama31(?=\d)", "llama3", bare).removesuffix("a22b")
     return next((name for name in PRESETS if name.replace("_", "") == bare), None)
 
