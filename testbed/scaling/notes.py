@@ -15,6 +15,7 @@ from testbed.scenario.scaling_summary import ScalingSummary
 LOWER_SHRINK = "Lower scale.shrink"
 _NOTABLE = 0.02
 _FIGURE = re.compile(r"\d[\d.e-]*")
+_PARTICULARS = re.compile(rf"on \S+ \S+ ports|{_FIGURE.pattern}")
 _SHORTEN = (
     "A larger shrink would leave too few packets in its buffers or messages. To make it shorter, "
     "send less, such as with a smaller batch."
@@ -22,10 +23,11 @@ _SHORTEN = (
 
 
 def of_a_chosen_shrink(warnings: Sequence[str]) -> list[str]:
-    """Keep the strictest of the warnings that differ in figures, and never advise both ways."""
+    """Keep the strictest of the warnings of each kind, and never advise both ways."""
     alike = defaultdict[str, list[str]](list)
     for warning in warnings:
-        alike[_FIGURE.sub("", warning) if LOWER_SHRINK in warning else warning].append(warning)
+        kind = _PARTICULARS.sub("", warning) if LOWER_SHRINK in warning else warning
+        alike[kind].append(warning)
     return [
         (min(own, key=_advised_shrink) if own[1:] else own[0]).replace(RAISE_SHRINK, _SHORTEN)
         for own in alike.values()
