@@ -15,10 +15,8 @@ from dataclasses import dataclass, field
 from testbed.collectives.split import Operation
 from testbed.contract.jobs import Episode, Episodes, Job
 from testbed.contract.nccl import NcclWiring
+from testbed.contract.precedence import Precedence, Task
 from testbed.contract.scale import Nanos
-
-Task = tuple[int, int]
-"""One rank's part in one step, as the step's index and the rank."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,9 +37,13 @@ class GraphJob(Job):
     """The times at which events change links."""
 
     @functools.cached_property
-    def waits(self) -> dict[Task, list[Task]]:
-        """The tasks that each task waits for."""
-        return waits(self)
+    def precedence(self) -> Precedence:
+        """The order of its tasks."""
+        return Precedence(self.steps)
+
+    def __getstate__(self) -> dict[str, object]:
+        """A precedence knows its sets by their addresses, so each process makes its own."""
+        return {key: value for key, value in vars(self).items() if key != "precedence"}
 
     def least_time(self, sending: Callable[[int], int], round_trip: int) -> int:
         times = (sending(s.operation.size) if s.operation else s.compute for s in self.steps)
@@ -71,30 +73,8 @@ class GraphJob(Job):
                 peers = ((index, peer) for group in step.groups if rank in group for peer in group)
                 task = max((p for p in peers if spans[p][0] <= end), key=lambda p: spans[p][0])
                 found[step.purpose] += end - spans[task][0]
-            task = max(self.waits[task], key=lambda each: spans[each][1], default=None)
+            task = max(self.precedence.before(task), key=lambda each: spans[each][1], default=None)
         return found
-
-
-def waits(job: GraphJob) -> dict[Task, list[Task]]:
-    """Give the tasks that each task waits for, in the order of the steps.
-
-    A rank waits for its own part in each earlier step, or for all of a step with which its own
-    shares no rank. It also computes one thing at a time, in the order listed.
-    """
-    ranks_of = functools.cache(lambda groups: {rank for group in groups for rank in group})
-    members = [ranks_of(step.groups) for step in job.steps]
-    last_compute: dict[int, Task] = {}
-    tasks: dict[Task, list[Task]] = {}
-    for index, step in enumerate(job.steps):
-        apart = [other for other in step.after if members[other].isdisjoint(members[index])]
-        barrier = [(other, rank) for other in apart for rank in members[other]]
-        for rank in sorted(members[index]):
-            before = barrier + [(other, rank) for other in step.after if rank in members[other]]
-            if step.in_turn and not step.operation:
-                before += [last_compute[rank]] if rank in last_compute else []
-                last_compute[rank] = index, rank
-            tasks[index, rank] = list(dict.fromkeys(before))
-    return tasks
 
 
 def slowness(job: GraphJob, iteration: int) -> list[float]:
@@ -106,12 +86,12 @@ def slowness(job: GraphJob, iteration: int) -> list[float]:
 
 def compute_times(job: GraphJob, iterations: int) -> Iterator[float]:
     """Yield the time that each iteration would take if messages took no time."""
-    tasks = job.waits
+    before = job.precedence.before
     for iteration in range(iterations):
         factors, ends = slowness(job, iteration), defaultdict[Task, float](float)
         for index, step in enumerate(job.steps):
             for group in step.groups:
-                starts = [max((ends[t] for t in tasks[index, r]), default=0) for r in group]
+                starts = [max((ends[t] for t in before((index, r))), default=0) for r in group]
                 if step.operation:
                     done = step.operation.algorithm.finish_times(starts)
                 else:

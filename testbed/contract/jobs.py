@@ -16,7 +16,7 @@ from testbed.contract.connections import Bond, Lane, Transport
 from testbed.contract.scale import Bytes, Nanos
 
 _BRIEF_PROGRAM_NS = 250 * 10**6
-_TASK_BYTES, _PROGRAM_BYTES = 2**11, 2**29
+_STEP_BYTES, _PROGRAM_BYTES = 2**11, 2**29
 _Item = TypeVar("_Item")
 
 
@@ -76,6 +76,11 @@ class Step:
     in_turn: bool = True
     """False for compute that need not wait until the rank's earlier compute is over."""
 
+    @property
+    def likeness(self) -> tuple[int, ...]:
+        """A key that steps share if they have the same operations on the same groups."""
+        return id(self.operation), id(self.by_group), id(self.groups)
+
     def calls(self) -> Iterable[tuple[Operation, Sequence[int]]]:
         """List each group with its operation. A step of compute has none."""
         if not self.operation:
@@ -96,8 +101,7 @@ def distinct(steps: Iterable[Step]) -> list[tuple[Step, int, int]]:
     """List the first of each set of like steps, with their number and the sum of their `times`."""
     found: dict[tuple[int, ...], tuple[Step, int, int]] = {}
     for step in steps:
-        key = id(step.operation), id(step.by_group), id(step.groups)
-        first, count, times = found.get(key, (step, 0, 0))
+        first, count, times = found.get(key := step.likeness, (step, 0, 0))
         found[key] = first, count + 1, times + step.times
     return list(found.values())
 
@@ -122,9 +126,8 @@ class Job(ABC):
 
     @property
     def memory_bytes(self) -> int:
-        """The memory that the guest needs for its tasks and its programs, generously."""
-        tasks = sum(count * sum(map(len, step.groups)) for step, count, _ in distinct(self.steps))
-        return tasks * _TASK_BYTES + len(self.commands()) * _PROGRAM_BYTES
+        """The memory that the guest needs for its steps and its programs, generously."""
+        return len(self.steps) * _STEP_BYTES + len(self.commands()) * _PROGRAM_BYTES
 
     def original(self, rank: int) -> tuple[int, Location]:
         """Give the number and the place that a rank has in the scenario as it was written."""

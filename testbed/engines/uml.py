@@ -12,6 +12,7 @@ from pathlib import Path
 from testbed.contract import records
 from testbed.engines import kernel_archive, module
 from testbed.engines.base import MIB, NO_MEMORY, Engine, Guest, Launch
+from testbed.engines.mappings import is_out_of_mappings
 from testbed.engines.spinning import Spinning, usage
 from testbed.support.errors import RunError
 from testbed.support.progress import Progress
@@ -22,6 +23,10 @@ BOOT_OPTIONS: list[str] = []
 _FIXED_DATE = f"time-travel-start={1_767_225_600 * 10**9}"  # 1 January 2026, and not the host's
 _NEARLY_FULL, _THRASHING_S = 0.95, 5.0
 """The share of its memory at which a guest is full, and the processor time it may then stall."""
+_NO_MAPPINGS = (
+    "A program in the guest has more pieces of memory than this machine lets a process map. "
+    "Make the job smaller, or run: sudo sysctl vm.max_map_count=1048576"
+)
 _SYMPTOMS = {
     "Bus error": "The guest's memory file ran out of room. Free some space in /dev/shm.",
     "fp regs failed": "This kernel cannot run on this processor. Build Linux 6.13 or later.",
@@ -84,6 +89,8 @@ class Uml(Engine):
                 full_since.append(used_s)
                 if used_s - full_since[0] > _THRASHING_S:
                     raise RunError(NO_MEMORY)
+            if is_out_of_mappings(guest.pid):
+                raise RunError(_NO_MAPPINGS)
             if (directory / records.COMMANDS).exists():
                 spinning.look()
 

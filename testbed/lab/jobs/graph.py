@@ -4,12 +4,13 @@
 """
 
 import functools
-from collections import defaultdict, deque
+from collections import deque
 from collections.abc import Callable
 
 from testbed.contract import graphs
-from testbed.contract.graphs import GraphJob, Task
+from testbed.contract.graphs import GraphJob
 from testbed.contract.jobs import distinct
+from testbed.contract.precedence import Task
 from testbed.contract.records import NcclWork
 from testbed.lab.jobs.base import Equipment, RunningJob
 from testbed.lab.jobs.repeats import Repeats
@@ -31,16 +32,16 @@ class RunningGraph(RunningJob):
     def __init__(self, plan: GraphJob, equipment: Equipment) -> None:
         super().__init__(plan.name, plan.start, equipment)
         self._plan = plan
-        self._waits = plan.waits
-        self._followers: dict[Task, list[Task]] = defaultdict(list)
-        for task, before in self._waits.items():
-            for other in before:
-                self._followers[other].append(task)
+        self._order = order = plan.precedence
+        self._first = [task for task in order if not order.before(task)]
+        self._blockers: dict[Task, int] = {}  # of the tasks that have lost some, and not all
         self._parts = {
-            (index, rank): (operation, group, seat)
-            for index, step in enumerate(plan.steps)
-            for operation, group in step.calls()
-            for seat, rank in enumerate(group)
+            step.likeness: {
+                rank: (operation, group, seat)
+                for operation, group in step.calls()
+                for seat, rank in enumerate(group)
+            }
+            for step, *_ in distinct(plan.steps)
         }
         caller = Caller(plan, self.channels, self._journal, self._later, self._sent)
         self._library = Nccl(caller) if plan.nccl else Ideal(caller)
@@ -69,15 +70,14 @@ class RunningGraph(RunningJob):
     def _iterate(self, time: int) -> None:
         self._iteration_start = self._latest = time
         self._slowness = graphs.slowness(self._plan, len(self.iterations))
-        self._blockers = {task: len(before) for task, before in self._waits.items()}
-        self._tasks_left = len(self._waits)
-        self._ready.extend((task, time) for task, count in self._blockers.items() if not count)
+        self._tasks_left = len(self._order)
+        self._ready.extend((task, time) for task in self._first)
 
     def _run_ready(self) -> None:
         while self._ready and self.end is None:
             task, time = self._ready.popleft()
             self._started[task] = time
-            if task in self._parts:
+            if self._plan.steps[task[0]].operation:
                 self._call(task, time)
             else:
                 end = time + round(self._plan.steps[task[0]].compute * self._slowness[task[1]])
@@ -85,7 +85,7 @@ class RunningGraph(RunningJob):
                 self._later(end, functools.partial(self._on_computed, task, end, cause))
 
     def _call(self, task: Task, time: int) -> None:
-        operation, group, seat = self._parts[task]
+        operation, group, seat = self._parts[self._plan.steps[task[0]].likeness][task[1]]
         if self._plan.steps[task[0]].measured:
             self._repeats.arrive(task, operation, group, time)
         elif operation.calls > 1:
@@ -121,9 +121,11 @@ class RunningGraph(RunningJob):
     def _done(self, task: Task, time: int) -> None:
         self._log_task(len(self.iterations), *task, self._started.pop(task), time)
         self._latest = max(self._latest, time)
-        for follower in self._followers[task]:
-            self._blockers[follower] -= 1
-            if not self._blockers[follower]:
+        for follower in self._order.after(task):
+            left = self._blockers.pop(follower, 0) or len(self._order.before(follower))
+            if left > 1:
+                self._blockers[follower] = left - 1
+            else:
                 self._ready.append((follower, time))
         self._tasks_left -= 1
         if self._tasks_left:

@@ -9,7 +9,8 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 
 from testbed.collectives.split import Operation
-from testbed.contract.graphs import GraphJob, Task
+from testbed.contract.graphs import GraphJob
+from testbed.contract.precedence import Task
 from testbed.contract.records import NcclWork
 from testbed.lab.libraries.base import Library
 

@@ -8,7 +8,8 @@ from typing import NamedTuple
 from testbed.collectives.algorithm import Algorithm
 from testbed.collectives.layout import Layout
 from testbed.collectives.split import Operation, split
-from testbed.contract.graphs import GraphJob, Task
+from testbed.contract.graphs import GraphJob
+from testbed.contract.precedence import Task
 from testbed.lab.journal import Journal
 from testbed.lab.nic.channel import Channel
 

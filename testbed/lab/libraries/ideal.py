@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from testbed.collectives.algorithm import Action, Send
 from testbed.collectives.split import Operation
-from testbed.contract.graphs import Task
+from testbed.contract.precedence import Task
 from testbed.lab.libraries.base import Caller, Library
 
 _Tag = tuple[int, int, int]

@@ -13,8 +13,8 @@ from dataclasses import dataclass, field
 from testbed.collectives.algorithm import Action, Algorithm, Send
 from testbed.collectives.layout import Layout
 from testbed.collectives.split import Operation
-from testbed.contract.graphs import Task
 from testbed.contract.nccl import SlicePace
+from testbed.contract.precedence import Task
 from testbed.contract.records import NcclWork
 from testbed.lab.libraries.base import Caller, Library
 from testbed.lab.libraries.slots import Slots, copy_time
