@@ -18,6 +18,7 @@ from testbed.lab.faults import SETTLING_NS, Faults
 from testbed.lab.jobs.base import RunningJob
 from testbed.lab.journal import Journal
 from testbed.lab.loop import Loop
+from testbed.lab.memory import keep_in_blocks
 from testbed.lab.network import LabNetwork
 from testbed.lab.nic.connections import Connections
 from testbed.lab.nic.roce_nic import SPARE_FRAMES
@@ -84,6 +85,7 @@ class Experiment:
             RankedCommandJob: partial(self._commands.on_ranks, loop),
         }
         tasks, requests = logs["tasks"].add, logs["requests"].add
+        keep_in_blocks(work)
         jobs = scheduling.schedule(plan, loop, channels, tasks, requests, journal, programs)
         sampler = Sampler(plan, loop, self._backend, queues_in_use, jobs, logs, self._report)
         captures = {

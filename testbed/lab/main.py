@@ -16,6 +16,7 @@ from testbed.contract import records
 from testbed.contract.plan import Plan
 from testbed.lab.controller import Controller
 from testbed.lab.experiment import Experiment
+from testbed.lab.memory import keep_in_blocks
 from testbed.lab.network import LabHost, LabNetwork, LabSwitch, NodeClasses
 from testbed.lab.queues.backend import Backend
 from testbed.lab.queues.stock import StockQueues
@@ -77,6 +78,7 @@ def built(
     directory: Path, scratch: Path, progress: Progress, nodes: NodeClasses = (LabHost, LabSwitch)
 ) -> Iterator[Lab]:
     """Bring up Open vSwitch, the controller and the network, and stop the daemons afterwards."""
+    keep_in_blocks(directory / records.WORK)
     order = records.load(directory / records.WORK, records.Order)
     logs, backend = directory / records.LOGS, _backend(order, directory / records.WORK)
     if order.computing_is_free:
