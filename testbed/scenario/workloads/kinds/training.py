@@ -40,7 +40,8 @@ class Training(TrainingKeys, ComputingWorkload):
     def _the_algorithm_exists(self, info: ValidationInfo) -> Self:
         self.check_algorithm("all_reduce", known := info.context or built_in())
         sharded = self.sharding in ("optimizer", "full") and not self.is_hierarchical(known)
-        if sharded and self.algorithm not in (None, *known.by_kind["reduce_scatter"]):
+        usable = None, *known.by_kind["reduce_scatter"]
+        if sharded and self.algorithm not in usable:
             cause = "a sharded job has no all-reduce for it"
             raise Problem(("algorithm",), cause, "Use ring or hierarchical.")
         return self
