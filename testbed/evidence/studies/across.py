@@ -27,7 +27,11 @@ def points() -> Iterator[StudyPoint]:
     """Yield the grid of what is cut between the sites, and how far apart they are."""
     for cut, km in itertools.product(_CUTS, _KM):
         changes = {f"workloads.job.{key}": value for key, value in _CUTS[cut].items()}
-        yield StudyPoint({"across": cut, "km": km}, changes | {"dci.wan.distance": f"{km}km"})
+        changes["dci.wan.distance"] = f"{km}km"
+        changes["dci.wan.buffer"] = (
+            f"{3 * max(_KM[1] / km, 1):g}bdp"  # bursts do not shrink with it
+        )
+        yield StudyPoint({"across": cut, "km": km}, changes)
 
 
 def read(point: StudyPoint, result: Result) -> dict[str, object]:

@@ -34,11 +34,12 @@ def _nemotron(gpus: int, batch: int, step_s: float) -> _Published:
     return _Published("Nemotron-4 340B", "dgx_h100", gpus, step_s, keys, is_fitted=gpus == 1536)
 
 
-def _llama(gpus: int, tflops: float) -> _Published:
-    keys: Json = {"model": "llama3_405b", "parallel": {"tp": 8, "pp": 16, "vp": 8}}
-    keys |= {"batch": 2048, "sequence": 8192, "sharding": "optimizer", "gradients": "fp32"}
-    step_s = PRESETS["llama3_405b"].operations(8192) * 2048 * 8192 / (gpus * tflops * 1e12)
-    return _Published("Llama 3 405B", "dgx_h100", gpus, step_s, keys)
+def _llama(gpus: int, tflops: float, cp: int = 1) -> _Published:
+    batch, sequence = 2048 // cp, 8192 * cp
+    keys: Json = {"model": "llama3_405b", "parallel": {"tp": 8, "cp": cp, "pp": 16, "vp": 8}}
+    keys |= {"batch": batch, "sequence": sequence, "sharding": "optimizer", "gradients": "fp32"}
+    step_s = PRESETS["llama3_405b"].operations(sequence) * batch * sequence / (gpus * tflops * 1e12)
+    return _Published("Llama 3 405B" + ", long" * (cp > 1), "dgx_h100", gpus, step_s, keys)
 
 
 def _sc21(name: str, *row: int) -> _Published:
@@ -49,6 +50,7 @@ def _sc21(name: str, *row: int) -> _Published:
     keys: Json = {"model": model | {"gated": False, "vocabulary": vocabulary, "tied": True}}
     keys |= {"parallel": {"tp": 8, "pp": pp, "vp": vp}, "recompute": "full", "sync": "blocking"}
     keys |= {"batch": batch, "microbatch": microbatch, "sequence": sequence}
+    keys |= {"sequence_parallel": False, "flash_attention": False}  # both came a year later
     extra = 1 + sequence / (6 * width) + vocabulary / (16 * layers * width)
     step_s = 96 * batch * sequence * layers * width**2 * extra / (gpus * tflops * 1e12)
     return _Published(f"Megatron {name}", "dgx_a100", gpus, step_s, keys, name == "310.1B")
@@ -60,6 +62,7 @@ _ROWS = (
     _nemotron(6144, 2304, 8.0),
     _llama(8192, 430),
     _llama(16384, 400),
+    _llama(16384, 380, cp=16),
     _sc21("18.4B", 40, 6144, 1, 1, 256, 1024, 8, 135),
     _sc21("39.1B", 48, 8192, 2, 1, 512, 1536, 4, 138),
     _sc21("76.1B", 60, 10240, 4, 3, 1024, 1792, 2, 140),

@@ -205,3 +205,16 @@ def test_a_layout_that_would_not_fit_draws_a_warning():
 def test_a_layout_that_cannot_be_is_refused(keys, cause):
     with pytest.raises(testbed.InputError, match=cause):
         testbed.check(cluster(**keys))
+
+
+def test_an_older_stack_sends_the_same_bytes_and_waits_for_memory():
+    usual = cluster(parallel={"tp": 8})
+    older = cluster(parallel={"tp": 8}, sequence_parallel=False, flash_attention=False)
+    assert sent_by_purpose(older) == pytest.approx(sent_by_purpose(usual))
+    calls = (call for step in steps_of(older) if step.purpose == "tp" for call in step.calls())
+    assert {operation.algorithm.collective for operation, _ in calls} == {"all_reduce"}
+
+    numbers = (6.5 + 9.5) * 32 * 2048 / 8 + (11 + 17) * WIDTH * 7 / 8
+    more_s = LAYERS * TOKENS / 4 * numbers * 2 / 3.35e12
+    new, old = (sum(s.compute for s in steps_of(each)) / 1e9 for each in (usual, older))
+    assert old - new == pytest.approx(more_s, rel=1e-4)  # each step is rounded to a nanosecond

@@ -117,3 +117,19 @@ def test_a_command_runs_on_each_rank_and_the_first_failure_ends_it(run):
     assert workload(result)["exit_status"] == 0
     assert workload(result, "bad")["failure"] == "on rank 2, it exited with status 3"
     assert result.summary["duration_s"] < 5
+
+
+def test_calls_on_nvlink_take_as_long_on_two_gpus_and_at_a_large_shrink(run):
+    model = {"layers": 1, "width": 25600, "heads": 200, "mlp": 1024, "vocabulary": 64}
+    job = {"kind": "training", "model": model, "parallel": {"tp": 8}, "sequence": 2048}
+    site = {"server": "dgx_a100", "servers": 1, "buffer": "1GB"}
+    scenario = {
+        "version": 2,
+        "sites": {"dc": site},
+        "workloads": {"w": job | {"efficiency": "60%"}},
+    }
+    full, *smaller = (
+        workload(run(scenario | {"scale": {"gpus": gpus, "shrink": shrink}}))["exposed_s"]["tp"]
+        for gpus, shrink in ((8, 16), (2, 16), (2, 128), (2, 1024))
+    )
+    assert smaller == pytest.approx([full] * 3, rel=0.05)  # a ring of 8 takes longer to fill

@@ -10,7 +10,7 @@ from testbed.collectives.algorithm import part
 from testbed.scenario.problems import KeyPath, Problem
 from testbed.scenario.workloads.base import Context
 from testbed.scenario.workloads.program import Tuning
-from testbed.scenario.workloads.training import gpus
+from testbed.scenario.workloads.training import gpus, unfused
 from testbed.scenario.workloads.training.grid import Grid
 from testbed.scenario.workloads.training.job import BYTES_PER_NUMBER, LayerCost, TrainingJob
 from testbed.scenario.workloads.training.keys import TrainingKeys
@@ -138,6 +138,7 @@ class Costs:
             gradient_size=self._gradient_size,
             recompute=keys.recompute or "none",
             overlap_tp=bool(keys.overlap_tp),
+            sequence_parallel=keys.sequence_parallel is not False,
             expert_load=keys.expert_load or 1,
             tied_bytes=self._gradients(shape.embedding)[0] if shape and tied else 0,
         )
@@ -244,6 +245,21 @@ class Costs:
         rate = self.peak_flops * (self._keys.efficiency or 1) * self.lump
         return operations_a_token * self._tokens_a_pass / (self.grid.tp * self.grid.cp) / rate
 
+    def _unfused_s(self, shape: Transformer) -> tuple[float, float]:
+        """Give the time that a layer's unfused kernels wait for memory, forward and backward."""
+        keys, grid = self._keys, self.grid
+        scores = (keys.flash_attention is False) * shape.heads * self._sequence / grid.tp
+        between = (keys.sequence_parallel is False) * shape.width * (1 - 1 / grid.tp)
+        if keys.compute_per_layer or not self.gpu:
+            return 0, 0
+        attention = scores * unfused.SCORES.forward
+        forward = attention + between * unfused.BETWEEN_BLOCKS.forward
+        backward = scores * unfused.SCORES.backward + between * unfused.BETWEEN_BLOCKS.backward
+        backward += {"selective": attention, "full": forward}.get(keys.recompute or "", 0)
+        size_bytes = self._tokens_a_pass / self.lump / grid.cp * BYTES_PER_NUMBER
+        each_s = size_bytes / gpus.GPUS[self.gpu].memory_bytes_per_s
+        return forward * each_s, backward * each_s
+
     def _gradients(self, own: LayerShape) -> tuple[int, int]:
         each = self._gradient_size / self.grid.tp
         return round(own.parameters * each), round(own.expert_parameters * each / self.grid.ep)
@@ -263,7 +279,8 @@ class Costs:
         attention = shape.attention_operations(self._sequence)
         forward = 2 * own.multiplied + attention
         again = {"selective": attention, "full": forward}.get(keys.recompute or "", 0)
-        times_s = self._seconds(forward), self._seconds(2 * forward + again)
+        more_s = self._unfused_s(shape)
+        times_s = self._seconds(forward) + more_s[0], self._seconds(2 * forward + again) + more_s[1]
         number_bytes = self._tokens_a_pass / grid.cp * BYTES_PER_NUMBER  # of one for each token
         whole = number_bytes * shape.width
         experts = shape.experts if shape.has_experts(number) else None

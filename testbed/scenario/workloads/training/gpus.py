@@ -12,14 +12,15 @@ class Accelerator(NamedTuple):
     peak_flops: dict[str, float]
     """Its peak for dense arithmetic, in each precision that it has."""
     memory_bytes: float
+    memory_bytes_per_s: float
 
 
 GPUS = {
-    "a100": Accelerator({"bf16": 312e12}, 80 * 2**30),
-    "h100": Accelerator({"bf16": 989e12, "fp8": 1979e12}, 80 * 2**30),
-    "h200": Accelerator({"bf16": 989e12, "fp8": 1979e12}, 141 * 2**30),
-    "b200": Accelerator({"bf16": 2250e12, "fp8": 4500e12}, 180 * 2**30),
-    "gb200": Accelerator({"bf16": 2500e12, "fp8": 5000e12}, 186 * 2**30),
+    "a100": Accelerator({"bf16": 312e12}, 80 * 2**30, 2.039e12),
+    "h100": Accelerator({"bf16": 989e12, "fp8": 1979e12}, 80 * 2**30, 3.35e12),
+    "h200": Accelerator({"bf16": 989e12, "fp8": 1979e12}, 141 * 2**30, 4.8e12),
+    "b200": Accelerator({"bf16": 2250e12, "fp8": 4500e12}, 180 * 2**30, 7.7e12),
+    "gb200": Accelerator({"bf16": 2500e12, "fp8": 5000e12}, 186 * 2**30, 8e12),
 }
 
 

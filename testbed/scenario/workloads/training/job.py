@@ -56,6 +56,7 @@ class TrainingJob:
     gradient_size: int = BYTES_PER_NUMBER
     recompute: str = "none"
     overlap_tp: bool = False
+    sequence_parallel: bool = True
     expert_load: float = 1
     """The tokens of the busiest rank of each group of experts, over the mean."""
     tied_bytes: float = 0

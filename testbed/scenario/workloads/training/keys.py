@@ -29,7 +29,8 @@ from testbed.scenario.workloads.training.transformer import Transformer
 from testbed.support.errors import InputError
 
 _OF_A_LAYOUT = ("parallel", "sharding", "across", "batch", "sequence", "microbatch")
-_OF_A_MODEL = ("recompute", "overlap_tp", "expert_load", "gradients")
+_OF_A_MODEL: tuple[str, ...] = ("recompute", "overlap_tp", "expert_load", "gradients")
+_OF_A_MODEL += ("sequence_parallel", "flash_attention")
 _Tokens = Annotated[Count, BeforeValidator(whole_number)]
 
 
@@ -88,6 +89,8 @@ class TrainingKeys(Tuning):
     microbatch: Count | None = None
     recompute: Annotated[Literal["none", "selective", "full"], ANY_CASE] | None = None
     overlap_tp: bool | None = None
+    sequence_parallel: bool | None = None
+    flash_attention: bool | None = None
     expert_load: Annotated[float, Field(ge=1)] | None = None
     gradients: Annotated[Literal["bf16", "fp32"], ANY_CASE] | None = None
     one_site: bool | None = None
@@ -137,8 +140,8 @@ class TrainingKeys(Tuning):
             raise Problem(("gpu",), f"there is no preset '{self.gpu}'", suggest(self.gpu, GPUS))
         if not self.model:
             self._check_without_a_model()
-        for key in ("gpu", "precision", "efficiency") if self.compute_per_layer else ():
-            if getattr(self, key) is not None:
+        for key in ("gpu", "precision", "efficiency", "flash_attention"):
+            if self.compute_per_layer and getattr(self, key) is not None:
                 raise Problem((key,), "compute_per_layer overrides it", "Keep one of the two.")
         if self.batch and self.tokens:
             raise Problem(("tokens",), "batch already gives the size of a step", "Remove one.")
@@ -183,4 +186,6 @@ class TrainingKeys(Tuning):
             raise Problem(("expert_load",), cause, "Lower it, or raise parallel.ep.")
         if self.overlap_tp and own.tp == 1:
             raise Problem(("overlap_tp",), "it has no effect with tp 1", "Remove it.")
+        if self.overlap_tp and self.sequence_parallel is False:
+            raise Problem(("overlap_tp",), "it needs sequence_parallel", "Remove one of the two.")
         return self

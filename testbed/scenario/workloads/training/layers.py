@@ -31,7 +31,7 @@ class LayerWriter:
             beside = self._tensor(
                 name, "reduce_scatter", tensors, self._gather(name, tensors, after)
             )
-        else:
+        elif self._job.sequence_parallel:
             after = self._gather(name, tensors, after)
 
         def share_s(field: str) -> float:
@@ -54,7 +54,8 @@ class LayerWriter:
             after = [self._program.compute(name, time_s, ranks, after)]
         if self._job.overlap_tp:
             return [*after, *beside * bool(tensors)]
-        return self._tensor(name, "reduce_scatter", tensors, after)
+        reduction = "reduce_scatter" if self._job.sequence_parallel else "all_reduce"
+        return self._tensor(name, reduction, tensors, after)
 
     def _gather(self, name: str, sizes: Counter[float], after: Sequence[int]) -> list[int]:
         return self._tensor(name, "all_gather", sizes, after)
