@@ -42,7 +42,7 @@ class BenchmarkRow(NamedTuple):
 class Bench:
     """The benchmarks. Each public method runs one and yields its rows."""
 
-    def __init__(self, repeats: int, htsim: Path | None) -> None:
+    def __init__(self, repeats: int, htsim: dict[str, Path]) -> None:
         self._repeats, self._htsim = repeats, htsim
 
     def _median(self, run: Callable[[], _Figure], key: Callable[[_Figure], float]) -> _Figure:
@@ -77,11 +77,23 @@ class Bench:
 
     def permutation(self) -> Iterator[BenchmarkRow]:
         """Time permutation traffic among 128 NICs, against htsim if the user has it."""
-        own, what = self._permutation, "Permutation of 128 NICs"
-        if not (program := self._htsim):
-            yield BenchmarkRow(what, _rate(own), "no --htsim", "1×", None)
+        what = "Permutation of 128 NICs"
+        yield from self._beside_htsim(what, self._permutation, "htsim_roce", peers.htsim_roce)
+
+    def uet(self) -> Iterator[BenchmarkRow]:
+        """Time the permutation under Ultra Ethernet, against htsim if the user has it."""
+        for ack_every, what in ((1, "UET permutation"), (4, "UET, an ACK for four packets")):
+            own = self._ours(scenarios.uet_permutation(ack_every))
+            run = functools.partial(peers.htsim_uec, ack_every=ack_every)
+            yield from self._beside_htsim(what, own, "htsim_uec", run)
+
+    def _beside_htsim(
+        self, what: str, own: ours.Timed, name: str, run: Callable[[Path, int], peers.Simulated]
+    ) -> Iterator[BenchmarkRow]:
+        if not (program := self._htsim.get(name)):
+            yield BenchmarkRow(what, _rate(own), f"no {name}", "1×", None)
             return
-        peer = self._median(lambda: peers.htsim(program, 128), lambda run: run.traffic_s)
+        peer = self._median(lambda: run(program, 128), lambda timed: timed.traffic_s)
         share, theirs = peer.traffic_s / own.traffic_s, peer.data_packets / peer.traffic_s
         yield BenchmarkRow(
             what, f"{_rate(own)}: {share:.2f}×", f"htsim {theirs:,.0f}/s", "1×", share >= 1
@@ -96,6 +108,9 @@ class Bench:
             ("All-to-all of 16 GPUs", scenarios.all_to_all()),
             ("64-to-1 incast under PFC", scenarios.paused_incast(64)),
             ("Sprayed permutation", scenarios.permutation(128, spray=True)),
+            ("Adaptive permutation", scenarios.adaptive_permutation()),
+            ("15-to-1 incast with trimming", scenarios.trimmed_incast()),
+            ("Swift dumbbell", scenarios.swift_dumbbell(_GB)),
         ):
             own = self._ours(scenario)
             share = own.packets_per_s / usual.packets_per_s
@@ -175,7 +190,7 @@ def _rate(run: ours.Timed) -> str:
     return f"{run.packets_per_s:,.0f} packets/s"
 
 
-_ALL = ("dumbbell", "permutation", "cliffs", "start", "growth", "check", "repeat", "scale")
+_ALL = ("dumbbell", "permutation", "uet", "cliffs", "start", "growth", "check", "repeat", "scale")
 
 
 def main(
@@ -184,11 +199,17 @@ def main(
     htsim: Annotated[
         Path | None, typer.Option(exists=True, dir_okay=False, help="Your own htsim_roce.")
     ] = None,
+    htsim_uec: Annotated[
+        Path | None,
+        typer.Option(exists=True, dir_okay=False, help="By default, the one beside htsim_roce."),
+    ] = None,
 ) -> None:
     """Time fabriclab beside its peers. Keep the machine idle meanwhile."""
     if unknown := set(names or ()) - set(_ALL):
         raise typer.BadParameter(f"There is no '{min(unknown)}'. {suggest(min(unknown), _ALL)}")
-    bench, rows = Bench(repeats, htsim), []
+    given = {"htsim_roce": htsim, "htsim_uec": htsim_uec or (htsim and htsim.parent / "htsim_uec")}
+    programs = {name: file for name, file in given.items() if file and file.exists()}
+    bench, rows = Bench(repeats, programs), []
     try:
         for name in names or _ALL:
             console.say(f"Timing {name}...", stderr=True)

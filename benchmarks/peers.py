@@ -53,8 +53,20 @@ def ns3(program: Path, size: int) -> Simulated:
     return Simulated(float(wall_s), int(packets), float(time_s))
 
 
-def htsim(program: Path, nics: int) -> Simulated:
-    """Time htsim on the permutation. Its set-up, timed by a run of 1 µs, is subtracted."""
+def htsim_roce(program: Path, nics: int) -> Simulated:
+    """Time htsim's RoCE on the permutation over two tiers, which are lossless."""
+    options = "-tiers", 2, "-mtu", 4096, "-linkspeed", 400_000, "-strat", "ecmp_host", "-paths", 1
+    return _htsim(program, nics, options)
+
+
+def htsim_uec(program: Path, nics: int, ack_every: int) -> Simulated:
+    """Time htsim's NSCC with REPS on the permutation, over its own default fat tree."""
+    acks = "-sack_threshold", 4096 * ack_every if ack_every > 1 else 0
+    return _htsim(program, nics, ("-sender_cc_only", "-load_balancing_algo", "reps", *acks))
+
+
+def _htsim(program: Path, nics: int, options: tuple[object, ...]) -> Simulated:
+    """Its set-up, timed by a run of 1 µs, is subtracted."""
     pairs = scenarios.pairs(nics)
     lines = [f"Nodes {nics}", f"Connections {nics}"]
     lines += [f"{a}->{b} id {a + 1} start 0 size {scenarios.FLOW_BYTES}" for a, b in pairs]
@@ -64,8 +76,7 @@ def htsim(program: Path, nics: int) -> Simulated:
         def timed(end_us: int) -> tuple[float, str]:
             started = time.monotonic()
             printed = _output(
-                *(program.resolve(), "-tm", "flows", "-nodes", nics, "-tiers", 2, "-mtu", 4096),
-                *("-linkspeed", 400_000, "-strat", "ecmp_host", "-paths", 1, "-end", end_us),
+                *(program.resolve(), "-tm", "flows", "-nodes", nics, *options, "-end", end_us),
                 folder=Path(folder),
             )
             return time.monotonic() - started, printed
@@ -73,8 +84,8 @@ def htsim(program: Path, nics: int) -> Simulated:
         (whole_s, printed), (setup_s, _) = timed(1000), timed(1)
     ends_us = list(map(float, re.findall(r"finished at ([\d.]+)", printed)))
     if len(ends_us) != nics:
-        raise RunError(f"{program} finished {len(ends_us)} of {nics} flows. Is it htsim_roce?")
-    packets = nics * math.ceil(scenarios.FLOW_BYTES / 4096)  # its fabric is lossless
+        raise RunError(f"{program} finished {len(ends_us)} of {nics} flows. Is it htsim's?")
+    packets = nics * math.ceil(scenarios.FLOW_BYTES / 4096)
     return Simulated(whole_s - setup_s, packets, max(ends_us) / 1e6)
 
 

@@ -5,6 +5,7 @@ All use 4 kB packets, and only the collectives are shrunk.
 
 import random
 
+from testbed.evidence.claims import htsim
 from testbed.evidence.claims.claim import Keys, dumbbell, flow, one_class, one_site
 
 FLOW_BYTES = 2_000_000
@@ -42,6 +43,28 @@ def permutation(nics: int, size: int = FLOW_BYTES, **roce: object) -> Keys:
         for one, other in pairs(nics)
     }
     return one_site(flows, site | {"spines": NICS_PER_LEAF})
+
+
+def uet_permutation(ack_every: int) -> Keys:
+    """Give the permutation of 128 NICs under NSCC and REPS, on htsim's fat tree with trimming."""
+    return htsim.scenario(htsim.fat_tree(8), pairs(128), ack_every=ack_every)
+
+
+def adaptive_permutation() -> Keys:
+    """Give the permutation of 128 NICs, with leaves that choose a port for each packet."""
+    scenario = permutation(128)
+    scenario["sites"]["east"]["routing"] = "adaptive"
+    return scenario
+
+
+def swift_dumbbell(size: int) -> Keys:
+    """Give a scenario of two Swift senders into one link."""
+    return dumbbell(flow(size=f"{size // 2}B", cc="swift"), _METRO, nic="400Gbps", senders=2)
+
+
+def trimmed_incast() -> Keys:
+    """Give a scenario in which 15 senders overflow one port, which trims."""
+    return htsim.scenario(htsim.fat_tree(4), [(n, 0) for n in range(1, 16)], size="16MB")
 
 
 def all_to_all() -> Keys:

@@ -7,16 +7,18 @@
 
 `hosts` and `links` are keyed by port number, and a link names the switch and port at its far end.
 `dci` lists the ports that leave the site. A switch with `"exempt": true` has no edge rules or
-domains. A bond lists the addresses of one host's ports. `spray` is the number of UDP source ports
-that sprayed packets cycle through. The first of `policies` (see `controllers.policy`) applies at
-the start. Only `switches` is required.
+domains. If switches have the `rates` of their links, by port, shares follow them. A switch with
+`"adapts": true` marks each packet with its ECMP group, for its ports to choose within. A bond lists
+the addresses of one host's ports. `spray` is the number of UDP source ports that sprayed packets
+cycle through. The first of `policies` (see `controllers.policy`) applies at the start. Only
+`switches` is required.
 
 `controllers.app` reads the document that `lab.controller` writes. The planner,
 `contract.reachability` and `lab.paths` use the same types to work out routes.
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -36,6 +38,9 @@ class Switch:
     links: dict[int, End]
     dci: frozenset[int]
     exempt: bool
+    rates: dict[int, int] = field(default_factory=dict)
+    """The rate of each link in bit/s, or nothing if equal paths get equal shares."""
+    adapts: bool = False
 
 
 @dataclass(frozen=True)
@@ -60,6 +65,8 @@ class Network:
                     {port: tuple(end) for port, end in _numbered(switch["links"]).items()},
                     frozenset(switch.get("dci", ())),
                     switch.get("exempt", False),
+                    _numbered(switch.get("rates", {})),
+                    switch.get("adapts", False),
                 )
                 for name, switch in document["switches"].items()
             },
@@ -79,6 +86,18 @@ class Network:
         }
         alone = {address: [end] for address, end in ends.items()}
         return alone | {own: [ends[a] for a in bond] for bond in self.bonds for own in bond}
+
+    @cached_property
+    def levels(self) -> dict[str, int]:
+        """The hops from each switch to the nearest that has hosts, inside its site."""
+        found = {name: 0 for name, switch in self.switches.items() if switch.hosts}
+        for name in (waiting := list(found)):
+            switch = self.switches[name]
+            for port, (peer, _) in switch.links.items():
+                if peer not in found and port not in switch.dci:
+                    found[peer] = found[name] + 1
+                    waiting.append(peer)
+        return found
 
     def both_ends(self, ends: Iterable[End]) -> frozenset[End]:
         """Give these ports together with the switch ports at the far ends of their links."""

@@ -148,8 +148,10 @@ def _route(parser: Any, rule: RouteRule | Spray) -> _Entry:
         match |= {"ip_proto": UDP, "udp_src": (SPRAY_PORTS.start, SPRAY_PORTS.start)}
         group = _set(parser, {"metadata": rule.group})
         return _Entry(FlowTable.ROUTE, priority + 1, match, group, FlowTable.SPRAY)
-    if len(rule.ports) == 1:
-        return _Entry(FlowTable.ROUTE, priority, match, [parser.OFPActionOutput(rule.ports[0])])
+    if rule.mark or len(rule.ports) == 1:
+        marking = _set(parser, {"pkt_mark": rule.mark} if rule.mark else {})
+        output = parser.OFPActionOutput(rule.ports[0])
+        return _Entry(FlowTable.ROUTE, priority, match, [*marking, output])
     choose = parser.NXActionBundleLoad(
         algorithm=_HIGHEST_RANDOM_WEIGHT,
         fields=_ADDRESSES_AND_PORTS,

@@ -5,9 +5,10 @@ seeds as the switches, and take them from here.
 
 A packet from a host first passes the tables of `controllers.edge`. The next picks a queue by DSCP,
 and with it a set of paths. The next forwards by destination address, choosing among equal ports by
-a hash of the flow. Sprayed packets go on to a table that deals them out in turn. The last catches a
-packet whose ports have all just died. Nothing floods and nothing goes to the controller, so a
-packet for an unknown address is dropped.
+a hash of the flow. Sprayed packets go on to a table that deals them out in turn. A switch
+that adapts does neither, but marks the packet with the group for its ports to choose in. The last
+catches a packet whose ports have all just died. Nothing floods and nothing goes to the controller,
+so a packet for an unknown address is dropped.
 """
 
 import hashlib
@@ -18,7 +19,7 @@ from dataclasses import dataclass, field
 
 from controllers import edge, routing
 from controllers.edge import EdgeEntry, RuleCounter
-from controllers.network import End, Network
+from controllers.network import End, Network, Switch
 from controllers.routing import NextHop
 
 SPRAY_PORTS = range(0xFF00, 0x10000)
@@ -46,6 +47,8 @@ class RouteRule:
     ports: tuple[int, ...] = field(compare=False)
     hash_basis: int = field(compare=False)
     """The hash seed. Switches differ in it, or each tier would repeat the choice below it."""
+    mark: int = field(default=0, compare=False)
+    """If not 0, the packet gets this mark and goes to the first port, and nothing is hashed."""
 
 
 @dataclass(frozen=True)
@@ -91,8 +94,11 @@ def rules(network: Network, down: Set[End] = frozenset(), number: int = 0) -> di
         basis = hash_basis(network, name)
         own: list[Rule] = [LastResort()]
         for paths, table in ((paths, each[name]) for paths, each in routes.items()):
-            own += _spraying(paths, table, network.spray)
-            own += (RouteRule(paths, prefix, hop.ports, basis) for prefix, hop in table.items())
+            own += _spraying(paths, table, 0 if switch.adapts else network.spray)
+            own += (
+                RouteRule(paths, prefix, hop.ports, basis, group_mark(switch, hop.ports))
+                for prefix, hop in table.items()
+            )
         tables[name] = list(dict.fromkeys([*own, *classes, *edge.entries(network, switch, number)]))
     return tables
 
@@ -100,6 +106,14 @@ def rules(network: Network, down: Set[End] = frozenset(), number: int = 0) -> di
 def hash_basis(network: Network, switch: str) -> int:
     """Give a switch's 16-bit ECMP hash seed, which follows from the network's seed."""
     return random.Random(f"{network.seed}/{switch}").getrandbits(16)
+
+
+def group_mark(switch: Switch, ports: tuple[int, ...]) -> int:
+    """Give the 32-bit mark that names a group of a switch that adapts, or else 0."""
+    if not (switch.adapts and ports[1:]):
+        return 0
+    digest = hashlib.sha256(repr(ports).encode()).digest()
+    return int.from_bytes(digest[:4]) or 1
 
 
 def changes(old: list[Rule], new: list[Rule]) -> tuple[list[Rule], list[Rule]]:
@@ -119,7 +133,8 @@ def spray_width(network: Network, states: Iterable[Set[End]]) -> int:
         (len(hop.ports), hop.paths_beyond)
         for down in states
         for pin in {None, *(pin for each in network.policies for pin in each.pins.values())}
-        for table in routing.routes(network, down, pin).values()
+        for name, table in routing.routes(network, down, pin).items()
+        if not network.switches[name].adapts
         for hop in table.values()
     }
     most = len(SPRAY_PORTS)

@@ -3,7 +3,8 @@
 `controllers.pipeline` turns these routes into rules. `planner.routes`, `contract.reachability` and
 `lab.paths` follow them too, so that they agree with the switches.
 
-A packet crosses as few DCIs as it can, and then takes as few hops, over all such paths. It enters
+A packet crosses as few DCIs as it can, and then takes as few hops, over all such paths, in
+the shares of `controllers.shares` if the links have rates. It enters
 its host by the port whose address it bears, unless another port of the bond is nearer.
 
 A switch that has lost every path keeps the route that it had. So a packet that cannot be delivered
@@ -22,6 +23,7 @@ from typing import NamedTuple, TypeVar
 
 from controllers.network import End, Network, Switch
 from controllers.policy import PathPin
+from controllers.shares import Capacities
 
 _OTHER_PORT_COST, _HOP_COST, _DCI_COST = 1, 2, 2000
 _Link = TypeVar("_Link", bound=Hashable)
@@ -31,6 +33,7 @@ class NextHop(NamedTuple):
     """A switch's ECMP group toward one destination: its ports of equal cost."""
 
     ports: tuple[int, ...]
+    """Each has an equal share. One that is to get more is listed more often."""
     paths_beyond: int = 1
     """The most paths that any of the next switches can choose from."""
 
@@ -75,7 +78,7 @@ def spread(
     The traffic starts on the `first` links, and `onward` gives the equal links that follow one.
     A link that it reaches after different numbers of hops is yielded once for each.
     """
-    front = {link: 1 / len(first) for link in first}
+    front = {link: count / len(first) for link, count in Counter(first).items()}
     while front:
         yield from front.items()
         behind, front = front, defaultdict(float)
@@ -123,7 +126,7 @@ def _toward(network: Network, targets: Set[str], home: str, down: Set[End]) -> d
     """For each other switch that can reach one of `targets`, its ports that lead closer."""
     costs = _costs(network, {name: (name != home) * _OTHER_PORT_COST for name in targets}, down)
     hops: dict[str, NextHop] = {}
-    paths = dict.fromkeys(targets, 1)
+    paths, capacities = dict.fromkeys(targets, 1), Capacities(network, targets, down)
     for name, cost in costs.items():
         if name in targets:
             continue
@@ -133,8 +136,10 @@ def _toward(network: Network, targets: Set[str], home: str, down: Set[End]) -> d
             for port, (peer, _) in sorted(switch.links.items())
             if (name, port) not in down and costs[peer] + _cost(switch, port) == cost
         }
-        hops[name] = NextHop(tuple(closer), max(paths[peer] for peer in closer.values()))
-        paths[name] = len(closer) * hops[name].paths_beyond
+        ports = capacities.members(switch, closer) if switch.rates else tuple(closer)
+        ports = tuple(closer) if switch.adapts else ports  # its ports' loads do the weighing
+        hops[name] = NextHop(ports, max(paths[peer] for peer in closer.values()))
+        paths[name] = len(ports) * hops[name].paths_beyond
     return hops
 
 

@@ -64,6 +64,8 @@ def _training(chance, some, ranks, sites):
     keys |= some(0.6, sharding=["none", "optimizer", "full"], batch=[4 * replicas], microbatch=[2])
     keys |= some(0.25, recompute=["selective", "full"], gradients=["fp32"], sync=["blocking"])
     keys |= some(0.25, precision=["bf16"], overlap_tp=["tp" in parallel])
+    keys |= some(0.25 * (not keys.get("overlap_tp")), sequence_parallel=[False])
+    keys |= some(0.25, flash_attention=[False])
     if sites > 1:
         keys |= some(0.8, across=["dp", *["pp"] * ("pp" in parallel)]) | {"one_site": False}
         keys |= some(0.3 * (keys.get("across") == "dp"), algorithm=["hierarchical"])

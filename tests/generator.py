@@ -47,6 +47,9 @@ NCCL = {
     "max_channels": [2, 4],
     "p2p_chunk": ["64KiB", "512KiB"],
 }
+SWIFT = {"target": ["10us", "40us"], "range": ["0us", "200us"], "beta": [0.5], "max_cut": ["30%"]}
+UET = {"balance": ["reps", "oblivious", "none"], "connections": [2], "ack_every": [1, 8]}
+NSCC = {"target": ["5us", "30us"], "network_rtt": ["12us", "100us"]}
 DSCPS = {"cnp": 48, "fast": 26, "bulk": 10, "default": 0}
 
 
@@ -67,6 +70,8 @@ class _Generator:
         self.flow_control = None if self.stock else self.one(None, None, "pfc", "credits")
         self.pools = not self.stock and self.flow_control != "credits"
         self.plugin = self.chance(0.06)
+        self.python_nic = self.stock or self.plugin or self.chance(0.1)
+        self.shares_nics = self.chance(0.15)
         self.jobs = self.one(1, 1, 2, 3)
 
     def one(self, *choices):
@@ -105,7 +110,7 @@ class _Generator:
             found |= self.some(0.5, detection=["20us", "300us"])
         if self.stock:
             found["queues"] = "stock"
-        elif self.plugin or self.chance(0.1):
+        elif self.python_nic:
             found["nic_backend"] = "python"
             found["scale"] |= self.some(0.3, batch=[1, 4])
         else:
@@ -124,11 +129,20 @@ class _Generator:
         if fabric != "single":
             site |= self.some(0.4, spines=[2, 3], oversubscription=[1, 2, 4])
             site |= self.some(0.2 * (fabric == "flat"), leaves=[1, 2])
+        if self.shares_nics and gpus > 1:
+            site["nics"] = 1
+        if fabric != "single" and self.chance(0.4):
+            site = self.one(self.with_pods, self.as_graph)(site)
+        if not self.stock and self.chance(0.25):
+            site["routing"] = routing = self.one("ecmp", "flowlet", "adaptive", "adaptive")
+            site |= self.some(0.5 * (routing == "flowlet"), flowlet_gap=["5us", "100us"])
         if self.chance(0.15):
             site["server"] = self.one("dgx_a100", "dgx_h100", "dgx_b200")
-        elif gpus > 1 and self.chance(0.4):
+        elif gpus > 1 and (self.shares_nics or self.chance(0.4)):  # TCP behind one NIC needs it
             site["scale_up"] = self.one("100GB/s", "450GB/s")
-            site |= self.some(0.4 * (fabric == "rail"), rail_hop=[True, False])
+            site |= self.some(
+                0.4 * (site["fabric"] == "rail" and "nics" not in site), rail_hop=[True, False]
+            )
         if self.version == 2 and self.chance(0.15):
             site["timing"] = self.some(0.4, **TIMING)
         if self.flow_control == "credits":
@@ -139,16 +153,38 @@ class _Generator:
             roles = dict.fromkeys(("leaf", "spine", "border", "switch"), (self.size(4000, 9000),))
             site["shared_buffer"] = self.some(0.6, **roles) or self.size(4000, 9000)
             site.pop("buffer", None)
-        if with_border and fabric != "single" and self.chance(0.4):
+        if (
+            with_border
+            and fabric != "single"
+            and "border_switches" not in site
+            and self.chance(0.4)
+        ):
             key = "shared_buffer" if self.pools and self.chance(0.4) else "buffer"
             site["border"] = {"count": self.one(1, 2)} | self.some(0.3, uplink=["400Gbps"])
             site["border"] |= self.some(0.5, **{key: [self.size(4000, 9000)]})
         if self.chance(0.2):
             site["nodes"] = {"store": {"count": self.one(1, 2)} | self.some(0.5, nic=["100Gbps"])}
+            if "links" in site:
+                site["links"].append(["store/*", "tor0"])
         if self.side:
             site["networks"] = {"front": {"nic": "50Gbps"}}
             site["nodes"] = site.get("nodes", {}) | {"admin": {"network": "front"}}
         return site
+
+    def with_pods(self, site):
+        site = site | {"servers": 4, "pods": 2} | self.some(0.5, pod_oversubscription=[1, 2])
+        site |= {"leaves": self.one(2, 4)} if site["fabric"] == "flat" else {}
+        return site | self.some(0.5, cores=[site.get("spines", 2) * self.one(1, 2)])
+
+    def as_graph(self, site):
+        site = {k: v for k, v in site.items() if k not in ("spines", "leaves", "oversubscription")}
+        links = [["0/*", "tor0"], *([f"{n}/*", "tor1"] for n in range(1, site["servers"]))]
+        for tor, up in itertools.product(("tor0", "tor1"), ("up0", "up1")):
+            link = {"between": [tor, up]} | self.some(0.6, rate=["100Gbps", "400Gbps"])
+            links.append(link | self.some(0.2, count=[2]))
+        site |= self.some(0.4, switches=[["tor0", "tor1", "up0", "up1"]])
+        site |= self.some(0.4, border_switches=[["up1"], ["up0", "up1"]])
+        return site | {"fabric": "graph", "links": links}
 
     def dci(self, *between):
         dci = {"between": list(between), "rate": self.one("100Gbps", "400Gbps", "800Gbps")}
@@ -176,6 +212,7 @@ class _Generator:
             keys["ecn"] = self.ramp() | self.some(0.3 * (not self.stock), at=["dequeue"])
         if not self.stock:
             keys |= self.some(0.15 * often, wred=[self.ramp()])
+            keys |= self.some(0.5 * often * (not self.flow_control), trim=[True])
         if self.pools:
             keys |= self.some(0.3 * often, alpha=["1/4", 2], reserve=[self.size(5, 10)])
         if self.flow_control == "pfc" and name in self.lossless:
@@ -190,6 +227,9 @@ class _Generator:
             entry |= self.some(0.1, queue=[7 - number])
             if self.dcis and self.chance(0.3):
                 entry["dci"] = self.treatment(name, 0.8)
+            for role in ("leaf", "spine", "core", "border"):
+                if self.chance(0.1):
+                    entry[role] = self.treatment(name, 0.6)
             if self.chance(0.1):
                 planes = {"planes": 0} if self.any_site("planes") else {}
                 circuits = (
@@ -201,7 +241,9 @@ class _Generator:
         policy |= self.some(0.1 * self.pools, shared_buffer=[self.size(6000, 9000)])
         if self.flow_control != "credits" and self.chance(0.15):
             match = {"from": ["east"], "to": [*self.sites], "dscp": [0, 26]}
-            match = self.some(0.4, **match) | self.one({"protocol": "roce"}, {"port": 2049})
+            match = self.some(0.4, **match) | self.one(
+                {"protocol": "roce"}, {"protocol": "uet"}, {"port": 2049}
+            )
             policy["edge"] = [match | {"remark": self.one(*self.classes)}]
         return policy | self.some(0.08, domains=[{"all": [*self.sites], "some": ["east/0"]}])
 
@@ -210,13 +252,21 @@ class _Generator:
 
     def events(self, policy):
         site = self.one(*self.sites)
-        parts = [f"{site}/0/0", f"{site}/1", *(f"dci/{name}/0" for name in self.dcis)]
+        nic = "nic0" if "nics" in self.sites[site] else "0"
+        parts = [f"{site}/0/{nic}", f"{site}/1", *(f"dci/{name}/0" for name in self.dcis)]
         if "planes" in self.sites[site]:
             parts.append(f"{site}/plane1")
         elif self.sites[site].get("spines", 1) > 1:
             parts.append(f"{site}/spine0")
+        if "planes" not in self.sites[site]:
+            parts += [f"{site}/core0"] * 2 * ("pods" in self.sites[site])
+            parts += [f"{site}/up0", f"{site}/tor1>{site}/up0"] * ("links" in self.sites[site])
         part, at_us = self.one(*parts), self.one(0, 10, 40, 150)
-        worse = self.one({"rate": "30%"}, {"rate": "10Gbps"}, {"rate": "80%", "loss": "0.1%"})
+        worse = self.one(
+            {"rate": "30%"},
+            {"rate": "10Gbps" if self.sites[site]["nic"] != "25Gbps" else "1Gbps"},
+            {"rate": "80%", "loss": "0.1%"},
+        )
         events = [{"at": f"{at_us}us"} | self.one({"fail": part}, {"degrade": part, **worse})]
         if "fail" in events[0] or self.chance(0.4):
             events.append({"at": f"{at_us + self.one(30, 400)}us", "restore": part})
@@ -231,11 +281,17 @@ class _Generator:
         if self.chance(0.25):
             keys |= {"transport": "tcp", "cc": self.one("cubic", "reno", "dctcp", "bbr")}
             return keys | self.some(0.3, tcp=[{"sockets": 2}, {"port": 2049}], ecn=[True])
-        keys |= {"transport": "roce", "cc": self.one("dcqcn", "dcqcn", "none")}
+        if not self.python_nic and self.chance(0.3):
+            keys |= {"transport": "uet", "cc": self.one("nscc", "nscc", "nscc", "none")}
+            uet = self.some(0.3, **UET) | self.some(0.1, timeout=["4ms"])
+            return keys | {"uet": uet | self.some(0.2 * (keys["cc"] == "nscc"), **NSCC)}
+        keys |= {"transport": "roce", "cc": self.one("dcqcn", "dcqcn", "swift", "none")}
         if self.plugin:
             keys |= {"cc": "delay_window"} | self.some(0.5, cc_settings=[{"target": "40us"}])
         elif keys["cc"] == "dcqcn" and self.chance(0.3):
             keys["dcqcn"] = self.some(0.3, **DCQCN)
+        elif keys["cc"] == "swift" and self.chance(0.5):
+            keys["swift"] = self.some(0.4, **SWIFT)
         roce = self.some(0.15, queue_pairs=[2, 4], ack_every=[1, 32], window=[self.size(150, 900)])
         roce |= self.some(0.1, retries=[5, 7], timeout=["4ms"])
         roce |= self.some(0.15, retransmission=["backoff", "adaptive", "fixed"])

@@ -12,7 +12,7 @@ from typing import Any
 
 import mininet.node
 
-from topologies import FABRICS, Dci, Fabric
+from topologies import FABRICS, Dci, Fabric, cables
 
 _UNSHAPED_BPS = 1.0  # stock Mininet links ignore the rates
 _built: list[Fabric] = []
@@ -22,13 +22,21 @@ def _build(fabric: str, sites: int = 1, circuits: int = 1, **options: Any) -> Fa
     """A row of like sites. `options` are fields of the fabric's class."""
     names = [f"site{index}" for index in range(sites)]
     options = {"servers": 2, "gpus": 2, "nic_bps": _UNSHAPED_BPS} | options
+    if isinstance(file := options.get("links"), str):
+        rows = cables.rows(Path(file).read_text("utf-8-sig"))
+        listed = (cables.Link(row.one, row.other, None, int(row.parallel or 1)) for row in rows)
+        options["links"] = cables.CableList(listed)
+    if isinstance(borders := options.get("border_switches"), str):
+        options["border_switches"] = tuple(borders.split("+"))
     dcis = [
         Dci(name=f"dci{index}", between=ends, rate_bps=_UNSHAPED_BPS, circuits=circuits)
         for index, ends in enumerate(itertools.pairwise(names))
     ]
-    _built.append(Fabric([FABRICS[fabric](name=name, **options) for name in names], dcis))
-    if file := os.environ.get("FABRICLAB_NETWORK"):
-        Path(file).write_text(json.dumps(_built[-1].wiring()))
+    each = [FABRICS[fabric](name=name, **options) for name in names]
+    each[0].check()
+    _built.append(Fabric(each, dcis))
+    if description := os.environ.get("FABRICLAB_NETWORK"):
+        Path(description).write_text(json.dumps(_built[-1].wiring()))
     return _built[-1]
 
 

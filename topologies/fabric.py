@@ -3,6 +3,7 @@
 The planner lays one out for each run, the lab builds it, and `custom` gives it to stock Mininet.
 """
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from functools import cached_property
@@ -12,7 +13,7 @@ from typing import NamedTuple, NotRequired, TypedDict
 from mininet.topo import Topo
 
 from topologies.site import GPU_NETWORK, SCALE_UP, Dci, Nodes, Site, circuit_ends
-from topologies.tiers import BORDER, Layer, links_below
+from topologies.tiers import BORDER, links_below
 
 _NETWORK = IPv4Network("10.0.0.0/8")
 _SUBNET_BITS = 12
@@ -65,7 +66,9 @@ class Cable(NamedTuple):
         if self.dci:
             return f"dci/{self.dci}"
         own = (
-            links_below(upper.role, upper.level) if upper.network == GPU_NETWORK else upper.network
+            links_below(upper.role, 1 + bool(self.ends[0].role))
+            if upper.network == GPU_NETWORK
+            else upper.network
         )
         return f"{upper.site}/{own}"
 
@@ -79,6 +82,8 @@ class SwitchWiring(TypedDict):
     subnet: NotRequired[str]
     dci: NotRequired[list[int]]
     exempt: NotRequired[bool]
+    rates: NotRequired[dict[str, int]]
+    adapts: NotRequired[bool]
 
 
 class Wiring(TypedDict):
@@ -91,6 +96,8 @@ class Wiring(TypedDict):
 class Fabric(Topo):  # type: ignore[misc]
     """The Mininet topology, with one host per GPU, per node, and per server on each side network.
 
+    A NIC that GPUs share is a host too, and their own hosts are then only on the scale-up domain.
+
     Mininet's names are short (`h1`, `s1`) because interface names are made from them. The names
     that users see are each node's `label`: `east/0/1`, `east/leaf0`.
 
@@ -99,8 +106,16 @@ class Fabric(Topo):  # type: ignore[misc]
     share a MAC, and any of them takes packets for the others' addresses.
     """
 
-    def build(self, sites: Sequence[Site], dcis: Sequence[Dci] = ()) -> None:
-        """Add every node and link. Mininet's constructor calls this with its own arguments."""
+    def build(
+        self, sites: Sequence[Site], dcis: Sequence[Dci] = (), weighted: bool = False
+    ) -> None:
+        """Add every node and link. Mininet's constructor calls this with its own arguments.
+
+        If it is `weighted`, the controller is told the links' rates, and its shares follow them.
+        """
+        self._weighted, self._limits_bps = weighted, {dci.name: dci.limit_bps for dci in dcis}
+        self.adapting: set[str] = set()
+        """The switches that choose among equal paths by load."""
         self.info: dict[str, NodeInfo] = {}
         """Each node, by Mininet's name for it."""
         self.named: dict[str, str] = {}
@@ -148,11 +163,16 @@ class Fabric(Topo):  # type: ignore[misc]
         for name, switch in switches.items():
             if self.info[name].role == SCALE_UP:
                 switch["exempt"] = True
+            if name in self.adapting:
+                switch["adapts"] = True
         for one, other, link in self.links(withInfo=True):
             if self.isSwitch(one) and self.isSwitch(other):
                 ends = (link["node1"], link["port1"]), (link["node2"], link["port2"])
                 for (name, port), far_end in (ends, ends[::-1]):
                     switches[name]["links"][str(port)] = far_end
+                    if self._weighted:
+                        rate_bps = self._limits_bps.get(link.get("dci")) or link["rate_bps"]
+                        switches[name].setdefault("rates", {})[str(port)] = math.ceil(rate_bps)
                     if "dci" in link:
                         switches[name].setdefault("dci", []).append(port)
         for ports in self.bonds.values():
@@ -164,52 +184,42 @@ class Fabric(Topo):  # type: ignore[misc]
 
     def _add_site(self, site: Site, *, with_border: bool) -> list[str]:
         """Add a site's GPU network, and return the switches where DCIs may end."""
-        layers = site.layers(with_border=with_border)
-        own = [layer for layer in layers if layer.role != BORDER]
-        top = [
-            switch for plane in range(site.planes) for switch in self._add_plane(site, own, plane)
-        ]
-        if layers[-1].role != BORDER:
-            return top
-        (borders,) = self._add_layer(site, layers[-1], len(layers), None)
-        self._join(top, borders, layers[-1].link_bps[0])
-        return borders
+        planned = site.blueprint(with_border=with_border)
+        borders = {each.name: each for each in planned.switches if each.role == BORDER}
+        planes: list[dict[str, str]] = []
+        for plane in range(site.planes):
+            place = site.name if site.planes == 1 else f"{site.name}/plane{plane}"
+            own = {
+                name: self._add_switch(site, f"{place}/{name}", role, GPU_NETWORK, level, plane)
+                for name, role, level in planned.switches
+                if role != BORDER
+            }
+            planes.append(own)
+            for lower, upper, rate_bps in planned.links:
+                if isinstance(lower, int):
+                    self._attach_nic(site, lower, own[upper], rate_bps)
+                elif upper in own:
+                    self.addLink(own[lower], own[upper], rate_bps=rate_bps)
+        shared = {
+            name: self._add_switch(site, f"{site.name}/{name}", role, GPU_NETWORK, level)
+            for name, role, level in borders.values()
+        }
+        for plane, own in enumerate(planes):
+            own |= shared
+            for lower, upper, rate_bps in planned.links:
+                if upper in shared and not (plane and lower in shared):
+                    self.addLink(own[str(lower)], own[upper], rate_bps=rate_bps)
+        if site.adapts:
+            self.adapting.update(name for own in planes for name in own.values())
+        return [planes[0][name] for name in planned.exits]
 
-    def _add_plane(self, site: Site, layers: list[Layer], plane: int) -> list[str]:
-        """Add one plane and return its top tier. The order of adding decides each port's number."""
-        groups = [self._add_layer(site, each, n, plane) for n, each in enumerate(layers, 1)]
-        leaves, first = [leaf for (leaf,) in groups[0]], layers[0]
-
-        def join_upward(level: int, members: range) -> None:
-            for member in members if layers[level:] else ():
-                upper = groups[level][layers[level].group_of[member]]
-                self._join(groups[level - 1][member], upper, layers[level].link_bps[member])
-
-        for number in range(site.servers * site.gpus):
-            (server, gpu), leaf = divmod(number, site.gpus), leaves[first.group_of[number]]
-            self._attach(site, f"{site.name}/{server}/{gpu}", leaf, site.nic_bps, server)
-            if site.rail_aligned:
-                self.info[leaf] = self.info[leaf]._replace(rail=gpu)
-        join_upward(1, range(first.gpu_groups))
-        for nodes in site.fabric_nodes:
-            own = first.group_of[site.first_host(GPU_NETWORK, nodes.name)]
-            self._attach_nodes(site, nodes, leaves[own])
-            join_upward(1, range(own, own + 1))
-        for level in range(2, len(layers)):
-            join_upward(level, range(layers[level - 1].groups))
-        return groups[-1][0]
-
-    def _add_layer(
-        self, site: Site, layer: Layer, level: int, plane: int | None
-    ) -> list[list[str]]:
-        place = site.name if plane is None or site.planes == 1 else f"{site.name}/plane{plane}"
-        names = [
-            self._add_switch(
-                site, f"{place}/{layer.role}{n}", layer.role, GPU_NETWORK, level, plane
-            )
-            for n in range(layer.groups * layer.width)
-        ]
-        return [names[start : start + layer.width] for start in range(0, len(names), layer.width)]
+    def _attach_nic(self, site: Site, number: int, leaf: str, rate_bps: float) -> None:
+        server, rail = divmod(number, site.nics_a_server)
+        in_server = server < site.servers
+        label = f"{site.name}/{site.nic_name(number)}"
+        self._attach(site, label, leaf, rate_bps, server if in_server else None)
+        if in_server and site.follows_rails:
+            self.info[leaf] = self.info[leaf]._replace(rail=rail)
 
     def _add_scale_up(self, site: Site) -> None:
         if not site.scale_up_bps:
@@ -270,11 +280,6 @@ class Fabric(Topo):  # type: ignore[misc]
         self.addLink(host, switch, rate_bps=rate_bps)
         port = HostPort(number, str(address), *self.ports[host][number])
         self.bonds[host, self.info[switch].network].append(port)
-
-    def _join(self, lower: list[str], upper: list[str], rate_bps: float) -> None:
-        for below in lower:
-            for above in upper:
-                self.addLink(below, above, rate_bps=rate_bps)
 
     def _count(self, what: str) -> int:
         self._counts[what] += 1

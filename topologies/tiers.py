@@ -7,6 +7,7 @@ planner's ports and the capacity plan all come from those layers, so they cannot
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple
 
 BORDER = "border"
@@ -43,10 +44,15 @@ class Tier:
     """The fullest switch's downlink capacity over its uplink capacity, or None for non-blocking."""
     oversubscription_key: str = "oversubscription"
     """The site's key that sets that ratio, which the diagnosis may advise changing."""
+    stripes: int = 1
+    """If above 1, two switches are linked only if their numbers are equal modulo this.
+
+    It is about the links to the tier below, and divides the width of both tiers.
+    """
 
 
 class Layer(NamedTuple):
-    """A tier with its links down, which lead to its members: hosts, or the groups below."""
+    """A tier with its links down, which lead to its members: NICs, or the groups below."""
 
     role: str
     width: int
@@ -60,6 +66,7 @@ class Layer(NamedTuple):
     On the first tier, `groups` has one more than this for each group of nodes.
     """
     groups: int
+    stripes: int = 1
 
 
 def links_below(role: str, level: int) -> str:
@@ -70,7 +77,9 @@ def links_below(role: str, level: int) -> str:
 def check(tiers: Sequence[Tier]) -> None:
     """Raise FabricError unless every host can reach every other through these tiers."""
     roles = [tier.role for tier in tiers]
+    widths = [(lower.width, upper.width, upper.stripes) for lower, upper in pairwise(tiers)]
     for holds, rule in (
+        (all(n > 0 and not (a % n or b % n) for a, b, n in widths), "stripes must divide widths"),
         (bool(tiers) and tiers[0].width == 1, "the first tier must have a width of 1"),
         (bool(tiers) and tiers[-1].groups == 1, "the top tier must be one group"),
         (all(min(t.groups, t.width) > 0 for t in tiers), "each tier must have a switch"),
@@ -89,22 +98,26 @@ def lay(
     nodes: Sequence[tuple[int, float]],
     borders: int,
     border_bps: float | None,
+    gpus_a_nic: int = 1,
 ) -> list[Layer]:
     """Work out each tier's links, and last the borders'. Hosts come as a count and a NIC's rate.
 
-    Each group of nodes gets a leaf of its own, with non-blocking uplinks, under the first group of
-    the second tier. In a fabric of one tier, nodes share the GPUs' switch.
+    A NIC that several GPUs share goes where the first of them would. Each group of nodes gets a
+    leaf of its own, with non-blocking uplinks, under the first group of the second tier. In a
+    fabric of one tier, nodes share the GPUs' switch.
     """
     members, rate_bps = gpus
     layers, lower_width = [], 1
     extra_rates = [nic_bps for count, nic_bps in nodes for _ in range(count)]
     for level, (tier, above) in enumerate(zip(tiers, [*tiers[1:], None], strict=True)):
-        group_of, upper_width = _groups(tier, members), above.width if above else borders
+        step = 1 if level else gpus_a_nic
+        group_of = _groups(tier, members * step)[::step]
+        upper_width = above.width // above.stripes if above else borders
         own_leaves = nodes if above and not level else ()
         counts = [0] * tier.groups
         for group in group_of:
             counts[group] += 1
-        down_bps = [count * lower_width * rate_bps for count in counts]
+        down_bps = [count * lower_width // tier.stripes * rate_bps for count in counts]
         if own_leaves:
             group_of += (
                 tier.groups + n for n, (count, _) in enumerate(nodes) for _ in range(count)
@@ -114,7 +127,9 @@ def lay(
             down_bps[0] += sum(extra_rates)
         rates = [rate_bps] * members + extra_rates
         groups = tier.groups + len(own_leaves)
-        layers.append(Layer(tier.role, tier.width, group_of, rates, tier.groups, groups))
+        layers.append(
+            Layer(tier.role, tier.width, group_of, rates, tier.groups, groups, tier.stripes)
+        )
         extra_rates = [_uplink_bps(n * nic_bps, nic_bps, upper_width) for n, nic_bps in own_leaves]
         rate_bps = _uplink_bps(max(down_bps), rate_bps, upper_width, tier.oversubscription)
         members, lower_width = tier.groups, tier.width

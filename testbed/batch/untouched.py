@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from testbed.results.summary import Summary
 from testbed.scenario.model import Scenario
 from testbed.scenario.policy import SETTINGS, Setting
+from testbed.scenario.sites import ROLE_BLOCKS
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -63,6 +64,8 @@ def find(
         own, keys = queues[queues["class"] == path[2]], path[3:]
         if keys[0] == "dci":
             own, keys = own[own["role"] == "dci"], keys[1:]
+        elif keys[0] in ROLE_BLOCKS:
+            keys = keys[1:]
         setting = SETTINGS.get(keys[0] if keys else "", Setting())
         counters, meaning = list(setting.shown_by), setting.if_unmet
         if not own["packets"].any():

@@ -12,7 +12,7 @@ from testbed.contract.scale import Scale
 from testbed.planner import buffers
 from testbed.planner.classes import Classes
 from testbed.planner.lossless import HEADROOM_FRAMES
-from testbed.planner.port_kinds import PortKind, climb, port_kinds
+from testbed.planner.port_kinds import PortKind, port_kinds, ways_between
 from testbed.planner.ports import LARGEST_QUEUE_BYTES, PortPlanner
 from testbed.planner.round_trips import round_trips
 from testbed.scenario.endpoints import Zone
@@ -64,8 +64,8 @@ def suggest(scenario: Scenario) -> Iterator[PortBuffers]:
 
 def _site_rtt_s(scenario: Scenario, site: str) -> float:
     """Give a site's longest round trip: up to the top of the fabric and down again, each way."""
-    ports = climb(scenario, Zone(site, GPU_NETWORK), with_border=False)
-    return 2 * LINK_DELAY_S * sum(not port.is_bus for port in ports)
+    ports = ways_between(scenario, Zone(site, GPU_NETWORK), Zone(site, GPU_NETWORK))[0]
+    return LINK_DELAY_S * sum(not port.is_bus for port in ports)
 
 
 def _fibre_rtt_s(scenario: Scenario, kind: PortKind) -> float:

@@ -11,6 +11,8 @@ import numpy as np
 from testbed.capacity.document import TierTraffic, Volume
 from testbed.capacity.placing import Direction, Placed
 from testbed.capacity.tallies import Array
+from testbed.planner.routes import UP
+from topologies.tiers import BORDER
 
 
 class Load:
@@ -32,7 +34,7 @@ class Load:
         if burst_bits:
             yield *bits, np.full_like(tier.link_bps, tier.line_bps * tier.width), 0
         for name, entry in first.classes.by_name.items():
-            cap = (entry.on_dci() if tier.dci else entry).cap
+            cap = (entry.on_dci() if tier.dci else entry.on(*_sender(first, where))).cap
             own = [each for each in self._own if each[1].traffic_class == name]
             if cap and own and tier.has_caps:
                 port_bps = first.scenario.dci[tier.dci].rate if tier.dci else tier.link_bps
@@ -85,6 +87,16 @@ class Load:
         )
 
 
+def _sender(placed: Placed, where: Direction) -> list[str]:
+    """Name the block of a class that covers the ports which send in this direction of a tier."""
+    name, _, links = where.tier.partition("/")
+    site, upper = placed.scenario.sites[name], links.removesuffix(" links")
+    if upper == links:  # a host's link
+        return [] if where.direction == UP else ["leaf"]
+    roles = [*(tier.role for tier in site.topology(name).tiers()), BORDER]
+    return [site.block_of(roles[max(roles.index(upper) - (where.direction == UP), 0)])]
+
+
 def _cap_burst_bytes(placed: Placed) -> float:
     """A capped class keeps the credit that it earns while the others have their turns.
 
@@ -93,7 +105,7 @@ def _cap_burst_bytes(placed: Placed) -> float:
     scenario, classes = placed.scenario, placed.classes.by_name.values()
     frames = len(classes) + 2.0
     if scenario.queues == "stock":
-        weights = [each.weight or 1 for entry in classes for each in (entry, entry.on_dci())]
+        weights = [each.weight or 1 for entry in classes for each in entry.treatments]
         frames += sum(weights) / min(weights)
     return frames * scenario.frame_bytes * scenario.scale.shrink
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from testbed.capacity import tiers
+from testbed.capacity import graphs, tiers
 from testbed.capacity.demand import Inflation, Round
 from testbed.capacity.tallies import Array, Mesh, MessageArrays, RankCounts
 from testbed.capacity.tiers import BUS, NICS, LinkTier
@@ -25,7 +25,7 @@ from testbed.planner.routes import DOWN, UP
 from testbed.scenario.endpoints import Zone
 from testbed.scenario.model import Scenario
 from topologies.site import GPU_NETWORK, SCALE_UP
-from topologies.tiers import links_below
+from topologies.tiers import BORDER, links_below
 
 
 class Direction(NamedTuple):
@@ -66,10 +66,15 @@ class Placed:
         hosts = self.hosts
         self.host = np.zeros_like(hosts.zone)
         """The number of each of its hosts among those of that host's site and network."""
+        self.nic, self.rail = self.host.copy(), hosts.gpu.copy()
+        """The same of the NIC that each uses, and that NIC's number in its server."""
         for number, zone in enumerate(hosts.zones):
             site, here = scenario.sites[zone.site].topology(zone.site), hosts.zone == number
-            gpus = site.gpus if zone.network == GPU_NETWORK and not zone.group else 1
+            of_gpus = zone.network == GPU_NETWORK and not zone.group
+            gpus, nics = (site.gpus, site.nics_a_server) if of_gpus else (1, 1)
             first = site.first_host(zone.network, zone.group)
+            self.rail[here] = hosts.gpu[here] * nics // gpus
+            self.nic[here] = first + hosts.server[here] * nics + self.rail[here]
             self.host[here] = first + hosts.server[here] * gpus + hosts.gpu[here]
         self.groups_above = functools.cache(
             lambda site: tiers.groups_above(scenario.sites[site].topology(site))
@@ -112,7 +117,9 @@ class _Path:
         self._sending, names = scenario.senders[sender], classes.data_classes[sender]
         self._nic_class, self._class = classes.class_of[sender], "/".join(names)
         self._pins = [classes.by_name[name].pin for name in names]
-        self._shares = routes.shares(scenario, one.network, one.site, other.site, self._circuits)
+        weighted = scenario.version > 1 or scenario.sites[one.site].adapts
+        ends = one.site, other.site
+        self._shares = routes.shares(scenario, one.network, ends, self._circuits, weighted=weighted)
 
         detours = scenario.pins_circuits or any(event.fail for event in scenario.events)
         trips = round_trips(scenario, one, other, detours=detours)
@@ -151,12 +158,12 @@ class _Path:
             return 0
         placed.sent_bytes += count * size
         placed.crossing_bytes += count * size * (one.site != other.site)
-        self._nics(DOWN, received, placed.host[received.ranks], cost)
-        if scales_up and site.hops_rails and not messages.keep_to(self._hosts.gpu):
+        self._nics(DOWN, received, placed.nic[received.ranks], cost)
+        if scales_up and site.hops_rails and not messages.keep_to(placed.rail):
             self._hop(messages, cost, inflation.network)
         else:
-            self._nics(UP, sent, placed.host[sent.ranks], cost)
-            self._climb(messages, apart, placed.host, cost)
+            self._nics(UP, sent, placed.nic[sent.ranks], cost)
+            self._climb(messages, apart, placed.nic, cost)
         self._cross(count, cost)
         return round(count / messages.count) * self._streams if isinstance(messages, Mesh) else 0
 
@@ -167,6 +174,10 @@ class _Path:
             if zone.network != GPU_NETWORK:
                 continue
             site = self._scenario.sites[zone.site].topology(zone.site)
+            if not site.is_layered:
+                if not (inside and end):
+                    self._route(messages, apart, hosts, cost, direction)
+                continue
             above = zip(placed.groups_above(zone.site), site.tiers()[1:], strict=False)
             for level, (groups, upper) in enumerate(above, 2):
                 group = groups.take(hosts, mode="clip")  # other sites' hosts are not in the tally
@@ -174,6 +185,36 @@ class _Path:
                 tier = f"{zone.site}/{links_below(upper.role, level)}"
                 where = Direction(tier, direction, self._class)
                 placed.add(where, self._planes(zone), group[tally.ranks], tally.counts, cost)
+
+    def _route(
+        self, messages: MessageArrays, apart: list[Array], hosts: Array, cost: Cost, direction: str
+    ) -> None:
+        """Follow messages through a graph: to their receivers' switches, or to or from its DCIs."""
+        placed, zone = self._placed, self._zones[direction]
+        graph, everyone = graphs.of(self._scenario, zone.site), np.ones(len(hosts), bool)
+        near, far = (graph.leaf_of.take(own, mode="clip") for own in (hosts, placed.nic))
+        tier = f"{zone.site}/{links_below(BORDER, 2)}", direction
+        exits = {graph.exits[b.number]: n for b, n in self._shares.items() if b[:2] == tier}
+
+        def by_switch(tally: RankCounts, leaves: Array) -> dict[str, float]:
+            counts = np.bincount(leaves[tally.ranks], tally.counts)
+            return {graph.switches[n]: float(counts[n]) for n in np.flatnonzero(counts)}
+
+        sent: dict[str, dict[str, float]] = {}
+        if not exits:
+            for leaf in np.unique(far[messages.receivers]):
+                tally = messages.between(everyone, far == leaf).tally(apart)[0]
+                sent[graph.switches[leaf]] = by_switch(tally, near)
+        elif direction == UP:
+            own = by_switch(messages.tally(apart)[0], near)
+            sent = {to: {n: share * own[n] for n in own} for to, share in exits.items()}
+        else:
+            own = by_switch(messages.tally(apart)[1], far)
+            sent = {to: {n: share * own[to] for n, share in exits.items()} for to in own}
+        for target, counts in sent.items():
+            for name, way, crossing in graph.toward(target, counts):
+                where = Direction(f"{zone.site}/{name}", way, self._class)
+                placed.add(where, self._planes(zone), np.arange(len(crossing)), crossing, cost)
 
     def _circuits(self, dci: str) -> list[int]:
         """A circuit may be used if any of the pins allows it."""
@@ -204,15 +245,16 @@ class _Path:
 
     def _hop(self, messages: MessageArrays, cost: Cost, inflation: float) -> None:
         """A message leaves its server by the GPU on its receiver's rail."""
-        gpu, everyone = self._hosts.gpu, np.ones(len(self._hosts.gpu), bool)
-        for rail in np.unique(gpu[messages.receivers]):
-            own = messages.between(everyone, gpu == rail)
+        placed, gpu = self._placed, self._hosts.gpu
+        rail_of = self._scenario.sites[self._zones[UP].site].rail_of
+        for number in np.unique(gpu[messages.receivers]):
+            own = messages.between(np.ones(len(gpu), bool), gpu == number)
             sent, _ = own.tally([self._hosts.server])
-            on_the_rail = self._placed.host - gpu + rail
-            hosts, via = self._placed.host[sent.ranks], on_the_rail[sent.ranks]
-            self._nics(UP, sent, via, cost)
+            on_the_rail = placed.nic - placed.rail + rail_of(number)
+            hosts, via = placed.host[sent.ranks], (placed.host - gpu + number)[sent.ranks]
+            self._nics(UP, sent, on_the_rail[sent.ranks], cost)
             self._climb(own, [self._hosts.server], on_the_rail, cost)
-            hopping = sent.counts * (via != hosts)
+            hopping = sent.counts * (placed.rail[sent.ranks] != rail_of(number))
             self._scale_up(UP, hosts, hopping, messages.size_bytes, inflation)
             self._scale_up(DOWN, via, hopping, messages.size_bytes, inflation)
 
@@ -225,6 +267,8 @@ class _Path:
             tier, own = self._placed.tiers.get(name), cost
             if not tier or not (tier.dci or network == GPU_NETWORK):
                 continue  # the circuits end on the hosts' own switch
+            if tier.site and not self._scenario.sites[tier.site].topology("").is_layered:
+                continue  # its links are not by the border, and `_route` has laid them
             if tier.dci and (extra := self._scenario.dci[tier.dci].encryption):
                 own = cost.encrypted(extra.value)
             planes = [0] if tier.dci else self._planes(Zone(tier.site, network))

@@ -101,13 +101,17 @@ def _why_not_comparable(result: Result, scenario: Scenario) -> str | None:
 
 
 def _differences(planned: Scenario, ran: Scenario) -> list[str]:
-    one_channel = {1, None} if ran.version == 1 else None  # older runs wrote that default out
+    # Older runs wrote these defaults out.
+    written: dict[str, Sequence[object]] = {
+        "channels": [1] * (ran.version == 1),
+        "recovery": ["go_back_n"],
+    }
 
     def walk(one: Any, other: Any, path: tuple[str, ...]) -> Iterator[str]:
         if isinstance(one, dict) and isinstance(other, dict):
             for key in one | other:
                 yield from walk(one.get(key), other.get(key), (*path, key))
-        elif one != other and not (path[-1] == "channels" and {one, other} == one_channel):
+        elif one != other and not _is_a_default(one, other, written.get(path[-1], ())):
             yield ".".join(path)
 
     one, other = (
@@ -117,6 +121,10 @@ def _differences(planned: Scenario, ran: Scenario) -> list[str]:
     return list(walk(one, other, ())) or ["the placement of its ranks"] * (
         planned.ranks != ran.ranks
     )
+
+
+def _is_a_default(one: object, other: object, defaults: Sequence[object]) -> bool:
+    return (one is None and other in defaults) or (other is None and one in defaults)
 
 
 def _planned(workloads: Mapping[str, Placed]) -> dict[Direction, float | None]:
@@ -168,6 +176,10 @@ def _place(
     upward = [*HOST_ROLES, *(tier.role for tier in site.tiers()), BORDER]
     host_first = role in HOST_ROLES, roles[far] in HOST_ROLES
     rising = host_first[0] if any(host_first) else upward.index(role) < upward.index(roles[far])
+    if role == roles[far]:  # in a graph
+        order = [switch.name for switch in site.blueprint(with_border=True).switches]
+        rising = order.index(near.rpartition("/")[2]) < order.index(far.rpartition("/")[2])
+        return f"{name}/{links_below(role, 2)}", UP if rising else DOWN
     upper = far if rising else near
     tier = upper.partition("/")[2]
     if roles[upper] == SCALE_UP:

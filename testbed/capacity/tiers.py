@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from testbed.capacity import graphs
 from testbed.capacity.document import TierCapacity, TierTraffic
 from testbed.capacity.tallies import Array
 from testbed.planner.port_kinds import dci_ports, in_bytes
@@ -110,7 +111,9 @@ def _of_site(scenario: Scenario, name: str) -> Iterator[tuple[str, LinkTier]]:
             ),
         )
     if bus_bps := settings.host_bus:
-        nics_bps = site.gpus * site.planes * site.nic_bps + sum(n.nic_bps for n in site.networks)
+        nics_bps = site.nics_a_server * site.planes * site.nic_bps + sum(
+            n.nic_bps for n in site.networks
+        )
         buses = np.full(site.servers, bus_bps)
         yield (
             BUS,
@@ -118,7 +121,10 @@ def _of_site(scenario: Scenario, name: str) -> Iterator[tuple[str, LinkTier]]:
                 site=name, link_bps=buses, oversubscription=nics_bps / bus_bps, has_caps=False
             ),
         )
-    yield from _of_fabric(site, with_border=scenario.has_border(name))
+    if site.is_layered:
+        yield from _of_fabric(site, with_border=scenario.has_border(name))
+    else:
+        yield from _of_graph(site, graphs.of(scenario, name))
     for network in site.networks:
         own = [nodes for nodes in site.nodes if nodes.network == network.name]
         counts = [site.servers, *(nodes.count for nodes in own)]
@@ -136,7 +142,7 @@ def _of_site(scenario: Scenario, name: str) -> Iterator[tuple[str, LinkTier]]:
 
 
 def groups_above(site: Site) -> list[Array]:
-    """For each tier of a plane, give the group of switches above each GPU, and then each node."""
+    """For each tier of a plane, give the group of switches above each NIC, and then each node."""
     first, *others = site.layers(with_border=False)
     found = [np.array(first.group_of)]
     for layer in others:
@@ -154,12 +160,12 @@ def _of_fabric(site: Site, *, with_border: bool) -> Iterator[tuple[str, LinkTier
             site=site.name,
             planes=planes,
             link_bps=nics,
-            bisection_bps=_half(site.servers * site.gpus, site.nic_bps * planes),
+            bisection_bps=_half(site.servers * site.nics_a_server, site.nic_bps * planes),
             switch_bps=float(np.bincount(groups[0], nics).max()),
         ),
     )
     for level, (lower, upper) in enumerate(itertools.pairwise(layers), 2):
-        uplinks, width = np.array(upper.link_bps), lower.width * upper.width
+        uplinks, width = np.array(upper.link_bps), lower.width * upper.width // upper.stripes
         if upper.role == BORDER:
             tier = LinkTier(
                 site=site.name,
@@ -172,7 +178,7 @@ def _of_fabric(site: Site, *, with_border: bool) -> Iterator[tuple[str, LinkTier
             )
         else:
             below_bps = np.bincount(groups[level - 2], nics, len(uplinks))
-            on_upper_bps = np.bincount(upper.group_of, uplinks).max() * lower.width
+            on_upper_bps = np.bincount(upper.group_of, uplinks).max() * lower.width / upper.stripes
             tier = LinkTier(
                 site=site.name,
                 planes=planes,
@@ -180,9 +186,27 @@ def _of_fabric(site: Site, *, with_border: bool) -> Iterator[tuple[str, LinkTier
                 width=width,
                 oversubscription=float((below_bps / uplinks).max() / width),
                 bisection_bps=_half(lower.gpu_groups, upper.link_bps[0] * width * planes),
-                switch_bps=float(max(on_upper_bps, uplinks.max() * upper.width)),
+                switch_bps=float(max(on_upper_bps, uplinks.max() * upper.width / upper.stripes)),
             )
         yield links_below(upper.role, level), tier
+
+
+def _of_graph(site: Site, graph: graphs.GraphFabric) -> Iterator[tuple[str, LinkTier]]:
+    nics_bps = sum(link.rate_bps for link in graph.nics)
+    for name, links in {NICS: graph.nics, **graph.tiers}.items():
+        rates = np.array([link.rate_bps for link in links])
+        half_bps = _half(site.servers * site.nics_a_server, site.nic_bps * site.planes)
+        yield (
+            name,
+            LinkTier(
+                site=site.name,
+                planes=site.planes,
+                link_bps=rates,
+                oversubscription=nics_bps / up_bps if (up_bps := graph.upward_bps[name]) else None,
+                bisection_bps=half_bps if name == NICS else None,
+                switch_bps=graph.most_on_a_switch_bps(links),
+            ),
+        )
 
 
 def _half(count: int, each_bps: float) -> float | None:

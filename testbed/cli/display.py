@@ -18,7 +18,8 @@ from testbed.results.summary import (
     WorkloadSummary,
     summary_of,
 )
-from testbed.scenario.policy import Treatment
+from testbed.scenario.policy import TrafficClass, Treatment
+from testbed.scenario.sites import ROLE_BLOCKS
 from testbed.support.units import roughly
 
 _MOST_QUEUES = 12
@@ -40,18 +41,26 @@ def _lossless(phase: Phase, class_name: str) -> str:
     return inside if between in ("", inside) else f"{inside}; DCI {between}"
 
 
+def _marking(entry: TrafficClass) -> str:
+    usual, roles = _ecn(entry), {role: _ecn(entry.on(role)) for role in ROLE_BLOCKS}
+    others = [f"{role} {ecn}" for role, ecn in roles.items() if ecn != usual]
+    between = _ecn(entry.on_dci())
+    others += [f"DCI {between}"] * (between != roles["border"])
+    return "; ".join([usual, *others])
+
+
 def _class_rows(phase: Phase) -> Iterator[tuple[object, ...]]:
     known = phase.classes
-    marking = {name: (_ecn(each), _ecn(each.on_dci())) for name, each in known.by_name.items()}
+    marking = {name: _marking(each) for name, each in known.by_name.items()}
     lossless = {name: _lossless(phase, name) for name in known.by_name}
     for name, workload in phase.scenario.senders.items():
         for class_name in known.data_classes[name]:
             treatment = known.by_name[class_name]
-            inside, between = marking[class_name]
-            ecn = inside if inside == between else f"{inside}; DCI {between}"
+            ecn = marking[class_name]
             if not workload.ecn and ecn != "off":
                 ecn = "not ECN-capable"
             notes = ["re-marked"] * (class_name != known.class_of[name])
+            notes += ["trims"] * any(each.trim for each in treatment.treatments)
             notes += ["pinned"] * bool(treatment.pin)
             shown = f"{class_name} ({', '.join(notes)})" if notes else class_name
             sender = f"{workload.transport}/{workload.cc}"
@@ -168,6 +177,8 @@ def _details(workload: WorkloadSummary) -> Iterator[str]:
         return ", ".join(f"{key} {roughly(time_s, 's')}" for key, time_s in values if key != "max")
 
     yield from choices.sentences(workload.nccl or ())
+    if workload.trims:
+        yield f"{workload.trims:,} packets were trimmed"
     if not workload.completed:
         return
     crossing = workload.dci_bytes_per_step
@@ -218,7 +229,8 @@ def _queues(run: Result) -> None:
     """The DCIs' queues that were used, and any others that dropped, marked or were paused."""
     queues = run.queues
     on_dci = queues["dci"].notna() & (queues["packets"] > 0)
-    shown = queues[on_dci | (queues["drops"] + queues["marks"] + queues["pauses"] > 0)]
+    trims = queues.get("trims", 0)  # older runs lack the column
+    shown = queues[on_dci | (queues["drops"] + queues["marks"] + queues["pauses"] + trims > 0)]
     shown = shown.sort_values(["drops", "marks", "paused_s", "bytes"], ascending=False).head(
         _MOST_QUEUES
     )
@@ -236,7 +248,7 @@ def _queues(run: Result) -> None:
                 roughly(round(row["utilization"], 3), "%"),
                 roughly(row["depth_p50_bytes"], "B"),
                 roughly(row["depth_max_bytes"], "B"),
-                row["drops"],
+                f"{row['drops']} + {row['trims']} trimmed" if row.get("trims") else row["drops"],
                 row["marks"],
                 roughly(row["paused_s"] or None, "s"),
             )

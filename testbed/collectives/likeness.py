@@ -172,6 +172,7 @@ def on_part(call: Call, like: Likeness) -> Call:
         channels=like.channels,
         pieces=pieces,
         slice_bytes=slice_bytes,
+        copy_out_share=call.pieces / pieces if call.lanes else 1,
         links_a_channel=min(call.links_a_channel, rails),
         offsets_s=tuple(call.offsets_s[turn] for turn in turns),
         local=padded(call.local, like.local),

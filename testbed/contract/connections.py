@@ -45,6 +45,64 @@ class DcqcnSettings:
     """True if all queue pairs of the receiver's port share `cnp_interval`."""
 
 
+class Delays(NamedTuple):
+    """The delays that Swift and NSCC go by. Queueing is a round trip less the flow's base."""
+
+    base_rtt: Nanos
+    """The base to begin with. A shorter round trip replaces it, down to `least_base_rtt`."""
+    least_base_rtt: Nanos
+    rerouted_base_rtt: Nanos
+    """The base to begin again with after a reroute."""
+    site_rtt: Nanos
+    """The longest unloaded round trip inside any site."""
+    target: Nanos
+    grain: Nanos
+    """What shrunk packets add to a round trip."""
+
+
+@dataclass(frozen=True)
+class SwiftSettings:
+    """The parameters of Swift for one queue pair."""
+
+    delays: Delays
+    packet: float
+    """The payload of one of production's packets, which shrinking may make less than a byte."""
+    range: Nanos
+    """What the target grows by as the flow's rate falls."""
+    beta: float
+    max_cut: float
+    boost: float
+    """The factor on the increases and the cuts of a flow between sites."""
+
+
+@dataclass(frozen=True)
+class NsccSettings:
+    """The parameters of NSCC for one connection. The gains follow from these and its line rate."""
+
+    delays: Delays
+    packet: float
+    reference_bdp: float
+    reference_rtt: Nanos
+    idle_delay: Nanos
+    """The queueing under which a path counts as idle."""
+    boost: float
+    """The factor on the increases of a flow between sites. The periodic one gets it twice."""
+    damping: Nanos
+    """What such a flow adds to the delay that it divides a decrease by."""
+
+
+@dataclass(frozen=True)
+class UetSettings:
+    """What Ultra Ethernet has beside the settings that it shares with RoCE."""
+
+    balance: Literal["none", "oblivious", "reps"]
+    freeze: Nanos
+    """The time after a timeout for which REPS keeps to paths that it knows."""
+    span: Bytes
+    """The most bytes from the first that is unacknowledged to the last that is sent."""
+    nscc: NsccSettings | None
+
+
 @dataclass(frozen=True)
 class UserControl:
     """A plug-in's congestion control, with the values that the scenario gives its settings."""
@@ -55,7 +113,10 @@ class UserControl:
 
 @dataclass(frozen=True)
 class RoceSettings:
-    """The settings of a RoCE queue pair: packet size, loss recovery and congestion control."""
+    """The settings of a queue pair: packet size, loss recovery and congestion control.
+
+    It speaks RoCE, or with `uet` Ultra Ethernet.
+    """
 
     path_mtu: int
     timeout: Nanos
@@ -75,6 +136,19 @@ class RoceSettings:
     Progress then halves its wait, where otherwise it would reset it.
     """
     control: UserControl | None = None
+    swift: SwiftSettings | None = None
+    uet: UetSettings | None = None
+    reordering: Nanos = Nanos(0)  # noqa: RUF009
+    """The time by which adaptive routing may let a packet overtake an earlier one of its path."""
+
+    @property
+    def sets_window(self) -> bool:
+        """True if a congestion control other than DCQCN may hold it back."""
+        return bool(self.control or self.swift or (self.uet and self.uet.nscc))
+
+    @property
+    def udp_port(self) -> int:
+        return frames.UET_PORT if self.uet else frames.ROCE_PORT
 
     @property
     def draws_cnps(self) -> bool:
@@ -83,7 +157,9 @@ class RoceSettings:
 
     @property
     def framing(self) -> frames.Framing:
-        """The way in which RoCE cuts a message into frames at this path MTU."""
+        """The way in which it cuts a message into frames at this path MTU."""
+        if self.uet:
+            return frames.Framing(self.path_mtu, frames.UET_HEADER_BYTES)
         return frames.roce(self.path_mtu)
 
 
@@ -133,12 +209,12 @@ class Transport:
 
     @property
     def roce(self) -> RoceSettings | None:
-        """The RoCE settings, or None if the transport is TCP."""
+        """The settings of its queue pairs, or None if the transport is TCP."""
         return self.settings if isinstance(self.settings, RoceSettings) else None
 
     @property
     def tcp(self) -> TcpSettings | None:
-        """The TCP settings, or None if the transport is RoCE."""
+        """The TCP settings, or None if the transport is another."""
         return self.settings if isinstance(self.settings, TcpSettings) else None
 
     @property

@@ -17,6 +17,8 @@ ROCE_HEADER_BYTES = ETHERNET_HEADER_BYTES + _IP_BYTES + _UDP_BYTES + _BTH_BYTES 
 """The bytes other than payload in a RoCE data frame that has no RETH."""
 CNP_BYTES = ROCE_HEADER_BYTES + 16
 """The size of a congestion notification packet, which has 16 reserved bytes for a payload."""
+UET_HEADER_BYTES = ETHERNET_HEADER_BYTES + _IP_BYTES + _UDP_BYTES + 12 + 44
+"""The bytes other than payload in a request of Ultra Ethernet, with its PDS and SES headers."""
 PATH_MTUS = (4096, 2048, 1024, 512, 256)
 """The payload sizes that InfiniBand allows a full packet to have."""
 TCP_IP_BYTES = _IP_BYTES + 20
@@ -82,13 +84,26 @@ def roce(path_mtu: int) -> Framing:
     return Framing(path_mtu, ROCE_HEADER_BYTES, RETH_BYTES)
 
 
+def uet(mtu: int) -> Framing:
+    """Give the framing of Ultra Ethernet on a path with this MTU. It has RoCE's payload sizes."""
+    room = largest_frame(mtu) - UET_HEADER_BYTES
+    return Framing(next(size for size in PATH_MTUS if size <= room), UET_HEADER_BYTES)
+
+
 def tcp(mtu: int) -> Framing:
     """Give the framing of TCP, with time stamps, on a path with this MTU."""
     headers = TCP_IP_BYTES + TIME_STAMP_BYTES
     return Framing(mtu - headers, ETHERNET_HEADER_BYTES + headers)
 
 
-FRAMINGS = {"roce": lambda mtu: roce(path_mtu(mtu)), "tcp": tcp}
+FRAMINGS = {"roce": lambda mtu: roce(path_mtu(mtu)), "tcp": tcp, "uet": uet}
 """The function from a path's MTU to its framing, for each transport that a scenario may name."""
 ROCE_PORT = 4791
 """The UDP port of RoCEv2."""
+UET_PORT = 4793
+UDP_PORTS = {"roce": ROCE_PORT, "uet": UET_PORT}
+UET_MOST_PACKETS = 2**15 - 1
+"""The most packets that an Ultra Ethernet connection can have unacknowledged.
+
+Its ACKs name packets by signed offsets of 16 bits.
+"""

@@ -45,6 +45,10 @@ class SlicePace(NamedTuple):
     """The payload of the largest message."""
     slots: int
     lumping: Lumping | None
+    nvlink_time_per_byte: float = 0
+    """The time of a byte of payload on its channel's share of NVLink, or 0 on the network."""
+    copy_out_share: float = 1
+    """See `Call.copy_out_share`."""
 
 
 @dataclass(frozen=True)

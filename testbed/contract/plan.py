@@ -23,6 +23,15 @@ class Sorting(NamedTuple):
     """The workload's classes in the switches. Edge rules may split it over several."""
 
 
+class Adaptation(NamedTuple):
+    """How a switch chooses among equal paths by the load of its ports."""
+
+    idle: Nanos
+    """The pause after which a flow may move to another port, or 0 if every packet may."""
+    interval: Nanos
+    """The time between samples of what a port has sent."""
+
+
 @dataclass(frozen=True)
 class Plan:
     """One run's network, connections, jobs and events."""
@@ -45,6 +54,10 @@ class Plan:
     detection: Nanos
     frame_templates: dict[int, bytes]
     """A template of each RoCE frame, by opcode, as scapy built it."""
+    uet_templates: tuple[bytes, ...]
+    """Those of Ultra Ethernet's request, ACK and NACK, if any stream speaks it."""
+    adaptation: dict[str, Adaptation]
+    """How each switch that goes by load does so, by Mininet's name for it."""
     nic_backend: NicBackend
     batch: int
     """The most packets that a Python NIC hands to the kernel at once."""

@@ -11,6 +11,9 @@ from testbed.contract.scale import Bytes, BytesPerSecond, Nanos
 HOST_ROLES = ("nic", "gpu")
 """The roles of the ports where packets start: a NIC, and a GPU's link into its scale-up domain."""
 
+HEADER_QUEUE_BYTES = Bytes(4_000_000)
+"""The room for headers beside a queue that trims. It holds the first windows of 600 senders."""
+
 BUS_OUT, BUS_IN = "bus_out", "bus_in"
 
 BY_DSCP_ROLES = ("nic", BUS_OUT, BUS_IN)
@@ -72,6 +75,8 @@ class Queue:
     lossless: Lossless | None = None
     alpha: float = 0
     reserve: Bytes = Bytes(0)  # noqa: RUF009
+    trims: bool = False
+    """True if Ultra Ethernet's packets go on as headers when it is full, ahead of all queues."""
 
     @property
     def pooled(self) -> bool:

@@ -46,6 +46,7 @@ SERIES = {
         "drops",
         "marks",
         "paused",
+        "trims",
     ),
     "queue_depths": ("port", "queue", "depth", "time"),
     "sender_samples": ("time", "flow", "rate", "window", "acknowledged"),
@@ -107,6 +108,7 @@ class QueueCounters(NamedTuple):
     pool_drops: int = 0
     headroom_drops: int = 0
     wred_drops: int = 0
+    trims: int = 0
     paused: int = 0
     pauses: int = 0
     overflows: int = 0
@@ -162,6 +164,7 @@ class FlowRecord:
     timeouts: int
     naks: int
     cnps: int
+    trims: int = 0
 
 
 @dataclass(frozen=True)

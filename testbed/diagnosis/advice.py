@@ -15,9 +15,12 @@ from testbed.diagnosis.causes import Finding
 from testbed.diagnosis.history import History, own_queue
 from testbed.diagnosis.stakes import Stakes
 from testbed.planner.outline import outline
+from testbed.planner.port_kinds import PortKind, blocks_of
 from testbed.scenario.load import Draft
 from testbed.scenario.model import Scenario
 from testbed.scenario.policy import SETTINGS
+from testbed.scenario.sites import ROLE_BLOCKS
+from testbed.scenario.workloads.sending import BLOCKS
 from testbed.support.documents import Json
 from testbed.support.errors import InputError
 from testbed.support.units import exactly, roughly
@@ -87,6 +90,7 @@ class _Adviser:
             self._connection, self._stream = history.streams[finding.stream]
             self._sender = f"workloads.{self._connection.sender or name}"
             self._roce = bool(self._stream.transport.roce)
+            self._uet = self._stream.transport.roce and self._stream.transport.roce.uet
             route = history.route(finding.stream, history.routing(finding.moment))
             self._round_trip_s = self._scale.to_seconds(2 * history.propagation(route))
         if finding.port is not None:
@@ -120,7 +124,9 @@ class _Adviser:
             if not waited:
                 yield Advice("Detect failures sooner", faster)
             elif roce and self._scale.time(timeout_s) < roce.timeout:
-                faster[f"{self._sender}.roce.timeout"] = _round(timeout_s, "s")
+                faster[f"{self._sender}.{'uet' if self._uet else 'roce'}.timeout"] = _round(
+                    timeout_s, "s"
+                )
                 yield Advice("Detect failures and time out sooner", faster)
         if cut and all(port.dci == cut[0].dci for port in cut) and (dci := cut[0].dci):
             more = {f"dci.{dci}.circuits": str(2 * scenario.dci[dci].circuits)}
@@ -155,8 +161,8 @@ class _Adviser:
         if own_queue(self._port, theirs) != own_queue(self._port, self._found.queue):
             entry, key = self._classes.get(own, {}), f"policy.classes.{own}"
             settings = {f"{key}.weight": "null"} if "weight" in entry else {}
-            if "weight" in entry.get("dci", {}):
-                settings[f"{key}.dci.weight"] = "null"
+            weighted = (b for b in (*ROLE_BLOCKS, "dci") if "weight" in entry.get(b, {}))
+            settings |= {f"{key}.{block}.weight": "null" for block in weighted}
             if not self._queue.strict:
                 yield Advice("Give its class strict priority", settings | {f"{key}.strict": "true"})
             return
@@ -180,7 +186,9 @@ class _Adviser:
         wanted_s = _TIMEOUT_ROUND_TRIPS * self._round_trip_s
         if self._found.port is not None:
             wanted_s += 2 * self._scale.to_seconds((self._queue.limit or 0) * 1e9 / self._port.rate)
-        if wanted_s < waited_s / 2:
+        if wanted_s < waited_s / 2 and self._uet:
+            yield Advice("Time out sooner", {f"{self._sender}.uet.timeout": _round(wanted_s, "s")})
+        elif wanted_s < waited_s / 2:
             sooner = {f"{self._sender}.roce.timeout": _round(wanted_s, "s")}
             backing_off = {f"{self._sender}.roce.retransmission": "backoff"}
             yield Advice("Time out sooner", sooner | backing_off)
@@ -200,6 +208,13 @@ class _Adviser:
         yield Advice("See what a clean link would give", {f"dci.{self._port.dci}.loss": "0"})
 
     def ecmp_collision(self) -> Iterator[Advice]:
+        if self._roce and self._scenario.sites[self._site].routing == "flowlet":
+            keys = {"routing": "adaptive", "flowlet_gap": "null"}
+            given = (key for key in keys if getattr(self._scenario.sites[self._site], key))
+            adaptive = {f"sites.{self._site}.{key}": keys[key] for key in given}
+            yield Advice("Choose a port for each packet", adaptive)
+        if self._uet:
+            yield Advice("Spray its packets", {f"{self._sender}.uet.balance": "reps"})
         if self._roce:
             spray = {f"{self._sender}.roce.recovery": "selective_repeat"}
             yield Advice("Spray its packets", spray | {f"{self._sender}.roce.spray": "true"})
@@ -221,11 +236,19 @@ class _Adviser:
             key = f"sites.{self._site}.shared_buffer.{role}"
         settings = {key: _round(size, "B")}
         entry = self._classes.get(self._queue.name, {})
-        on_dci = self._port.dci and "buffer" in entry.get("dci", {})
-        if on_dci or "buffer" in entry:
-            own = f"policy.classes.{self._queue.name}{'.dci' if self._port.dci else ''}.buffer"
-            settings[own] = _round(size / len(self._port.queues), "B")
+        if any("buffer" in own for own in (entry, *(entry.get(b, {}) for b in self._blocks))):
+            settings[self._class_key("buffer")] = _round(size / len(self._port.queues), "B")
         return settings
+
+    @property
+    def _blocks(self) -> tuple[str, ...]:
+        return blocks_of(self._scenario, PortKind(self._site, self._port.role, 0, self._port.dci))
+
+    def _class_key(self, key: str) -> str:
+        """Give the dotted key that decides one of the class's settings on the port."""
+        entry = self._classes.get(self._queue.name, {})
+        own = [block for block in self._blocks if block == "dci" or key in entry.get(block, {})]
+        return ".".join(["policy.classes", self._queue.name, *own[-1:], key])
 
     def headroom(self) -> Iterator[Advice]:
         key, entry = f"policy.classes.{self._queue.name}", self._classes.get(self._queue.name, {})
@@ -249,6 +272,8 @@ class _Adviser:
         yield from self.overflow()
 
     def overflow(self) -> Iterator[Advice]:
+        if self._uet and not self._queue.trims:
+            yield Advice("Trim instead", {f"policy.classes.{self._queue.name}.trim": "true"})
         if not self._roce:
             yield Advice("Use a TCP that paces itself", {f"{self._sender}.cc": "bbr"})
         window = (self._bdp_bytes + self._scale.to_bytes(self._queue.limit or 0) / 2) / (
@@ -275,11 +300,17 @@ class _Adviser:
         most = min(2 * least, 0.9 * self._queue.limit)
         if least > marking.min:
             low, high = (_round(self._scale.to_bytes(size), "B") for size in (least, most))
-            key = f"policy.classes.{self._queue.name}{'.dci' if self._port.dci else ''}.ecn"
+            key = self._class_key("ecn")
             chance = exactly(marking.probability, "%")
             yield Advice("Mark later", {key: f"{{min: {low}, max: {high}, probability: {chance}}}"})
 
     def congestion_control(self) -> Iterator[Advice]:
+        if self._uet:
+            more = {f"{self._sender}.uet.connections": str(4 * len(self._connection.streams))}
+            yield Advice("Give it more windows", more)
+        if (roce := self._stream.transport.roce) and roce.swift:
+            later = _round(4 * self._scale.to_seconds(roce.swift.delays.target), "s")
+            yield Advice("Let it queue for longer", {f"{self._sender}.swift.target": later})
         for unset in ({f"{self._sender}.cc_settings": "null"}, {}):
             yield Advice("See what DCQCN would give", {f"{self._sender}.cc": "dcqcn"} | unset)
 
@@ -309,7 +340,8 @@ class _Adviser:
     def rate_limit(self) -> Iterator[Advice]:
         key = f"policy.classes.{self._queue.name}"
         if self._queue.cap:
-            lifted = (Advice("Lift the cap", {f"{key}{on}.cap": "null"}) for on in (".dci", ""))
+            own = [*(f".{block}" for block in reversed(self._blocks)), ""]
+            lifted = (Advice("Lift the cap", {f"{key}{on}.cap": "null"}) for on in own)
             yield from self._if_others_can_bear(lifted)
         elif self._port.dci:
             yield Advice(
@@ -334,6 +366,9 @@ class _Adviser:
         assert self._found.port is not None
         key, site = f"sites.{self._site}", self._scenario.sites[self._site]
         ends = self._port, self._history.plan.ports[self._found.port ^ 1]
+        if not site.topology(self._site).is_layered:
+            yield from self._faster_links(*(end.label.rpartition("/")[2] for end in ends))
+            return
         if any(end.role == BORDER for end in ends):
             rate_bps = site.topology(self._site).layers(with_border=True)[-1].link_bps[0]
             doubled = {f"{key}.border.uplink": _round(2 * rate_bps, "bps")}
@@ -345,6 +380,13 @@ class _Adviser:
                 "Make the fabric non-blocking", {f"{key}.{lower.oversubscription_key}": "1"}
             )
 
+    def _faster_links(self, *ends: str) -> Iterator[Advice]:
+        key = f"sites.{self._site}"
+        links = getattr(self._scenario.sites[self._site], "links", ())
+        own = [number for number, link in enumerate(links) if {*link[:2]} == {*ends}]
+        doubled = {f"{key}.links.{n}.rate": self._doubled for n in own}
+        yield Advice("Double that link's rate", doubled or {f"{key}.border.uplink": self._doubled})
+
     def last_resorts(self) -> Iterator[Advice]:
         """Give what is left to try when no remedy of the finding's own cause can be applied."""
         if self._found.port is not None:
@@ -355,9 +397,9 @@ class _Adviser:
                     yield Advice("See what faster links would give", faster)
         if self._found.stream is not None:
             other = "tcp" if self._roce else "roce"
-            keys = dict.fromkeys(("cc", "cc_settings", "roce", "dcqcn", "tcp"), "null") | {
-                "transport": other
-            }
+            own = self._scenario.senders[self._connection.sender or self._name]
+            given = (key for key in ("cc", "cc_settings", *BLOCKS) if getattr(own, key))
+            keys = dict.fromkeys(given, "null") | {"transport": other}
             yield Advice(
                 "See what the other transport would give",
                 {f"{self._sender}.{key}": keys[key] for key in keys},
@@ -396,6 +438,7 @@ def _round(value: float, unit: str) -> str:
 def _inherited(entry: Json) -> Json:
     """What a new class keeps of the one that it leaves."""
     kept = {key: value for key, value in entry.items() if key not in _NOT_INHERITED}
-    if block := _inherited(kept.pop("dci")) if "dci" in kept else None:
-        kept["dci"] = block
+    for key in (*ROLE_BLOCKS, "dci"):
+        if block := _inherited(kept.pop(key)) if key in kept else None:
+            kept[key] = block
     return kept

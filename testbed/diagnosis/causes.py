@@ -53,6 +53,8 @@ class Finding:
     rank: int | None = None
     rival: int | None = None
     """A stream of the workload that was in the way."""
+    other_rivals: int = 0
+    """The number of further workloads that it stands for, if none took much by itself."""
     change: int | None = None
     flows: int = 0
     by_design: float = 0
@@ -181,7 +183,7 @@ class _Inquiry:
         if roce := self._stream.transport.roce:
             if roce.window:
                 return self._window()
-            return self._conclude("congestion_control", None) if roce.control else None
+            return self._conclude("congestion_control", None) if roce.sets_window else None
         return self._conclude("slow_start", None)
 
     def _failure(self, index: int, port: Port) -> Finding | None:
@@ -233,9 +235,9 @@ class _Inquiry:
             rivals.total() / (rivals.total() + siblings), rivals.total() * 1e9 / port.rate / time
         )
         share = min(share, sum(history.running(each, self._spans) for each in rivals) / time)
-        return self._split_off(
-            share, "competing_workload", name, rival=example[name], figure=size / total
-        )
+        others = (len(rivals) - 1) * (size < _RIVAL * total)
+        about = {"figure": (rivals.total() if others else size) / total, "other_rivals": others}
+        return self._split_off(share, "competing_workload", name, rival=example[name], **about)
 
     def _wire_loss(self, index: int, port: Port) -> Finding | None:
         lost = self._worst.part in ("loss_recovery", "rate_cuts")
@@ -247,7 +249,8 @@ class _Inquiry:
     def _collision(self, index: int, port: Port) -> Finding | None:
         """Blame an ECMP collision, unless the group's links were more overloaded than uneven."""
         history, evidence, ports = self._history, self._evidence, self._history.plan.ports
-        if self._found.flows < 2 or self._stream.transport.sprays:
+        adapts = (own := history.plan.adaptation.get(port.node)) and not own.idle
+        if self._found.flows < 2 or self._stream.transport.sprays or adapts:
             return None
         equals = _equal_cost_ports(ports, index)
         carried = [evidence.carried(other, [self._iteration]) for other in equals]
@@ -273,6 +276,10 @@ class _Inquiry:
         history, queue = self._history, port.queues[own_queue(port, self._found.queue)]
         if queue.lossless:
             return self._conclude("headroom", queue.name)
+        recovering = self._found.parts["loss_recovery"] > self._found.time / 2
+        roce = self._stream.transport.roce
+        if queue.trims and roce and roce.uet and not recovering:
+            return None  # such a queue is meant to be short, and its trims cost little
         route = history.route(self._stream.number, history.routing(self._found.moment))
         bdp = port.rate * 2 * history.propagation(route) / 1e9
         room = queue.limit or 0
@@ -280,8 +287,6 @@ class _Inquiry:
             room = min(room, round(port.pool.size * queue.alpha / (1 + queue.alpha)))
         if room < _SHALLOW * bdp and not queue.wred:
             return self._conclude("shallow_buffer", port.dci or port.role, room / bdp)
-        recovering = self._found.parts["loss_recovery"] > self._found.time / 2
-        roce = self._stream.transport.roce
         idle = self._evidence.load(index, self._spans) < _UNDERUSED
         if (recovering if roce else idle) and not self._is_oversubscribed(index):
             return self._conclude("overflow", port.dci or port.role)
@@ -326,7 +331,7 @@ class _Inquiry:
     def _overreaction(self, index: int, port: Port) -> Finding | None:
         if self._worst.part != "rate_cuts" or self._is_full(index):
             return None
-        if (roce := self._stream.transport.roce) and roce.control:
+        if (roce := self._stream.transport.roce) and (roce.control or roce.swift):
             return self._conclude("congestion_control", None)
         if self._total_so_far("marks", index) and not self._is_oversubscribed(index):
             load = self._evidence.load(index, self._spans)

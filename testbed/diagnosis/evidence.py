@@ -35,6 +35,7 @@ class Evidence:
         """Give how much a queue's counter grew in these spans.
 
         The counter is `bytes`, `drops`, `marks` or `paused`, or `depth` for depth times time.
+        Trims count as drops, since the payload is lost.
         """
         queue = own_queue(self._ports[port], queue)
         return _gain(self._queue_curve(counter, port, queue), spans)
@@ -77,7 +78,7 @@ class Evidence:
         earlier = np.searchsorted(everyones, rows["time"].min() if len(rows) else 0) - 1
         start = everyones[earlier] if earlier >= 0 else min(self._starts.values())
         times = np.r_[start, rows["time"]].astype(float)  # it is not sampled until it is used
-        values = np.r_[0, rows[counter]].astype(float)
+        values = np.r_[0, rows[counter] + rows["trims"] * (counter == "drops")].astype(float)
         if counter == "depth":
             values = np.r_[0, np.cumsum(np.diff(times) * (values[1:] + values[:-1]) / 2)]
         return times, values

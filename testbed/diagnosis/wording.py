@@ -25,8 +25,7 @@ _TEXTS = {
     "the time",
     "early_marking": "rate cuts after ECN marks in class '{queue}' on {port}, which they left only "
     "{figure:.0%} busy",
-    "congestion_control": "its plug-in's congestion control, which held it back on a path with "
-    "room to spare",
+    "congestion_control": "its congestion control, which held it back on a path with room to spare",
     "window": "its own window, which is too small for the round trip",
     "credits": "waiting for credits: NCCL has {window} under way on a connection each round trip, "
     "and so used {figure:.0%} of what {port} had for it",
@@ -89,6 +88,8 @@ def describe(history: History, job: Job, finding: Finding) -> str:
         words["event"] = " and ".join(history.plan.changes[finding.change].what)
     if finding.rival is not None:
         apart = history.route(finding.rival, history.routing(finding.moment)).queue != finding.queue
+        if others := finding.other_rivals:
+            words["rival"] = f"{known.workload} and {others} more workload{'s' * (others > 1)}"
         words["sharing"] = (
             "in another class" if apart else f"in the same class '{known.traffic_class}'"
         )

@@ -45,7 +45,7 @@ struct fabric_port_opt {
 	__u64 wire_delay;
 	__u64 wire_jitter;    /* adds up to this much to the delay */
 	__u64 wire_loss;      /* out of FABRIC_CERTAIN */
-	__u64 wire_data_loss; /* the same, for RoCE's data packets */
+	__u64 wire_data_loss; /* the same, for the writes of RoCE and Ultra Ethernet */
 	__u64 wire_seed;
 	/* A token bucket at the start of any wire, which drops what exceeds it */
 	__u64 police_rate;  /* or 0 */
@@ -85,6 +85,9 @@ struct fabric_class_opt {
 	__u64 xoff;    /* pause the peer above this, or give it this much credit */
 	__u64 xon_gap; /* resume this far below the point of pausing */
 	__u64 headroom;
+	/* If not 0, Ultra Ethernet's packets are trimmed, and this much of its headers goes first.
+	 */
+	__u64 header_limit;
 };
 
 enum fabric_drop {
@@ -105,6 +108,7 @@ struct fabric_counters {
 	__u64 bytes;
 	__u64 drops[FABRIC_DROP_CAUSES];
 	__u64 marks;
+	__u64 trims;
 	__u64 paused; /* by the peer, or for want of credit */
 	__u64 pauses;
 	__u64 overflows; /* arrivals by this port that found its headroom full */
@@ -121,6 +125,21 @@ struct fabric_counters {
 	__u64 wire_lost;
 	__u64 wire_in_flight;
 	__u64 wire_policed;
+};
+
+#define FABRIC_MOST_MEMBERS 32768
+
+/*
+ * Writing this to /proc/fabric/groups defines a group of ports, or replaces the one with its id. A
+ * packet that is sent to a port with a mark then leaves by the group's least loaded port.
+ */
+struct fabric_group_opt {
+	__u64 id;   /* that port's id in the upper half, and the mark in the lower */
+	__u64 idle; /* a flow keeps its port until it has paused for this long, if it is not 0 */
+	__u64 interval; /* between samples of a port's sent bytes */
+	__u64 floods; /* a flow's first packet goes to every port, to fill the flow caches beyond */
+	__u64 seed;
+	__u64 ports[]; /* by their ids */
 };
 
 #define FABRIC_MOST_TIMES 32
@@ -148,6 +167,7 @@ struct fabric_sample {
 		__u64 drops;
 		__u64 marks;
 		__u64 paused;
+		__u64 trims;
 	} totals;
 };
 

@@ -91,6 +91,17 @@ static int admit_at_ingress(struct fabric_port *port, unsigned int index, u64 le
 	return ADMITTED;
 }
 
+/* What came on credit and is not held against it gives the credit back at once. */
+static void note_arrival(struct fabric_port *ingress, unsigned int index, u64 len, bool held,
+			 u64 now)
+{
+	if (!ingress || !(ingress->classes[index].opt.flags & FABRIC_CLASS_CREDITS))
+		return;
+	ingress->classes[index].arrived += len;
+	if (!held)
+		fabric_signal(ingress, index, FABRIC_CREDIT, len, now);
+}
+
 /* Returns the cause of a drop, or a negative number if the packet has been charged. */
 int fabric_admit(struct fabric_port *port, unsigned int index, struct sk_buff *skb, u64 now)
 {
@@ -118,12 +129,14 @@ int fabric_admit(struct fabric_port *port, unsigned int index, struct sk_buff *s
 		if (cause == ADMITTED)
 			book(port, &class->egress, egress_reserve(class), len);
 	}
-	if (ingress && ingress->classes[index].opt.flags & FABRIC_CLASS_CREDITS) {
-		ingress->classes[index].arrived += len;
-		if (!fabric_cb(skb)->ingress)
-			fabric_signal(ingress, index, FABRIC_CREDIT, len, now);
-	}
+	note_arrival(ingress, index, len, fabric_cb(skb)->ingress, now);
 	return cause;
+}
+
+/* For a packet that is charged to no account */
+void fabric_pass_ingress(struct fabric_port *port, unsigned int index, struct sk_buff *skb, u64 now)
+{
+	note_arrival(ingress_of(skb, port->net, index), index, qdisc_pkt_len(skb), false, now);
 }
 
 static void release_at_ingress(struct fabric_port *port, unsigned int index, u64 len, u64 now)

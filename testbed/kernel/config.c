@@ -67,6 +67,8 @@ static const char *class_fault(const struct fabric_class_opt *opt,
 	if (max3(max3(opt->limit, opt->reserve, opt->ecn_max), max(opt->xoff, opt->xon_gap),
 		 opt->headroom) > MOST_BYTES)
 		return "a size is above 2^40";
+	if (opt->header_limit && (endless || opt->flags & lossless))
+		return "a class that trims needs a limit, and cannot be lossless";
 	if (!endless && !opt->limit)
 		return "the limit is zero";
 	if (port->pool_id && (endless || !opt->alpha || opt->alpha > MOST_ALPHA))

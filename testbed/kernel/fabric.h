@@ -89,6 +89,13 @@ struct fabric_wire {
 	struct fabric_bucket policer;
 };
 
+/* What a port has been sending, for adaptive routing */
+struct fabric_load {
+	u64 sampled_at;
+	u64 sent; /* in all, at that time */
+	s64 busy; /* the smoothed time for which it sent in an interval */
+};
+
 struct fabric_class {
 	/* Sending */
 	struct list_head flows; /* in the order in which they are to be served */
@@ -100,6 +107,8 @@ struct fabric_class {
 	struct fabric_flow fifo; /* the only flow, unless the class is endless */
 	struct fabric_gauge gauge;
 	struct fabric_class_opt opt;
+	struct fabric_flow headers; /* those that go first. They are outside the buffer. */
+	u64 header_bytes;
 	struct fabric_counters counters;
 	struct list_head keyed; /* an endless class's flows that hold packets */
 	struct fabric_bucket cap;
@@ -129,12 +138,14 @@ struct fabric_port {
 	struct fabric_pool *pool;
 	struct list_head signals; /* from the peer, in order of arrival */
 	unsigned int class_count;
-	unsigned int flows; /* that have something to send */
+	unsigned int flows;   /* that have something to send */
+	unsigned int headers; /* the packets that wait to go first */
 	bool serving;
 	u64 service;		   /* that of the weighted class that was served last */
 	struct fabric_gauge gauge; /* unused with one class, whose own gauge says the same */
 	struct fabric_port_opt opt;
 
+	struct fabric_load load;
 	struct hlist_node by_interface;
 	struct net *net;
 	int interface;
@@ -189,16 +200,6 @@ static inline void fabric_charge(struct fabric_bucket *bucket, u64 rate, u64 bur
 		div64_u64_rem(bytes * NSEC_PER_SEC + bucket->remainder, rate, &bucket->remainder);
 }
 
-/* SplitMix64, as a fraction of FABRIC_CERTAIN */
-static inline u64 fabric_draw(u64 *state)
-{
-	u64 z = *state += 0x9e3779b97f4a7c15ULL;
-
-	z = (z ^ z >> 30) * 0xbf58476d1ce4e5b9ULL;
-	z = (z ^ z >> 27) * 0x94d049bb133111ebULL;
-	return (z ^ z >> 31) >> 32;
-}
-
 static inline struct fabric_skb_cb *fabric_cb(const struct sk_buff *skb)
 {
 	qdisc_cb_private_validate(skb, sizeof(struct fabric_skb_cb));
@@ -243,6 +244,15 @@ void fabric_wire_release(struct fabric_wire *wire);
 void fabric_mark(struct fabric_class *class, struct sk_buff *skb);
 bool fabric_drops_early(struct fabric_class *class, struct sk_buff *skb);
 
+/* trimming.c */
+bool fabric_is_header(const struct sk_buff *skb);
+bool fabric_trim(struct fabric_port *port, struct sk_buff *skb);
+
+/* adaptive.c */
+struct fabric_port *fabric_adapt(struct fabric_port *port, struct sk_buff *skb, u64 now);
+bool fabric_groups_init(struct proc_dir_entry *directory);
+void fabric_groups_exit(void);
+
 /* registry.c */
 const char *fabric_enrol(struct fabric_port *port, struct fabric_pool **spare);
 void fabric_withdraw(struct fabric_port *port);
@@ -258,6 +268,8 @@ void fabric_destroy(struct Qdisc *sch);
 
 /* buffer.c */
 int fabric_admit(struct fabric_port *port, unsigned int index, struct sk_buff *skb, u64 now);
+void fabric_pass_ingress(struct fabric_port *port, unsigned int index, struct sk_buff *skb,
+			 u64 now);
 void fabric_release(struct fabric_port *port, unsigned int index, struct sk_buff *skb, u64 now);
 
 /* flow_control.c */

@@ -12,7 +12,7 @@ void fabric_signal(struct fabric_port *from, unsigned int index, enum fabric_sig
 	struct fabric_port *to = from->peer;
 	struct fabric_signal *signal;
 
-	if (!to || index >= to->class_count)
+	if (!to || index >= to->class_count || !fabric_is_lossless(&to->classes[index]))
 		return;
 	signal = kmem_cache_alloc(fabric_signal_cache, GFP_ATOMIC);
 	if (!signal) {

@@ -35,7 +35,7 @@ static u64 any_of(u64 draws, u64 chance)
 static bool hits(struct fabric_class *class, u64 chance)
 {
 	return chance == FABRIC_CERTAIN ||
-	       (chance && fabric_draw(&class->random) >= FABRIC_CERTAIN - chance);
+	       (chance && roce_draw(&class->random) >= FABRIC_CERTAIN - chance);
 }
 
 static bool can_mark(const struct fabric_class *class, struct sk_buff *skb)
@@ -67,9 +67,9 @@ void fabric_mark(struct fabric_class *class, struct sk_buff *skb)
 	const struct fabric_class_opt *opt = &class->opt;
 	u64 each, any;
 
-	if (!can_mark(class, skb))
-		return;
 	each = ramp(class, opt->ecn_min, opt->ecn_max, opt->ecn_probability);
+	if (!each || !can_mark(class, skb))
+		return;
 	any = any_of(opt->ecn_draws, each);
 	if (!hits(class, any) ||
 	    skb_ensure_writable(skb, skb_network_offset(skb) + sizeof(struct iphdr)))

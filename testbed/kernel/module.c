@@ -3,7 +3,7 @@
  * sch_fabric: what switch chips and NICs do to each packet. This file loads and unloads it.
  *
  * A port (port.c) is a root qdisc, with its buffer, marking and flow control, and the wire that it
- * sends into. The NIC (nic/) runs the protocol of roce/ on hosts' ports.
+ * sends into. The NIC (nic/) runs the protocols of roce/ and uet/ on hosts' ports.
  */
 #include <linux/module.h>
 #include <linux/proc_fs.h>
@@ -17,6 +17,7 @@ static struct proc_dir_entry *directory;
 static void release_all(void)
 {
 	proc_remove(directory);
+	fabric_groups_exit();
 	fabric_sampler_exit();
 	fabric_events_exit();
 	kmem_cache_destroy(fabric_signal_cache);
@@ -33,7 +34,7 @@ static int __init fabric_module_init(void)
 	directory = proc_mkdir("fabric", NULL);
 	if (fabric_flow_cache && fabric_signal_cache && directory &&
 	    fabric_counters_init(directory) && fabric_sampler_init(directory) &&
-	    nic_file_init(directory))
+	    fabric_groups_init(directory) && nic_file_init(directory))
 		err = register_qdisc(&fabric_qdisc_ops);
 	if (err)
 		release_all();

@@ -5,6 +5,7 @@
  * Strict classes go first, in order. Weighted classes share by fair queueing: whichever has had the
  * least service goes next, and waiting earns no credit. So do the flows of an endless class, except
  * that a flow pays for a frame before it is sent, because it is forgotten as soon as it is empty.
+ * The headers of a class that trims go before all of them.
  *
  * The stack never dequeues. A port sends into its wire when its own event says so.
  */
@@ -33,7 +34,7 @@ static unsigned int classify(struct Qdisc *sch, struct fabric_port *port, struct
 	return port->opt.default_class;
 }
 
-/* A RoCE queue pair is one flow, whatever source ports it sprays with. */
+/* A queue pair is one flow, whatever source ports it sprays with. */
 static u64 flow_key(const struct sk_buff *skb)
 {
 	struct headers copy;
@@ -41,6 +42,8 @@ static u64 flow_key(const struct sk_buff *skb)
 
 	if (is_roce(h))
 		return h->roce_queue_pair;
+	if (is_uet(h))
+		return h->uet_contexts;
 	return (u64)(__force u32)h->ip.daddr << 32 | h->ports;
 }
 
@@ -166,12 +169,26 @@ static struct fabric_flow *offer(struct fabric_port *port, unsigned int index, u
 	return NULL;
 }
 
+/* `flows` counts each of them, so that the port keeps serving. */
+static void count_header(struct fabric_port *port, struct fabric_class *class, struct sk_buff *skb,
+			 int way)
+{
+	class->header_bytes += way * (s64)qdisc_pkt_len(skb);
+	class->counters.waiting += way;
+	port->headers += way;
+	port->flows += way;
+}
+
 static struct sk_buff *take(struct fabric_port *port, unsigned int index, struct fabric_flow *flow,
 			    u64 now)
 {
 	struct fabric_class *class = &port->classes[index];
 	struct sk_buff *skb = fabric_fifo_pop(&flow->packets);
 
+	if (flow == &class->headers) {
+		count_header(port, class, skb, -1);
+		return skb;
+	}
 	step_out(port, flow);
 	if (flow->packets.first)
 		line_up(port, class, flow, qdisc_pkt_len(flow->packets.first));
@@ -187,7 +204,8 @@ static void send(struct fabric_port *port, unsigned int index, struct fabric_flo
 	struct sk_buff *skb;
 	u64 cost;
 
-	class->flow_service += lead(flow->service, class->flow_service);
+	if (flow != &class->headers)
+		class->flow_service += lead(flow->service, class->flow_service);
 	if (flow->packets.first) {
 		skb = take(port, index, flow, now);
 	} else {
@@ -220,6 +238,12 @@ static bool send_next(struct fabric_port *port, u64 now, u64 *wake)
 	struct fabric_flow *flow, *best = NULL;
 	unsigned int i, chosen = 0;
 
+	for (i = 0; port->headers && i < port->class_count; i++) {
+		if (port->classes[i].headers.packets.first) {
+			send(port, i, &port->classes[i].headers, now);
+			return true;
+		}
+	}
 	for (i = 0; i < port->class_count; i++) {
 		bool strict = port->classes[i].opt.flags & FABRIC_CLASS_STRICT;
 
@@ -282,14 +306,37 @@ void fabric_source_offer(struct fabric_source *source, bool ready, u64 now)
 	serve_soon(port, now);
 }
 
+static bool enqueue_header(struct fabric_port *port, struct fabric_class *class,
+			   struct sk_buff *skb)
+{
+	if (class->header_bytes + qdisc_pkt_len(skb) > class->opt.header_limit) {
+		class->counters.drops[FABRIC_DROP_LIMIT]++;
+		return false;
+	}
+	fabric_fifo_push(&class->headers.packets, skb);
+	count_header(port, class, skb, 1);
+	return true;
+}
+
 /* Returns false if the frame is to be dropped. */
 static bool enqueue(struct fabric_port *port, struct sk_buff *skb, u64 now)
 {
 	unsigned int index = classify(port->sch, port, skb);
 	struct fabric_class *class = &port->classes[index];
-	struct fabric_flow *flow = flow_for(class, skb);
-	int cause = flow ? fabric_admit(port, index, skb, now) : FABRIC_DROP_FAULT;
+	bool trims = class->opt.header_limit;
+	struct fabric_flow *flow;
+	int cause;
 
+	if (trims && fabric_is_header(skb)) {
+		fabric_pass_ingress(port, index, skb, now);
+		return enqueue_header(port, class, skb);
+	}
+	flow = flow_for(class, skb);
+	cause = flow ? fabric_admit(port, index, skb, now) : FABRIC_DROP_FAULT;
+	if (cause >= 0 && cause <= FABRIC_DROP_POOL && trims && fabric_trim(port, skb)) {
+		class->counters.trims++;
+		return enqueue_header(port, class, skb);
+	}
 	if (cause >= 0) {
 		class->counters.drops[cause]++;
 		free_if_empty(class, flow);
@@ -320,6 +367,8 @@ static int fabric_enqueue(struct sk_buff *skb, struct Qdisc *sch, struct sk_buff
 
 	spin_lock(&fabric_lock);
 	now = ktime_get_ns();
+	if (skb->mark && !(port->opt.flags & FABRIC_PORT_HOST))
+		port = fabric_adapt(port, skb, now);
 	queued = enqueue(port, skb, now);
 	if (queued)
 		fabric_serve(&port->event, now);
@@ -345,6 +394,8 @@ void fabric_flush(struct fabric_port *port, bool sources_too)
 			kfree_skb(take(port, i, flow, now));
 		while (class->fifo.packets.first)
 			kfree_skb(take(port, i, &class->fifo, now));
+		while (class->headers.packets.first)
+			kfree_skb(take(port, i, &class->headers, now));
 		if (sources_too)
 			list_for_each_entry_safe(flow, next, &class->flows, node)
 				step_out(port, flow);

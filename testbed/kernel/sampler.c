@@ -24,6 +24,7 @@ static struct fabric_totals totals_of(const struct fabric_class *class, u64 now)
 		.bytes = counters->bytes - before->bytes,
 		.drops = drops - before->drops,
 		.marks = counters->marks - before->marks,
+		.trims = counters->trims - before->trims,
 		.paused = counters->paused + fabric_pause_so_far(class, now) - before->paused,
 	};
 }

@@ -49,10 +49,11 @@ static bool conforms(struct fabric_port *port, const struct sk_buff *skb, u64 no
 static bool is_lost(struct fabric_port *port, const struct sk_buff *skb)
 {
 	u64 chance = port->opt.wire_loss;
+	struct headers copy;
 
-	if (chance != port->opt.wire_data_loss && fabric_is_roce_data(skb))
+	if (chance != port->opt.wire_data_loss && is_write(headers_of(skb, &copy)))
 		chance = port->opt.wire_data_loss;
-	return chance && fabric_draw(&port->wire.random) < chance;
+	return chance && roce_draw(&port->wire.random) < chance;
 }
 
 void fabric_wire_send(struct fabric_port *port, struct sk_buff *skb, u64 now)
@@ -76,7 +77,7 @@ void fabric_wire_send(struct fabric_port *port, struct sk_buff *skb, u64 now)
 		return;
 	}
 	if (opt->wire_jitter)
-		arrival += mul_u64_u64_shr(opt->wire_jitter, fabric_draw(&wire->random), 32);
+		arrival += mul_u64_u64_shr(opt->wire_jitter, roce_draw(&wire->random), 32);
 	arrival = max(arrival, wire->last_arrival);
 	if (opt->wire_rate) {
 		/* A frame on the wire must not count against its socket, or TCP is held back. */

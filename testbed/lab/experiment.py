@@ -182,10 +182,13 @@ class Experiment:
         hosts = set(self._plan.fabric.hosts())
         for _ in range(_WARMING_ROUNDS):
             lookups, self._zero = self._ovs.lookups(), self._links.counters()
+            self._links.groups.restart(floods=True)
             sent = self._connections.probe()
+            self._links.groups.restart(floods=False)
             ports = list(zip(self._plan.ports, self._counters(), strict=True))
             arrived = sum(counters.delivered for port, counters in ports if port.peer in hosts)
-            if arrived == sent and self._ovs.lookups() == lookups:
+            all_came = arrived >= sent if self._plan.adaptation else arrived == sent
+            if all_came and self._ovs.lookups() == lookups:
                 used = {
                     (index, number): queue.name
                     for index, (port, counters) in enumerate(ports)

@@ -112,6 +112,7 @@ class Faults:
             self._purge_flow_cache()  # so that the old rules get the counts that are theirs
             self._policy = change.policy
             self._links.enforce(self._plan.configs[change.policy])
+            self._links.groups.expect(self._policy, self._declared_down)
             self._controller.order({"policy": change.policy})
             if not flipped:
                 self._awaiting_routes.append(self._recoveries[number])
@@ -132,6 +133,7 @@ class Faults:
             return
         self._before_rerouting()
         self._declared_down ^= news.keys()
+        self._links.groups.expect(self._policy, self._declared_down)
         self._awaiting_routes.append(self._recoveries[number])
         for (switch, port_number), up in news.items():
             interface = self._network[switch].intfs[port_number].index

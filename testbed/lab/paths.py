@@ -3,7 +3,8 @@
 `lab.experiment` puts them in the records.
 
 The controller's own tables give each switch's equal ports. Open vSwitch is asked which of them its
-hash picks, before any traffic and while all ports are up.
+hash picks, before any traffic and while all ports are up. A switch that adapts is taken to spread
+each stream evenly.
 """
 
 import functools
@@ -82,7 +83,7 @@ class _Tracer:
                 bus = ports[index].wire and ports[index ^ 1].bus
                 return [self._buses[bus, BUS_IN]] if bus else []
             equal = self._lookup(tables[node], address)
-            if equal[1:] and not stream.transport.sprays:
+            if equal[1:] and not (stream.transport.sprays or node in self._plan.adaptation):
                 basis = pipeline.hash_basis(self._network, node)
                 equal = (self._hashed(node, flow, basis, equal),)
             return [self._index[node, number] for number in equal]

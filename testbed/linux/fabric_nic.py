@@ -15,12 +15,17 @@ from testbed.linux import libc
 
 LINE_RATE, ONE = 2**48, 2**32
 """The values that stand for the whole line rate, and for any other fraction of one."""
+FINE = 2**16
+"""The parts of a byte that windows are counted in."""
+RECOVERIES = "go_back_n", "selective_repeat", "uet"
+CONTROLS = "none", "dcqcn", "swift", "nscc"
+BALANCES = "none", "oblivious", "reps"
 RING_ROWS = 2**15
 ADDRESS = struct.Struct("12s8sHHI")
 """The layout of `struct roce_address`: MACs, IP addresses, UDP source port, TOS and queue pair."""
 
 _FILE = "/proc/fabric/nic"
-_TEMPLATE_BYTES = 74
+_TEMPLATE_BYTES, _UET_TEMPLATE_BYTES, _UET_TEMPLATES = 74, 98, 3
 _SETUP, _CREATE, _ROUTE, _DOORBELL = range(1, 5)
 # Places in the shared memory, in 64-bit words
 _NOW, _LOST_ROWS, _POSITIONS, _FIRST_ROWS = 0, 1, 2, 16
@@ -74,6 +79,26 @@ class Settings(NamedTuple):
     min_rate: int = 0
     max_cut: int = 0
     clamp_target: int = 0
+    reordering: int = 0
+    balance: int = 0
+    freeze: int = 0
+    base_rtt: int = 0
+    least_base_rtt: int = 0
+    rerouted_base_rtt: int = 0
+    site_rtt: int = 0
+    target: int = 0
+    grain: int = 0
+    swift_packet: int = 0
+    swift_gain: int = 0
+    swift_range: int = 0
+    swift_beta: int = 0
+    swift_max_cut: int = 0
+    nscc_gain: int = 0
+    nscc_periodic_gain: int = 0
+    nscc_fast_gain: int = 0
+    reference_rtt: int = 0
+    idle_delay: int = 0
+    damping: int = 0
 
 
 class Labels(NamedTuple):
@@ -96,15 +121,24 @@ class Status(NamedTuple):
     timeouts: int
     naks: int
     cnps: int
+    trims: int
 
 
 class NicDevice:
     """The open NIC. Polling it rings the doorbell, and closing it destroys its queue pairs."""
 
-    def __init__(self, queue_pairs: int, origin: int, templates: Sequence[bytes]) -> None:
-        """Set the NIC up. Times count from `origin`, and `templates` are in order of opcode."""
+    def __init__(
+        self, queue_pairs: int, origin: int, templates: Sequence[bytes], uet: Sequence[bytes] = ()
+    ) -> None:
+        """Set the NIC up. Times count from `origin`, and `templates` are in order of opcode.
+
+        `uet` has Ultra Ethernet's, if any queue pair is to speak it.
+        """
         self._file = os.open(_FILE, os.O_RDWR)
         frames = b"".join(template.ljust(_TEMPLATE_BYTES, b"\0") for template in templates)
+        frames += b"".join(
+            t.ljust(_UET_TEMPLATE_BYTES, b"\0") for t in uet or [b""] * _UET_TEMPLATES
+        )
         self._call(_SETUP, struct.pack(f"2q{len(frames)}s0q", queue_pairs, origin, frames))
         self._memory = mmap.mmap(self._file, 8 * (_ROWS_AT[-1] + queue_pairs * len(Status._fields)))
         self.words = memoryview(self._memory).cast("q")

@@ -93,6 +93,7 @@ class ClassOptions(NamedTuple):
     xoff: int = 0
     xon_gap: int = 0
     headroom: int = 0
+    header_limit: int = 0
 
 
 class ClassCounters(NamedTuple):
@@ -109,6 +110,7 @@ class ClassCounters(NamedTuple):
     wred_drops: int
     fault_drops: int
     marks: int
+    trims: int
     paused: int
     pauses: int
     overflows: int
@@ -169,9 +171,21 @@ def counters() -> list[ClassCounters]:
 def schedule(origin: int, times: Sequence[int]) -> None:
     """Have samples taken at these times, which count from `origin` on the monotonic clock."""
     padded = [*times, *[0] * (MOST_TIMES - len(times))]
-    file = os.open(f"{_FILES}/schedule", os.O_WRONLY)
+    _write("schedule", struct.pack(f"{2 + MOST_TIMES}q", origin, len(times), *padded))
+
+
+def define_group(
+    mark: int, ports: Sequence[int], idle: int, interval: int, seed: int, *, floods: bool
+) -> None:
+    """Let packets that are sent to the first port with this mark leave by any, by their ids."""
+    numbers = ports[0] << 32 | mark, idle, interval, floods, seed, *ports
+    _write("groups", struct.pack(f"{len(numbers)}Q", *numbers))
+
+
+def _write(name: str, request: bytes) -> None:
+    file = os.open(f"{_FILES}/{name}", os.O_WRONLY)
     try:
-        os.write(file, struct.pack(f"{2 + MOST_TIMES}q", origin, len(times), *padded))
+        os.write(file, request)
     finally:
         os.close(file)
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from testbed.contract.ports import Pool, Queue
 from testbed.contract.scale import Bytes, Scale
-from testbed.planner.port_kinds import PortKind, climb, in_bytes, kinds_of_link
+from testbed.planner.port_kinds import PortKind, in_bytes, kinds_of_link, ways_out
 from testbed.scenario.endpoints import Zone
 from testbed.scenario.model import Scenario, of_the_network
 from testbed.scenario.problems import KeyPath, Problem
@@ -48,7 +48,7 @@ def _of_port(scenario: Scenario, kind: PortKind, of_the_policy: Pools | None) ->
         dci = scenario.dci[kind.dci]
         if dci.buffer:
             return Buffer(in_bytes(dci.buffer, scenario, kind), ("dci", kind.dci, "buffer"))
-        role = climb(scenario, Zone(kind.site, dci.network), with_border=True)[-1].role
+        role = ways_out(scenario, Zone(kind.site, dci.network))[0][-1].role
     role = site.pool_role(role)
     border = site.border if role == BORDER else None
     choices = (

@@ -9,10 +9,10 @@ from collections.abc import Sequence
 
 from controllers import pipeline
 from controllers.network import End, Network
-from testbed.contract.plan import Plan, Sorting
+from testbed.contract.plan import Adaptation, Plan, Sorting
 from testbed.contract.ports import NetworkConfig, Port
 from testbed.contract.reachability import Reachability
-from testbed.contract.scale import Bytes, Nanos
+from testbed.contract.scale import Bytes, Nanos, frame_time
 from testbed.planner import jobs as job_planning
 from testbed.planner import layout, pins, user_code, wires
 from testbed.planner.connections import Connector
@@ -23,6 +23,9 @@ from testbed.scenario.policy import DEFAULT_CLASS
 from testbed.scenario.problems import Problem, suggest
 from testbed.support.errors import InputError
 from topologies import Fabric
+
+_FLOWLET_GAP_S, _LOAD_INTERVAL_S = 256e-6, 16e-6
+_FRAMES_AN_INTERVAL = 8
 
 
 def build(outline: Outline, capture: Sequence[str] = ()) -> Plan:
@@ -54,6 +57,8 @@ def build(outline: Outline, capture: Sequence[str] = ()) -> Plan:
         changes=tuple(outline.changes),
         detection=scale.time(scenario.detection),
         frame_templates=_templates() if roce else {},
+        uet_templates=_uet_templates() if any(r.uet for r in roce) else (),
+        adaptation=_adaptation(outline, fabric, configs[0].ports),
         nic_backend=outline.nic_backend,
         batch=outline.batch,
         slack=scale.slack,
@@ -111,6 +116,27 @@ def _templates() -> dict[int, bytes]:
     from testbed.lab.nic.roce import layers  # scapy takes half a second to import
 
     return layers.templates()
+
+
+def _uet_templates() -> tuple[bytes, ...]:
+    from testbed.lab.nic import uet
+
+    return uet.templates()
+
+
+def _adaptation(outline: Outline, fabric: Fabric, ports: Sequence[Port]) -> dict[str, Adaptation]:
+    """The defaults are SAI's. An interval spans a few frames, however long shrinking makes them."""
+    scale, found = outline.scale, dict[str, Adaptation]()
+    for port in (port for port in ports if port.node in fabric.adapting):
+        site = outline.scenario.sites[fabric.info[port.node].site]
+        frame = frame_time(outline.scenario.frame_bytes, port.rate)
+        gap_s = (site.flowlet_gap or _FLOWLET_GAP_S) * (site.routing == "flowlet")
+        idle = Nanos(max(scale.time(gap_s), 1) if gap_s else 0)
+        own = Adaptation(
+            idle, max(scale.time(_LOAD_INTERVAL_S), Nanos(_FRAMES_AN_INTERVAL * frame))
+        )
+        found[port.node] = min(own, found.get(port.node, own))
+    return found
 
 
 def _spray_width(outline: Outline, fabric: Fabric, configs: Sequence[NetworkConfig]) -> int:

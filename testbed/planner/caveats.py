@@ -7,11 +7,13 @@ import math
 
 from testbed.contract.scale import Scale
 from testbed.planner.classes import Classes
+from testbed.planner.delay_controls import site_rtt_s
 from testbed.planner.round_trips import RoundTrip
 from testbed.scenario.model import Scenario
 from testbed.support.units import roughly
 
 _HEAVY_LOSS = 0.05
+_PACKETS_A_ROUND_TRIP = 3
 _OF_A_ROUND_TRIP = 0.1
 """The fraction of a round trip below which a delay in feedback makes no difference.
 
@@ -33,7 +35,7 @@ def of_scaling(
     crossed = {port.dci for trip in trips for port in trip.ports if port.dci}
     loss = max((scenario.dci[dci].loss for dci in crossed), default=0)
     caveats = []
-    if workload.transport == "roce":
+    if not workload.tcp:
         if scale.shrink > 1 and scale.roce_loss(loss) > _HEAVY_LOSS and loss < 1:
             caveats.append(
                 f"Shrinking raises the loss that {name} meets to {scale.roce_loss(loss):.0%} a "
@@ -43,6 +45,8 @@ def of_scaling(
         if scale.shrink > 1 and workload.dcqcn and workload.ecn:
             for own in classes.data_classes[name]:
                 caveats += _dcqcn_caveats(scenario, classes, scale, name, own, trips)
+        if workload.cc in ("swift", "nscc"):
+            caveats += _delay_caveats(scenario, scale, name, trips)
         return caveats
     if name in scenario.programs:
         return [_PROGRAMS] if scale.shrink * scale.dilation > 1 else []
@@ -58,6 +62,21 @@ def of_scaling(
             f"{scale.dilation:g} times fast. Reno and DCTCP count round trips instead."
         )
     return caveats
+
+
+def _delay_caveats(
+    scenario: Scenario, scale: Scale, name: str, trips: list[RoundTrip]
+) -> list[str]:
+    """A control that goes by delay cannot tell less queueing apart than one shrunk packet makes."""
+    gap_s = max(8 * scenario.frame_bytes * scale.shrink / trip.bottleneck_bps for trip in trips)
+    room = site_rtt_s(scenario) / _PACKETS_A_ROUND_TRIP / gap_s
+    if room >= 1 or scale.shrink == 1:
+        return []
+    return [
+        f"After shrinking, a packet of {name} lasts {roughly(gap_s, 's')}. That is coarse beside "
+        f"the target of {scenario.senders[name].cc}, so queues stand deeper and shares are less "
+        f"even than in production. {scale.advice(room)}"
+    ]
 
 
 def _dcqcn_caveats(

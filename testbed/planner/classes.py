@@ -180,5 +180,5 @@ def _check_flow_control(scenario: Scenario, classes: Classes, warnings: list[str
             if any(scenario.sites[zone.site].flow_control for zone in zones):
                 cause = f"{moved}, so its credits would never come back"
                 raise Problem(("policy", "edge"), cause, f"Give it class: {name}.")
-            if classes.by_name[name].pfc:
+            if classes.by_name[name].on("leaf").pfc:
                 warnings.append(f"{moved}, so pauses do not stop it and packets may be lost.")

@@ -15,7 +15,6 @@ from testbed.contract.connections import (
     Stream,
     Transport,
 )
-from testbed.contract.frames import ROCE_PORT
 from testbed.contract.scale import Bytes
 from testbed.planner import transports
 from testbed.planner.outline import Outline
@@ -67,7 +66,11 @@ class Connector:
         if isinstance(source, Gpu) and isinstance(destination, Gpu) and zones[0] == zones[1]:
             if network == GPU_NETWORK and site.scale_up and source.server == destination.server:
                 streams = (self._inside(workload, source, destination, rng),)
-            elif network == GPU_NETWORK and site.hops_rails and source.gpu != destination.gpu:
+            elif (
+                network == GPU_NETWORK
+                and site.rail_of(source.gpu) != site.rail_of(destination.gpu)
+                and site.hops_rails
+            ):
                 assert transport
                 start = source._replace(gpu=destination.gpu)
                 hop = self._hop(workload, source, start, transport, rng)
@@ -75,6 +78,13 @@ class Connector:
         if not local:
             assert transport
             bonds = self.bond(start, network), self.bond(destination, network)
+            if bonds[0] == bonds[1] and transport.tcp:
+                cause = (
+                    f"{source} and {destination} share a NIC, so TCP between them crosses no link"
+                )
+                raise Problem(
+                    ("workloads", workload), cause, "Give the site scale_up, or use RoCE."
+                )
             lanes = [Lane(*lane[:: 1 if zones[0] <= zones[1] else -1]) for lane in transport.lanes]
             streams = tuple(
                 self._stream(workload, bonds, lanes, transport, rng, for_credits)
@@ -98,7 +108,7 @@ class Connector:
 
     def bond(self, end: Endpoint, network: str) -> Bond:
         """Give the ports of an endpoint's host on a network."""
-        return self._fabric.named[host_label(end, network)], network
+        return self._fabric.named[host_label(end, network, self._scenario.sites)], network
 
     def _inside(self, workload: str, one: Gpu, other: Gpu, rng: random.Random) -> Stream:
         outline = self._outline
@@ -130,7 +140,7 @@ class Connector:
             self._lanes_dealt[workload, bonds[0], for_credits] += 1
             lanes = [lanes[turn % len(lanes)]]
         self._streams += 1
-        fixed = transport.tcp.port if transport.tcp else ROCE_PORT
+        fixed = transport.tcp.port if transport.tcp else transport.roce and transport.roce.udp_port
         return Stream(
             number=self._streams - 1,
             source=bonds[0],

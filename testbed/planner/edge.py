@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from controllers import policy as enforced
 from controllers.policy import TCP, UDP, PacketHeaders
-from testbed.contract.frames import ROCE_PORT
+from testbed.contract.frames import UDP_PORTS
 from testbed.scenario.endpoints import Endpoint, Gpu, Zone, host_label, select
 from testbed.scenario.model import Scenario
 from testbed.scenario.problems import KeyPath, Problem
@@ -59,7 +59,7 @@ def _rule(scenario: Scenario, rule: EdgeRule, path: KeyPath) -> enforced.RemarkR
         if rule.destination
         else None,
         protocol=TCP if rule.protocol == "tcp" else UDP if rule.protocol else None,
-        ports=(ROCE_PORT,) if rule.protocol == "roce" else tuple(rule.port or ()),
+        ports=(UDP_PORTS[rule.protocol],) if rule.protocol in UDP_PORTS else tuple(rule.port or ()),
         dscps=tuple(rule.dscp or ()),
     )
 
@@ -74,7 +74,9 @@ def _hosts(scenario: Scenario, texts: Sequence[str], path: KeyPath) -> frozenset
         chosen = select(text, scenario.sites, (*path, index), whole_server=True)
         site = scenario.sites[chosen.site]
         networks = (GPU_NETWORK, *(site.networks or ()))
-        labels |= {host_label(end, network) for end in chosen for network in networks}
+        labels |= {
+            host_label(end, network, scenario.sites) for end in chosen for network in networks
+        }
         for group in (site.nodes or {}) if "/" not in text else ():
             labels |= set(map(str, select(f"{chosen.site}/{group}", scenario.sites, path)))
     return frozenset(labels)
@@ -83,7 +85,8 @@ def _hosts(scenario: Scenario, texts: Sequence[str], path: KeyPath) -> frozenset
 def _check_servers(scenario: Scenario, policy: enforced.ForwardingPolicy) -> None:
     for name, site in scenario.sites.items():
         for server in range(site.servers) if policy.domains and site.scale_up else ():
-            gpus = (str(Gpu(name, server, gpu)) for gpu in range(site.gpus))
+            own = (Gpu(name, server, gpu) for gpu in range(site.gpus))
+            gpus = (host_label(gpu, GPU_NETWORK, scenario.sites) for gpu in own)
             if len(set(map(policy.domains_of, gpus))) > 1:
                 cause = f"they split {name}/{server}, whose scale_up links no switch can police"
                 raise Problem(("policy", "domains"), cause, "Keep its GPUs together.")
@@ -95,23 +98,30 @@ def exchanges(
     """Yield a sender and its headers for each sort of connection that the policy can tell apart."""
     for name in scenario.workloads:
         network = scenario.zones(name)[0][0].network
-        workload, sort_of = scenario.workloads[name], functools.partial(_sort_of, policy, network)
+        workload, sort_of = (
+            scenario.workloads[name],
+            functools.partial(_sort_of, scenario, policy, network),
+        )
         for one, other in workload.sample_pairs(scenario.context(name), sort_of):
             sender = scenario.sender(name, Zone(one.site, network), Zone(other.site, network))
             if sender not in dscp_of:
                 continue
-            tcp = scenario.senders[sender].tcp
-            ports = (ROCE_PORT,) if not tcp else (tcp.port,) if tcp.port else ()
+            tcp, ports = scenario.senders[sender].tcp, scenario.senders[sender].ports
             if isinstance(one, Gpu) and isinstance(other, Gpu) and one.site == other.site:
                 hops = network == GPU_NETWORK and scenario.sites[one.site].hops_rails
                 hops = hops and not workload.runs_program
                 one = one._replace(gpu=other.gpu) if hops else one
-            ends = host_label(one, network), host_label(other, network)
+            ends = (
+                host_label(one, network, scenario.sites),
+                host_label(other, network, scenario.sites),
+            )
             data = PacketHeaders(*ends, TCP if tcp else UDP, ports, dscp_of[sender])
             yield sender, Exchange(data, data._replace(source=ends[1], destination=ends[0]))
 
 
-def _sort_of(policy: enforced.ForwardingPolicy, network: str, end: Endpoint) -> Hashable:
-    label = host_label(end, network)
+def _sort_of(
+    scenario: Scenario, policy: enforced.ForwardingPolicy, network: str, end: Endpoint
+) -> Hashable:
+    label = host_label(end, network, scenario.sites)
     named = tuple((rule.takes_from(label), rule.takes_to(label)) for rule in policy.edge)
     return end.site, isinstance(end, Gpu) and end.gpu, named, policy.domains_of(label)

@@ -25,7 +25,8 @@ class IdlePaths:
         self._between = functools.cache(self._find)
 
     def __call__(self, one: Gpu, other: Gpu) -> IdlePath:
-        return self._between(one.site, other.site, one.server == other.server, one.gpu == other.gpu)
+        same_rail = len({*map(self._sites[one.site].rail_of, (one.gpu, other.gpu))}) == 1
+        return self._between(one.site, other.site, one.server == other.server, same_rail)
 
     def _find(self, one: str, other: str, same_server: bool, same_rail: bool) -> IdlePath:
         site = self._sites[one]

@@ -6,13 +6,17 @@
 from collections.abc import Iterator, Mapping
 
 from testbed.contract.ports import HOST_ROLES, Queue
-from testbed.planner import buffers
-from testbed.planner.port_kinds import PortKind
+from testbed.planner import buffers, routes
+from testbed.planner.classes import Classes
+from testbed.planner.port_kinds import PortKind, blocks_of
 from testbed.scenario.model import Scenario
 from testbed.scenario.policy import SETTINGS, Ecn
+from topologies import Site
 
 
-def find(scenario: Scenario, ports: Mapping[PortKind, tuple[Queue, ...]]) -> Iterator[str]:
+def find(
+    scenario: Scenario, classes: Classes, ports: Mapping[PortKind, tuple[Queue, ...]]
+) -> Iterator[str]:
     """Yield a warning for each setting that has no effect, given each kind of port's queues."""
     for name, workload in scenario.workloads.items():
         if workload.dci_sending and f"{name}.dci" not in scenario.senders:
@@ -21,8 +25,15 @@ def find(scenario: Scenario, ports: Mapping[PortKind, tuple[Queue, ...]]) -> Ite
     for name, sender in scenario.senders.items():
         if sender.dcqcn and sender.dcqcn.min_rate >= fastest_nic_bps:
             yield f"The min_rate of {name} is not below its line rate, so DCQCN has no effect."
+        for own_class in classes.data_classes[name] if sender.cc == "nscc" else ():
+            entry = scenario.policy.classes.get(own_class)
+            if not (entry and entry.marks and sender.ecn):
+                yield (
+                    f"No switch marks the packets of {name}, so NSCC slows down only when it loses "
+                    f"some or all but stalls. Give class '{own_class}' ecn."
+                )
     for name, entry in scenario.policy.classes.items():
-        for treatment in filter(None, (entry, entry.dci)):
+        for treatment in (entry, *entry.blocks.values()):
             cap, ecn = treatment.cap, treatment.ecn
             if cap and cap.unit == "bps" and all(cap.value >= port.rate_bps for port in ports):
                 yield f"The cap of class '{name}' is above every link's rate, so it has no effect."
@@ -38,8 +49,16 @@ def find(scenario: Scenario, ports: Mapping[PortKind, tuple[Queue, ...]]) -> Ite
         pauses = any(queue.lossless and not queue.lossless.credits for queue in own)
         has = {None: True, "pool": any(queue.pooled for queue in own), "pauses": pauses}
         for key, setting in SETTINGS.items():
-            if not has[setting.needs] and (getattr(entry, key) or getattr(entry.dci, key, None)):
+            given = (getattr(block, key) for block in (entry, *entry.blocks.values()))
+            if not has[setting.needs] and any(given):
                 yield f"With {setting.if_idle}, the {key} of class '{name}' has no effect."
+        roles = {block for kind in ports for block in blocks_of(scenario, kind)} | {"dci"}
+        for role in (role for role in entry.blocks if role not in roles):
+            yield f"No switch is a {role}, so the block {name}.{role} has no effect."
+        if any(each.trim for each in entry.treatments):
+            yield from _trimming(scenario, classes, name, own)
+    yield from _one_sided_pauses(scenario, ports)
+    yield from _routing(scenario)
     yield from _pools(scenario, ports)
     yield from _lone_lossless_dcis(scenario, ports)
     if scenario.pause_watchdog and not any(q.lossless for each in ports.values() for q in each):
@@ -49,12 +68,58 @@ def find(scenario: Scenario, ports: Mapping[PortKind, tuple[Queue, ...]]) -> Ite
         if site.gpus_per_rank > 1 and not trains:
             yield f"Without a training job, {name}'s gpus_per_rank changes no time."
         side_bps = sum(network.nic for network in (site.networks or {}).values())
-        if site.host_bus and site.host_bus >= site.gpus * site.planes * site.nic + side_bps:
+        if (
+            site.host_bus
+            and site.host_bus >= (site.nics or site.gpus) * site.planes * site.nic + side_bps
+        ):
             yield f"The host_bus of {name} is as fast as all its NICs, so it has no effect."
     if scenario.detection != Scenario.model_fields["detection"].default and not any(
         event.fail for event in scenario.events
     ):
         yield "No event fails anything, so detection has no effect."
+
+
+def _trimming(scenario: Scenario, classes: Classes, name: str, own: list[Queue]) -> Iterator[str]:
+    if not any(queue.trims for queue in own):
+        yield f"Class '{name}' is lossless wherever it has trim, so nothing is trimmed."
+    for sender, keys in scenario.senders.items():
+        if name in classes.data_classes[sender] and not keys.uet:
+            yield f"Class '{name}' trims only packets of uet, so those of {sender} are dropped."
+
+
+def _one_sided_pauses(
+    scenario: Scenario, ports: Mapping[PortKind, tuple[Queue, ...]]
+) -> Iterator[str]:
+    if not any(entry.blocks.keys() - {"dci"} for entry in scenario.policy.classes.values()):
+        return
+    for name, site in scenario.sites.items():
+        for *roles, bps in site.topology(name).hops(with_border=scenario.has_border(name)):
+            ends = (ports[PortKind(name, str(role), bps)] for role in roles)
+            for one, other in zip(*ends, strict=True):
+                if bool(one.lossless) != bool(other.lossless):
+                    yield (
+                        f"Class '{one.name}' has PFC at only one end of the links from {roles[0]} "
+                        f"to {roles[1]}, so pauses there are ignored and packets may be lost."
+                    )
+
+
+def _routing(scenario: Scenario) -> Iterator[str]:
+    for name, site in scenario.sites.items():
+        circuits = sum(dci.circuits for dci in scenario.dci.values() if name in dci.between)
+        if site.adapts and circuits < 2 and not _has_choices(site.topology(name)):
+            yield f"No switch of {name} has two equal paths, so its routing has no effect."
+    if scenario.version == 1 and routes.would_be_weighted(scenario):
+        yield (
+            "Under version 1, parallel paths get equal shares though their rates differ. With "
+            "version: 2 the shares follow the rates."
+        )
+
+
+def _has_choices(site: Site) -> bool:
+    if site.is_layered:
+        return any(tier.width > 1 for tier in site.tiers())
+    planned = site.blueprint(with_border=False)
+    return sum(isinstance(link.lower, str) for link in planned.links) >= len(planned.switches)
 
 
 def _pools(scenario: Scenario, ports: Mapping[PortKind, tuple[Queue, ...]]) -> Iterator[str]:

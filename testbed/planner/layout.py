@@ -56,6 +56,7 @@ def lay_out(scenario: Scenario) -> Fabric:
         return Fabric(
             [site.topology(name) for name, site in scenario.sites.items()],
             [dci.topology(name) for name, dci in scenario.dci.items()],
+            weighted=scenario.version > 1,
         )
     except IndexError:
         cause = f"there are more than {MOST_SWITCHES} switches, so the addresses run out"

@@ -97,7 +97,7 @@ def _phase(scenario: Scenario, scale: Scale, dscp_of: dict[str, int], warnings: 
         pools = buffers.pools(scenario, scale, _fabric(scenario), queues, warnings)
     for sender, paths in trips.items():
         warnings += caveats.of_scaling(scenario, classes, scale, sender, paths)
-    warnings += idle_settings.find(scenario, queues)
+    warnings += idle_settings.find(scenario, classes, queues)
     return Phase(scenario, classes, queues, pools)
 
 
@@ -121,7 +121,9 @@ def _queue_names(phases: Sequence[Phase]) -> list[str]:
         classes = phase.classes.by_name
         for name in classes:
             order.add(name)
-        strict = [name for name, entry in classes.items() if entry.strict or entry.on_dci().strict]
+        strict = [
+            name for name, entry in classes.items() if any(t.strict for t in entry.treatments)
+        ]
         for first, second in itertools.pairwise(strict):
             order.add(second, first)
     try:

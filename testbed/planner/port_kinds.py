@@ -4,15 +4,15 @@ The planner and capacity work out queues and timers once for each kind, and `pla
 every port those of its kind.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from testbed.contract.ports import BUS_IN, BUS_OUT
+from testbed.contract.ports import BUS_IN, BUS_OUT, HOST_ROLES
 from testbed.scenario.endpoints import Zone
-from testbed.scenario.model import Scenario
+from testbed.scenario.model import Scenario, of_the_network
 from testbed.support.units import Amount
 from topologies.fabric import Cable
-from topologies.site import GPU_NETWORK, SCALE_UP
+from topologies.site import GPU_NETWORK, SCALE_UP, LinkKind, Way
 
 
 class PortKind(NamedTuple):
@@ -35,22 +35,50 @@ class PortKind(NamedTuple):
         return f"the DCI {self.dci}" if self.dci else f"{self.site}'s {self.role} ports"
 
 
-def climb(scenario: Scenario, zone: Zone, *, with_border: bool) -> list[PortKind]:
-    """List the ports from a host upward: for each link, the upward one and then the downward."""
+def ways_out(scenario: Scenario, zone: Zone) -> list[list[PortKind]]:
+    """List the kinds of path from a host to its site's DCIs, with both ports of each link."""
+    site = scenario.sites[zone.site].topology(zone.site)
+    ways = site.ways_out(zone.group) if zone.network == GPU_NETWORK else [_one_hop(scenario, zone)]
+    return [_buses(scenario, zone) + _ports(zone.site, way) for way in ways]
+
+
+def ways_between(scenario: Scenario, one: Zone, other: Zone) -> list[list[PortKind]]:
+    """List the longest kinds of path between two zones of one site, in the same form."""
+    if one.network == GPU_NETWORK:
+        ways = scenario.sites[one.site].topology(one.site).ways_between(one.group, other.group)
+    else:
+        ways = [_one_hop(scenario, one) + _one_hop(scenario, other)]
+    return [_buses(scenario, one, other) + _ports(one.site, way) for way in ways]
+
+
+def _one_hop(scenario: Scenario, zone: Zone) -> Way:
+    """Give the way up on a network of one switch."""
     site = scenario.sites[zone.site]
     if zone.network == SCALE_UP:
-        return [PortKind(zone.site, role, site.scale_up or 0) for role in ("gpu", SCALE_UP)]
-    if zone.network == GPU_NETWORK:
-        tiers = site.topology(zone.site).climb(zone.group, with_border=with_border)
-    else:
-        tiers = [("switch", site.nic_bps(zone.group, zone.network))]
-    below = ["nic", *(role for role, _ in tiers)]
-    ports = [
-        PortKind(zone.site, role, rate_bps)
-        for lower, (upper, rate_bps) in zip(below, tiers, strict=False)
-        for role in (lower, upper)
-    ]
-    return bus_ports(scenario, zone.site) + ports if not zone.group else ports
+        return (LinkKind("gpu", SCALE_UP, site.scale_up or 0),)
+    return (LinkKind("nic", "switch", site.nic_bps(zone.group, zone.network)),)
+
+
+def _ports(site: str, hops: Iterable[LinkKind]) -> list[PortKind]:
+    return [PortKind(site, role, rate_bps) for *roles, rate_bps in hops for role in map(str, roles)]
+
+
+def _buses(scenario: Scenario, *zones: Zone) -> list[PortKind]:
+    crossing = (zone for zone in zones if not zone.group and zone.network != SCALE_UP)
+    return [port for zone in crossing for port in bus_ports(scenario, zone.site)]
+
+
+def blocks_of(scenario: Scenario, port: PortKind) -> tuple[str, ...]:
+    """Name the blocks of a class that apply to a kind of port, with the one that wins last."""
+    if port.dci:
+        return "border", "dci"
+    on_a_host = port.is_bus or port.role in (*HOST_ROLES, SCALE_UP)
+    return () if on_a_host else (_block_of(scenario, port.site, port.role),)
+
+
+@of_the_network
+def _block_of(scenario: Scenario, site: str, role: str) -> str:
+    return scenario.sites[site].block_of(role)
 
 
 def bus_ports(scenario: Scenario, site: str) -> list[PortKind]:
@@ -68,11 +96,13 @@ def dci_ports(scenario: Scenario, name: str, delay_s: float) -> list[PortKind]:
 def port_kinds(scenario: Scenario) -> Iterator[PortKind]:
     """Yield every kind of port in the scenario. A kind may repeat."""
     for name, site in scenario.sites.items():
-        networks = [GPU_NETWORK, *(site.networks or ()), *([SCALE_UP] if site.scale_up else [])]
+        yield from bus_ports(scenario, name)
+        yield from _ports(name, site.topology(name).hops(with_border=scenario.has_border(name)))
+        networks = [*(site.networks or ()), *([SCALE_UP] if site.scale_up else [])]
         zones = [Zone(name, network) for network in networks]
         zones += (Zone(name, nodes.network, group) for group, nodes in (site.nodes or {}).items())
-        for zone in zones:
-            yield from climb(scenario, zone, with_border=scenario.has_border(name))
+        for zone in (zone for zone in zones if zone.network != GPU_NETWORK):
+            yield from _ports(name, _one_hop(scenario, zone))
     for name, dci in scenario.dci.items():
         for delay_s in dci.delays_s:
             yield from dci_ports(scenario, name, delay_s)

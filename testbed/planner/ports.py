@@ -11,9 +11,9 @@ from testbed.contract.scale import SLOWEST_RATE, Bytes, BytesPerSecond, Scale
 from testbed.planner import buffers
 from testbed.planner.classes import Classes
 from testbed.planner.lossless import LosslessPlanner
-from testbed.planner.port_kinds import PortKind, in_bytes
+from testbed.planner.port_kinds import PortKind, blocks_of, in_bytes
 from testbed.scenario.model import Scenario
-from testbed.scenario.policy import Ecn, Treatment
+from testbed.scenario.policy import Ecn
 from testbed.scenario.problems import KeyPath, Problem
 from testbed.support.units import Amount, roughly
 from topologies.site import SCALE_UP
@@ -43,9 +43,8 @@ class PortPlanner:
         self._users = users
         self._buffer = buffers.of_port(scenario, kind)
         self._warnings = warnings
-        self._treatments: dict[str, Treatment] = {
-            name: entry.on_dci() if kind.dci else entry for name, entry in classes.by_name.items()
-        }
+        self._blocks = blocks_of(scenario, kind)
+        self._treatments = {name: e.on(*self._blocks) for name, e in classes.by_name.items()}
 
     def queues(self) -> tuple[Queue, ...]:
         """Work out each class's queue in emulated units: its scheduling, limit, ECN and PFC."""
@@ -71,6 +70,7 @@ class PortPlanner:
                     marking=self._marking(name, limits[name], lossless) if limits else None,
                     wred=self._wred(name, limits[name]) if limits else None,
                     lossless=lossless,
+                    trims=bool(treatment.trim and limits and not (lossless or self._kind.is_bus)),
                     alpha=(treatment.alpha or 1) if pooled else 0,
                     reserve=self._scale.size(self._bytes(reserve) if reserve else 0),
                 )
@@ -81,8 +81,9 @@ class PortPlanner:
         return in_bytes(amount, self._scenario, self._kind)
 
     def _key(self, name: str, key: str) -> KeyPath:
-        override = self._kind.dci and getattr(self._classes.by_name[name].dci, key, None)
-        return ("policy", "classes", name, *(["dci"] if override else []), key)
+        own = self._classes.by_name[name].blocks
+        setting = [block for block in self._blocks if getattr(own.get(block), key, None)]
+        return ("policy", "classes", name, *setting[-1:], key)
 
     def _cap(self, name: str, cap: Amount) -> BytesPerSecond:
         cap_bps = self._kind.rate_bps * cap.value / 100 if cap.unit == "%" else cap.value
@@ -131,7 +132,9 @@ class PortPlanner:
     def _lossless(self, name: str, limit: Bytes | None) -> Lossless | None:
         planner = LosslessPlanner(self._scenario, self._scale, self._kind, self._buffer)
         warnings = self._warnings if name in self._users else []
-        held = planner.plan(name, self._treatments[name], limit, self._key(name, "pfc"), warnings)
+        # A NIC obeys the pauses of its leaf.
+        treatment = self._classes.by_name[name].on(*self._blocks or ["leaf"])
+        held = planner.plan(name, treatment, limit, self._key(name, "pfc"), warnings)
         if held and limit and name in self._users:
             self._warn_if_few_packets(
                 self._scale.to_bytes(held.xoff), f"XOFF of class '{name}' on {self._kind}"

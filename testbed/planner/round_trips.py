@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import networkx as nx
 
-from testbed.planner.port_kinds import PortKind, climb, dci_ports
+from testbed.planner.port_kinds import PortKind, dci_ports, ways_between, ways_out
 from testbed.planner.routes import site_routes
 from testbed.scenario.dci import DciSettings
 from testbed.scenario.endpoints import Zone
@@ -34,6 +34,10 @@ class RoundTrip:
     mtu: int
     """The largest packet that all its DCIs carry."""
 
+    def unloaded_s(self, size_bytes: float) -> float:
+        """Give its time on an idle network for a packet and an answer of this size together."""
+        return self.propagation_s + sum(8 * size_bytes / port.rate_bps for port in self.ports) / 2
+
 
 def round_trips(
     scenario: Scenario, one: Zone, other: Zone, *, detours: bool = False
@@ -47,15 +51,17 @@ def round_trips(
 
 @of_the_network
 def _round_trips(scenario: Scenario, one: Zone, other: Zone, detours: bool) -> Sequence[RoundTrip]:
-    apart = one.site != other.site
-    ends = [port for zone in (one, other) for port in _climb(scenario, zone, apart)]
+    if one.site == other.site:
+        ways = ways_between(scenario, one, other)
+    else:
+        ways = [a + b for a in _ways_out(scenario, one) for b in _ways_out(scenario, other)]
     routes = site_routes(scenario, one.network, one.site, other.site)
     if detours:
         routes = nx.shortest_simple_paths(
             _simple_graph(scenario, one.network), one.site, other.site
         )
     trips = []
-    for sites in itertools.islice(routes, _MOST_ROUTES):
+    for sites, ends in itertools.product(itertools.islice(routes, _MOST_ROUTES), ways):
         inside = ends + [port for site in sites[1:-1] for port in _transit(scenario, one, site)]
         choices = [_circuits(scenario, one.network, *two) for two in itertools.pairwise(sites)]
         for circuits in _combinations(choices):
@@ -76,9 +82,7 @@ def _round_trips(scenario: Scenario, one: Zone, other: Zone, detours: bool) -> S
     return trips
 
 
-@of_the_network
-def _climb(scenario: Scenario, zone: Zone, with_border: bool) -> list[PortKind]:
-    return climb(scenario, zone, with_border=with_border)
+_ways_out = of_the_network(ways_out)
 
 
 @of_the_network
@@ -115,7 +119,11 @@ def _transit(scenario: Scenario, start: Zone, site: str) -> list[PortKind]:
 
     From one border to another a packet dips to the top tier, in each direction.
     """
-    border = scenario.sites[site].border
-    if not border or border.count == 1:
+    if _exits(scenario, site) == 1:
         return []
-    return 2 * _climb(scenario, Zone(site, start.network), True)[-2:]
+    return 2 * _ways_out(scenario, Zone(site, start.network))[0][-2:]
+
+
+@of_the_network
+def _exits(scenario: Scenario, site: str) -> int:
+    return scenario.sites[site].topology(site).exits

@@ -16,9 +16,11 @@ from testbed.contract.connections import (
     RoceSettings,
     TcpSettings,
     Transport,
+    UetSettings,
 )
 from testbed.contract.scale import Bytes, Nanos, Scale, frame_time
 from testbed.planner import pins
+from testbed.planner.delay_controls import DelayControls
 from testbed.planner.dilation import TooDilated, is_forced
 from testbed.planner.edge import CNP_DSCP
 from testbed.planner.port_kinds import in_bytes
@@ -29,8 +31,9 @@ from testbed.scenario.endpoints import Zone
 from testbed.scenario.model import Scenario
 from testbed.scenario.problems import Problem
 from testbed.scenario.sites import LINK_DELAY_S
-from testbed.scenario.transports import DcqcnKeys, RoceKeys
+from testbed.scenario.transports import DcqcnKeys, RoceKeys, UetKeys
 from testbed.support.units import roughly
+from topologies.site import GPU_NETWORK
 
 TCP_MIN_TIMEOUT_S = 5e-3
 LARGEST_BATCH = 16
@@ -38,6 +41,7 @@ LARGEST_BATCH = 16
 _NCCL_TIMEOUT_S = 4.096e-6 * 2**20
 _CONNECTX_CUT_INTERVAL_S = 4e-6  # NVIDIA's rate_reduce_monitor_period
 _MOST_RETRIES = 7
+_UET_ACK_EVERY_BYTES, _REPS_FREEZE_S = 16384, 10e-3
 _BATCHES_PER_PIPE = 32
 _ACKS_PER_WINDOW = 64
 _COARSE_WINDOW_PACKETS = 24
@@ -85,7 +89,16 @@ class TransportPlanner:
         self._streams = self._sending.parallel_streams or default
         if one.site != other.site and not self._sending.sprays:
             self._streams *= scenario.stand_in.streams
-        self._mtu = self._smallest_mtu(round_trips(scenario, one, other, detours=ports.detours))
+        self._detours = round_trips(scenario, one, other, detours=ports.detours)
+        self._mtu = self._smallest_mtu(self._detours)
+        self._on_gpu_network = one.network == GPU_NETWORK
+
+    @property
+    def _is_reordered(self) -> bool:
+        """True if its packets may cross a switch that picks a port for each of them."""
+        ports = (port for trip in self._detours for port in trip.ports)
+        sites = (self._scenario.sites[name] for name in {port.site for port in ports})
+        return self._on_gpu_network and any(site.routing == "adaptive" for site in sites)
 
     def warnings(self) -> Iterator[str]:
         """Warn of an MTU lowered for a detour, odd timeouts or retries, and too coarse a window."""
@@ -100,6 +113,13 @@ class TransportPlanner:
                 f"The timeout of {self.sender}, {roughly(roce.timeout, 's')}, is shorter than its "
                 f"round trip of {roughly(trip_s, 's')}, so it will resend needlessly, or give up."
             )
+        if roce and roce.recovery == "go_back_n" and self._is_reordered:
+            yield (
+                f"Adaptive routing reorders the packets of {self.sender}, which go-back-N takes "
+                "for loss. Remove its roce.recovery."
+            )
+        if uet := self._sending.uet:
+            yield from self._uet_warnings(uet, trip_s)
         if roce and roce.retries > _MOST_RETRIES:
             yield (
                 f"{self.sender} has {roce.retries} retries, but a NIC counts them in three bits, "
@@ -112,6 +132,19 @@ class TransportPlanner:
                     f"After shrinking, the window of {self.sender} is {packets:.1f} packets, "
                     f"{TOO_COARSE}. {self._scale.advice(packets / _COARSE_WINDOW_PACKETS)}"
                 )
+
+    def _uet_warnings(self, uet: UetKeys, trip_s: float) -> Iterator[str]:
+        if uet.timeout and uet.timeout < trip_s:
+            yield f"The timeout of {self.sender} is shorter than its round trip, so it will resend."
+        span_bytes = frames.UET_MOST_PACKETS * frames.uet(self._mtu).payload_bytes
+        bdp_bytes = max(trip.propagation_s * trip.bottleneck_bps / 8 for trip in self.trips)
+        job = self._scenario.workloads[self.sender.partition(".")[0]]
+        if bdp_bytes > span_bytes * self._streams and not job.rank_request():
+            yield (
+                f"A connection of {self.sender} can have {roughly(span_bytes, 'B')} under way, "
+                f"and its path holds {roughly(bdp_bytes, 'B')}. To fill it with one flow, raise "
+                f"uet.connections to {math.ceil(bdp_bytes / span_bytes)}."
+            )
 
     def _deal_lanes(self, *ends: Zone) -> tuple[Lane, ...]:
         """Pair the two zones' planes one to one, or evenly if their numbers of planes differ."""
@@ -143,6 +176,9 @@ class TransportPlanner:
             # Twice what the retries take, so that the retry limit gets to speak first.
             patience = max(pause << max(roce.retries, 7) + 2, 2 * own.give_up_after)
             changing = later if own.follows_path else ()
+        elif uet := self._sending.uet:
+            settings = self._uet(uet, first)
+            patience, changing = 2 * settings.give_up_after, () if uet.timeout else later
         else:
             changing = ()
             port = self._sending.tcp.port if self._sending.tcp else None
@@ -189,8 +225,16 @@ class TransportPlanner:
             # What waits for an ACK takes up window, so it must not grow as packets stand for more.
             same_bytes = math.ceil(ack_every / self._scale.shrink)
             ack_every = min(ack_every, max(same_bytes, window // path_mtu // _ACKS_PER_WINDOW))
+        keys = self._sending.swift
+        swift = self._controls(path_mtu).swift(keys) if keys else None
+        if swift:  # each ACK is a sample of the delay
+            ack_every = min(ack_every, math.ceil(roce.ack_every / self._scale.shrink))
+        shortest = self._scale.time(min(trip.propagation_s for trip in self.trips))
+        reordered, queues = self._is_reordered, self._bounds.longest_rtt - shortest
         return RoceSettings(
             path_mtu=path_mtu,
+            swift=swift,
+            reordering=Nanos(queues * reordered),
             timeout=waits.timeout,
             longest_timeout=waits.longest_timeout,
             give_up_after=waits.give_up_after,
@@ -199,9 +243,48 @@ class TransportPlanner:
             ack_every=ack_every,
             cnp_dscp=CNP_DSCP,
             dcqcn=self._dcqcn(self._sending.dcqcn) if self._sending.dcqcn else None,
-            selective=roce.recovery == "selective_repeat",
+            selective=roce.recovery == "selective_repeat" if roce.recovery else reordered,
             window=window,
             spray=roce.spray,
+        )
+
+    def _controls(self, payload_bytes: int) -> DelayControls:
+        sprays = self._sending.sprays or self._is_reordered
+        paths = self.trips, self._detours
+        return DelayControls(self._scenario, self._scale, paths, payload_bytes, sprays=sprays)
+
+    def _uet(self, uet: UetKeys, outlasting_queues: Nanos) -> RoceSettings:
+        """REPS wants an ACK for every packet. It gives up when NCCL would."""
+        scale, payload, phase = (
+            self._scale,
+            frames.uet(self._mtu).payload_bytes,
+            self._ports.phases[0],
+        )
+        usual = 1 if uet.balance == "reps" else _UET_ACK_EVERY_BYTES / payload
+        timeout = max(scale.time(uet.timeout), 1) if uet.timeout else outlasting_queues
+        longest = Nanos(min(max(scale.time(_NCCL_TIMEOUT_S), timeout), LONGEST_TIMEOUT // 8))
+        own = phase.classes.data_classes[self.sender]
+        queues = (q for trip in self.trips for port in trip.ports for q in phase.queues[port])
+        trims = any(queue.trims for queue in queues if queue.name in own)
+        return RoceSettings(
+            path_mtu=payload,
+            timeout=Nanos(timeout),
+            longest_timeout=longest,
+            give_up_after=Nanos(_MOST_RETRIES * longest),
+            retries=_MOST_RETRIES,
+            ack_every=math.ceil((uet.ack_every or usual) / scale.shrink),
+            cnp_dscp=CNP_DSCP,
+            dcqcn=None,
+            selective=True,
+            spray=self._sending.sprays,
+            uet=UetSettings(
+                balance=uet.balance,
+                freeze=scale.time(_REPS_FREEZE_S),
+                span=max(scale.size(frames.UET_MOST_PACKETS * payload), Bytes(payload)),
+                nscc=self._controls(payload).nscc(uet, trims=trims)
+                if self._sending.cc == "nscc"
+                else None,
+            ),
         )
 
     def _tcp_window(self, longest_rtt: Nanos) -> Bytes:

@@ -8,7 +8,8 @@ import itertools
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from testbed.contract.ports import Queue
+from testbed.contract import frames
+from testbed.contract.ports import HEADER_QUEUE_BYTES, Queue
 from testbed.contract.scale import Nanos, Scale, frame_time
 from testbed.planner.events import Impairment
 from testbed.planner.phases import Phase
@@ -18,6 +19,7 @@ from testbed.scenario.endpoints import Zone
 from testbed.scenario.model import Scenario
 
 _TIMEOUT_MARGIN = 1.25
+_WINDOW_BDPS = 1.5
 
 
 class PathBounds(NamedTuple):
@@ -116,9 +118,24 @@ class _ClassWaits:
     def _longest_rtt(self, one: Zone, other: Zone, state: Impairment) -> int:
         roundabout = state.detours or self._scenario.pins_circuits
         return max(
-            self._scale.time(trip.propagation_s) + sum(self._wait(p, state) for p in trip.ports)
+            self._scale.time(trip.propagation_s)
+            + sum(self._wait(p, state) for p in trip.ports)
+            + self._behind_headers(trip)
             for trip in round_trips(self._scenario, one, other, detours=roundabout)
         )
+
+    def _behind_headers(self, trip: RoundTrip) -> int:
+        """Bound the wait at a port that trims a whole window of every NIC at once."""
+        queues = (q for phase in self._ports.phases for p in trip.ports for q in phase.queues[p])
+        if not any(queue.trims for queue in queues):
+            return 0
+        rate, framing = self._scale.rate(trip.bottleneck_bps), frames.uet(trip.mtu)
+        window = _WINDOW_BDPS * rate * self._scale.time(trip.unloaded_s(framing.frame_bytes)) / 1e9
+        headers = min(
+            self._ports.nics * (window / framing.payload_bytes + 1),
+            HEADER_QUEUE_BYTES / framing.header_bytes,
+        )
+        return round(headers * frame_time(framing.header_bytes, rate))
 
     def _longest_wait(self, port: PortKind, state: Impairment) -> int:
         rates_bps = [port.rate_bps, *(bps for kind, bps in state.slowest_bps if kind == port)]

@@ -104,6 +104,9 @@ def _wire(scenario: Scenario, scale: Scale, kind: PortKind, name: str, *, noisy:
         changes |= {"loss": dci.loss, "roce_data_loss": scale.roce_loss(dci.loss)}
         if dci.limit and dci.limit.excess == "drop":
             changes["policer"] = _bucket(scenario, scale, kind)
+    elif kind.role == "gpu" and scale.shrink > 1:
+        # Nothing is dropped here, so it needs no noise. A train ends when its last packet does.
+        changes = {"rate": BytesPerSecond(round(rate * _WIRE_SPEEDUP))}
     elif noisy:
         # Senders in perfect step lock each other out of a full queue, and real ones never are.
         # The noise takes the place of half the serialisation, or of nearly all when shrunk.

@@ -18,8 +18,8 @@ from topologies.tiers import BORDER
 
 CAPTION = (
     "Each half of a link shows what its nearer end sent: the mean load over the run, and in red "
-    "the packets that its queue, policer or wire lost. A dashed link failed at some time. "
-    "Point at anything for its name."
+    "the packets that its queue, policer or wire lost or trimmed. A dashed link failed at some "
+    "time. Point at anything for its name."
 )
 
 _WIDTH, _ROW, _LANE, _GAP = 900, 70, 18, 30
@@ -44,6 +44,7 @@ def chart(run: Result) -> Spec:
     for link in links.to_dict("records"):
         points = _half(at[link["from"]], at[link["to"]], link, circuits, top)
         dropped = link["queue_drops"] + link["policer_drops"] + link["wire_losses"]
+        dropped += link.get("trims", 0)
         about = {"port": link["port"], "load": 100 * totals[link["port"]], "dropped": dropped}
         about["failed"] = link["loss"] >= 1
         pieces += (

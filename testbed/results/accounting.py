@@ -24,6 +24,7 @@ def account(links: pd.DataFrame, blocked: dict[str, int]) -> tuple[PacketAccount
         "in_flight": (links["waiting"] + links["on_the_wire"]).sum(),
     }
     totals["unexplained"] = 2 * totals["sent"] - sum(totals.values())
+    totals["trimmed"] = links["trims"].sum()
 
     # A bus sits in the middle of its server's links, so they only balance together.
     fates = links[["delivered", "wire_losses", "policer_drops", "on_the_wire"]].sum(axis=1)

@@ -60,6 +60,7 @@ class QueueTabulator:
             "bytes": raw["bytes"] * each,
             "drops": raw["drops"],
             "marks": raw["marks"],
+            "trims": raw["trims"],
             "paused_s": scale.to_seconds(raw["paused"]),
         }
         return pd.DataFrame(
@@ -98,7 +99,10 @@ class QueueTabulator:
                         "bytes": scale.to_bytes(total.bytes),
                         "utilization": utilization,
                     }
-                    | {name: getattr(total, name) for name in (*counts, "wred_drops", "marks")}
+                    | {
+                        name: getattr(total, name)
+                        for name in (*counts, "wred_drops", "marks", "trims")
+                    }
                     | {f"depth_{name}_bytes": value for name, value in depth.items()}
                     | self._flow_control(index, number)
                 )
@@ -133,6 +137,7 @@ class QueueTabulator:
                 "bus": port.bus,
                 "sent": sum(queue.packets for queue in counted.queues),
                 "queue_drops": sum(queue.drops for queue in counted.queues),
+                "trims": sum(queue.trims for queue in counted.queues),
                 "waiting": sum(queue.waiting for queue in counted.queues),
                 "policer_drops": counted.policed,
                 "loss": self._worst_loss(index),

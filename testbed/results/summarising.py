@@ -112,7 +112,7 @@ def _go_back_n_caveats(plan: Plan, tables: RunTables) -> list[str]:
         connection.workload
         for connection in plan.connections
         for roce in (stream.transport.roce for stream in connection.streams)
-        if roce and not (roce.draws_cnps or roce.selective)
+        if roce and not (roce.draws_cnps or roce.selective or roce.swift)
     }
     overflowed = flows["class"].isin(queues.loc[queues["drops"] > 0, "class"])
     hurt = flows[overflowed & flows["workload"].isin(uncontrolled) & (flows["retransmits"] > 0)]
@@ -178,6 +178,7 @@ def _dci(
             utilization=queues["utilization"].sum(skipna=False) / dci.circuits,
             drops=queues["drops"].sum(),
             marks=queues["marks"].sum(),
+            trims=queues["trims"].sum(),
             paused_s=queues["paused_s"].max(),
             headroom_overflows=queues["headroom_overflows"].sum(),
             queue_bytes=QueueDepth(

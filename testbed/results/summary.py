@@ -50,6 +50,8 @@ class PacketAccount(Document):
     wire_losses: int
     in_flight: int
     unexplained: int
+    trimmed: int = 0
+    """Those of the `sent` that went on as headers. The other keys say where the headers ended."""
 
 
 class DropsByCause(Document):
@@ -138,6 +140,7 @@ class WorkloadSummary(Document):
     retransmits: int | None
     timeouts: int | None
     cnps: int | None
+    trims: int | None = None
     dscp: int
     traffic_class: str = Field(alias="class")
     iterations: int | None = None
@@ -204,6 +207,7 @@ class DciClass(Document):
     utilization: Number | None
     drops: int
     marks: int
+    trims: int = 0
     paused_s: Number
     headroom_overflows: int
     queue_bytes: QueueDepth

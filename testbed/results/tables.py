@@ -30,7 +30,7 @@ _FLOWS = {
     **dict.fromkeys(("start_s", "time_s", "bytes", "goodput_bps"), "float"),
     **dict.fromkeys(("data_packets", "retransmits", "timeouts"), "int64"),
     "timeout_s": "float",
-    **dict.fromkeys(("naks", "cnps"), "int64"),
+    **dict.fromkeys(("naks", "cnps", "trims"), "int64"),
 }
 """The columns of `flows`, for a run that has only commands and so no rows to tell them by."""
 
@@ -137,6 +137,7 @@ class Tabulator:
                     "timeout_s": self._scale.to_seconds(roce.timeout) if roce else np.nan,
                     "naks": flow.naks,
                     "cnps": flow.cnps,
+                    "trims": flow.trims,
                 }
             )
         flows = pd.DataFrame(rows) if rows else pd.DataFrame(columns=list(_FLOWS)).astype(_FLOWS)

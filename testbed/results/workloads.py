@@ -49,7 +49,7 @@ def summarise(
         "time_s": math.nan if record.failure else elapsed_s,
         "bytes": size_bytes,
         "goodput_bps": size_bytes * 8 / elapsed_s if elapsed_s > 0 else 0.0,
-        **{count: flows[count].sum() for count in ("retransmits", "timeouts", "cnps")},
+        **{count: flows[count].sum() for count in ("retransmits", "timeouts", "cnps", "trims")},
         "dscp": plan.sorting[job.name].dscp,
         "class": "/".join(plan.sorting[job.name].classes),
         **written.workloads[job.name].figures(written.context(job.name), measured),
@@ -142,7 +142,7 @@ class _Measured:
 
     def program(self) -> Figures:
         return {
-            **dict.fromkeys(("bytes", "goodput_bps", "retransmits", "timeouts", "cnps")),
+            **dict.fromkeys(("bytes", "goodput_bps", "retransmits", "timeouts", "cnps", "trims")),
             "time_s": math.nan if self._record.failure else self._times.sum(),
             "exit_status": self._record.exit_status,
             "output": f"{COMMANDS}/{self._job.name}",

@@ -25,13 +25,16 @@ def needed(scenario: Scenario) -> Iterator[Gpu]:
     """Yield a GPU of each selection that a workload, a policy or an event singles out."""
     if not scenario.ranks:
         raise Asymmetry("it has no job with ranks")
+    for name, site in scenario.sites.items():
+        if not site.topology(name).is_layered:
+            raise Asymmetry(f"the fabric of {name} is a list of links")
     texts = [text for policy in scenario.policies.values() for text in _hosts(policy)]
     for name, workload in scenario.workloads.items():
         if not workload.scaled_down(str, 1, 1):
             raise Asymmetry(f"{name} is a {workload.kind}, which needs all its hosts")
         texts += workload.singled_out(scenario.context(name))
     for event in (event for event in scenario.events if not event.policy):
-        if found := _OF_A_SERVER.fullmatch(event.target):
+        if (found := _OF_A_SERVER.fullmatch(event.target)) and not re.match(r"/nic\d", found[4]):
             texts.append("/".join(filter(None, found.groups()[:3])))
         elif not _SYMMETRIC.fullmatch(event.target):
             what = f"{event.verb} {event.target}"

@@ -20,6 +20,8 @@ from testbed.scenario.workloads.base import FEW_PACKETS, Workload
 from topologies.tiers import BORDER, links_below
 
 _FEWEST_CIRCUITS = 2
+_NO_BOTTLENECK = 1 / 16
+"""The load of a tier that only the smaller cluster crosses, as a share of what it would have."""
 
 
 class SmallerCluster:
@@ -86,6 +88,10 @@ class SmallerCluster:
         keys |= site.topology(name).with_servers(servers)
         if gpus == 1:
             keys |= {"scale_up": None, "rail_hop": None}
+        if site.nics:  # each GPU keeps its share of a NIC
+            nics = len({*map(site.rail_of, self._subset.rails[name])})
+            nics = nics if not gpus % nics else 1
+            keys |= {"nics": nics, "nic": site.nic * gpus / nics / site.gpus_a_nic}
         if site.host_bus:
             keys["host_bus"] = site.host_bus * gpus / site.gpus
         if site.nodes:
@@ -172,7 +178,7 @@ def _with_equal_loads(smaller: Scenario) -> Scenario:
             tier = f"{name}/{links_below(upper.role if upper else BORDER, level)}"
             if not (is_set and (now_s := _times_s(smaller).get(tier))):
                 continue
-            slower = _times_s(whole)[tier] / now_s
+            slower = (_times_s(whole).get(tier) or now_s * _NO_BOTTLENECK) / now_s
             if upper:
                 keys = {lower.oversubscription_key: is_set * slower}
                 sites[name] = sites[name].model_copy(update=keys)

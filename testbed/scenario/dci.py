@@ -99,4 +99,5 @@ class DciSettings(Model):
             rate_bps=self.rate,
             circuits=self.circuits,
             network=self.network,
+            limit_bps=self.limit.rate if self.limit else None,
         )

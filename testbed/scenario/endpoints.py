@@ -132,8 +132,16 @@ def select(text: str, sites: Sites, path: KeyPath, *, whole_server: bool = False
     return Selection(name, span(server, site.servers, "server"), span(second, site.gpus, "GPU"))
 
 
-def host_label(end: Endpoint, network: str) -> str:
-    """Name the host of an endpoint. On a side network, the GPUs of a server share one."""
+def host_label(end: Endpoint, network: str, sites: Sites) -> str:
+    """Name the host of an endpoint on a network. GPUs that share a NIC there share its host."""
+    site = sites[end.site]
+    if isinstance(end, Gpu) and network == GPU_NETWORK and site.gpus_a_nic > 1:
+        return f"{end.site}/{end.server}/nic{site.rail_of(end.gpu)}"
+    return sender_label(end, network)
+
+
+def sender_label(end: Endpoint, network: str) -> str:
+    """Name an endpoint as workloads tell them apart. On a side network, a server is one."""
     on_the_side = isinstance(end, Gpu) and network not in (GPU_NETWORK, SCALE_UP)
     return f"{end.site}/{end[1]}/{network}" if on_the_side else str(end)
 

@@ -187,7 +187,12 @@ class Draft:
                 written[index] = self._absolute(plugin.replace("\\", "/"), written.places[index])
 
     def _anchor_paths(self) -> None:
-        """Makes workloads' paths absolute, so that a saved scenario means the same anywhere."""
+        """Make the paths of other files absolute, so that it means the same anywhere."""
+        sites = self._tree.get("sites")
+        for site in sites.values() if isinstance(sites, KeyBlock) else ():
+            if isinstance(site, KeyBlock) and isinstance(file := site.get("links"), str):
+                place = site.places["links"]
+                site.put("links", self._absolute(file.replace("\\", "/"), place), place)
         for name, kind in self.workload_kinds().items():
             model = self.catalogue.kinds.get(self.catalogue.kind_named(kind))
             keys = self._tree["workloads"][name]

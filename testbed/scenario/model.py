@@ -345,7 +345,7 @@ class Scenario(Model):
     def _check_fabrics(self) -> None:
         for name, site in self.sites.items():
             try:
-                site.topology(name).layers(with_border=False)
+                site.topology(name).hops(with_border=False)
             except FabricError as error:
                 raise Problem(("sites", name, error.key), error.cause, error.advice) from None
 

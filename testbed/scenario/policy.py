@@ -30,7 +30,7 @@ from testbed.scenario.fields import (
 )
 from testbed.scenario.problems import Problem, suggest
 from testbed.scenario.separation import Domains, EdgeRules, Pin
-from testbed.scenario.sites import Pools
+from testbed.scenario.sites import ROLE_BLOCKS, Pools
 
 DEFAULT_CLASS = "default"
 MOST_CLASSES = 8
@@ -158,6 +158,10 @@ class Treatment(Model):
             if_unmet="nothing in that class was dropped early",
         ),
     ] = None
+    trim: Annotated[
+        bool | None,
+        Setting(beyond_stock=_always, shown_by=("trims",), if_unmet="that class never trimmed"),
+    ] = None
 
     @model_validator(mode="after")
     def _strict_or_weighted(self) -> Self:
@@ -174,18 +178,14 @@ SETTINGS = {
 }
 """The `Setting` of each key of a class."""
 _RAMPS = [key for key, setting in SETTINGS.items() if setting.on_dci == _DciRamp]
-if TYPE_CHECKING:
-    _WithDciUnits = Treatment
-else:
-    _WithDciUnits = create_model(
-        "_WithDciUnits",
-        __base__=Treatment,
-        **{key: (each.on_dci, None) for key, each in SETTINGS.items() if each.on_dci},
-    )
 
 
-class DciTreatment(_WithDciUnits):
-    """The keys of a class that have other values on DCI ports."""
+class RoleTreatment(Treatment):
+    """The keys of a class that have other values on the switches of one role."""
+
+    if not TYPE_CHECKING:
+        ecn: Ecn | Literal["off"] | None = None
+        wred: Ecn | Literal["off"] | None = None
 
     @model_validator(mode="before")
     @classmethod
@@ -195,27 +195,60 @@ class DciTreatment(_WithDciUnits):
         return data | {k: "off" for k in _RAMPS if k in data and _switched_off(data[k]) is None}
 
 
+if TYPE_CHECKING:
+    _WithDciUnits = RoleTreatment
+else:
+    _WithDciUnits = create_model(
+        "_WithDciUnits",
+        __base__=RoleTreatment,
+        **{key: (each.on_dci, None) for key, each in SETTINGS.items() if each.on_dci},
+    )
+
+
+class DciTreatment(_WithDciUnits):
+    """The keys of a class that have other values on DCI ports."""
+
+
 class TrafficClass(Treatment):
     """A traffic class: the DSCPs that share a queue, and how ports treat that queue."""
 
     dscp: Annotated[list[Dscp], ONE_OR_MANY, Field(min_length=1)] = Field(examples=["26"])
     queue: Annotated[int, Field(ge=0, le=15)] | None = None
     """The number of the class's queue on a real switch. Only exporting uses it."""
+    leaf: RoleTreatment | None = None
+    spine: RoleTreatment | None = None
+    core: RoleTreatment | None = None
+    border: RoleTreatment | None = None
     dci: DciTreatment | None = None
     pin: Pin | None = None
 
     @property
+    def blocks(self) -> dict[str, RoleTreatment]:
+        """The blocks that it has for roles and for DCIs, by their keys."""
+        return {key: block for key in (*ROLE_BLOCKS, "dci") if (block := getattr(self, key))}
+
+    @property
+    def treatments(self) -> list[Treatment]:
+        """Every treatment that the class may get on some port."""
+        return [self, *(self.on_dci() if key == "dci" else self.on(key) for key in self.blocks)]
+
+    @property
     def marks(self) -> bool:
-        """True if the class has ECN marking, inside sites or on DCIs."""
-        return bool(self.ecn or self.on_dci().ecn)
+        """True if the class has ECN marking on any port."""
+        return any(treatment.ecn for treatment in self.treatments)
+
+    def on(self, *blocks: str) -> Treatment:
+        """Give the class's treatment with the keys of these blocks applied, one after another."""
+        changes: dict[str, Any] = {}
+        for block in filter(None, map(self.blocks.get, blocks)):
+            changes |= {"strict": False} if block.weight else {}
+            changes |= {key: value for key, value in block if value is not None}
+        changes |= {key: None for key in _RAMPS if changes.get(key) == "off"}
+        return self.model_copy(update=changes) if changes else self
 
     def on_dci(self) -> Treatment:
-        """Give the class's treatment on DCI ports, with the keys of its `dci` block applied."""
-        changes = {key: value for key, value in self.dci or () if value is not None}
-        if "weight" in changes:
-            changes["strict"] = False
-        changes |= {key: None for key in _RAMPS if changes.get(key) == "off"}
-        return self.model_copy(update=changes)
+        """Give the class's treatment on DCI ports, which are a border's."""
+        return self.on("border", "dci")
 
 
 class Policy(Model):

@@ -13,6 +13,7 @@ from pydantic import BaseModel, BeforeValidator, PlainValidator
 from pydantic.fields import FieldInfo
 
 from testbed.scenario import catalogue
+from testbed.scenario.cabling import LinkKeys
 from testbed.scenario.catalogue import Catalogue
 from testbed.scenario.model import ScaleSettings, Scenario
 from testbed.scenario.policy import Pfc, Policy
@@ -37,6 +38,7 @@ _SCALARS: dict[object, Schema] = {
 }
 _SHORTHAND: dict[type[BaseModel], Schema] = {
     Policy: {"type": "string"},
+    LinkKeys: {"type": "array", "minItems": 2, "maxItems": 4},
     Pfc: _SWITCH,
     Pools: _QUANTITY,
     ScaleSettings: {"const": "auto"},

@@ -10,6 +10,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from controllers.policy import MOST_DOMAINS, MOST_RULES
+from testbed.contract.frames import UDP_PORTS
 from testbed.scenario.fields import ANY_CASE, ONE_OR_MANY, Dscp, Model, Name, PortNumber
 from testbed.scenario.problems import Problem
 
@@ -53,15 +54,15 @@ class EdgeRule(Model):
 
     source: Hosts | None = Field(None, alias="from")
     destination: Hosts | None = Field(None, alias="to")
-    protocol: Annotated[Literal["tcp", "udp", "roce"], ANY_CASE] | None = None
+    protocol: Annotated[Literal["tcp", "udp", "roce", "uet"], ANY_CASE] | None = None
     port: Annotated[list[PortNumber], ONE_OR_MANY, Field(min_length=1, max_length=64)] | None = None
     dscp: Annotated[list[Dscp], ONE_OR_MANY, _SOME] | None = None
     remark: Annotated[int | str, BeforeValidator(_class_or_dscp)] = Field(examples=["storage"])
 
     @model_validator(mode="after")
-    def _roce_has_its_port(self) -> Self:
-        if self.protocol == "roce" and self.port:
-            raise Problem(("port",), "RoCE is always UDP port 4791", "Remove the key.")
+    def _a_transport_has_its_port(self) -> Self:
+        if self.port and (own := UDP_PORTS.get(str(self.protocol))):
+            raise Problem(("port",), f"{self.protocol} is always UDP port {own}", "Remove the key.")
         return self
 
 

@@ -8,20 +8,23 @@ import functools
 import re
 import typing
 from collections.abc import Mapping
-from typing import Annotated, Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, create_model, model_validator
 
 import topologies
 from testbed.collectives.nccl.hardware import Generation, Timing
+from testbed.scenario.cabling import Cabling
 from testbed.scenario.fields import (
     ANY_CASE,
+    ONE_OR_MANY,
     Count,
     FlowControl,
     Keyword,
     Model,
     Name,
     NetworkName,
+    Period,
     Proportion,
     Rate,
     Size,
@@ -32,15 +35,20 @@ from testbed.scenario.problems import Problem, suggest
 from testbed.scenario.servers import SERVERS, UNNAMED_GPU, TimingKeys
 from testbed.support.units import Amount
 from topologies import tiers
+from topologies.cables import CableList
 from topologies.site import GPU_NETWORK, SCALE_UP
 from topologies.tiers import FabricError
 
 LINK_DELAY_S = 1e-6
 """The one-way delay of every link inside a site."""
 
+ROLE_BLOCKS = "leaf", "spine", "core", "border"
+"""The roles of switches for which a class may have a block of its own."""
+
 DEFAULT_BUFFER = Amount(16e6, "B")
 
-_KEY_TYPES: dict[type, object] = {int: Count, float: Proportion, bool: bool, str: Keyword}
+_KEY_TYPES: dict[Any, object] = {int: Count, float: Proportion, bool: bool, str: Keyword}
+_KEY_TYPES |= {tuple[str, ...]: Annotated[list[str], ONE_OR_MANY], CableList: Cabling}
 _TAKEN = rf"(leaf|spine|border|switch|plane|rail)\d+|(?i:{GPU_NETWORK})|{SCALE_UP}|bus"
 
 
@@ -98,7 +106,10 @@ class SiteSettings(Model):
     servers: Count = Field(examples=["2"])
     gpus: Count = 1
     nic: Rate = Field(examples=["400Gbps"])
+    nics: Count | None = None
     planes: Annotated[Count, Field(le=16)] = 1
+    routing: Annotated[Literal["ecmp", "flowlet", "adaptive"], ANY_CASE] | None = None
+    flowlet_gap: Annotated[Period, Field(le=1)] | None = None
     buffer: Size | None = None
     shared_buffer: Pools | None = None
     flow_control: FlowControl | None = None
@@ -114,7 +125,22 @@ class SiteSettings(Model):
     @property
     def rail_aligned(self) -> bool:
         """True if each leaf of its fabric serves one rail."""
-        return self.fabrics[self.fabric].rail_aligned
+        fabric = self.fabrics[self.fabric]
+        return fabric.rail_aligned if fabric.is_layered else self.topology("").follows_rails
+
+    @property
+    def adapts(self) -> bool:
+        """True if its switches choose among equal paths by load."""
+        return self.routing not in (None, "ecmp")
+
+    @property
+    def gpus_a_nic(self) -> int:
+        """The number of GPUs that share each NIC."""
+        return self.gpus // (self.nics or self.gpus)
+
+    def rail_of(self, gpu: int) -> int:
+        """Give the number, in its server, of the NIC that a GPU uses."""
+        return gpu // self.gpus_a_nic
 
     @property
     def hops_rails(self) -> bool:
@@ -155,6 +181,9 @@ class SiteSettings(Model):
         for key, field in own.items():
             if getattr(self, key) is None and field.is_required:
                 raise Problem((), f"'{key}' is missing", f"A {self.fabric} fabric needs it.")
+        if self.nics and self.gpus % self.nics:
+            cause = f"{self.gpus} GPUs do not divide evenly over {self.nics} NICs"
+            raise Problem(("nics",), cause, "Change it. For more ports a GPU, set planes.")
         site = self.topology("")
         try:
             site.check()
@@ -175,6 +204,13 @@ class SiteSettings(Model):
             raise Problem(("scale_up",), cause, "Remove the key, or raise gpus.")
         if self.buffer and self.shared_buffer and all(size for _, size in self.shared_buffer):
             raise Problem(("buffer",), "shared_buffer replaces it", "Keep one of the two.")
+        if self.flowlet_gap and self.routing != "flowlet":
+            cause = "it has no effect without flowlets"
+            raise Problem(("flowlet_gap",), cause, "Remove it, or add routing: flowlet.")
+        own_borders = getattr(self, "border_switches", None)
+        if own_borders and self.border and (self.border.uplink or self.border.count > 1):
+            cause = "border_switches already gives the borders and their links"
+            raise Problem(("border",), cause, "Remove its count and uplink.")
         if self.rail_hop and not self.hops_rails:
             cause = "hopping needs a rail fabric and a scale-up domain"
             raise Problem(("rail_hop",), cause, "Give the site both, or remove the key.")
@@ -216,6 +252,13 @@ class SiteSettings(Model):
             return role
         return "spine" if roles.index(role) else "leaf"
 
+    def block_of(self, role: str) -> str:
+        """Give the block of a class that covers a switch of this role. A lone one is a leaf."""
+        roles = [tier.role for tier in self.topology("").tiers()]
+        if role in ROLE_BLOCKS:
+            return role
+        return ROLE_BLOCKS[min(roles.index(role), 2) if role in roles else 0]
+
     def topology(self, name: str) -> topologies.Site:
         """Make the site that these settings describe, which knows its tiers and their links."""
         fabric = self.fabrics[self.fabric]
@@ -225,7 +268,9 @@ class SiteSettings(Model):
             servers=self.servers,
             gpus=self.gpus,
             nic_bps=self.nic,
+            nics=self.nics,
             planes=self.planes,
+            adapts=self.adapts,
             scale_up_bps=self.scale_up,
             nodes=tuple(
                 topologies.Nodes(
@@ -242,7 +287,11 @@ class SiteSettings(Model):
             ),
             borders=self.border.count if self.border else 1,
             border_uplink_bps=self.border.uplink if self.border else None,
-            **{key: value for key, value in options.items() if value is not None},
+            **{
+                k: tuple(v) if isinstance(v, list) else v
+                for k, v in options.items()
+                if v is not None
+            },
         )
 
 
@@ -268,7 +317,8 @@ def _keys_of(fabric: type[topologies.Site]) -> dict[str, _FabricField]:
             or hasattr(SiteSettings, key)
         ):
             raise TypeError(
-                f"the field {field.name} of {fabric.__name__} must be an int, float, bool or str, "
+                f"the field {field.name} of {fabric.__name__} must be an int, float, bool, str "
+                "or tuple of str, "
                 "and its name must not be one that every site has"
             )
         kind = _KEY_TYPES[plain] if key == field.name else Rate

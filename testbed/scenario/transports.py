@@ -1,4 +1,4 @@
-"""The settings of a workload's NIC: RoCE's reliability, DCQCN, and TCP's sockets.
+"""The settings of a workload's NIC: RoCE and its congestion controls, UET, and TCP.
 
 `scenario.workloads.sending` holds them, and `planner.transports` converts them to emulated units.
 """
@@ -33,7 +33,9 @@ class RoceKeys(Model):
     timeout: Period | None = None
     retries: Annotated[int, Field(ge=0, le=16)] = 7
     ack_every: Count = 16
-    recovery: Annotated[Literal["go_back_n", "selective_repeat"], BeforeValidator(keyword)]
+    recovery: (
+        Annotated[Literal["go_back_n", "selective_repeat"], BeforeValidator(keyword)] | None
+    ) = None
     window: Message | None = None
     queue_pairs: Parallel | None = None
     spray: bool = False
@@ -44,7 +46,7 @@ class RoceKeys(Model):
         if not isinstance(data, dict):
             return data
         sprays = str(data.get("spray")).lower() in ("true", "yes", "on", "1", "t", "y")
-        return {"recovery": "selective_repeat" if sprays else "go_back_n", **data}
+        return {"recovery": "selective_repeat", **data} if sprays else data
 
     @model_validator(mode="after")
     def _spraying_tolerates_reordering(self) -> Self:
@@ -52,6 +54,26 @@ class RoceKeys(Model):
             cause = "spraying reorders packets, which go-back-N takes for loss"
             raise Problem(("recovery",), cause, "Use selective_repeat.")
         return self
+
+
+class UetKeys(Model):
+    """The settings of a workload's Ultra Ethernet connections, and of their NSCC."""
+
+    balance: Annotated[Literal["reps", "oblivious", "none"], ANY_CASE] = "reps"
+    connections: Parallel | None = None
+    ack_every: Count | None = None
+    timeout: Period | None = None
+    target: Period | None = None
+    network_rtt: Period | None = None
+
+
+class SwiftKeys(Model):
+    """Swift's parameters."""
+
+    target: Period = 10e-6
+    range: Time = 100e-6
+    beta: Annotated[Ratio, Field(gt=0, le=1)] = 0.8
+    max_cut: Annotated[Fraction, POSITIVE] = 0.5
 
 
 class TcpKeys(Model):

@@ -27,11 +27,14 @@ class FlatSite(TwoTierSite):
     def with_servers(self, servers: int) -> dict[str, int]:
         """Leaves keep their servers, and so their spines, unless only two leaves would be left."""
         leaves = self.leaves or self.servers
-        fewer = min(max(round(leaves * servers / self.servers), min(leaves, 2)), servers)
-        spines = round(self.spines * servers / fewer / (self.servers / leaves))
-        return {"leaves": fewer, "spines": max(spines, 1)}
+        fewer, pods = self._fewer(leaves, servers), self._fewer(self.pods, servers)
+        factor = servers / fewer / (self.servers / leaves)
+        return {"leaves": fewer} | self._with_spines(pods, factor)
 
     def check(self) -> None:
         super().check()
         if self.leaves and self.leaves > self.servers:
             raise FabricError("leaves", "there are more leaves than servers", "Use fewer leaves.")
+        if self.leaves and self.leaves < self.pods:
+            cause = "there are fewer leaves than pods"
+            raise FabricError("leaves", cause, "Give the number of leaves in the whole site.")

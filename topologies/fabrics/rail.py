@@ -8,9 +8,15 @@ from topologies.two_tier import TwoTierSite
 
 
 class RailSite(TwoTierSite):
-    """A site in which GPU i of every server is on leaf i."""
+    """A site in which NIC i of every server is on leaf i of its pod."""
 
     fabric, rail_aligned = "rail", True
 
     def tiers(self) -> list[Tier]:
-        return self._leaves_and_spines(self.gpus, lambda gpu: gpu % self.gpus)
+        rails = self.nics_a_server
+
+        def leaf_of(number: int) -> int:
+            server, gpu = divmod(number, self.gpus)
+            return server * self.pods // self.servers * rails + gpu * rails // self.gpus
+
+        return self._leaves_and_spines(self.pods * rails, leaf_of)

@@ -102,7 +102,7 @@ class Bounds:
             cost, offer_s = self.cost(path), 0 if path.local else path.delay_s
             copying_s = (slices - 1) * cost.gap_s + 8 * count * size_bytes / cost.rate_bps
             if call.lanes:  # the same threads copy out what comes last
-                copying_s += (call.pieces - call.lanes) * self.copy_s(path)
+                copying_s += (call.pieces - call.lanes) * self.copy_s(path) * call.copy_out_share
             turns = slices / call.slots
             turns = math.ceil(turns - 1e-3) if call.lanes > 1 or whole_turns else turns
             turning_s = (turns - 1) * self.turn_s(path) + self._first_slices_s(path, 1)

@@ -67,6 +67,12 @@ class Call:
     network: HopCost
     relayed: HopCost
     """The cost of a network hop that first crosses to the GPU on the receiver's rail."""
+    copy_out_share: float
+    """The share of the time for copying out a piece's last slice that applies.
+
+    Only that slice is not copied as it is passed on. A ring that stands for a longer one has more
+    pieces for its slices, and so less of this for each.
+    """
 
 
 class Request(NamedTuple):
@@ -129,6 +135,7 @@ def make(
             scheme.launch_us[protocol.column], comm.timing.launch_s - _USUAL.launch_s
         ),
         offsets_s=_offsets_s(comm, choice, min(message / pieces, full) * (lanes == 1)),
+        copy_out_share=1,
         **_hop_costs(comm, choice, links_s, p2p=p2p),
     )
 

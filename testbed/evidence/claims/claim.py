@@ -32,6 +32,8 @@ class Reading(NamedTuple):
     """
     if_missed: str = ""
     """The explanation to show if the reading misses, or empty if no cause is known."""
+    at_least: bool = False
+    """True if `expected` is a floor, and any more meets the claim."""
 
     @property
     def error(self) -> float | None:
@@ -41,6 +43,8 @@ class Reading(NamedTuple):
     @property
     def met(self) -> bool:
         """True if the measurement is within the tolerance."""
+        if self.at_least:
+            return self.measured >= self.expected
         return abs(self.measured - self.expected) <= self.tolerance * self.expected
 
 

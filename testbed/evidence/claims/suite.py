@@ -9,7 +9,7 @@ import pandas as pd
 
 from testbed import runner
 from testbed.batch import directory
-from testbed.evidence.claims import hardware, links, tcp
+from testbed.evidence.claims import hardware, htsim, links, tcp
 from testbed.evidence.claims.claim import Keys, Reading
 from testbed.report.page import FILE, Page, Section, Table
 from testbed.results import directory as run_directory
@@ -22,7 +22,7 @@ from testbed.support.errors import InputError, RunError
 from testbed.support.progress import Progress
 from testbed.support.units import roughly
 
-CLAIMS = links.CLAIMS | tcp.CLAIMS | hardware.CLAIMS
+CLAIMS = links.CLAIMS | tcp.CLAIMS | hardware.CLAIMS | htsim.CLAIMS
 TABLE = "validation.csv"
 HEADINGS = ("Case", "Expected", "Measured", "Error", "Tolerance", "Result")
 
@@ -82,7 +82,11 @@ def in_words(rows: pd.DataFrame) -> list[tuple[str, ...]]:
             row["case"],
             *(value(row[key], row["unit"]) for key in ("expected", "measured")),
             "-" if pd.isna(row["error"]) else f"{row['error']:+.2%}",
-            f"±{row['tolerance']:.1%}" if row["tolerance"] else "none",
+            f"±{row['tolerance']:.1%}"
+            if row["tolerance"]
+            else "at least"
+            if row["at_least"]
+            else "none",
             "met" if row["met"] else "MISSED",
         )
         for _, row in rows.iterrows()

@@ -14,6 +14,7 @@
 
 #include "roce/frames.h"
 #include "roce/settings.h"
+#include "uet/frames.h"
 
 #define NIC_MOST_QUEUE_PAIRS (1 << 20)
 #define NIC_FIRST_NUMBER     0x100 /* on the wire, of queue pair 0 */
@@ -24,6 +25,7 @@ struct nic_setup {
 	s64 queue_pairs;
 	s64 origin; /* on the monotonic clock */
 	u8 templates[ROCE_OPCODES][ROCE_LONGEST_TEMPLATE];
+	struct uet_framer uet;
 };
 
 /* Both ends of a reliable connection. They share nothing but the frames between them. */
@@ -104,6 +106,7 @@ struct nic_status {
 	s64 timeouts;
 	s64 naks;
 	s64 cnps;
+	s64 trims; /* that have reached the receiver */
 };
 
 enum nic_ring { NIC_REQUESTS, NIC_COMPLETIONS, NIC_RTTS, NIC_DEPARTURES, NIC_RINGS };

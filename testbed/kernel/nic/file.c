@@ -57,6 +57,7 @@ static int set_up(const struct nic_setup *request)
 		return -ENOMEM;
 	}
 	roce_framer_init(&new->framer, request->templates);
+	new->uet = request->uet;
 	replace_nic(new);
 	return 0;
 }

@@ -9,7 +9,14 @@
 
 #define HEADROOM 2 /* aligns the IP header */
 
-static bool add_payload(struct sk_buff *skb, u32 zeros, const u8 *icrc)
+static void add_zeros(struct sk_buff *skb, u32 zeros)
+{
+	get_page(ZERO_PAGE(0));
+	skb_add_rx_frag(skb, 0, ZERO_PAGE(0), 0, zeros, 0);
+	skb_shinfo(skb)->flags |= SKBFL_SHARED_FRAG;
+}
+
+static bool add_icrc(struct sk_buff *skb, const u8 *icrc)
 {
 	if (!nic->trailers || nic->trailers_used == PAGE_SIZE) {
 		if (nic->trailers)
@@ -20,31 +27,47 @@ static bool add_payload(struct sk_buff *skb, u32 zeros, const u8 *icrc)
 			return false;
 	}
 	memcpy(page_address(nic->trailers) + nic->trailers_used, icrc, ROCE_ICRC_BYTES);
-	get_page(ZERO_PAGE(0));
 	get_page(nic->trailers);
-	skb_add_rx_frag(skb, 0, ZERO_PAGE(0), 0, zeros, 0);
 	skb_add_rx_frag(skb, 1, nic->trailers, nic->trailers_used, ROCE_ICRC_BYTES, 0);
-	skb_shinfo(skb)->flags |= SKBFL_SHARED_FRAG;
 	nic->trailers_used += ROCE_ICRC_BYTES;
 	return true;
 }
 
-/* Returns NULL if there is no memory. */
-struct sk_buff *nic_frame(struct fabric_port *port, const struct roce_address *address,
-			  const struct roce_packet *packet)
+static bool fill_roce(struct sk_buff *skb, const struct roce_address *address,
+		      const struct roce_packet *packet)
 {
-	struct sk_buff *skb =
-		alloc_skb(HEADROOM + ROCE_LONGEST_TEMPLATE, GFP_ATOMIC | __GFP_NOWARN);
 	u8 icrc[ROCE_ICRC_BYTES];
 
-	if (!skb)
-		return NULL;
-	skb_reserve(skb, HEADROOM);
 	roce_frame(&nic->framer, address, packet, skb_put(skb, roce_head_bytes(packet->opcode)),
 		   icrc);
 	if (!packet->payload_bytes) {
 		skb_put_data(skb, icrc, sizeof(icrc));
-	} else if (!add_payload(skb, roce_padded(packet->payload_bytes), icrc)) {
+		return true;
+	}
+	add_zeros(skb, roce_padded(packet->payload_bytes));
+	return add_icrc(skb, icrc);
+}
+
+static void fill_uet(struct sk_buff *skb, const struct roce_address *address,
+		     const struct roce_packet *packet)
+{
+	uet_frame(&nic->uet, address, packet, skb_put(skb, uet_head_bytes(packet->opcode)));
+	if (packet->payload_bytes)
+		add_zeros(skb, packet->payload_bytes);
+}
+
+/* Returns NULL if there is no memory. */
+struct sk_buff *nic_frame(struct fabric_port *port, bool is_uet, const struct roce_address *address,
+			  const struct roce_packet *packet)
+{
+	struct sk_buff *skb = alloc_skb(HEADROOM + UET_HEADER_BYTES, GFP_ATOMIC | __GFP_NOWARN);
+
+	if (!skb)
+		return NULL;
+	skb_reserve(skb, HEADROOM);
+	if (is_uet) {
+		fill_uet(skb, address, packet);
+	} else if (!fill_roce(skb, address, packet)) {
 		kfree_skb(skb);
 		return NULL;
 	}
@@ -52,9 +75,14 @@ struct sk_buff *nic_frame(struct fabric_port *port, const struct roce_address *a
 	skb->protocol = htons(ETH_P_IP);
 	skb_reset_mac_header(skb);
 	skb_set_network_header(skb, ETH_HLEN);
-	/* Or Open vSwitch would work one out, to pick a slot in its cache. */
-	skb_set_hash(skb, jhash2((const u32 *)address, sizeof(*address) / 4, 0) ?: 1,
-		     PKT_HASH_TYPE_L4);
+	/*
+	 * Open vSwitch remembers a mask for each hash, in a small cache. Equal paths need the same
+	 * masks, so the source port is left out, or spraying would overflow it.
+	 */
+	skb_set_hash(
+		skb,
+		jhash2((const u32 *)address->ips, 2, address->queue_pair ^ address->tos << 24) ?: 1,
+		PKT_HASH_TYPE_L4);
 	qdisc_skb_cb(skb)->pkt_len = skb->len;
 	return skb;
 }

@@ -74,20 +74,25 @@ static struct nic_routing *new_routing(struct nic_queue_pair *pair, const u64 *p
 	next = (u32 *)(routing->port_of_path + settings->paths);
 	for (i = 0; i < count; i++) {
 		struct nic_leg *leg = &routing->legs[i];
+		struct uet_balancer *balancer = &leg->balancer;
 
 		INIT_LIST_HEAD(&leg->source.flow.node);
 		leg->source.pull = nic_pull;
-		leg->source.largest = settings->path_mtu + ROCE_LONGEST_TEMPLATE;
-		leg->source.likely = settings->path_mtu + ROCE_HEADER_BYTES;
+		leg->source.largest = settings->path_mtu +
+				      (nic_is_uet(pair) ? UET_HEADER_BYTES : ROCE_LONGEST_TEMPLATE);
+		leg->source.likely = settings->path_mtu +
+				     (nic_is_uet(pair) ? UET_HEADER_BYTES : ROCE_HEADER_BYTES);
 		leg->source.dscp = pair->paths[0].tos >> 2 & 0x3f;
 		leg->source.key = (__force u32)htonl(pair->paths[0].queue_pair);
 		leg->pair = pair;
-		leg->paths = next;
+		leg->port_id = ids[i];
+		balancer->paths = next;
 		for (path = 0; path < settings->paths; path++)
 			if (port_of_path[path] == ids[i])
-				leg->paths[leg->path_count++] = path;
-		leg->turn = (u32)settings->first_psn % leg->path_count;
-		next += leg->path_count;
+				balancer->paths[balancer->count++] = path;
+		balancer->turn = (u32)settings->first_psn % balancer->count;
+		balancer->random = (u64)i << 32 | settings->first_psn;
+		next += balancer->count;
 	}
 	return routing;
 }
@@ -108,7 +113,7 @@ static bool hold_ports(struct nic_routing *routing, const struct nic_route *requ
 	struct nic_leg *leg;
 
 	for (leg = routing->legs; leg < routing->legs + routing->leg_count; leg++)
-		if (!hold(&leg->source.port, routing->port_of_path[leg->paths[0]]))
+		if (!hold(&leg->source.port, leg->port_id))
 			return false;
 	return hold(&routing->reply_port, request->reply_port) &&
 	       hold(&routing->cnp_port, request->cnp_port);
@@ -166,6 +171,8 @@ int nic_route(const struct nic_route *request)
 	valid = hold_ports(routing, request);
 	if (valid) {
 		close_moved_paths(pair, routing);
+		if (pair->routing)
+			roce_sender_on_reroute(&pair->sender);
 		swap(pair->routing, routing);
 		pair->sender.routed = request->routed;
 	}

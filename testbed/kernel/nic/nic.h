@@ -9,15 +9,16 @@
 #include "nic/abi.h"
 #include "roce/receiver.h"
 #include "roce/sender.h"
+#include "uet/balancer.h"
+#include "uet/receiver.h"
 
-/* A queue pair's share of one port: the paths that it sends on there, in turn */
+/* A queue pair's share of one port: the paths that it sends on there */
 struct nic_leg {
 	struct fabric_source source;
 	struct nic_queue_pair *pair;
 	u64 sent;
-	u32 turn;
-	u32 path_count;
-	u32 *paths;
+	u64 port_id;
+	struct uet_balancer balancer;
 };
 
 /* The ports of a queue pair. It holds a reference to each. */
@@ -34,6 +35,7 @@ struct nic_queue_pair {
 	struct nic_routing *routing; /* or NULL */
 	struct nic_status *status;
 	bool failure_told;
+	u32 round_trips;
 	struct roce_sender sender;
 	struct roce_receiver receiver;
 	struct roce_notifier notifier;
@@ -51,8 +53,14 @@ struct nic {
 	u64 positions[NIC_RINGS];
 	struct page *trailers; /* where the next ICRC goes */
 	unsigned int trailers_used;
+	struct uet_framer uet;
 	struct roce_framer framer;
 };
+
+static inline bool nic_is_uet(const struct nic_queue_pair *pair)
+{
+	return pair->given.settings.recovery == ROCE_UET;
+}
 
 extern struct nic *nic;
 extern wait_queue_head_t nic_owner;
@@ -79,7 +87,7 @@ struct snapshot;
 void nic_sample(struct snapshot *rows, u64 now);
 
 /* frame.c */
-struct sk_buff *nic_frame(struct fabric_port *port, const struct roce_address *address,
+struct sk_buff *nic_frame(struct fabric_port *port, bool is_uet, const struct roce_address *address,
 			  const struct roce_packet *packet);
 
 /* management.c. These may sleep, and take the lock themselves. */

@@ -1,9 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* A queue pair at work: joining the protocol in roce/ to ports, timers and the owner's rings. */
+/* A queue pair at work: joining the protocols in roce/ and uet/ to ports, timers and the owner's
+ * rings. */
 #include "nic/nic.h"
 
 /* A sprayed queue pair uses its ports evenly: none gets further than this ahead of another. */
 #define MOST_PACKETS_AHEAD 16
+/* Ultra Ethernet may measure every packet's round trip, and the log takes one in so many. */
+#define UET_RTTS_A_ROW 8
 
 static void publish(struct nic_queue_pair *pair, u64 now)
 {
@@ -72,17 +75,17 @@ struct sk_buff *nic_pull(struct fabric_source *source, u64 now)
 {
 	struct nic_leg *leg = container_of(source, struct nic_leg, source);
 	struct nic_queue_pair *pair = leg->pair;
-	u32 path = leg->paths[leg->turn];
+	u32 path = uet_balancer_next(&leg->balancer, pair->given.settings.balance, now);
 	struct roce_departure departure;
 	struct sk_buff *skb = NULL;
 
 	if (roce_sender_send(&pair->sender, now, path, &departure))
-		skb = nic_frame(source->port, &pair->paths[path], &departure.packet);
+		skb = nic_frame(source->port, nic_is_uet(pair), &pair->paths[path],
+				&departure.packet);
 	if (!skb) {
 		run_out_of_memory(pair, now);
 		return NULL;
 	}
-	leg->turn = leg->turn + 1 < leg->path_count ? leg->turn + 1 : 0;
 	leg->sent++;
 	source->likely = skb->len;
 	if (departure.final || (departure.again && departure.packet.flags))
@@ -99,7 +102,8 @@ static void answer(struct nic_queue_pair *pair, const struct roce_packet *packet
 
 	if (!port->sch)
 		return;
-	skb = nic_frame(port, cnp ? &pair->given.cnps : &pair->given.replies, packet);
+	skb = nic_frame(port, nic_is_uet(pair), cnp ? &pair->given.cnps : &pair->given.replies,
+			packet);
 	if (skb)
 		fabric_inject(port, skb, now);
 	else
@@ -109,12 +113,19 @@ static void answer(struct nic_queue_pair *pair, const struct roce_packet *packet
 void nic_on_timer(struct fabric_event *timer, u64 now)
 {
 	struct nic_queue_pair *pair = container_of(timer, struct nic_queue_pair, timer);
+	s64 timeouts = pair->sender.timeouts;
 	struct roce_packet cnp;
+	u32 i;
 
 	if (roce_notifier_on_time(&pair->notifier, &pair->given.settings.dcqcn, now, &cnp))
 		answer(pair, &cnp, now);
 	wake_by(pair, roce_notifier_deadline(&pair->notifier));
 	roce_sender_on_time(&pair->sender, now);
+	for (i = 0;
+	     pair->sender.timeouts != timeouts && pair->routing && i < pair->routing->leg_count;
+	     i++)
+		uet_balancer_on_timeout(&pair->routing->legs[i].balancer,
+					now + pair->given.settings.freeze);
 	nic_refresh(pair, now);
 }
 
@@ -136,9 +147,12 @@ static void on_data(struct nic_queue_pair *pair, const struct roce_arrival *arri
 	s64 writes = receiver->writes;
 	struct roce_packet reply;
 
-	if (roce_receiver_on_data(receiver, &arrival->packet, &reply))
+	if (nic_is_uet(pair) ? uet_receiver_on_data(receiver, arrival, &reply) :
+			       roce_receiver_on_data(receiver, &arrival->packet, &reply))
 		answer(pair, &reply, now);
 	pair->status->delivered_bytes = receiver->delivered_bytes;
+	if (arrival->trimmed)
+		pair->status->trims = receiver->trims;
 	if (receiver->writes != writes)
 		nic_complete(pair->given.index, NIC_ARRIVED, receiver->delivered_bytes, now);
 	if (receiver->no_memory)
@@ -147,26 +161,38 @@ static void on_data(struct nic_queue_pair *pair, const struct roce_arrival *arri
 		on_mark(pair, arrival->mark_weight, now);
 }
 
+static void on_clear(struct nic_routing *routing, u32 path)
+{
+	struct nic_leg *leg;
+
+	for (leg = routing->legs; leg < routing->legs + routing->leg_count; leg++)
+		if (leg->port_id == routing->port_of_path[path])
+			uet_balancer_on_clear(&leg->balancer, path);
+}
+
 static void on_feedback(struct nic_queue_pair *pair, const struct roce_packet *packet, u64 now)
 {
 	s64 rtt = roce_sender_on_feedback(&pair->sender, now, packet);
 
+	if (pair->sender.clear_path >= 0 && pair->given.settings.balance == UET_REPS)
+		on_clear(pair->routing, pair->sender.clear_path);
 	if (rtt != ROCE_NO_RTT) {
 		pair->status->round_trip = rtt;
-		nic_log_rtt(pair, rtt, now);
+		if (!nic_is_uet(pair) || !(pair->round_trips++ % UET_RTTS_A_ROW))
+			nic_log_rtt(pair, rtt, now);
 	}
 	nic_refresh(pair, now);
 }
 
 /* The queue pair that a frame is for, if that has an end on the host that the frame has reached */
 static struct nic_queue_pair *addressee(const struct sk_buff *skb,
-					const struct roce_arrival *arrival)
+					const struct roce_arrival *arrival, bool is_uet)
 {
 	u32 index = arrival->queue_pair - NIC_FIRST_NUMBER;
 	struct nic_queue_pair *pair = nic && index < nic->pair_count ? nic->pairs[index] : NULL;
 	const struct roce_address *address;
 
-	if (!pair || !pair->routing)
+	if (!pair || !pair->routing || nic_is_uet(pair) != is_uet)
 		return NULL;
 	address = roce_is_data(arrival->packet.opcode) ? pair->paths : &pair->given.replies;
 	return memcmp(address->macs, skb->dev->dev_addr, ETH_ALEN) ? NULL : pair;
@@ -176,14 +202,18 @@ static struct nic_queue_pair *addressee(const struct sk_buff *skb,
 rx_handler_result_t nic_receive(struct sk_buff **skb)
 {
 	struct nic_queue_pair *pair;
-	struct roce_arrival arrival;
-	u8 copy[ROCE_PARSED_BYTES];
-	const u8 *ip = skb_header_pointer(*skb, 0, sizeof(copy), copy);
+	struct roce_arrival arrival = {};
+	u8 ip[UET_PARSED_BYTES] = {};
+	bool is_uet;
 
-	if ((*skb)->protocol != htons(ETH_P_IP) || !ip || !roce_parse(ip, &arrival))
+	if ((*skb)->protocol != htons(ETH_P_IP) || (*skb)->len < ROCE_PARSED_BYTES ||
+	    skb_copy_bits(*skb, 0, ip, min_t(u32, sizeof(ip), (*skb)->len)))
+		return RX_HANDLER_PASS;
+	is_uet = uet_parse(ip, &arrival);
+	if (!is_uet && !roce_parse(ip, &arrival))
 		return RX_HANDLER_PASS;
 	spin_lock(&fabric_lock);
-	pair = addressee(*skb, &arrival);
+	pair = addressee(*skb, &arrival, is_uet);
 	if (pair && roce_is_data(arrival.packet.opcode))
 		on_data(pair, &arrival, ktime_get_ns());
 	else if (pair)

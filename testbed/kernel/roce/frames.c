@@ -1,26 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Building and reading frames. A test holds their bytes equal to scapy's. */
-#include "frames.h"
+#include "udp.h"
 
 #define CRC_POLYNOMIAL 0xedb88320U
 #define CRC_ONE	       (1U << 31)
-#define UDP_PROTOCOL   17
-#define ECN_CE	       3
 
-/* Offsets from the IP header, which follows Ethernet's */
+/* Offsets from the IP header */
 enum {
-	ETHERNET_BYTES = 14,
-	TOS_AT = 1,
-	IP_LENGTH_AT = 2,
-	TTL_AT = 8,
-	PROTOCOL_AT = 9,
-	IP_CHECKSUM_AT = 10,
-	ADDRESSES_AT = 12,
-	UDP_AT = 20,
-	UDP_PORT_AT = 22,
-	UDP_LENGTH_AT = 24,
-	UDP_CHECKSUM_AT = 26,
-	OPCODE_AT = 28,
+	OPCODE_AT = UDP_PAYLOAD_AT,
 	PAD_AT = 29,
 	QUEUE_PAIR_AT = 32,
 	PSN_AT = 36,
@@ -51,28 +38,6 @@ static unsigned int template_of(u8 opcode)
 static bool has_reth(u8 opcode)
 {
 	return opcode == ROCE_WRITE_FIRST || opcode == ROCE_WRITE_ONLY;
-}
-
-static u32 get16(const u8 *at)
-{
-	return at[0] << 8 | at[1];
-}
-
-static u32 get32(const u8 *at)
-{
-	return get16(at) << 16 | get16(at + 2);
-}
-
-static void put16(u8 *at, u32 value)
-{
-	at[0] = value >> 8;
-	at[1] = value;
-}
-
-static void put32(u8 *at, u32 value)
-{
-	put16(at, value >> 16);
-	put16(at + 2, value);
 }
 
 static u32 times_x(u32 crc)
@@ -134,17 +99,6 @@ u32 roce_head_bytes(u8 opcode)
 	return has_reth(opcode) || opcode == ROCE_CNP ? plain + 16 : plain;
 }
 
-static void put_ip_checksum(u8 *ip)
-{
-	u32 sum = 0, at;
-
-	put16(ip + IP_CHECKSUM_AT, 0);
-	for (at = 0; at < UDP_AT; at += 2)
-		sum += get16(ip + at);
-	sum = (sum & 0xffff) + (sum >> 16);
-	put16(ip + IP_CHECKSUM_AT, ~(sum + (sum >> 16)));
-}
-
 /* The ICRC starts with eight bytes of ones. The first four of them cancel CRC-32's own start. */
 static u32 icrc_of(const struct roce_framer *framer, const u8 *ip, u32 bytes, u32 zeros)
 {
@@ -164,13 +118,7 @@ void roce_frame(const struct roce_framer *framer, const struct roce_address *add
 	u8 *ip = head + ETHERNET_BYTES;
 
 	memcpy(head, framer->templates[template_of(packet->opcode)], ETHERNET_BYTES + headers);
-	memcpy(head, address->macs, sizeof(address->macs));
-	ip[TOS_AT] = address->tos;
-	put16(ip + IP_LENGTH_AT, ip_length);
-	memcpy(ip + ADDRESSES_AT, address->ips, sizeof(address->ips));
-	put_ip_checksum(ip);
-	put16(ip + UDP_AT, address->source_port);
-	put16(ip + UDP_LENGTH_AT, ip_length - UDP_AT);
+	put_udp(head, address, ip_length);
 	ip[PAD_AT] |= (padded - packet->payload_bytes) << 4;
 	put32(ip + QUEUE_PAIR_AT,
 	      (u32)ip[QUEUE_PAIR_AT] << 24 | (address->queue_pair & ROCE_PSN_MASK));
@@ -188,8 +136,7 @@ bool roce_parse(const u8 ip[ROCE_PARSED_BYTES], struct roce_arrival *arrival)
 {
 	struct roce_packet *packet = &arrival->packet;
 
-	if (ip[0] != 0x45 || ip[PROTOCOL_AT] != UDP_PROTOCOL ||
-	    get16(ip + UDP_PORT_AT) != ROCE_UDP_PORT || template_of(ip[OPCODE_AT]) == ROCE_OPCODES)
+	if (!is_udp_to(ip, ROCE_UDP_PORT) || template_of(ip[OPCODE_AT]) == ROCE_OPCODES)
 		return false;
 	packet->opcode = ip[OPCODE_AT];
 	packet->flags = ip[PSN_AT];

@@ -44,7 +44,16 @@ struct roce_address {
 	u32 queue_pair;
 };
 
-/* What differs from frame to frame */
+/* What an ACK of Ultra Ethernet says, beside the PSN of the packet that drew it */
+struct uet_receipt {
+	u64 map; /* the packets that have come, from the PSN `map_base` on */
+	u32 map_base;
+	u32 cumulative; /* the last PSN before the first gap */
+	u32 received;	/* bytes in all, in units of 256 */
+	u32 early;	/* packets beyond that gap */
+};
+
+/* What differs from frame to frame. uet/frames.h says how Ultra Ethernet uses it. */
 struct roce_packet {
 	u32 psn; /* in a CNP, how many CNPs before it a shrunk run has left out */
 	/* A first packet has its write's size, an ACK its AETH, and a CNP the others' spacing. */
@@ -52,13 +61,16 @@ struct roce_packet {
 	u32 payload_bytes;
 	u8 opcode;
 	u8 flags;
+	struct uet_receipt receipt;
 };
 
 struct roce_arrival {
 	struct roce_packet packet;
 	u32 queue_pair;
 	bool marked;
-	u8 mark_weight; /* a shrunk packet's mark stands for 2^(weight/6) marks */
+	bool trimmed;
+	bool on_last_hop; /* it was trimmed there */
+	u8 mark_weight;	  /* a shrunk packet's mark stands for 2^(weight/6) marks */
 };
 
 struct roce_framer {

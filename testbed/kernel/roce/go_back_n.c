@@ -19,11 +19,12 @@ static void forget_requests(struct roce_sender *sender)
 	deque_clear(&sender->go_back_n.requests);
 }
 
-static bool on_sent(struct roce_sender *sender, s64 now, s64 psn, u32 path, u8 *flags)
+static bool on_sent(struct roce_sender *sender, s64 now, s64 psn, u32 path,
+		    struct roce_packet *packet)
 {
 	struct request *request;
 
-	if (!*flags)
+	if (!packet->flags)
 		return true;
 	request = deque_push(&sender->go_back_n.requests);
 	if (request)
@@ -53,6 +54,7 @@ static s64 on_nak(struct roce_sender *sender, s64 now, s64 psn, const struct roc
 	if (psn == sender->unacknowledged) {
 		roce_sender_rewind(sender);
 		forget_requests(sender);
+		roce_sender_tell_loss(sender, now, (struct roce_news){ .rtt = ROCE_NO_RTT });
 	}
 	return ROCE_NO_RTT;
 }
@@ -64,15 +66,18 @@ static s64 waiting_since(struct roce_sender *sender)
 	return request ? request->time : ROCE_NEVER;
 }
 
-static void on_timeout(struct roce_sender *sender)
+static void on_timeout(struct roce_sender *sender, s64 now)
 {
 	sender->go_back_n.ambiguous_below = sender->highest;
 	roce_sender_rewind(sender);
 	forget_requests(sender);
+	roce_sender_tell_loss(sender, now,
+			      (struct roce_news){ .rtt = ROCE_NO_RTT, .timed_out = true });
 }
 
 const struct roce_recovery_hooks roce_go_back_n_hooks = {
 	.most_unacknowledged = ROCE_HALF_OF_PSNS,
+	.psn_mask = ROCE_PSN_MASK,
 	.start = start,
 	.release = forget_requests,
 	.on_sent = on_sent,

@@ -5,14 +5,6 @@
 #define FRACTION_BITS 28
 #define LONGEST_GAP   (1LL << 56)
 
-/* @value * @above / @below, but at most @most */
-static s64 scaled(s64 value, s64 above, s64 below, s64 most)
-{
-	if ((unsigned __int128)value * above >= (unsigned __int128)most * below)
-		return most;
-	return host_mul_div(value, above, below);
-}
-
 /* How long @bytes take, given and leaving a fraction of a nanosecond */
 static s64 time_of(u32 bytes, s64 byte_time, s64 *fraction)
 {
@@ -38,9 +30,10 @@ void roce_pacer_set_rate(struct roce_pacer *pacer, s64 rate, s64 time)
 	if (rate == pacer->rate)
 		return;
 	if (pacer->next > time)
-		pacer->next = time + scaled(pacer->next - time, pacer->rate, rate, LONGEST_GAP);
+		pacer->next =
+			time + roce_scaled(pacer->next - time, pacer->rate, rate, LONGEST_GAP);
 	pacer->rate = rate;
-	pacer->byte_time = scaled(pacer->line_byte_time, ROCE_LINE_RATE, rate, ROCE_NEVER);
+	pacer->byte_time = roce_scaled(pacer->line_byte_time, ROCE_LINE_RATE, rate, ROCE_NEVER);
 }
 
 void roce_pacer_on_sent(struct roce_pacer *pacer, s64 now, u32 line_bytes, bool again)

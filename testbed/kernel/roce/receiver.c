@@ -14,6 +14,7 @@ void roce_receiver_init(struct roce_receiver *receiver, const struct roce_settin
 	*receiver = (struct roce_receiver){
 		.expected = settings->first_psn,
 		.selective = settings->recovery == ROCE_SELECTIVE_REPEAT,
+		.ack_every = settings->ack_every,
 	};
 	deque_init(&receiver->early, sizeof(u16), settings->first_psn);
 }
@@ -52,15 +53,11 @@ static bool acknowledge(const struct roce_receiver *receiver, struct roce_packet
 	return answer(reply, receiver->expected - 1, ROCE_ACK_SYNDROME, receiver->writes, 0);
 }
 
-static bool keep_early(struct roce_receiver *receiver, const struct roce_packet *packet, u32 ahead,
-		       struct roce_packet *reply)
+static bool keep_early(struct roce_receiver *receiver, const struct roce_packet *packet, u32 ahead)
 {
 	struct deque *early = &receiver->early;
 	u64 psn = receiver->expected + ahead;
-	u8 seen = 0, bit;
 
-	if (ahead >= ROCE_MOST_AHEAD)
-		return false;
 	if (early->first != (u64)receiver->expected) { /* it is empty, and has fallen behind */
 		deque_clear(early);
 		deque_init(early, sizeof(u16), receiver->expected);
@@ -72,21 +69,44 @@ static bool keep_early(struct roce_receiver *receiver, const struct roce_packet 
 		}
 	}
 	*(u16 *)deque_at(early, psn) = record_of(packet);
-	for (bit = 0; bit < ROCE_RESERVED_BITS && bit < ahead; bit++)
-		seen |= !!*(u16 *)deque_at(early, psn - 1 - bit) << bit;
-	return answer(reply, receiver->expected, ROCE_NAK_SYNDROME,
-		      ahead + (packet->flags & ROCE_ATTEMPT_MASK) * ROCE_MOST_AHEAD, seen);
+	return true;
 }
 
-static void accept_early(struct roce_receiver *receiver)
+bool roce_receiver_has(const struct roce_receiver *receiver, s64 psn)
+{
+	return psn < receiver->expected ||
+	       (psn < (s64)receiver->early.end && *(u16 *)deque_at(&receiver->early, psn));
+}
+
+bool roce_receiver_place(struct roce_receiver *receiver, const struct roce_packet *packet,
+			 u32 ahead)
 {
 	const u16 *record;
 
+	if (ahead)
+		return keep_early(receiver, packet, ahead);
+	accept(receiver, record_of(packet));
+	if (deque_is_empty(&receiver->early))
+		return true;
 	deque_pop(&receiver->early);
 	while ((record = deque_front(&receiver->early)) && *record) {
 		accept(receiver, *record);
 		deque_pop(&receiver->early);
 	}
+	return true;
+}
+
+static bool name_early(struct roce_receiver *receiver, const struct roce_packet *packet, u32 ahead,
+		       struct roce_packet *reply)
+{
+	u8 seen = 0, bit;
+
+	if (ahead >= ROCE_MOST_AHEAD || !keep_early(receiver, packet, ahead))
+		return false;
+	for (bit = 0; bit < ROCE_RESERVED_BITS && bit < ahead; bit++)
+		seen |= roce_receiver_has(receiver, receiver->expected + ahead - 1 - bit) << bit;
+	return answer(reply, receiver->expected, ROCE_NAK_SYNDROME,
+		      ahead + (packet->flags & ROCE_ATTEMPT_MASK) * ROCE_MOST_AHEAD, seen);
 }
 
 bool roce_receiver_on_data(struct roce_receiver *receiver, const struct roce_packet *packet,
@@ -95,14 +115,14 @@ bool roce_receiver_on_data(struct roce_receiver *receiver, const struct roce_pac
 	u32 ahead = (packet->psn - receiver->expected) & ROCE_PSN_MASK;
 
 	if (!ahead) {
-		accept(receiver, record_of(packet));
-		if (!deque_is_empty(&receiver->early)) {
-			accept_early(receiver);
+		bool fills_a_gap = !deque_is_empty(&receiver->early);
+
+		roce_receiver_place(receiver, packet, 0);
+		if (fills_a_gap)
 			return acknowledge(receiver, reply);
-		}
 	} else if (ahead < ROCE_HALF_OF_PSNS) {
 		if (receiver->selective)
-			return keep_early(receiver, packet, ahead, reply);
+			return name_early(receiver, packet, ahead, reply);
 		if (receiver->nak_sent)
 			return false;
 		receiver->nak_sent = true;

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Cutting messages into RDMA writes and packets, within a window and at a controlled rate. */
 #include "sender.h"
+#include "uet/frames.h"
 
 #define LARGEST_WRITE	      (1LL << 30)
 #define MOST_CNPS_IN_A_PACKET 2048
@@ -15,10 +16,13 @@ struct write {
 static const struct roce_recovery_hooks *const recoveries[ROCE_RECOVERIES] = {
 	[ROCE_GO_BACK_N] = &roce_go_back_n_hooks,
 	[ROCE_SELECTIVE_REPEAT] = &roce_selective_hooks,
+	[ROCE_UET] = &uet_delivery_hooks,
 };
 
 static const struct roce_control_hooks *const controls[ROCE_CONTROLS] = {
 	[ROCE_DCQCN] = &roce_dcqcn_hooks,
+	[ROCE_SWIFT] = &roce_swift_hooks,
+	[ROCE_NSCC] = &uet_nscc_hooks,
 };
 
 bool roce_sender_init(struct roce_sender *sender, const struct roce_settings *settings)
@@ -36,9 +40,11 @@ bool roce_sender_init(struct roce_sender *sender, const struct roce_settings *se
 	sender->control.rate = ROCE_LINE_RATE;
 	sender->control.deadline = ROCE_NEVER;
 	sender->control.settings = settings;
+	sender->control.base_rtt = settings->delay.base_rtt;
 	sender->control.hooks = controls[settings->control];
 	if (sender->control.hooks)
 		sender->control.hooks->start(&sender->control);
+	roce_pacer_set_rate(&sender->pacer, sender->control.rate, 0);
 	return sender->recovery->start(sender);
 }
 
@@ -80,6 +86,21 @@ void roce_sender_close_path(struct roce_sender *sender, u32 path)
 		sender->recovery->on_path_closed(sender, path);
 }
 
+void roce_sender_on_reroute(struct roce_sender *sender)
+{
+	sender->control.base_rtt = sender->settings->delay.rerouted_base_rtt;
+}
+
+/* The most bytes from the first that is unacknowledged to the last that is sent, or 0 */
+static s64 window_of(const struct roce_sender *sender)
+{
+	s64 fixed = sender->settings->window, own = sender->control.window;
+
+	if (!own || sender->recovery->may_send)
+		return fixed;
+	return fixed ? roce_min(fixed, own) : own;
+}
+
 static s64 first_lost(struct roce_sender *sender)
 {
 	return sender->recovery->first_lost ? sender->recovery->first_lost(sender) : -1;
@@ -87,11 +108,17 @@ static s64 first_lost(struct roce_sender *sender)
 
 static bool has_room(const struct roce_sender *sender)
 {
-	const struct roce_settings *settings = sender->settings;
-	s64 outstanding = sender->next_byte - sender->acknowledged_bytes;
+	s64 outstanding = sender->next_byte - sender->acknowledged_bytes,
+	    window = window_of(sender);
 
 	return sender->next - sender->unacknowledged < sender->recovery->most_unacknowledged &&
-	       (!settings->window || outstanding + settings->path_mtu <= settings->window);
+	       (!window || outstanding + sender->settings->path_mtu <= window);
+}
+
+/* If a cut has closed the window on packets that asked for no ACK, one more must go to ask. */
+static bool may_advance(const struct roce_sender *sender)
+{
+	return has_unsent(sender) && (has_room(sender) || sender->unasked);
 }
 
 s64 roce_sender_due(struct roce_sender *sender, s64 now)
@@ -104,7 +131,8 @@ s64 roce_sender_due(struct roce_sender *sender, s64 now)
 	else
 		sender->stranded_since = roce_min(sender->stranded_since, now);
 	sender->able = sender->state == ROCE_RUNNING && sender->routed &&
-		       ((has_unsent(sender) && has_room(sender)) || first_lost(sender) >= 0);
+		       (may_advance(sender) || first_lost(sender) >= 0) &&
+		       (!sender->recovery->may_send || sender->recovery->may_send(sender));
 	if (!sender->able)
 		return ROCE_NEVER;
 	if (!was_able)
@@ -153,14 +181,16 @@ static const struct write *current_write(struct roce_sender *sender)
 	return write;
 }
 
-static struct roce_packet packet_of(const struct write *write, s64 psn, s64 mtu)
+static struct roce_packet packet_of(const struct roce_sender *sender, const struct write *write,
+				    s64 psn)
 {
 	static const u8 opcodes[2][2] = { { ROCE_WRITE_MIDDLE, ROCE_WRITE_LAST },
 					  { ROCE_WRITE_FIRST, ROCE_WRITE_ONLY } };
+	s64 mtu = sender->settings->path_mtu;
 
 	return (struct roce_packet){
 		.opcode = opcodes[psn == write->first][psn == write->last],
-		.psn = psn & ROCE_PSN_MASK,
+		.psn = psn & sender->recovery->psn_mask,
 		.payload_bytes = roce_min(mtu, write->size - (psn - write->first) * mtu),
 		.extension = write->size,
 	};
@@ -179,9 +209,12 @@ static void advance(struct roce_sender *sender, const struct write *write,
 		sender->window_end = 0;
 		packet->flags = ROCE_ACK_REQUEST;
 	}
-	if (write->last - psn < settings->paths || !has_room(sender) ||
-	    !(sender->next % settings->ack_every))
+	if (psn == write->last || !has_room(sender))
 		packet->flags = ROCE_ACK_REQUEST;
+	if (!sender->recovery->may_send &&
+	    (write->last - psn < settings->paths || !(sender->next % settings->ack_every)))
+		packet->flags = ROCE_ACK_REQUEST;
+	sender->unasked = !packet->flags;
 }
 
 bool roce_sender_send(struct roce_sender *sender, s64 now, u32 path,
@@ -193,11 +226,11 @@ bool roce_sender_send(struct roce_sender *sender, s64 now, u32 path,
 	u32 line_bytes;
 
 	if (write) {
-		*packet = packet_of(write, psn, sender->settings->path_mtu);
+		*packet = packet_of(sender, write, psn);
 		if (lost < 0)
 			advance(sender, write, packet);
 	}
-	if (!write || !sender->recovery->on_sent(sender, now, psn, path, &packet->flags)) {
+	if (!write || !sender->recovery->on_sent(sender, now, psn, path, packet)) {
 		roce_sender_stop(sender, ROCE_NO_MEMORY);
 		return false;
 	}
@@ -209,10 +242,12 @@ bool roce_sender_send(struct roce_sender *sender, s64 now, u32 path,
 	sender->packets++;
 	sender->retransmits += departure->again;
 
-	line_bytes = roce_head_bytes(packet->opcode) + packet->payload_bytes + ROCE_ICRC_BYTES +
-		     ROCE_FRAMING_BYTES;
+	line_bytes = packet->payload_bytes + ROCE_FRAMING_BYTES;
+	line_bytes += sender->settings->recovery == ROCE_UET ?
+			      UET_HEADER_BYTES :
+			      roce_head_bytes(packet->opcode) + ROCE_ICRC_BYTES;
 	roce_pacer_on_sent(&sender->pacer, now, line_bytes, departure->again);
-	if (sender->control.rate < (s64)ROCE_LINE_RATE) {
+	if (sender->control.rate < (s64)ROCE_LINE_RATE && sender->control.hooks->on_sent) {
 		sender->control.hooks->on_sent(&sender->control, line_bytes);
 		roce_pacer_set_rate(&sender->pacer, sender->control.rate, now);
 	}
@@ -226,9 +261,9 @@ bool roce_sender_send(struct roce_sender *sender, s64 now, u32 path,
 static void keep_window_end(struct roce_sender *sender)
 {
 	const struct roce_settings *settings = sender->settings;
-	s64 end = sender->acknowledged_bytes + settings->window;
+	s64 window = window_of(sender), end = sender->acknowledged_bytes + window;
 
-	if (settings->window && !sender->window_end && has_room(sender) &&
+	if (window && !sender->window_end && has_room(sender) &&
 	    (end - sender->next_byte) / settings->path_mtu < settings->ack_every)
 		sender->window_end = end;
 }
@@ -277,7 +312,7 @@ static void on_cnp(struct roce_sender *sender, s64 now, const struct roce_packet
 	s64 earlier;
 
 	sender->cnps++;
-	if (!control->hooks)
+	if (!control->hooks || !control->hooks->on_cnp)
 		return;
 	run_control(sender, now);
 	for (earlier = roce_min(cnp->psn, MOST_CNPS_IN_A_PACKET); earlier >= 0; earlier--)
@@ -285,19 +320,62 @@ static void on_cnp(struct roce_sender *sender, s64 now, const struct roce_packet
 	roce_pacer_set_rate(&sender->pacer, control->rate, now);
 }
 
+void roce_sender_tell_ack(struct roce_sender *sender, s64 now, struct roce_news news)
+{
+	struct roce_control *control = &sender->control;
+
+	if (!control->hooks || !control->hooks->on_ack)
+		return;
+	control->hooks->on_ack(control, now, &news);
+	roce_pacer_set_rate(&sender->pacer, control->rate, now);
+}
+
+void roce_sender_tell_loss(struct roce_sender *sender, s64 now, struct roce_news news)
+{
+	struct roce_control *control = &sender->control;
+
+	if (!control->hooks || !control->hooks->on_loss)
+		return;
+	control->hooks->on_loss(control, now, &news);
+	roce_pacer_set_rate(&sender->pacer, control->rate, now);
+}
+
+s64 roce_sender_unwrap(const struct roce_sender *sender, u32 psn)
+{
+	s64 mask = sender->recovery->psn_mask, base = sender->unacknowledged - (mask + 1) / 2;
+
+	return base + ((psn - base) & mask);
+}
+
 s64 roce_sender_on_feedback(struct roce_sender *sender, s64 now, const struct roce_packet *packet)
 {
-	s64 base = sender->unacknowledged - ROCE_HALF_OF_PSNS;
-	s64 psn = base + ((packet->psn - base) & ROCE_PSN_MASK);
+	s64 psn = roce_sender_unwrap(sender, packet->psn), rtt;
 
+	sender->clear_path = -1;
+	if (sender->recovery->on_feedback)
+		return sender->recovery->on_feedback(sender, now, packet);
 	if (packet->opcode == ROCE_CNP) {
 		on_cnp(sender, now, packet);
 		return ROCE_NO_RTT;
 	}
-	if (packet->extension >> 24 != ROCE_NAK_SYNDROME)
-		return sender->recovery->on_ack(sender, now, psn);
-	sender->naks++;
-	return sender->recovery->on_nak(sender, now, psn, packet);
+	if (packet->extension >> 24 == ROCE_NAK_SYNDROME) {
+		sender->naks++;
+		rtt = sender->recovery->on_nak(sender, now, psn, packet);
+	} else {
+		rtt = sender->recovery->on_ack(sender, now, psn);
+	}
+	if (rtt != ROCE_NO_RTT) {
+		s64 bytes = sender->acknowledged_bytes - sender->told_bytes;
+
+		sender->told_bytes += bytes;
+		roce_sender_tell_ack(sender, now, (struct roce_news){ .bytes = bytes, .rtt = rtt });
+	}
+	return rtt;
+}
+
+static s64 next_expiry(struct roce_sender *sender)
+{
+	return sender->recovery->next_expiry ? sender->recovery->next_expiry(sender) : ROCE_NEVER;
 }
 
 static s64 timeout_at(struct roce_sender *sender)
@@ -316,7 +394,8 @@ s64 roce_sender_deadline(struct roce_sender *sender)
 {
 	if (sender->state != ROCE_RUNNING)
 		return ROCE_NEVER;
-	return roce_min(timeout_at(sender), sender->control.deadline);
+	return roce_min(roce_min(timeout_at(sender), next_expiry(sender)),
+			sender->control.deadline);
 }
 
 void roce_sender_on_time(struct roce_sender *sender, s64 now)
@@ -324,6 +403,8 @@ void roce_sender_on_time(struct roce_sender *sender, s64 now)
 	if (sender->state != ROCE_RUNNING)
 		return;
 	run_control(sender, now);
+	if (next_expiry(sender) <= now)
+		sender->recovery->expire(sender, now);
 	if (timeout_at(sender) > now)
 		return;
 	sender->timeouts++;
@@ -332,5 +413,5 @@ void roce_sender_on_time(struct roce_sender *sender, s64 now)
 		return;
 	}
 	sender->stranded_since = ROCE_NEVER;
-	sender->recovery->on_timeout(sender);
+	sender->recovery->on_timeout(sender, now);
 }

@@ -16,11 +16,15 @@
 #define ROCE_LINE_RATE (1ULL << 48)
 #define ROCE_ONE       (1ULL << 32)
 
+#define ROCE_FINE	  (1LL << 16) /* the parts of a byte in a window */
+#define ROCE_WIDEST	  (1LL << 56) /* window, in those parts */
+#define ROCE_LONGEST_RTT  (1LL << 44)
 #define ROCE_MOST_PATHS	  65535
 #define ROCE_LONGEST_TIME (1LL << 60)
 
-enum roce_recovery { ROCE_GO_BACK_N, ROCE_SELECTIVE_REPEAT, ROCE_RECOVERIES };
-enum roce_control_kind { ROCE_NO_CONTROL, ROCE_DCQCN, ROCE_CONTROLS };
+enum roce_recovery { ROCE_GO_BACK_N, ROCE_SELECTIVE_REPEAT, ROCE_UET, ROCE_RECOVERIES };
+enum roce_control_kind { ROCE_NO_CONTROL, ROCE_DCQCN, ROCE_SWIFT, ROCE_NSCC, ROCE_CONTROLS };
+enum uet_balance { UET_IN_TURN, UET_OBLIVIOUS, UET_REPS, UET_BALANCES };
 
 struct roce_retry_settings {
 	s64 timeout; /* the first wait; each timeout doubles it */
@@ -45,6 +49,34 @@ struct roce_dcqcn_settings {
 	s64 clamp_target;
 };
 
+/* The delays of a control that sets a window by them. Queueing is a round trip less the base. */
+struct roce_delay_settings {
+	s64 base_rtt; /* to begin with. A shorter round trip replaces it, down to the least. */
+	s64 least_base_rtt;
+	s64 rerouted_base_rtt; /* to begin again with after a reroute */
+	s64 site_rtt;
+	s64 target; /* for queueing */
+	s64 grain;  /* what shrunk packets add to a round trip */
+};
+
+/* Gains are in ROCE_FINE parts of a byte, for each round trip. */
+struct roce_swift_settings {
+	s64 packet; /* one of production's, in the same parts */
+	s64 gain;
+	s64 range; /* what the target grows by as the rate falls */
+	s64 beta;
+	s64 max_cut;
+};
+
+struct uet_nscc_settings {
+	s64 gain; /* MSS times the scale a */
+	s64 periodic_gain;
+	s64 fast_gain; /* out of ROCE_ONE */
+	s64 reference_rtt;
+	s64 idle_delay;
+	s64 damping; /* is added to the delay that a decrease is divided by */
+};
+
 struct roce_settings {
 	s64 path_mtu;
 	s64 ack_every;
@@ -56,6 +88,12 @@ struct roce_settings {
 	s64 line_rate; /* in bytes per second */
 	struct roce_retry_settings retry;
 	struct roce_dcqcn_settings dcqcn;
+	s64 reordering; /* the time by which switches may let a packet overtake one of its path */
+	s64 balance;
+	s64 freeze; /* how long REPS keeps to known paths after a timeout */
+	struct roce_delay_settings delay;
+	struct roce_swift_settings swift;
+	struct uet_nscc_settings nscc;
 };
 
 static inline s64 roce_min(s64 a, s64 b)
@@ -66,6 +104,24 @@ static inline s64 roce_min(s64 a, s64 b)
 static inline s64 roce_max(s64 a, s64 b)
 {
 	return a > b ? a : b;
+}
+
+/* @value * @above / @below, but at most @most */
+static inline s64 roce_scaled(s64 value, s64 above, s64 below, s64 most)
+{
+	if ((unsigned __int128)value * above >= (unsigned __int128)most * below)
+		return most;
+	return host_mul_div(value, above, below);
+}
+
+/* SplitMix64, as a fraction of ROCE_ONE */
+static inline u64 roce_draw(u64 *state)
+{
+	u64 z = *state += 0x9e3779b97f4a7c15ULL;
+
+	z = (z ^ z >> 30) * 0xbf58476d1ce4e5b9ULL;
+	z = (z ^ z >> 27) * 0x94d049bb133111ebULL;
+	return (z ^ z >> 31) >> 32;
 }
 
 /* The rest of the library relies on settings that have passed this. */

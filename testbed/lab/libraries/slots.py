@@ -30,13 +30,14 @@ class Slots(Generic[_Waiting]):
         """Give the time at which a message leaves, and whether the turns of slots decided that.
 
         A message that stands for many slices leaves when the last of them would. The first could
-        have been worked on from `since`.
+        have been worked on from `since`. On NVLink the others would have crossed meanwhile, so
+        there it leaves earlier by their time on the link.
         """
         slices = max(size / pace.slice_size, 1)
         copying = size * pace.time_per_byte
         free = max(self._threads_free, since + pace.latency - pace.gap)
-        ready = max(now + pace.latency + copying / slices, free + slices * pace.gap + copying)
-        self._threads_free = time = ready
+        first = now + pace.latency + copying / slices
+        self._threads_free = time = ready = max(first, free + slices * pace.gap + copying)
         if lumping := pace.lumping:
             period = lumping.least_period
             if lumping.overhead is not None:
@@ -45,15 +46,16 @@ class Slots(Generic[_Waiting]):
             due = max(self._turn_free, since + pace.latency - head_start) + slices * period
             time = max(ready, due)
             self._turn_free = max(due, time - head_start)
-        return round(time), time > ready
+        crossing = (size - size / slices) * pace.nvlink_time_per_byte
+        return round(max(first, time - crossing)), time > ready
 
     def copied_out(self, pace: SlicePace, size: int, now: int) -> int:
         """Give the time by which the same threads have copied out a message that ends here."""
-        copying = size * pace.time_per_byte
+        copying = size * pace.time_per_byte * pace.copy_out_share
         self._threads_free = max(now + copy_time(pace, size), self._threads_free + copying)
         return round(self._threads_free)
 
 
 def copy_time(pace: SlicePace, size: int) -> float:
     """Give the time to copy the last slice of a message."""
-    return min(size, pace.slice_size) * pace.time_per_byte
+    return min(size, pace.slice_size) * pace.time_per_byte * pace.copy_out_share

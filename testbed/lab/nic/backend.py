@@ -11,7 +11,7 @@ from testbed.lab.nic.channel import Carrier
 
 NO_FLOW = -1
 """The flow of a stream that is only a connection's first leg, and logs no RTTs or samples."""
-RAN_OUT_OF_RETRIES = "no acknowledgement came, and RoCE ran out of retries"
+RAN_OUT_OF_RETRIES = "no acknowledgement came, and the NIC ran out of retries"
 
 
 class Nics(Protocol):

@@ -17,13 +17,14 @@ ENDLESS = 2**62
 
 
 class Counts(NamedTuple):
-    """A sender's totals of data packets, retransmissions, timeouts, NAKs and CNPs."""
+    """A sender's totals of data packets, retransmissions, timeouts, NAKs, CNPs and trims."""
 
     data_packets: int
     retransmits: int
     timeouts: int
     naks: int = 0
     cnps: int = 0
+    trims: int = 0
 
 
 class SenderState(NamedTuple):

@@ -23,12 +23,14 @@ from testbed.lab.nic.addressing import FIRST_NUMBER
 from testbed.lab.nic.backend import NO_FLOW, Nics
 from testbed.lab.nic.channel import Carrier, Channel, pick_port
 from testbed.lab.nic.composite import Relayed, Striped
-from testbed.lab.nic.host import NicHost
+from testbed.lab.nic.host import NicHost, NicPort
 from testbed.lab.nic.kernel_nic import KernelNics
 from testbed.lab.nic.roce import frames
 from testbed.lab.nic.roce_nic import PythonNics
 from testbed.lab.nic.sockets import open_sink
 from testbed.lab.series import Series
+
+_IPV4 = 0x0800
 
 
 class _Probe(NamedTuple):
@@ -62,9 +64,10 @@ class Connections:
             if transport.roce and plan.nic_backend == "python":
                 frames.icrc_tables(transport.roce.path_mtu)
         self._sinks = []
-        for namespace in dict.fromkeys(hosts[bond].namespace for bond in self._roce_bonds):
+        ends = ((bond, s.destination_port) for s in roce for bond in (s.source, s.destination))
+        for namespace, port in dict.fromkeys((hosts[bond].namespace, port) for bond, port in ends):
             with namespace.entered():
-                self._sinks.append(open_sink())
+                self._sinks.append(open_sink(port))
 
     def probe(self) -> int:
         """Send a packet that its receiver ignores along every path. Give how many may arrive."""
@@ -73,6 +76,10 @@ class Connections:
         sockets: dict[tuple[str, int], socket.socket] = {}
         with contextlib.ExitStack() as cleanup:
             for probe in probes:
+                if own := self._own_port(probe):
+                    self._send_to_itself(probe, own)
+                    time.sleep(gap_s)
+                    continue
                 if (key := (probe.source_ip, probe.protocol)) not in sockets:
                     with self._hosts[probe.bond].namespace.entered():
                         raw = socket.socket(socket.AF_INET, socket.SOCK_RAW, probe.protocol)
@@ -84,6 +91,22 @@ class Connections:
                 time.sleep(gap_s)
         time.sleep(self.longest_rtt / 1e9 + 0.1)
         return len(probes) - sum(probes.values())
+
+    def _own_port(self, probe: _Probe) -> NicPort | None:
+        """Give the port that a probe leaves by, if it is between two GPUs of one NIC."""
+        ports = self._hosts[probe.bond].ports
+        if all(port.ip != probe.destination_ip for port in ports):
+            return None
+        return next(port for port in ports if port.mark == probe.mark)
+
+    def _send_to_itself(self, probe: _Probe, port: NicPort) -> None:
+        """Linux would loop an IP socket's packet back, where the NIC puts it on the wire."""
+        host, size = self._hosts[probe.bond], 20 + len(probe.segment)
+        header = struct.pack("!BBH4xBB2x", 0x45, probe.dscp << 2, size, 64, probe.protocol)
+        header += socket.inet_aton(probe.source_ip) + socket.inet_aton(probe.destination_ip)
+        link = port.interface, _IPV4, 0, 0, bytes.fromhex(host.mac.replace(":", ""))
+        with host.namespace.entered(), socket.socket(socket.AF_PACKET, socket.SOCK_DGRAM) as raw:
+            raw.sendto(header + probe.segment, link)
 
     def open(self, loop: Loop, logs: Mapping[str, Series], journal: Journal) -> dict[int, Channel]:
         """Open every connection, within `time_to_open`, and give the channels by connection id."""

@@ -1,13 +1,13 @@
-"""The RoCE NICs in our kernel module, used as verbs are. `lab.nic.connections` opens them.
+"""The NICs in our kernel module, used as verbs are. `lab.nic.connections` opens them.
 
 Python posts a work request for each message, and is woken when that message has arrived. All that
-is done for each packet is in testbed/kernel/nic and testbed/kernel/roce.
+is done for each packet is in testbed/kernel: in nic/, roce/ and uet/.
 """
 
 import socket
 from collections.abc import Mapping
 
-from testbed.contract.connections import Bond, RoceSettings, Stream
+from testbed.contract.connections import Bond, Stream
 from testbed.contract.plan import Plan
 from testbed.contract.reachability import UsablePorts
 from testbed.lab.journal import Journal
@@ -16,13 +16,12 @@ from testbed.lab.nic.addressing import Addressing
 from testbed.lab.nic.backend import RAN_OUT_OF_RETRIES
 from testbed.lab.nic.channel import Carrier, Counts, SenderState
 from testbed.lab.nic.host import NicHost
+from testbed.lab.nic.kernel_settings import settings_for
 from testbed.lab.nic.roce.frames import OPCODES, Address
 from testbed.lab.series import Series
 from testbed.linux import fabric_nic as abi
-from testbed.linux.fabric_nic import ARRIVED, WRITE, Labels, NicDevice, NicRing, Settings
+from testbed.linux.fabric_nic import ARRIVED, WRITE, Labels, NicDevice, NicRing
 from testbed.support.errors import RunError
-
-_LARGEST_SETTING = 2**60
 
 
 class KernelNics:
@@ -38,7 +37,7 @@ class KernelNics:
     ) -> None:
         self._plan, self._hosts, self._logs, self._journal = plan, hosts, logs, journal
         templates = [plan.frame_templates[opcode] for opcode in OPCODES]
-        self.device = NicDevice(len(plan.streams), loop.origin, templates)
+        self.device = NicDevice(len(plan.streams), loop.origin, templates, plan.uet_templates)
         self._pairs: dict[int, KernelQueuePair] = {}
         loop.poll_first(self.device, self._on_readable)
 
@@ -142,42 +141,3 @@ def packed(address: Address) -> bytes:
     macs = bytes.fromhex((address.destination_mac + address.source_mac).replace(":", ""))
     ips = socket.inet_aton(address.source_ip) + socket.inet_aton(address.destination_ip)
     return abi.ADDRESS.pack(macs, ips, address.source_port, address.tos, address.queue_pair)
-
-
-def settings_for(roce: RoceSettings, first_psn: int, paths: int, line_rate: int) -> Settings:
-    """Give a queue pair's settings in the module's fixed-point numbers."""
-    settings = Settings(
-        path_mtu=roce.path_mtu,
-        ack_every=roce.ack_every,
-        window=roce.window or 0,
-        paths=paths,
-        recovery=roce.selective,
-        control=bool(roce.dcqcn),
-        first_psn=first_psn,
-        line_rate=line_rate,
-        timeout=roce.timeout,
-        longest_timeout=roce.longest_timeout,
-        retries=roce.retries,
-        give_up_after=roce.give_up_after,
-    )
-
-    def share(rate: float) -> int:
-        return max(1, round(min(rate / line_rate, 1) * abi.LINE_RATE))
-
-    if dcqcn := roce.dcqcn:
-        settings = settings._replace(
-            g=round(dcqcn.g * abi.ONE),
-            cnp_interval=dcqcn.cnp_interval,
-            cnps_per_port=dcqcn.cnps_per_port,
-            cut_interval=dcqcn.cut_interval,
-            alpha_timer=dcqcn.alpha_timer,
-            increase_timer=dcqcn.increase_timer,
-            byte_counter=dcqcn.byte_counter,
-            fast_recovery_steps=dcqcn.fast_recovery_steps,
-            additive_increase=share(dcqcn.additive_increase),
-            hyper_increase=share(dcqcn.hyper_increase),
-            min_rate=share(dcqcn.min_rate),
-            max_cut=round(dcqcn.max_cut * abi.ONE),
-            clamp_target=dcqcn.clamp_target,
-        )
-    return Settings._make(min(value, _LARGEST_SETTING) for value in settings)  # as good as endless

@@ -24,6 +24,7 @@ from testbed.lab.nic.roce.plugged import Plugged
 from testbed.lab.nic.roce.receiver import Notifier, Receiver
 from testbed.lab.nic.roce.selective import SelectiveReceiver, SelectiveSender
 from testbed.lab.nic.roce.sender import Sender
+from testbed.lab.nic.roce.swift import Swift
 
 
 class NicInterface(Protocol):
@@ -62,7 +63,7 @@ class QueuePair(Carrier):
         self.number, self.width = addressing.number, addressing.width
         source.outgoing[self.number] = destination.incoming[self.number] = self
         source.hurry_feedback(
-            naks=not settings.selective, acks=bool(settings.window or settings.control)
+            naks=not settings.selective, acks=bool(settings.window or settings.sets_window)
         )
 
         sender = SelectiveSender if settings.selective else Sender
@@ -117,6 +118,7 @@ class QueuePair(Carrier):
 
     def route(self, usable: UsablePorts) -> None:
         self._take(usable)
+        self.sender.control.on_reroute()
         self.sender.routed = bool(usable.data)
         if usable.data:
             used = {port for port, _ in self.paths}
@@ -172,4 +174,6 @@ class QueuePair(Carrier):
 def _control(settings: RoceSettings, line_rate: int, scale: Scale) -> RateControl:
     if settings.control:
         return Plugged(line_rate, settings.control, scale, settings.path_mtu)
+    if settings.swift:
+        return Swift(line_rate, settings.swift, settings.path_mtu)
     return Dcqcn(line_rate, settings.dcqcn) if settings.dcqcn else RateControl(line_rate)

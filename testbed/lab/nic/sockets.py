@@ -30,11 +30,11 @@ _ACK_OR_NAK = Match(frames.OPCODE_AT, 1, frames.ACKNOWLEDGE)
 _NAK = Match(frames.EXTENSION_AT, 1, frames.NAK_SYNDROME)
 
 
-def open_sink() -> socket.socket:
-    """Bind RoCE's UDP port and discard what comes, or the kernel would answer with ICMP."""
+def open_sink(port: int) -> socket.socket:
+    """Bind a transport's UDP port and discard what comes, or the kernel would answer with ICMP."""
     sink = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
     bpf.attach(sink, [])
-    sink.bind(("", ROCE_PORT))
+    sink.bind(("", port))
     return sink
 
 

@@ -10,18 +10,24 @@ import dataclasses
 import socket
 from dataclasses import dataclass, field
 
-from testbed.contract.frames import ETHERNET_HEADER_BYTES
+from testbed.contract.frames import ETHERNET_HEADER_BYTES, ROCE_PORT, UET_PORT
 from testbed.contract.plan import Plan
 from testbed.contract.ports import BUS_IN, BUS_OUT, Condition, NetworkConfig, Port, Wire
 from testbed.contract.records import PortCounters
 from testbed.lab.network import LabNetwork, interface_indices
 from testbed.lab.queues.backend import Backend
+from testbed.lab.queues.groups import AdaptiveGroups
 from testbed.linux import ip, tc
 from testbed.linux.netlink import Netlink
 from testbed.linux.qdiscs import Clsact, Netem
 from testbed.linux.tc import Element
 
-_ROCE_DATA: list[tc.Word] = [(8, 0x00FF0000, socket.IPPROTO_UDP << 16), (28, 0xF0000000, 0)]
+_UDP: tc.Word = 8, 0x00FF0000, socket.IPPROTO_UDP << 16
+_WRITES: list[list[tc.Word]] = [
+    [_UDP, (20, 0xFFFF, ROCE_PORT), (28, 0xF0000000, 0)],
+    [_UDP, (20, 0xFFFF, UET_PORT), (28, 0xF8000000, 0x10000000)],
+]
+"""The matches for the data of RoCE and of Ultra Ethernet."""
 _WIRE_HANDLE = 0x1_0000
 
 
@@ -54,6 +60,7 @@ class Links:
         self._root, self._config = network.netlink, plan.configs[0]
         self._directions = [self._install(index, port) for index, port in enumerate(plan.ports)]
         self._splice_buses()
+        self.groups = AdaptiveGroups(plan)
         self._far_ends = tc.Gauges(
             [(d.receiver, d.receiving[0 if d.has_tc_policer else 1 :]) for d in self._directions]
         )
@@ -94,7 +101,8 @@ class Links:
             ip.add_ifb(netlink, device, f"{port.peer}-wire{port.peer_number}{'r' * stream}")
             direction.receiving.append(wire_element(wire, port.overhead, device, 0, stream))
             tc.install(netlink, direction.receiving[-1])
-            tc.redirect(netlink, far, tc.ARRIVING, 3 - stream, _ROCE_DATA if stream else [], device)
+            for match in _WRITES if stream else [[]]:
+                tc.redirect(netlink, far, tc.ARRIVING, 3 - stream, match, device)
 
     def _splice_buses(self) -> None:
         """Between a NIC's port and its wire, packets pass a device that the whole server shares."""

@@ -144,7 +144,9 @@ class StockQueues:
             self._watched, self._some.read(), self._before, strict=True
         ):
             totals = read.bytes - zero.bytes, read.drops - zero.drops, read.marks - zero.marks
-            rows.extend((now, *queue, read.backlog_bytes, -1, *totals, 0))  # no peak, no pauses
+            rows.extend(
+                (now, *queue, read.backlog_bytes, -1, *totals, 0, 0)
+            )  # no peak, pauses or trims
 
     def take_samples(self) -> tuple[bytes, bytes]:
         rows, self._rows = self._rows, array("q")

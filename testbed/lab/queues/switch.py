@@ -6,7 +6,14 @@ from collections.abc import Sequence
 
 from controllers.policy import ForwardingPolicy
 from testbed.contract.plan import Plan
-from testbed.contract.ports import BUS_OUT, BY_DSCP_ROLES, HOST_ROLES, Port, Queue
+from testbed.contract.ports import (
+    BUS_OUT,
+    BY_DSCP_ROLES,
+    HEADER_QUEUE_BYTES,
+    HOST_ROLES,
+    Port,
+    Queue,
+)
 from testbed.contract.records import QueueCounters
 from testbed.contract.scale import frame_time
 from testbed.lab.queues.backend import Rows, WireCounters
@@ -89,6 +96,7 @@ class SwitchQueues:
             cap_burst=waiting if queue.cap else 0,
             limit=queue.limit or 0,
             reserve=queue.reserve,
+            header_limit=HEADER_QUEUE_BYTES * queue.trims,
             alpha=round(queue.alpha * qdisc.ALPHA_ONE),
         )
         if marking := queue.marking:

@@ -35,6 +35,7 @@ class Prompt(mininet.cli.CLI):  # type: ignore[misc]
 
     def __init__(self, lab: Lab, links: Links, seat: Seat) -> None:
         self._lab, self._links, self._seat = lab, links, seat
+        self._down: set[tuple[str, int]] = set()
         self._view = QueueView(lab.plan, lab.network, lab.backend)
         self.use_rawinput = seat.at_a_terminal
         super().__init__(lab.network, stdin=sys.stdin)
@@ -139,6 +140,8 @@ class Prompt(mininet.cli.CLI):  # type: ignore[misc]
             losses = (port.wire.loss, port.wire.roce_data_loss) if up else (1.0, 1.0)
             self._links.apply(index, Condition(up, port.rate, *losses))
             if port.role not in HOST_ROLES:
+                (self._down.discard if up else self._down.add)((port.node, port.number))
+                self._links.groups.expect(0, self._down)
                 ip.set_running(self.mn.netlink, self.mn[port.node].intfs[port.number].index, up)
 
     def do_iperf(self, line: str) -> None:

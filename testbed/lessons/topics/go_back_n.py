@@ -44,7 +44,7 @@ def examine(scenario: Scenario, result: Result) -> Observations:
     checks, dots, curves = [], [], {}
     distances = np.linspace(0, max(dci.distance[0] for dci in scenario.dci.values()), 101)
     for link, readings in arms(scenario, result):
-        recovery = given(link.workload.sending.roce, RoceKeys).recovery
+        recovery = given(link.workload.sending.roce, RoceKeys).recovery or "go_back_n"
         label, share = _LABELS[recovery], _useful_share(link, recovery, link.distance_m)
         acknowledged = readings.of_first_flow(result.sender_samples, "acknowledged_bytes")
         # Acknowledgements stall at each gap and then jump, so take the slope through all samples.

@@ -22,9 +22,10 @@ from testbed.collectives.nccl.tuner import MOST_CHANNELS, Knobs, NoChoiceError
 from testbed.collectives.split import Operation
 from testbed.contract import frames
 from testbed.contract.scale import Scale
+from testbed.scenario.endpoints import Gpu
 from testbed.scenario.fields import ONE_OR_MANY, Count, Message, Model, keyword
 from testbed.scenario.problems import Problem
-from testbed.scenario.sites import LINK_DELAY_S
+from testbed.scenario.sites import LINK_DELAY_S, SiteSettings
 from testbed.scenario.transports import Parallel, RoceKeys
 from testbed.scenario.workloads.base import FEW_PACKETS, Context
 from testbed.scenario.workloads.sending import Sending
@@ -118,12 +119,14 @@ def communicator(context: Context, group: Sequence[int]) -> Communicator:
     gpus = [context.gpus[rank] for rank in group]
     own = {name: context.sites[name] for name in dict.fromkeys(gpu.site for gpu in gpus)}
     domains = Counter(gpu[:2] if own[gpu.site].scale_up else gpu for gpu in gpus)
-    sites = own.values()
+    sites, most = own.values(), [_most_on_a_nic(gpus, name, site) for name, site in own.items()]
     return Communicator(
         ranks=len(gpus),
         servers=len(domains),
         fewest_per_server=min(domains.values()),
-        nic_bps=min(site.nic * site.planes for site in sites),
+        nic_bps=min(
+            site.nic * site.planes / sharing for site, sharing in zip(sites, most, strict=True)
+        ),
         scale_up_bps=min(site.scale_up or math.inf for site in sites),
         generation=min(
             (site.generation for site in sites),
@@ -132,6 +135,12 @@ def communicator(context: Context, group: Sequence[int]) -> Communicator:
         timing=_slowest(*(site.nccl_timing for site in sites)),
         lump=min(site.gpus_per_rank for site in sites),
     )
+
+
+def _most_on_a_nic(gpus: Sequence[Gpu], name: str, site: SiteSettings) -> int:
+    if site.gpus_a_nic == 1:
+        return 1
+    return max(Counter((g.server, site.rail_of(g.gpu)) for g in gpus if g.site == name).values())
 
 
 def choose(

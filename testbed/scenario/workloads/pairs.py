@@ -12,7 +12,7 @@ from pydantic import Field, field_validator, model_validator
 
 from testbed.contract.jobs import Job, Step
 from testbed.contract.scale import Scale
-from testbed.scenario.endpoints import Pair, Selection, Zone, host_label, network_of, select
+from testbed.scenario.endpoints import Pair, Selection, Zone, network_of, select, sender_label
 from testbed.scenario.fields import Name, NetworkName, Period
 from testbed.scenario.problems import Problem
 from testbed.scenario.workloads.base import (
@@ -78,7 +78,9 @@ class PairWorkload(Traffic):
 
         def pairs() -> Iterator[Pair]:
             matched = self.match(sources, destinations)
-            return ((a, b) for a, b in matched if host_label(a, network) != host_label(b, network))
+            return (
+                (a, b) for a, b in matched if sender_label(a, network) != sender_label(b, network)
+            )
 
         return Pairing(context, network, sources, destinations, pairs, self.duration, self.until)
 

@@ -78,7 +78,7 @@ class RankedWorkload(Traffic):
             assert self.nccl
             applied = [own for each in blocks if (own := self.nccl.applied_to(each).roce)]
             if not any(getattr(roce, key) == value for roce in applied):
-                why = f"roce.{key} overrides it" if applied else "it has no effect with tcp"
+                why = f"roce.{key} overrides it" if applied else "it has no effect without RoCE"
                 raise Problem(("nccl", key), why, "Keep one of the two.")
         return self
 

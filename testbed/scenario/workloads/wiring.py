@@ -151,6 +151,7 @@ class JobWiring:
                 least_period=max(bounds.turn_s(path) / call.slots, bounds.lap_s) * per_second,
                 burst=call.lanes or call.slots,
             )
+        own_link_bps = path.rate_bps / cost.inflation / operation.channels
         return SlicePace(
             latency=scale.time(cost.latency_s),
             gap=cost.gap_s * per_second,
@@ -160,4 +161,6 @@ class JobWiring:
             message=Bytes(operation.size if whole else math.ceil(message)),
             slots=slots,
             lumping=lumping,
+            nvlink_time_per_byte=1e9 / scale.exact_rate(own_link_bps) if path.local else 0,
+            copy_out_share=call.copy_out_share,
         )

@@ -63,7 +63,7 @@ def test_a_rail_holds_one_gpu_of_every_server_and_a_flat_leaf_whole_servers():
 )
 def test_uplinks_are_non_blocking_unless_oversubscribed(options, spine_bps, border_bps):
     site = RailSite(name="a", **SHAPE, **options)
-    rates = dict(site.climb("", with_border=True))
+    rates = {role: rate_bps for _, role, rate_bps in site.ways_out("")[0]}
     assert rates == {"leaf": 400e9, "spine": spine_bps, "border": border_bps}
 
 

@@ -18,9 +18,9 @@ def library(tmp_path_factory):
     A bad access or an overflow ends the driver, and a leak fails it at the end.
     """
     program = tmp_path_factory.mktemp("library") / "driver"
-    sources = [HERE / "driver.c", *KERNEL.glob("roce/*.c")]
+    sources = [HERE / "driver.c", *KERNEL.glob("roce/*.c"), *KERNEL.glob("uet/*.c")]
     options = [*FLAGS.split(), "-fsanitize=address,undefined", f"-I{HERE}", f"-I{KERNEL}"]
-    subprocess.run(["gcc", *options, *sources, "-o", program], check=True)
+    subprocess.run(["gcc", *options, *sources, "-lm", "-o", program], check=True)
     with subprocess.Popen(program, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as driver:
 
         def ask(command, *numbers):

@@ -7,6 +7,8 @@
 #include "roce/notifier.h"
 #include "roce/receiver.h"
 #include "roce/sender.h"
+#include "uet/balancer.h"
+#include "uet/receiver.h"
 
 s64 allocations_left = -1;
 
@@ -15,6 +17,10 @@ static struct roce_sender sender;
 static struct roce_receiver receiver;
 static struct roce_notifier notifier;
 static struct roce_framer framer;
+static struct uet_framer uet;
+static struct roce_address uet_address;
+static u32 paths[64];
+static struct uet_balancer balancer;
 static bool is_open;
 
 static s64 number(void)
@@ -34,7 +40,7 @@ static void bytes(void *into, size_t size)
 
 static struct roce_packet packet(void)
 {
-	struct roce_packet read;
+	struct roce_packet read = {};
 
 	read.opcode = number();
 	read.psn = number();
@@ -65,6 +71,9 @@ static void open_pair(void)
 		((s64 *)&settings)[i] = number();
 	allocations_left = number();
 	notifier = (struct roce_notifier){};
+	balancer = (struct uet_balancer){ .paths = paths, .count = roce_min(settings.paths, 64) };
+	for (u32 i = 0; i < balancer.count; i++)
+		paths[i] = i;
 	is_open = roce_settings_are_valid(&settings);
 	if (is_open)
 		roce_receiver_init(&receiver, &settings);
@@ -90,6 +99,34 @@ static void frame(void)
 		printf("%u ", icrc[i]);
 }
 
+/* Ultra Ethernet's packets travel as the bytes of their headers. */
+static void show_uet(const struct roce_packet *packet)
+{
+	u8 head[UET_HEADER_BYTES];
+
+	uet_frame(&uet, &uet_address, packet, head);
+	for (u32 i = 0; i < uet_head_bytes(packet->opcode); i++)
+		printf("%u ", head[i]);
+}
+
+static void take_uet(s64 now)
+{
+	u8 head[UET_HEADER_BYTES] = {}, *ip = head + 14;
+	s64 trimmed = number();
+	struct roce_arrival arrival;
+	struct roce_packet reply;
+
+	bytes(head, number());
+	if (trimmed)
+		uet_trim(ip, trimmed == UET_TRIMMED_ON_LAST_HOP);
+	if (!uet_parse(ip, &arrival))
+		return;
+	if (!roce_is_data(arrival.packet.opcode))
+		roce_sender_on_feedback(&sender, now, &arrival.packet);
+	else if (uet_receiver_on_data(&receiver, &arrival, &reply))
+		show_uet(&reply);
+}
+
 static void at_a_time(const char *command, s64 now)
 {
 	struct roce_departure departure;
@@ -100,6 +137,17 @@ static void at_a_time(const char *command, s64 now)
 	} else if (!strcmp(command, "send")) {
 		if (roce_sender_send(&sender, now, number(), &departure))
 			show(&departure.packet);
+	} else if (!strcmp(command, "send_uet")) {
+		if (roce_sender_send(&sender, now, number(), &departure))
+			show_uet(&departure.packet);
+	} else if (!strcmp(command, "take_uet")) {
+		take_uet(now);
+	} else if (!strcmp(command, "path")) {
+		printf("%u", uet_balancer_next(&balancer, settings.balance, now));
+	} else if (!strcmp(command, "clear")) {
+		uet_balancer_on_clear(&balancer, number());
+	} else if (!strcmp(command, "freeze")) {
+		uet_balancer_on_timeout(&balancer, now);
 	} else if (!strcmp(command, "feedback")) {
 		in = packet();
 		printf("%lld", roce_sender_on_feedback(&sender, now, &in));
@@ -122,6 +170,7 @@ static void at_a_time(const char *command, s64 now)
 		       sender.acknowledged_bytes, receiver.delivered_bytes, receiver.writes,
 		       sender.retransmits, sender.timeouts, sender.pacer.held,
 		       sender.pacer.recovering);
+		printf(" %lld", sender.control.window);
 	} else {
 		abort();
 	}
@@ -136,6 +185,9 @@ int main(void)
 		if (!strcmp(command, "templates")) {
 			bytes(templates, sizeof(templates));
 			roce_framer_init(&framer, (const void *)templates);
+		} else if (!strcmp(command, "uet")) {
+			bytes(&uet, sizeof(uet));
+			bytes(&uet_address, sizeof(uet_address));
 		} else if (!strcmp(command, "frame")) {
 			frame();
 		} else if (!strcmp(command, "open")) {

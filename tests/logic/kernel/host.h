@@ -2,6 +2,7 @@
 #ifndef TEST_HOST_H
 #define TEST_HOST_H
 
+#include <math.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdlib.h>
@@ -10,6 +11,7 @@
 typedef uint8_t u8;
 typedef uint16_t u16;
 typedef uint32_t u32;
+typedef int32_t s32;
 typedef unsigned long long u64;
 typedef long long s64;
 
@@ -23,5 +25,6 @@ static inline void *host_alloc(size_t size)
 
 #define host_free(memory)     free(memory)
 #define host_mul_div(a, b, c) (u64)((unsigned __int128)(a) * (b) / (c))
+#define host_sqrt(value)      (u32) sqrtl(value)
 
 #endif

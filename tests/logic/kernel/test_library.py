@@ -1,18 +1,15 @@
 """The C protocol against scapy, against the Python NIC's, and on a bad network. Times are in ns."""
 
 import dataclasses
-import heapq
 import itertools
 import random
-from collections import namedtuple
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from testbed.contract.connections import DcqcnSettings, RoceSettings
 from testbed.contract.scale import NEVER
-from testbed.lab.nic.kernel_nic import packed, settings_for
+from testbed.lab.nic.kernel_nic import packed
 from testbed.lab.nic.roce import frames, layers
 from testbed.lab.nic.roce.dcqcn import Dcqcn
 from testbed.lab.nic.roce.frames import ACK_REQUEST, ACKNOWLEDGE, CNP, PSN_MASK, Address
@@ -20,57 +17,20 @@ from testbed.lab.nic.roce.receiver import Receiver
 from testbed.lab.nic.roce.retry import Retry
 from testbed.lab.nic.roce.selective import SelectiveReceiver
 from testbed.linux.fabric_nic import LINE_RATE
-
-pytestmark = [pytest.mark.thorough, pytest.mark.xdist_group("library")]
-
-MTU, RATE, TIMEOUT = 1024, 10**9, 100_000
-FRAME_NS = MTU + 82
-ROCE = RoceSettings(MTU, TIMEOUT, retries=7, ack_every=4, cnp_dscp=48, dcqcn=None)
-DCQCN = DcqcnSettings(1 / 16, 4000, 1000, 30_000, 10**5, 1, 5e6, 5e7, 1e6, 0.5, clamp_target=False)
-RUNNING, GAVE_UP, NO_MEMORY = 0, 2, 3
-State = namedtuple(
-    "State",
-    "due deadline state rate acknowledged delivered writes retransmits timeouts held recovering",
+from tests.logic.kernel.pair import (
+    DCQCN,
+    FRAME_NS,
+    GAVE_UP,
+    MTU,
+    NO_MEMORY,
+    RATE,
+    ROCE,
+    RUNNING,
+    TIMEOUT,
+    Pair,
 )
 
-
-class Pair:
-    def __init__(self, library, first_psn=0, paths=1, allocations=-1, **changes):
-        self.ask, self.paths = library, paths
-        given = settings_for(dataclasses.replace(ROCE, **changes), first_psn, paths, RATE)
-        (self.opened,) = library("open", *given, allocations)
-
-    def state(self, now):
-        return State(*self.ask("state", now))
-
-    def transfer(self, messages, fate):
-        """Run both ends to a standstill. `fate` gives a packet's delay on its path, or None."""
-        for size in messages:
-            self.ask("post", 0, size)
-        wire, order, turns = [], itertools.count(), itertools.cycle(range(self.paths))
-        now = line_free = 0
-
-        def put(command, packet, path):
-            if packet and (delay := fate(packet, path)) is not None:
-                heapq.heappush(wire, (now + delay, next(order), command, packet))
-
-        while True:
-            state = self.state(now)
-            send_at, arrival = max(state.due, line_free, now), wire[0][0] if wire else NEVER
-            if min(send_at, arrival, state.deadline) == NEVER:
-                return state
-            now = max(now, min(send_at, arrival, state.deadline))
-            if arrival <= now:
-                *_, command, packet = heapq.heappop(wire)
-                answer = self.ask(command, now, *packet)
-                if command == "data":
-                    put("feedback", answer, None)
-            elif state.deadline <= now:
-                self.ask("time", now)
-            else:
-                put("data", self.ask("send", now, path := next(turns)), path)
-                line_free = now + FRAME_NS
-
+pytestmark = [pytest.mark.thorough, pytest.mark.xdist_group("library")]
 
 macs = st.binary(min_size=6, max_size=6).map(lambda mac: mac.hex(":"))
 ips, psns = st.ip_addresses(v=4).map(str), st.integers(0, PSN_MASK)

@@ -63,12 +63,12 @@ def browser():
         yield browser
 
 
-def test_the_command_and_the_manual_list_nine_lessons_in_order():
-    listed = re.findall(r"^(\d) +(\S+)", invoke("learn").output, re.MULTILINE)
+def test_the_command_and_the_manual_list_the_lessons_in_order():
+    listed = re.findall(r"^ *(\d+) +(\S+)", invoke("learn").output, re.MULTILINE)
     assert listed == [(str(number), name) for number, name in enumerate(LESSONS, 1)]
-    assert len(listed) == 9
+    assert len(listed) == 11
     manual = (ROOT / "docs/lessons.md").read_text()
-    assert re.findall(r"^\| (\d) \| `(\S+)`", manual, re.MULTILINE) == listed
+    assert re.findall(r"^\| (\d+) \| `(\S+)`", manual, re.MULTILINE) == listed
 
 
 @pytest.mark.parametrize("name", LESSONS)

@@ -115,7 +115,7 @@ def test_the_ib_variables_reach_the_nic():
         ({"nccl": {"protocol": []}}, "must list the choices that are allowed"),
         ({"nccl": {"min_channels": 8, "max_channels": 4}}, "above max_channels"),
         ({"nccl": {"timeout": 10}, "roce": {"timeout": "1ms"}}, "roce.timeout overrides it"),
-        ({"nccl": {"queue_pairs": 2}, "transport": "tcp"}, "no effect with tcp"),
+        ({"nccl": {"queue_pairs": 2}, "transport": "tcp"}, "no effect without RoCE"),
     ],
 )
 def test_a_knob_that_cannot_take_effect_is_refused(keys, cause):

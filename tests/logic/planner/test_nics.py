@@ -73,7 +73,7 @@ def test_a_plugins_settings_are_read_with_their_units():
     [
         ({"cc": "delay_windw"}, {}, "no congestion control 'delay_windw'.*delay_window"),
         ({"dci": {"cc": "nothing"}}, {}, r"w\.dci\.cc: roce has no congestion control"),
-        ({"cc": "delay_window", "transport": "tcp"}, {}, "Add transport: roce"),
+        ({"cc": "delay_window", "transport": "tcp"}, {}, "Set transport: roce"),
         ({"cc_settings": {"target": "5us"}}, {}, "no effect with dcqcn"),
         ({"cc": "delay_window", "cc_settings": {"traget": "5us"}}, {}, "no such setting.*target"),
         ({"cc": "delay_window", "cc_settings": {"target": 5}}, {}, r"cc_settings\.target: "),

@@ -16,14 +16,14 @@ def links():
         ["b>s", "nic", "b", "s", 0, 0, 0, 0, 0, 0, 0],
     ]
     table = pd.DataFrame(rows, columns=[*columns, "wire_losses", "on_the_wire", "delivered"])
-    return table.assign(policer_drops=0, bus=None)
+    return table.assign(policer_drops=0, trims=0, bus=None)
 
 
 def test_the_books_balance():
     totals = {"sent": 100, "delivered": 80, "queue_drops": 10, "wire_losses": 5, "in_flight": 5}
     found, faults = account(links(), {})
     assert (found.to_json(), faults) == (
-        totals | {"policer_drops": 0, "blocked": 0, "unexplained": 0},
+        totals | {"policer_drops": 0, "blocked": 0, "unexplained": 0, "trimmed": 0},
         [],
     )
 

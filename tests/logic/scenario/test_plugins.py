@@ -165,7 +165,7 @@ def test_a_workload_between_pairs_needs_only_its_pattern(save):
         (GATHER.replace("AllGather", "Algorithm"), "does not say which `collective`"),
         (SHIFT.replace('"shift"', '"flow"'), "Shift is called 'flow', and so is another kind"),
         (SHIFT.replace("def pattern", "def patern"), r"lacks the method pattern\(\)"),
-        (FABRIC.format("pods: list[int]", ""), "must be an int, float, bool or str"),
+        (FABRIC.format("pods: list[int]", ""), "must be an int, float, bool, str or tuple"),
         (FABRIC.format("buffer: int = 1", ""), "must not be one that every site has"),
         (FABRIC.format("spines: float = 1", ""), "spines of Mine has another type elsewhere"),
     ],
@@ -200,7 +200,7 @@ def test_an_algorithm_that_would_hang_is_refused_before_the_lab_starts(save):
         ("pods: int", "Tier('leaf')", {}, "'pods' is missing"),
         ("up_bps: float = 1", "Tier('leaf')", {"up": "3km"}, "up: 'km' is not a unit of rate"),
         ("", "Tier('leaf')", {"spines": 2}, "spines: it would have no effect on a mine fabric"),
-        ("pods: int = 1", "Tier('leaf')", {"fabric": "rail", "pods": 2}, "no effect on a rail"),
+        ("rows: int = 1", "Tier('leaf')", {"fabric": "rail", "rows": 2}, "no effect on a rail"),
     ],
 )
 def test_a_fabric_and_its_keys_are_checked(save, field, tiers, keys, cause):

@@ -53,10 +53,10 @@ def test_jitter_delays_without_reordering(run):
 @pytest.mark.parametrize(
     ("keys", "reason"),
     [
-        (flow(size="1MB"), "RoCE ran out of retries"),
+        (flow(size="1MB"), "the NIC ran out of retries"),
         (flow(size="1MB", transport="tcp"), "nothing more arrived"),
         (flow(duration="1ms", transport="tcp"), "nothing arrived"),
-        ({"kind": "all_reduce", "size": "1MB"}, "RoCE ran out of retries"),
+        ({"kind": "all_reduce", "size": "1MB"}, "the NIC ran out of retries"),
     ],
 )
 def test_a_link_that_loses_everything_fails_the_workload(run, keys, reason):

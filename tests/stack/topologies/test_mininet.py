@@ -27,9 +27,17 @@ def mn(tmp_path, guest):
     return mn
 
 
-@pytest.mark.parametrize("topology", ["flat,planes=2,leaves=1", "single,gpus=1,sites=2,circuits=2"])
+@pytest.mark.parametrize(
+    "topology",
+    ["flat,planes=2,leaves=1", "single,gpus=1,sites=2,circuits=2", "flat,servers=4,gpus=1,pods=2"],
+)
 def test_every_host_reaches_every_other(mn, topology):
     assert "0% dropped (12/12 received)" in mn(topology, "--test", "pingall")
+
+
+def test_a_graph_is_built_from_a_file_of_cables(mn, tmp_path):
+    (file := tmp_path / "cables.csv").write_text("0/*,left\n1/*,right\nleft,right,,2\n")
+    assert "0% dropped (12/12 received)" in mn(f"graph,links={file}", "--test", "pingall")
 
 
 def test_the_controller_routes_around_a_link_that_mininet_takes_down(mn):

@@ -1,6 +1,6 @@
 """What a RoCE sender needs from a congestion control.
 
-`lab.nic.roce.sender` calls it, and `lab.nic.roce.dcqcn` and `lab.nic.roce.plugged` implement it.
+`lab.nic.roce.sender` calls it, and `dcqcn`, `swift` and `plugged` beside it implement it.
 """
 
 from testbed.contract.scale import NEVER
@@ -29,6 +29,9 @@ class RateControl:
 
     def on_loss(self, now: int, timed_out: bool) -> None:
         """React to a NAK or a timeout that calls for retransmission."""
+
+    def on_reroute(self) -> None:
+        """React to the controller's rerouting, which may have made the path longer."""
 
     def on_sent(self, size: int) -> None:
         """Count `size` more bytes that were sent while below the line rate."""

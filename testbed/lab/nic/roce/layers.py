@@ -13,6 +13,8 @@ from testbed.contract.frames import ROCE_PORT
 from testbed.lab.nic.roce import frames
 from testbed.lab.nic.roce.frames import Address
 
+NOBODY = Address("00:00:00:00:00:00", "00:00:00:00:00:00", "0.0.0.0", "0.0.0.0", 0, 0, 0)
+
 
 class RETH(Packet):
     """The RDMA extended transport header, which opens a write. scapy has no layer for it."""
@@ -59,15 +61,18 @@ def frame(
         transport /= CNPPadding()
     if payload_bytes:
         transport /= Raw(bytes(payload_bytes + pad))
+    return datagram(address, ROCE_PORT) / transport
+
+
+def datagram(address: Address, port: int) -> Packet:
+    """Build a frame's headers, down to UDP's."""
     return (
         Ether(src=address.source_mac, dst=address.destination_mac)
         / IP(src=address.source_ip, dst=address.destination_ip, tos=address.tos, id=0, flags="DF")
-        / UDP(sport=address.source_port, dport=ROCE_PORT, chksum=0)
-        / transport
+        / UDP(sport=address.source_port, dport=port, chksum=0)
     )
 
 
 def templates() -> dict[int, bytes]:
     """Build one frame without payload for each opcode."""
-    nobody = Address("00:00:00:00:00:00", "00:00:00:00:00:00", "0.0.0.0", "0.0.0.0", 0, 0, 0)
-    return {opcode: bytes(frame(nobody, opcode)) for opcode in frames.OPCODES}
+    return {opcode: bytes(frame(NOBODY, opcode)) for opcode in frames.OPCODES}

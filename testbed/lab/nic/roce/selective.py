@@ -7,6 +7,7 @@ The sender uses no timer to tell loss from reordering. Packets that leave by one
 source port take one path and stay in order, so a packet is lost if a later one of its lane arrived.
 A data packet says how often it has been sent, and the NAK repeats that. A NAK also says which of
 the seven packets before have come, so that losing one NAK does not look like losing its packet.
+Under adaptive routing no lane stays in order, so the later packet must have left much later.
 """
 
 from collections import defaultdict, deque
@@ -106,7 +107,8 @@ class SelectiveSender(Sender):
         if flight.attempt != attempt:
             return None
         lane, lost_before = self._lanes[flight.lane], len(self._lost)
-        while lane and (earlier := lane.popleft()) is not flight:
+        overtaken_by = flight.time - self._settings.reordering
+        while lane and lane[0].time <= overtaken_by and (earlier := lane.popleft()) is not flight:
             if self._flights.get(earlier.psn) is earlier:
                 self._lose(earlier)
         if len(self._lost) > lost_before:

@@ -82,6 +82,7 @@ class Sender:
         self.routed = True
         """True if there is a route. Without one it sends nothing, but its retries still run out."""
         self._stranded_since: int | None = None
+        self._unasked = False
         self.stopped = False
         self.gave_up = False
         self.packets = self.retransmits = self.timeouts = self.naks = self.cnps = 0
@@ -147,7 +148,8 @@ class Sender:
         room = (self._unacknowledged + self.most_unacknowledged - self._next) * mtu
         if window:
             room = min(room, window - self._bytes_before(self._next) + self.acknowledged_bytes)
-        return room - mtu + 1
+        # If a cut has closed the window on packets that asked for no ACK, one more must go to ask.
+        return max(room - mtu + 1, self._unasked)
 
     def take(self, now: int, until: int, depth: int) -> list[DataPacket]:
         """Hand over the packets due by `until`, while the NIC holds less than `depth` bytes."""
@@ -176,7 +178,7 @@ class Sender:
                 self._current += psn == last
                 room -= length
                 asks = last - psn < self.lanes or room <= 0 or (psn + 1) % ack_every == 0
-                flags = frames.ACK_REQUEST if asks else 0
+                flags, self._unasked = frames.ACK_REQUEST if asks else 0, not asks
             else:
                 break
             wire_bytes = length + _OVERHEAD + (RETH_BYTES if psn == first else 0)

@@ -14,7 +14,7 @@ from pydantic import Field
 
 from testbed.collectives.messages import Messages
 from testbed.contract.jobs import ExchangeJob, Job
-from testbed.scenario.endpoints import Pair, Selection, host_label
+from testbed.scenario.endpoints import Pair, Selection, sender_label
 from testbed.scenario.fields import Count, Message, Time
 from testbed.scenario.workloads.base import (
     Context,
@@ -95,8 +95,8 @@ class _RandomRequests(Pattern):
         """Describe a round as one request, spread evenly over all the pairs that it might be on."""
         clients, servers = list(pairing.sources), list(pairing.destinations)
         asking, answering = range(len(clients)), range(len(clients), len(clients) + len(servers))
-        hosts = Counter(host_label(server, pairing.network) for server in servers)
-        to_itself = sum(hosts[host_label(client, pairing.network)] for client in clients)
+        hosts = Counter(sender_label(server, pairing.network) for server in servers)
+        to_itself = sum(hosts[sender_label(client, pairing.network)] for client in clients)
         share = 1 / (len(clients) * len(servers) - to_itself)
         return Demand(
             clients + servers,
