@@ -15,7 +15,13 @@ from testbed.capacity import planning as capacity
 from testbed.interop import trace_summary
 from testbed.interop.nccl_tests import sweep as size_sweep
 from testbed.interop.perfetto import export_perfetto
-from testbed.interop.verbs import export_sonic, export_tc, import_sonic
+from testbed.interop.verbs import (
+    export_sonic,
+    export_switch,
+    export_tc,
+    import_sonic,
+    import_switch,
+)
 from testbed.results.directory import Result
 from testbed.scenario import bundled
 from testbed.scenario.load import Draft, File, Source
@@ -33,8 +39,10 @@ __all__ = [
     "draw_report",
     "export_perfetto",
     "export_sonic",
+    "export_switch",
     "export_tc",
     "import_sonic",
+    "import_switch",
     "nccl",
     "plan_capacity",
     "run",

@@ -12,6 +12,7 @@ import typer
 
 from testbed.cli import console
 from testbed.scenario import bundled
+from testbed.support.documents import Json
 from testbed.support.errors import InputError
 
 importing = typer.Typer(help="Turn a switch's configuration into a policy.", no_args_is_help=True)
@@ -25,6 +26,22 @@ ScenarioOption = Annotated[
     str | None,
     typer.Option("--scenario", metavar="FILE", help="Its links give bdp, pkt and % a meaning."),
 ]
+BufferOption = Annotated[
+    str | None,
+    typer.Option(metavar="SIZE", help="For Cumulus, the chip's memory. For Junos, a queue's."),
+]
+PortOption = Annotated[str | None, typer.Option(metavar="NAME", help="Default: the commonest.")]
+ClassOption = Annotated[
+    list[str] | None,
+    typer.Option("--class", metavar="NAME=QUEUE", help="Name a queue's class."),
+]
+DciPortOption = Annotated[
+    str | None, typer.Option(metavar="NAME", help="Take the DCI settings from this port.")
+]
+PortsOption = Annotated[list[str] | None, typer.Option(metavar="NAME", help="Ports to set.")]
+DciPortsOption = Annotated[
+    list[str] | None, typer.Option(metavar="NAME", help="Ports that get the dci blocks.")
+]
 DciOption = Annotated[str | None, typer.Option("--dci", metavar="NAME", help="Which of its DCIs.")]
 
 
@@ -36,20 +53,34 @@ def _ports(options: list[str] | None) -> list[str]:
     return [port.strip() for option in options or () for port in option.split(",")]
 
 
+def _names(classes: list[str] | None) -> dict[str, int]:
+    names = {}
+    for option in classes or ():
+        if not (found := re.fullmatch(r"(.+)=(\d{1,2})", option, re.ASCII)) or found[1] in names:
+            raise InputError(f"--class {option}: write each NAME=QUEUE once, as in collective=3.")
+        names[found[1]] = int(found[2])
+    return names
+
+
+def _tell(done: Json) -> None:
+    console.say("\n".join(f"Wrote {file}" for file in done["files"]))
+    if "changes" in done:
+        console.say(f"Operations: {done['changes']}. Ports affected: {len(done['ports'])}.")
+        by_ports = defaultdict(list)
+        for effect, ports in done["effects"].items():
+            by_ports[", ".join(ports)].append(effect)
+        for ports, effects in by_ports.items():
+            console.say("\n  ".join([f"On {ports}:", *effects]))
+    console.warn(done["warnings"])
+
+
 @importing.command("sonic")
 def from_sonic(
     files: Annotated[list[Path], typer.Argument(metavar="FILE", help="config_db.json, or parts.")],
     output: Output,
-    port: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Default: the commonest.")
-    ] = None,
-    classes: Annotated[
-        list[str] | None,
-        typer.Option("--class", metavar="NAME=QUEUE", help="Name a queue's class."),
-    ] = None,
-    dci_port: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Take the DCI settings from this port.")
-    ] = None,
+    port: PortOption = None,
+    classes: ClassOption = None,
+    dci_port: DciPortOption = None,
     dci_file: Annotated[
         list[Path] | None, typer.Option(metavar="FILE", help="Take them from this file.")
     ] = None,
@@ -57,13 +88,13 @@ def from_sonic(
     """Read SONiC's QoS and buffer tables."""
     from testbed.interop import verbs
 
-    names = {}
-    for option in classes or ():
-        if not (found := re.fullmatch(r"(.+)=(\d{1,2})", option, re.ASCII)) or found[1] in names:
-            raise InputError(f"--class {option}: write each NAME=QUEUE once, as in collective=3.")
-        names[found[1]] = int(found[2])
     notes = verbs.import_sonic(
-        *files, out=output, port=port, classes=names, dci_port=dci_port, dci_file=dci_file or ()
+        *files,
+        out=output,
+        port=port,
+        classes=_names(classes),
+        dci_port=dci_port,
+        dci_file=dci_file or (),
     )
     console.say("\n".join([f"Wrote {output}", *notes]))
 
@@ -75,10 +106,8 @@ def to_sonic(
     files: Annotated[
         list[Path] | None, typer.Argument(metavar="FILE", help="Write a patch of these.")
     ] = None,
-    port: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Ports to set.")] = None,
-    dci_port: Annotated[
-        list[str] | None, typer.Option(metavar="NAME", help="Ports that get the dci blocks.")
-    ] = None,
+    port: PortsOption = None,
+    dci_port: DciPortsOption = None,
     scenario: ScenarioOption = None,
     dci: DciOption = None,
 ) -> None:
@@ -94,15 +123,65 @@ def to_sonic(
         scenario=_scenario(scenario),
         dci=dci,
     )
-    console.say("\n".join(f"Wrote {file}" for file in done["files"]))
-    if files:
-        console.say(f"Operations: {done['changes']}. Ports affected: {len(done['ports'])}.")
-        by_ports = defaultdict(list)
-        for effect, ports in done["effects"].items():
-            by_ports[", ".join(ports)].append(effect)
-        for ports, effects in by_ports.items():
-            console.say("\n  ".join([f"On {ports}:", *effects]))
-    console.warn(done["warnings"])
+    _tell(done)
+
+
+@importing.command("cumulus", help="Read NVUE's startup.yaml, or its nv set lines.")
+@importing.command("junos", help="Read a Junos configuration, in braces or as set lines.")
+def from_vendor(
+    context: typer.Context,
+    files: Annotated[list[Path], typer.Argument(metavar="FILE")],
+    output: Output,
+    port: PortOption = None,
+    buffer: BufferOption = None,
+    classes: ClassOption = None,
+    dci_port: DciPortOption = None,
+) -> None:
+    """Import from the vendor that the command is named after."""
+    from testbed.interop import verbs
+
+    notes = verbs.import_switch(
+        str(context.info_name),
+        *files,
+        out=output,
+        port=port,
+        buffer=buffer,
+        classes=_names(classes),
+        dci_port=dci_port,
+    )
+    console.say("\n".join([f"Wrote {output}", *notes]))
+
+
+@exporting.command("cumulus", help="Write nv set commands, or a change of yours and its rollback.")
+@exporting.command("junos", help="Write set commands, or a change of yours and its rollback.")
+def to_vendor(
+    context: typer.Context,
+    policy: PolicyArgument,
+    output: Output,
+    files: Annotated[
+        list[Path] | None, typer.Argument(metavar="FILE", help="Write a change of these.")
+    ] = None,
+    port: PortsOption = None,
+    dci_port: DciPortsOption = None,
+    buffer: BufferOption = None,
+    scenario: ScenarioOption = None,
+    dci: DciOption = None,
+) -> None:
+    """Export for the vendor that the command is named after."""
+    from testbed.interop import verbs
+
+    done = verbs.export_switch(
+        str(context.info_name),
+        policy,
+        *(files or ()),
+        out=output,
+        port=_ports(port),
+        dci_port=_ports(dci_port),
+        buffer=buffer,
+        scenario=_scenario(scenario),
+        dci=dci,
+    )
+    _tell(done)
 
 
 @exporting.command("tc")

@@ -24,6 +24,7 @@ from testbed.support.errors import InputError
 from testbed.support.units import Amount, roughly
 
 _Block = TypeVar("_Block", bound=BaseModel)
+_FIBRE_M_PER_S = 2e8
 
 
 def draft_of(policy: Source, scenario: Source | None, dci: str | None) -> Draft | None:
@@ -77,20 +78,25 @@ class ScenarioLinks(NamedTuple):
         bdp = roughly(in_bytes(Amount(1, "bdp"), self.scenario, self.dci), "B")
         return f"{said}, and {self.dci} of {roughly(self.dci.rate_bps, 'bps')}, whose BDP is {bdp}"
 
-    def outright(self) -> Policy:
-        """Give the scenario's policy with its sizes in bytes and its caps as rates."""
+    def outright(self, *, cables: bool = False) -> Policy:
+        """Give the scenario's policy with its sizes in bytes and its caps as rates.
+
+        With `cables`, the headroom that a DCI needs is given as a length of standard fibre.
+        """
         policy = self.scenario.policy
-        classes = {name: self._class(entry) for name, entry in policy.classes.items()}
+        classes = {name: self._class(entry, cables) for name, entry in policy.classes.items()}
         pools = policy.shared_buffer and self._resolved(policy.shared_buffer, self.inside)
         return policy.model_copy(update={"classes": classes, "shared_buffer": pools})
 
-    def _class(self, entry: TrafficClass) -> TrafficClass:
+    def _class(self, entry: TrafficClass, cables: bool) -> TrafficClass:
         inside = self._resolved(entry.model_copy(update={"dci": None}), self.inside)
         if not self.dci:
             return inside
         there = self._resolved(entry.on_dci().model_copy(update={"dci": None}), self.dci)
         if there.pfc and not there.headroom:  # a switch would size it for a short cable
-            there = there.model_copy(update={"headroom": self._headroom(None, self.dci)})
+            length = Amount(round(self.dci.delay_s * _FIBRE_M_PER_S), "m")
+            headroom = length if cables else self._headroom(None, self.dci)
+            there = there.model_copy(update={"headroom": headroom})
         own = {key: getattr(there, key) for key in Treatment.model_fields}
         differing = {key: value for key, value in own.items() if value != getattr(inside, key)}
         block = {key: "off" if value is None else value for key, value in differing.items()}

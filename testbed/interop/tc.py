@@ -18,6 +18,7 @@ from testbed.lab.queues.marking import red_for
 from testbed.linux.qdiscs import Bfifo, Htb, HtbClass, Red
 from testbed.linux.tc import ROOT, Element
 from testbed.planner import backends, classes
+from testbed.planner.port_kinds import blocks_of
 from testbed.planner.ports import PortPlanner
 from testbed.scenario.load import Draft, Source, around_policy
 from testbed.scenario.model import ScaleSettings
@@ -92,6 +93,11 @@ def script(
         warnings.append(f"The commands are for {kind}, with the classes' dci blocks.")
     elif any(entry.dci for entry in scenario.policy.classes.values()):
         warnings.append("Left out: the dci blocks. Add --scenario to export a DCI's port.")
+    given = {key for entry in scenario.policy.classes.values() for key in entry.blocks} - {"dci"}
+    warnings += (
+        f"Left out: the {role} blocks, which are for other ports."
+        for role in sorted(given - {*blocks_of(scenario, kind)})
+    )
     with draft.blame():
         known = classes.assign(scenario, classes.dscps(scenario), [])
         queues = PortPlanner(scenario, known, scale, kind, set(known.by_name), []).queues()

@@ -10,9 +10,19 @@ from pathlib import Path
 
 from testbed.interop import links, tc
 from testbed.interop.sonic import exporting, importing
+from testbed.interop.vendors import cumulus_files, junos_files
+from testbed.interop.vendors import exporting as to_commands
+from testbed.interop.vendors import importing as from_commands
+from testbed.interop.vendors.cumulus_changes import Cumulus
+from testbed.interop.vendors.junos_changes import Junos
+from testbed.interop.vendors.switch import VendorSwitch
 from testbed.scenario.load import File, Source, read_policy
+from testbed.scenario.problems import suggest
+from testbed.support import units
 from testbed.support.documents import Json
 from testbed.support.errors import InputError
+
+_VENDORS = {"cumulus": (Cumulus, cumulus_files.read), "junos": (Junos, junos_files.read)}
 
 
 def import_sonic(
@@ -64,6 +74,66 @@ def export_sonic(
     write({file: json.dumps(document, indent=2) + "\n" for file, document in documents.items()})
     notes += [f"Relative sizes and caps are those of {meaning}."] if meaning else []
     return {"files": list(documents), "warnings": notes, **about}
+
+
+def import_switch(
+    vendor: str,
+    *files: File,
+    out: File,
+    port: str | None = None,
+    buffer: str | None = None,
+    classes: Mapping[str, int] | None = None,
+    dci_port: str | None = None,
+) -> list[str]:
+    """Write the QoS of a `cumulus` or `junos` switch as a policy, and list notes on it."""
+    if not files:
+        raise InputError("Name a file to import.")
+    switch = _switch(vendor, files, buffer)
+    text, notes = from_commands.convert(switch, port, classes or {}, dci_port)
+    write({Path(out): text})
+    return notes
+
+
+def export_switch(
+    vendor: str,
+    policy: Source,
+    *files: File,
+    out: File,
+    port: str | Sequence[str] = (),
+    dci_port: str | Sequence[str] = (),
+    buffer: str | None = None,
+    scenario: Source | None = None,
+    dci: str | None = None,
+) -> Json:
+    """Write a policy as `cumulus` or `junos` commands: with `files`, those that change them.
+
+    Returns what `export_sonic` does.
+    """
+    meaning, out, switch = _links(policy, scenario, dci), Path(out), _switch(vendor, files, buffer)
+    loaded = meaning.outright(cables=True) if meaning else read_policy(policy)
+    ports, dci_ports = ([each] if isinstance(each, str) else each for each in (port, dci_port))
+    effects, notes = to_commands.apply(switch, loaded, ports, dci_ports)
+    texts, about = {out: switch.commands}, {}
+    if files:
+        texts[out.with_name(f"{out.stem}.rollback{out.suffix}")] = switch.rollback
+        affected = list(dict.fromkeys(port for own in effects.values() for port in own))
+        about = {"changes": len(switch.commands), "effects": effects, "ports": affected}
+    write({file: "".join(f"{line}\n" for line in lines) for file, lines in texts.items()})
+    notes += [f"Relative sizes and caps are those of {meaning}."] if meaning else []
+    return {"files": list(texts), "warnings": notes, **about}
+
+
+def _switch(vendor: str, files: Sequence[File], buffer: str | None) -> VendorSwitch:
+    if vendor not in _VENDORS:
+        raise InputError(f"There is no vendor '{vendor}'. {suggest(vendor, _VENDORS)}")
+    try:
+        size_bytes = None if buffer is None else round(units.size(buffer).value)
+    except ValueError as error:
+        raise InputError(f"--buffer: {error}") from None
+    if size_bytes == 0:
+        raise InputError("--buffer: it is zero. Give a size such as 4MB.")
+    kind, read = _VENDORS[vendor]
+    return kind(read(list(map(Path, files))), size_bytes)
 
 
 def export_tc(

@@ -10,6 +10,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from testbed.interop.sonic import updater
 from testbed.interop.sonic.files import BY_PORT, GLOBAL, read_tables
 from testbed.scenario.problems import suggest
 from testbed.support.errors import InputError
@@ -98,7 +99,10 @@ class ConfigDb:
     def change_referred(
         self, table: str, field: str, target: str, wanted: Mapping[Cell, Changes]
     ) -> None:
-        """Change the entries of `target` that these cells refer to, or copies if others do too."""
+        """Change the entries of `target` that these cells refer to, or copies if others do too.
+
+        A change that the updater would refuse in place is made in a copy as well.
+        """
         groups: dict[tuple[str, str], list[Cell]] = defaultdict(list)
         for cell, changes in wanted.items():
             groups[name_in(self.entry(table, cell).get(field)), json.dumps(changes)].append(cell)
@@ -114,7 +118,8 @@ class ConfigDb:
             listed = any(
                 name in json.dumps(t) for n, t in self.tables.items() if "PROFILE_LIST" in n
             )
-            if users == {(table, cell) for cell in cells} and not listed:
+            is_own = users == {(table, cell) for cell in cells} and not listed
+            if is_own and updater.allows_in_place(target, profiles.get(name, {}), new):
                 profiles[name] = new
                 continue
             numbers = (f"{name or 'fabriclab'}_{number}" for number in range(1, 10**6))

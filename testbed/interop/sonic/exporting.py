@@ -11,11 +11,13 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from testbed.interop import policy_text
 from testbed.interop.sonic import effects as sonic_effects
-from testbed.interop.sonic import port_settings
+from testbed.interop.sonic import port_settings, updater
 from testbed.interop.sonic.config_db import Cell, Changes, ConfigDb, json_patch
 from testbed.interop.sonic.port_settings import (
     LARGEST_ALPHA,
+    LEAST_CIR,
     QueueSettings,
     Ramp,
     SonicPort,
@@ -87,6 +89,7 @@ def patch(
     effects = sonic_effects.effects(old, new)
     if any(effect.startswith("DSCP") for effect in effects):
         notes.append("Some DSCPs change queue. Senders that should keep theirs must change DSCP.")
+    notes += updater.notes_on_old_releases(old.tables, new.tables)
     there, back = json_patch(old.tables, new.tables), json_patch(new.tables, old.tables)
     return list(there), list(back), effects, notes
 
@@ -95,31 +98,35 @@ def _apply(
     config: ConfigDb, policy: Policy, ports: Sequence[str], dci_ports: Sequence[str]
 ) -> list[str]:
     """Edit `config`, read it back, and list a note for whatever did not take."""
-    numbers = _queue_numbers(policy, SonicPort(config, (*ports, *dci_ports)[0]))
+    first = SonicPort(config, (*ports, *dci_ports)[0]).settings.queues
+    numbers = policy_text.queue_numbers(policy, {d: n for n, queue in first for d in queue.dscp})
     wanted = dict.fromkeys(ports, _wanted(policy, numbers, on_dci=False))
     wanted |= dict.fromkeys(dci_ports, _wanted(policy, numbers, on_dci=True) if dci_ports else {})
-    if (pool := _pool_bytes(policy)) and (own := SonicPort(config, next(iter(wanted))).pool_name):
-        config.tables["BUFFER_POOL"][own]["size"] = str(pool)
+    pool, first_port = _pool_bytes(policy), SonicPort(config, next(iter(wanted)))
     _set_maps(config, wanted)
     _set_queues(config, wanted, pooled=bool(pool))
 
     notes = [f"Left out: {key}, which is no QoS table's job." for key in policy.controller_keys]
+    if pool and pool != first_port.settings.pool:
+        notes.append(updater.pool_note(first_port.pool_name or "the ingress pool", pool))
     if not dci_ports and any(entry.dci for entry in policy.classes.values()):
         notes.append("Left out: the dci blocks. Name the ports that they are for with --dci-port.")
     for name, entry in policy.classes.items():
+        notes += (
+            f"Left out: the {role} block of '{name}'." for role in entry.blocks if role != "dci"
+        )
+        if any(treatment.trim for treatment in entry.treatments):
+            notes.append(f"Left out: the trim of '{name}'.")
         if entry.pfc and entry.pfc.xoff:
             notes.append(f"Left out: the xoff of '{name}'. SONiC pauses at the dynamic threshold.")
-        if entry.buffer and not pool:
-            notes.append(f"Left out: the buffer of '{name}', as the policy has no shared_buffer.")
+        notes += (
+            f"Left out: the {key} of '{name}', as the policy has no shared_buffer."
+            for key in ("buffer", "alpha", "reserve")
+            if getattr(entry, key) and not pool
+        )
         for block in filter(None, (entry, entry.dci if dci_ports else None)):
             if isinstance(block.ecn, Ecn) and block.ecn.at == "dequeue":
                 notes.append(f"Left out: where '{name}' marks, which is up to the chip.")
-    strict = [numbers[name] for name, entry in policy.classes.items() if entry.strict]
-    if strict != sorted(strict, reverse=True):
-        raise InputError(
-            "Among strict classes the first listed goes first, but on the switch the highest queue "
-            "does. List them from the highest queue down, or change their queues."
-        )
     name_of = {number: name for name, number in numbers.items()}
     for port, queues in wanted.items():
         size, listed = SonicPort(config, port).settings
@@ -146,24 +153,6 @@ def _comparable(queue: QueueSettings, pooled: bool) -> dict[str, Any]:
         *(f for f in ("headroom", "cable_m") if getattr(queue, f) is None),
     )
     return {field: value for field, value in queue._asdict().items() if field not in silent}
-
-
-def _queue_numbers(policy: Policy, port: SonicPort) -> dict[str, int]:
-    """Give each class a queue: its own `queue`, else its DSCP's present one, else a free one.
-
-    A strict class that names no queue gets the highest free one.
-    """
-    numbers = {
-        name: entry.queue for name, entry in policy.classes.items() if entry.queue is not None
-    }
-    now = {dscp: number for number, queue in port.settings.queues for dscp in queue.dscp}
-    rest = sorted(policy.classes, key=lambda name: name != DEFAULT_CLASS)
-    for name in (name for name in rest if name not in numbers):
-        entry = policy.classes[name]
-        free = [number for number in range(MOST_CLASSES) if number not in numbers.values()]
-        kept = now[entry.dscp[0]] in free and not entry.strict
-        numbers[name] = now[entry.dscp[0]] if kept else free[-1 if entry.strict else 0]
-    return numbers
 
 
 def _wanted(policy: Policy, numbers: Mapping[str, int], *, on_dci: bool) -> Wanted:
@@ -239,6 +228,7 @@ def _set_queues(config: ConfigDb, wanted: Mapping[str, Wanted], *, pooled: bool)
     edits: dict[str, dict[Cell, Changes]] = defaultdict(dict)
     pools = config.table("BUFFER_POOL")
     egress_pool = next((name for name, pool in pools.items() if side_of(pool) == "egress"), "")
+    any_ingress = next((name for name, pool in pools.items() if side_of(pool) != "egress"), "")
     for name, queues in wanted.items():
         port = SonicPort(config, name)
         for number, new in queues.items():
@@ -247,23 +237,27 @@ def _set_queues(config: ConfigDb, wanted: Mapping[str, Wanted], *, pooled: bool)
                 f for f, value in _comparable(new, pooled).items() if getattr(old, f) != value
             }
             if differs & {"weight", "cap"}:
-                edits["scheduler"][cell] = _scheduler(new, differs)
+                now = config.follow(config.entry("QUEUE", cell), "scheduler", "SCHEDULER")
+                edits["scheduler"][cell] = _scheduler(new, differs, now)
             if differs & {"ecn", "wred"}:
                 edits["wred_profile" if new.ecn or new.wred else "plain"][cell] = _wred(new)
             if "cable_m" in differs and old.headroom is None:
                 lengths = config.tables.setdefault("CABLE_LENGTH", {})
                 lengths.setdefault(next(iter(lengths), _OWN), {})[name] = f"{new.cable_m:.0f}m"
-            if differs & {"headroom", *_BUFFER_FIELDS} and port.pool_name:
+            ingress_pool = port.pool_name or any_ingress
+            if differs & {"headroom", *_BUFFER_FIELDS} and ingress_pool:
                 table, index = (
                     ("BUFFER_PG", port.group(number)) if new.pfc else ("BUFFER_QUEUE", number)
                 )
                 profile = config.follow(
                     config.entry(table, (name, index)), "profile", "BUFFER_PROFILE"
                 )
-                pool = port.pool_name if new.pfc else egress_pool or port.pool_name
+                pool = ingress_pool if new.pfc else egress_pool or ingress_pool
                 own_pool = profile.get("pool") or config.reference("BUFFER_POOL", pool)
                 merged = old._replace(**_comparable(new, pooled))
-                edits[table][name, index] = {"pool": own_pool, **_buffer_profile(merged)}
+                shares = "xoff" in pools[ingress_pool]
+                fields = _buffer_profile(merged, differs, profile, shares_headroom=shares)
+                edits[table][name, index] = {"pool": own_pool, **fields}
     config.change_referred("QUEUE", "scheduler", "SCHEDULER", edits["scheduler"])
     config.change_referred("QUEUE", "wred_profile", "WRED_PROFILE", edits["wred_profile"])
     config.change("QUEUE", {cell: {"wred_profile": None} for cell in edits["plain"]})
@@ -271,15 +265,17 @@ def _set_queues(config: ConfigDb, wanted: Mapping[str, Wanted], *, pooled: bool)
         config.change_referred(table, "profile", "BUFFER_PROFILE", edits[table])
 
 
-def _scheduler(queue: QueueSettings, differs: set[str]) -> Changes:
-    strict = queue.weight is None
-    fields = {
-        "type": "STRICT" if strict else "DWRR",
-        "weight": None if strict else f"{queue.weight:g}",
-    }
-    if "cap" in differs:
-        fields |= {"pir": str(queue.cap), "meter_type": "bytes"} if queue.cap else {"pir": None}
-    return fields
+def _scheduler(queue: QueueSettings, differs: set[str], now: Mapping[str, Any]) -> Changes:
+    fields: dict[str, str | None] = {}
+    if "weight" in differs or not now:
+        weighted = "DWRR" if str(now.get("type", "STRICT")).upper() == "STRICT" else now["type"]
+        fields["type"] = "STRICT" if queue.weight is None else weighted
+        fields["weight"] = None if queue.weight is None else f"{queue.weight:g}"
+    if "cap" not in differs:
+        return fields
+    has_floor = str(now.get("cir", 0)) not in ("0", str(LEAST_CIR))
+    fields |= {} if has_floor else {"cir": str(LEAST_CIR) if queue.cap else None}
+    return fields | ({"pir": str(queue.cap), "meter_type": "bytes"} if queue.cap else {"pir": None})
 
 
 def _wred(queue: QueueSettings) -> Changes:
@@ -294,12 +290,33 @@ def _wred(queue: QueueSettings) -> Changes:
     }
 
 
-def _buffer_profile(queue: QueueSettings) -> Changes:
+def _buffer_profile(
+    queue: QueueSettings, differs: set[str], now: Mapping[str, Any], *, shares_headroom: bool
+) -> Changes:
+    """Give the fields that follow from what differs, or all of them for a new profile.
+
+    `size` includes the headroom, unless that comes from a pool of its own.
+    """
     static = queue.ceiling is not None and queue.alpha == LARGEST_ALPHA
+    includes = (
+        float(now.get("size", 0)) >= float(now["xoff"]) if "xoff" in now else not shares_headroom
+    )
+    exponent = round(math.log2(queue.alpha))
+    exponent = min(max(exponent, updater.LEAST_DYNAMIC_TH), updater.MOST_DYNAMIC_TH)
+    threshold = {"alpha", "ceiling", *["reserve"] * static}
+    dynamic = "dynamic" if queue.pfc and queue.headroom is None else None
+    fields = {
+        "size": (
+            {"reserve", *["headroom"] * includes},
+            queue.reserve + includes * (queue.headroom or 0),
+        ),
+        "xoff": ({"headroom"}, queue.headroom),
+        "headroom_type": ({"headroom"}, dynamic),
+        "static_th": (threshold, (queue.ceiling or 0) - queue.reserve if static else None),
+        "dynamic_th": (threshold, None if static else exponent),
+    }
     return {
-        "size": str(queue.reserve + (queue.headroom or 0)),
-        "xoff": None if queue.headroom is None else str(queue.headroom),
-        "headroom_type": "dynamic" if queue.pfc and queue.headroom is None else None,
-        "static_th": str((queue.ceiling or 0) - queue.reserve) if static else None,
-        "dynamic_th": None if static else str(round(math.log2(queue.alpha))),
+        field: None if value is None else str(value)
+        for field, (causes, value) in fields.items()
+        if causes & differs or not now
     }

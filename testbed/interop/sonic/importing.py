@@ -1,19 +1,13 @@
 """Turning SONiC's tables into a policy file. `interop.verbs.import_sonic` calls this."""
 
-import io
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from ruamel.yaml import YAML
-from ruamel.yaml.comments import CommentedMap
-
+from testbed.interop import policy_text
 from testbed.interop.sonic import port_settings
 from testbed.interop.sonic.config_db import ConfigDb
-from testbed.interop.sonic.port_settings import QueueSettings, Ramp, SonicPort
-from testbed.scenario.load import read_policy
-from testbed.scenario.policy import DEFAULT_CLASS
-from testbed.support.errors import InputError
+from testbed.interop.sonic.port_settings import QueueSettings, SonicPort
 from testbed.support.units import exactly
 
 _UNMODELLED = {
@@ -31,7 +25,6 @@ _UNMODELLED = {
     "LOSSLESS_TRAFFIC_PATTERN": ", from which the switch works out its own headroom",
 }
 """The tables that bear on QoS and that a policy cannot express, with what to add to their note."""
-_WHEN_ABSENT = {"ecn": "off", "wred": "off", "pfc": False, "alpha": 1, "reserve": "0B"}
 
 
 def convert(
@@ -52,9 +45,8 @@ def convert(
         notes.append(f"Left out: the ports of the chassis's other ASICs, {', '.join(chips)}.")
     notes += inside.notes + list(_left_out(config, inside))
     queues = dict(inside.settings.queues)
-    name_of = _names(queues, names)
 
-    policy: dict[str, Any] = {"version": 1}
+    policy: dict[str, Any] = {}
     pool = inside.settings.pool
     policy |= {"shared_buffer": exactly(pool, "B")} if pool else {}
     # Among strict queues the highest goes first, and among strict classes the first listed.
@@ -68,20 +60,9 @@ def convert(
         if pool and outside.settings.pool not in (None, pool):
             own = dict.fromkeys(("leaf", "spine", "switch"), policy["shared_buffer"])
             policy["shared_buffer"] = own | {"border": exactly(outside.settings.pool or 0, "B")}
-    policy["classes"] = {}
-    for number, keys in classes.items():
-        dscp = queues[number].dscp[: 1 if name_of[number] == DEFAULT_CLASS else None]
-        entry = CommentedMap({"queue": number, "dscp": list(dscp) if dscp[1:] else dscp[0], **keys})
-        entry.fa.set_flow_style()
-        policy["classes"][name_of[number]] = entry
-    try:
-        read_policy(policy)
-    except InputError as error:
-        raise InputError(f"{config.origin}: it does not make a valid policy. {error}") from None
-    yaml, text = YAML(), io.StringIO()
-    yaml.width = 1000
-    yaml.dump(policy, text)
-    return text.getvalue(), list(dict.fromkeys(notes))
+    dscps = {number: queue.dscp for number, queue in queues.items()}
+    text = policy_text.write(policy, classes, dscps, names, config.origin)
+    return text, list(dict.fromkeys(notes))
 
 
 def _left_out(config: ConfigDb, port: SonicPort) -> Iterator[str]:
@@ -95,37 +76,14 @@ def _left_out(config: ConfigDb, port: SonicPort) -> Iterator[str]:
         yield "Left out: MAP_PFC_PRIORITY_TO_QUEUE. A pause stops the queue of its own traffic."
 
 
-def _names(queues: Mapping[int, QueueSettings], given: Mapping[str, int]) -> dict[int, str]:
-    names = {number: f"queue{number}" for number in queues}
-    if DEFAULT_CLASS not in given:
-        names[max(queues, key=lambda number: len(queues[number].dscp))] = DEFAULT_CLASS
-    for name, number in given.items():
-        if number not in queues:
-            used = ", ".join(map(str, queues))
-            raise InputError(
-                f"--class {name}={number}: no DSCP leads there. The queues are {used}."
-            )
-        names[number] = name
-    if len(set(given.values())) < len(given) or len(set(names.values())) < len(names):
-        raise InputError("--class: each queue takes one name, and each name one queue.")
-    return names
-
-
 def _keys(queue: QueueSettings) -> dict[str, Any]:
-    def ramp(own: Ramp | None) -> dict[str, str] | None:
-        return own and {
-            "min": f"{own.min}B",
-            "max": f"{own.max}B",
-            "probability": f"{own.percent}%",
-        }
-
     cable = None if queue.cable_m is None else f"{queue.cable_m:g}m"
     keys = {
         "strict": queue.weight is None,
         "weight": queue.weight,
         "cap": queue.cap and exactly(8 * queue.cap, "bps"),
-        "ecn": ramp(queue.ecn),
-        "wred": ramp(queue.wred),
+        "ecn": policy_text.ramp(queue.ecn),
+        "wred": policy_text.ramp(queue.wred),
         "pfc": queue.pfc,
         "headroom": cable if queue.headroom is None else f"{queue.headroom}B",
         "alpha": queue.alpha != 1 and (int(queue.alpha) or f"1/{1 / queue.alpha:g}"),
@@ -142,15 +100,5 @@ def _add_dci_blocks(
     maps = ({n: queue.dscp for n, queue in port.settings.queues} for port in (inside, outside))
     if next(maps) != next(maps):
         notes.append(f"Left out: the DSCP map of {outside.name}. A policy has one for all ports.")
-    for number, keys in classes.items():
-        other = _keys(outside.queue(number))
-        block = {key: value for key, value in other.items() if keys.get(key) != value}
-        gone = [key for key in keys if key not in other]
-        block |= {key: _WHEN_ABSENT[key] for key in gone if key in _WHEN_ABSENT}
-        notes += (
-            f"Left out: that queue {number} has no {key} on {outside.name}."
-            for key in gone
-            if key in ("cap", "buffer")
-        )
-        keys |= {"dci": block} if block else {}
-    return notes
+    there = {number: _keys(outside.queue(number)) for number in classes}
+    return notes + policy_text.add_dci_blocks(classes, there, outside.name)

@@ -16,6 +16,8 @@ from testbed.support.errors import InputError
 
 USUAL_CABLE_M = 300.0
 LARGEST_ALPHA = 1024.0
+LEAST_CIR = 1
+"""SONiC's model wants a guaranteed rate beside every limit. This one, in bytes/s, is as none."""
 _COLOURS = "none all green yellow red green_yellow green_red yellow_red"
 _ECN_MODES = [f"ecn_{colours}" for colours in _COLOURS.split()]
 _UNDERSTOOD = {
@@ -157,7 +159,7 @@ class SonicPort:
             "weight": None if strict else self._number(scheduler.get("weight", 1), "a weight") or 1
         }
         peak, floor = (self._number(scheduler.get(key, 0), key) for key in ("pir", "cir"))
-        if floor:
+        if floor > LEAST_CIR:
             self.notes.append(f"Left out: the guaranteed rate (cir) of queue {number}.")
         if peak and self._choice(scheduler, "meter_type", ("bytes", "packets")) == "packets":
             self.notes.append(f"Left out: the limit of queue {number}, which counts packets.")
@@ -226,17 +228,15 @@ class SonicPort:
         """Name the largest ingress pool, which stands for the switch's memory."""
         pools = self._config.table("BUFFER_POOL")
         sized = {
-            name: (side_of(pool) in ("ingress", "both"), size)
+            name: size
             for name, pool in pools.items()
             if (size := self._number(pool.get("size") or 0, "a pool's size"))
         }
-        if not sized:
-            self.notes.append("No buffer pool has a size, so the scenario's buffers apply.")
+        if not (ingress := [name for name in sized if side_of(pools[name]) != "egress"]):
+            self.notes.append("No ingress pool has a size, so the scenario's buffers apply.")
             return ""
-        chosen = max(sized, key=sized.__getitem__)
+        chosen = max(ingress, key=lambda n: (side_of(pools[n]) in ("ingress", "both"), sized[n]))
         self._leave_out("BUFFER_POOL", pools[chosen], chosen)
-        if side_of(pools[chosen]) == "egress":
-            self.notes.append(f"No ingress pool has a size, so the egress pool {chosen} stands in.")
         if others := [name for name in sized if name != chosen]:
             self.notes.append(f"Left out: {', '.join(others)}. All classes share {chosen}.")
         return chosen

@@ -2,6 +2,7 @@
 
 import copy
 import json
+from pathlib import Path
 
 import pytest
 from ruamel.yaml import YAML
@@ -12,7 +13,8 @@ from testbed.interop.sonic import exporting, importing
 from testbed.scenario.load import read_policy
 from tests.scenarios import EXPERIMENTS, dumbbell, flow
 
-BASE = json.loads((EXPERIMENTS / "sonic/config_db.json").read_text())
+BASE = json.loads(Path(__file__).with_name("config_db.json").read_text())
+"""The bundled file, but with keys that list several ports, as older releases wrote them."""
 RDMA = BASE["WRED_PROFILE"]["rdma"]
 PORTS = "Ethernet0,Ethernet8,Ethernet16"
 
