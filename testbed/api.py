@@ -5,10 +5,10 @@ Users call them as `testbed.run` and so on: `testbed/__init__.py` loads this mod
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from testbed import runner
-from testbed.batch.compare import Comparison
+from testbed.batch import cases
 from testbed.batch.follow_ups import FollowedRun
 from testbed.batch.sweep import Sweep
 from testbed.capacity import planning as capacity
@@ -73,6 +73,7 @@ def run(
     engine: str = "auto",
     controller: str = "os-ken",
     confirm: bool = False,
+    try_advice: bool = False,
     out: File | None = None,
 ) -> Result:
     """Run a scenario, given as a path, a bundled name or a dict, and return its run directory.
@@ -83,9 +84,9 @@ def run(
     draft = _draft(scenario, set, policy, seed)
     captures = [pcap] if isinstance(pcap, str) else pcap
     directory = None if out is None else Path(out)
-    result = FollowedRun(draft, captures, engine, controller, directory, confirm=confirm).execute(
-        silent
-    )
+    result = FollowedRun(
+        draft, captures, engine, controller, directory, confirm=confirm, try_advice=try_advice
+    ).execute(silent)
     draw_report(result.directory)
     return result
 
@@ -133,7 +134,7 @@ def trace(*files: File) -> Json:
 
 
 def compare(
-    scenario: Source,
+    scenario: Source | Sequence[Source],
     *arms: File,
     set: Mapping[str, object] | None = None,
     seeds: int = DEFAULT_SEEDS,
@@ -143,9 +144,14 @@ def compare(
     scheduler: str | None = None,
     out: File | None = None,
 ) -> Json:
-    """Test each arm against the first. Returns what compare.json holds, and its `directory`."""
-    document, directory = Comparison(
-        bundled.scenario(scenario),
+    """Test each arm against the first. Returns what compare.json holds, and its `directory`.
+
+    For a list of several scenarios it returns what cases.json holds instead.
+    """
+    several = isinstance(scenario, Sequence) and not isinstance(scenario, str)
+    scenarios = cast("Sequence[Source]", scenario if several else [scenario])
+    document, directory = cases.prepare(
+        [bundled.scenario(each) for each in scenarios],
         arms,
         overrides=set,
         seeds=seeds,

@@ -1,4 +1,4 @@
-"""Runs A/B tests: each arm against the first, over paired seeds. `cli.main` and `api` call it."""
+"""Runs A/B tests: each arm against the first, over paired seeds. The rest of `batch` calls it."""
 
 import math
 import os
@@ -13,6 +13,7 @@ from testbed.batch import cache, directory, untouched
 from testbed.batch.assessment import Outcome, assess
 from testbed.batch.gates import Gate
 from testbed.planner.build import build
+from testbed.report import junit, markdown
 from testbed.results import metrics
 from testbed.results.comparison import (
     COMPARISON,
@@ -52,7 +53,7 @@ class Arm:
     """One side of a comparison: `POLICY`, `KEY=VALUE`, or several of these joined by `+`."""
 
     name: str
-    policy: str | None
+    policy: Source | None
     settings: dict[str, object]
 
     @classmethod
@@ -68,6 +69,17 @@ class Arm:
         return cls(text, None if str(policy).lower() == UNCHANGED else policy, dict(settings))
 
 
+def run_name(prefix: str, arm: int, seed: int) -> str:
+    """Name the folder of one of a comparison's runs."""
+    return f"{prefix}arm{arm}-seed{seed}"
+
+
+def write_for_ci(place: Path, cases: Mapping[str, ComparisonDocument]) -> None:
+    """Write the comparisons of these scenarios as Markdown and as JUnit."""
+    directory.write(place / markdown.FILE, markdown.text(cases))
+    directory.write(place / junit.FILE, junit.text(cases))
+
+
 class Comparison:
     """An A/B test of two arms or more, with the scenario of each run checked.
 
@@ -77,7 +89,7 @@ class Comparison:
     def __init__(
         self,
         source: Source,
-        arms: Sequence[File],
+        arms: Sequence[File | Arm],
         *,
         overrides: Mapping[str, object] | None,
         seeds: int,
@@ -102,9 +114,10 @@ class Comparison:
             raise InputError("--margin: it must be less than 100%.")
         directory.refuse_if_taken(out)
         self._source, self._overrides, self._out = source, dict(overrides or {}), out
-        self._arms = list(map(Arm.parse, arms))
+        self._arms = [arm if isinstance(arm, Arm) else Arm.parse(arm) for arm in arms]
         for arm in self._arms:
-            if arm.policy not in (None, *bundled.POLICIES) and not os.path.isfile(str(arm.policy)):  # noqa: PTH113
+            named = isinstance(arm.policy, str) and arm.policy not in bundled.POLICIES
+            if named and not os.path.isfile(str(arm.policy)):  # noqa: PTH113
                 raise InputError(
                     f"The arm {arm.name}: there is no file {arm.policy}. An arm is a policy file, "
                     f"KEY=VALUE, several of those joined by +, or {UNCHANGED}."
@@ -112,7 +125,7 @@ class Comparison:
         self.warnings: list[str] = []
 
         draft = self._draft(self._arms[0], {})
-        first, self._name = runner.check(draft), draft.name
+        first, self.name = runner.check(draft), draft.name
         self._seeds = range(first.scenario.seed, first.scenario.seed + seeds)
         # Left alone, jobs would start in the same phase of each other's round trips every time.
         longest_s = max(trip.propagation_s for trips in first.trips.values() for trip in trips)
@@ -129,10 +142,12 @@ class Comparison:
         }
         own = [set(metrics.of_scenario(self._scenario(index))) for index in range(len(arms))]
         shared = set.intersection(*({metric.name for metric in each} for each in own))
-        self._metrics = [m for m in metrics.of_scenario(first.scenario) if m.name in shared]
-        if not any(metric.workload for metric in self._metrics):
+        self.metrics = [m for m in metrics.of_scenario(first.scenario) if m.name in shared]
+        if not any(metric.workload for metric in self.metrics):
             raise InputError("The arms have no workload in common, so there is nothing to compare.")
-        self._gates = [Gate.parse(text, [m.name for m in self._metrics]) for text in require]
+        self.gates = [Gate.parse(text, [m.name for m in self.metrics]) for text in require]
+        self.must_finish = bool(require)
+        """True if a candidate fails where a workload finishes less often under it."""
 
     def _draft(self, arm: Arm, more: Mapping[str, object], seed: int | None = None) -> Draft:
         return Draft(self._source, in_turn(self._overrides, arm.settings, more), arm.policy, seed)
@@ -153,11 +168,16 @@ class Comparison:
     def _scenario(self, arm: int) -> Scenario:
         return self._scenarios["", arm, self._seeds[0]]
 
-    def execute(self, scheduler: str | None, progress: Progress) -> tuple[ComparisonDocument, Path]:
-        """Make the runs that are missing, and give the comparison and its directory."""
+    def execute(
+        self, scheduler: str | None, progress: Progress, out: Path | None = None
+    ) -> tuple[ComparisonDocument, Path]:
+        """Make the runs that are missing, and give the comparison and its directory.
+
+        `out` replaces the directory that was given to the constructor.
+        """
         cache.check_scheduler(scheduler)
-        place = directory.claim(self._out, f"{self._name}-compare")
-        names = {key: "{}arm{}-seed{}".format(*key) for key in self._scenarios}
+        place = directory.claim(out or self._out, f"{self.name}-compare")
+        names = {key: run_name(*key) for key in self._scenarios}
         scenarios = {names[key]: scenario for key, scenario in self._scenarios.items()}
         errors = cache.run_all(scenarios, place / directory.RUNS, scheduler, progress)
         runs = {
@@ -169,6 +189,7 @@ class Comparison:
         ranked = sorted(candidates, key=self._score, reverse=True)
         document = ComparisonDocument(
             format=FORMAT,
+            scenario=self.name,
             a=self._arms[0].name,
             b=self._arms[1].name,
             seeds=list(self._seeds),
@@ -180,6 +201,7 @@ class Comparison:
             errors=errors,
             warnings=list(dict.fromkeys(self.warnings)),
         )
+        write_for_ci(place, document.comparisons)
         directory.conclude(place, COMPARISON, document, finished=not errors)
         return document, place
 
@@ -198,7 +220,7 @@ class Comparison:
     def _candidate(self, arm: int, runs: Mapping[tuple[str, int], Runs]) -> Candidate:
         name = self._arms[arm].name
         entries, *again = (
-            {m.name: self._entry(m, runs[prefix, 0], runs[prefix, arm]) for m in self._metrics}
+            {m.name: self._entry(m, runs[prefix, 0], runs[prefix, arm]) for m in self.metrics}
             for prefix in self._rounds
         )
         for metric, entry in entries.items():
@@ -209,13 +231,13 @@ class Comparison:
         self._note_untouched(arm, [*filter(None, runs["", 0] + runs["", arm])], entries)
         findings = [
             f"{metric.workload} did not finish in {failed} of {entry.pairs} seeds under {who}."
-            for metric in self._metrics
+            for metric in self.metrics
             if metric.workload and (entry := entries[metric.name])
             for failed, who in ((entry.a_failed, self._arms[0].name), (entry.b_failed, name))
             if failed
         ]
-        met = {gate.text: gate.holds(entries[gate.metric]) for gate in self._gates}
-        if met and any(entry.b_failed > entry.a_failed for entry in entries.values()):
+        met = {gate.text: gate.holds(entries[gate.metric]) for gate in self.gates}
+        if self.must_finish and any(entry.b_failed > entry.a_failed for entry in entries.values()):
             met["every workload finishes as often as before"] = False
         return Candidate(name=name, metrics=entries, findings=findings, requirements=met)
 
@@ -247,11 +269,11 @@ class Comparison:
             for a, b in zip(runs_a, runs_b, strict=True)
             if a and b
         ]
-        headlines = sum(bool(each.workload) for each in self._metrics) * (len(self._arms) - 1)
+        headlines = sum(bool(each.workload) for each in self.metrics) * (len(self._arms) - 1)
         return assess(metric, pairs, self._margin, headlines)
 
     def _score(self, candidate: Candidate) -> tuple[int, float]:
         """Fewest failures first, then the mean gain over the headline metrics."""
-        own = [(m, candidate.metrics[m.name]) for m in self._metrics if m.workload]
+        own = [(m, candidate.metrics[m.name]) for m in self.metrics if m.workload]
         gains = [m.better * math.log(e.b / e.a) for m, e in own if e.a and e.b]
         return -sum(entry.b_failed for _, entry in own), sum(gains)

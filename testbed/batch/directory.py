@@ -23,14 +23,29 @@ def refuse_if_taken(out: Path | None) -> None:
         run_directory.refuse_if_taken(out)
 
 
-def claim(out: Path | None, name: str) -> Path:
-    """Make a batch's directory and mark it unfinished, or take up an unfinished one at `out`."""
+def claim(out: Path | None, name: str, holder: str = RUNS) -> Path:
+    """Make a batch's directory and mark it unfinished, or take up an unfinished one at `out`.
+
+    `holder` names the folder for its runs.
+    """
     if out and os.path.isfile(out / _UNFINISHED):  # noqa: PTH113  it must not raise
         return out
     directory = run_directory.claim(out, name)
     (directory / _UNFINISHED).write_text("Run the same command again to finish it.\n")
-    (directory / LOGS).rename(directory / RUNS)
+    (directory / LOGS).rename(directory / holder)
     return directory
+
+
+def part(directory: Path) -> Path:
+    """Let a batch inside an unfinished one be made again, even if it finished. Give its path."""
+    if directory.is_dir():
+        (directory / _UNFINISHED).touch()
+    return directory
+
+
+def write(file: Path, text: str) -> None:
+    """Write one of a batch's files. A name that was no valid text on disk gets question marks."""
+    file.write_text(text, encoding="utf-8", errors="replace")
 
 
 def conclude(directory: Path, file: str, document: Document, *, finished: bool) -> None:

@@ -1,4 +1,4 @@
-"""The runs that a finished run is set beside: its jobs in one site, and itself at a larger scale.
+"""The runs that a finished run is set beside: its jobs in one site, itself larger, and its advice.
 
 `cli.main` and `api` make a `FollowedRun`. Each further run goes in a folder of the first one's.
 """
@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from testbed import runner
+from testbed.batch import advice_trials
 from testbed.planner.outline import Outline
 from testbed.results import directory as run_directory
 from testbed.results import metrics
@@ -17,7 +18,7 @@ from testbed.scenario.load import Draft
 from testbed.scenario.model import Scenario
 from testbed.support.documents import Json
 from testbed.support.errors import InputError, RunError
-from testbed.support.progress import Progress
+from testbed.support.progress import Progress, staged
 
 CONFIRMATION, ONE_SITE = "confirm", "one-site"
 _OF_A_NETWORK = ("dci", "events", "detection", "stagger")
@@ -35,18 +36,22 @@ class FollowedRun:
         out: Path | None,
         *,
         confirm: bool,
+        try_advice: bool,
     ) -> None:
         self._first = runner.Run(draft, pcap, engine, controller, out)
         self.outline, self._how = self._first.outline, (engine, controller)
-        self._again = None
+        self._again, self._try_advice = None, try_advice
         if confirm:
             self._again = runner.Run(_larger(draft, self.outline), (), engine, controller, None)
 
     def execute(self, progress: Progress) -> Result:
         """Make the runs, and give the first one with what the others add to its summary."""
         result = _beside_one_site(self._first.execute(progress), self.outline, *self._how, progress)
+        written = self.outline.scenario.as_written
         if self._again:
-            result = _confirm(result, self.outline.scenario.as_written, self._again, progress)
+            result = _confirm(result, written, self._again, progress)
+        if self._try_advice:
+            result = advice_trials.try_out(result, written, *self._how, progress)
         return result
 
 
@@ -72,7 +77,7 @@ def _confirm(first: Result, scenario: Scenario, again: runner.Run, progress: Pro
     """Make the larger run, and add to the first one's summary how far each headline moved."""
     summary = summary_of(first)
     other = summary_of(
-        again.execute(_staged(progress, "Confirming"), first.directory / CONFIRMATION)
+        again.execute(staged(progress, "Confirming"), first.directory / CONFIRMATION)
     )
     moves = {}
     for metric in (metric for metric in metrics.of_scenario(scenario) if metric.workload):
@@ -104,7 +109,7 @@ def _beside_one_site(
         own, out = summary.workloads[name], Path(first.directory, ONE_SITE, name)
         try:
             run = runner.Run(Draft(_in_one_site(planned, name, keys)), (), engine, controller, out)
-            other = summary_of(run.execute(_staged(progress, "In one site")))
+            other = summary_of(run.execute(staged(progress, "In one site")))
         except (InputError, RunError) as error:
             summary.warnings.append(f"{name} could not be run in one site: {error}")
             continue
@@ -134,7 +139,3 @@ def _in_one_site(planned: Outline, name: str, keys: Json) -> Json:
     policy = written["policy"] | {"classes": classes, "edge": None, "domains": None}
     changed = {"sites": {home: site}, "workloads": {name: job}, "policy": policy, "scale": scale}
     return written | dict.fromkeys(_OF_A_NETWORK) | changed
-
-
-def _staged(progress: Progress, what: str) -> Progress:
-    return lambda stage, fraction: progress(f"{what}: {stage[:1].lower()}{stage[1:]}", fraction)

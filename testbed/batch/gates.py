@@ -1,8 +1,8 @@
-"""Parses and tests `--require`, which says what a candidate must achieve, for `batch.compare`."""
+"""Parses and tests `--require`, which says what a candidate must achieve, for `batch`."""
 
 import operator
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 
 from testbed.results import metrics
@@ -11,7 +11,8 @@ from testbed.scenario.problems import suggest
 from testbed.support import units
 from testbed.support.errors import InputError
 
-_FORM = re.compile(r"\s*(.+?)\s*(<=|>=)\s*(.+?)\s*")
+_FORM = re.compile(r"\s*(.+?)\s*([<>]=?)\s*([-+.\d][^<>]*?)\s*")  # a DCI's metrics have a > too
+_SIGNS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _READERS: dict[str | None, Callable[[str], float]] = {
     "s": units.time_s,
     "bps": units.rate_bps,
@@ -26,13 +27,22 @@ def _change(text: str) -> float:
     return -share if text[0] == "-" else share
 
 
+def metric_named(given: str, known: Collection[str], option: str) -> str:
+    """Find the metric that an option names, in any letter case, or raise InputError."""
+    if len(alike := [name for name in known if name.lower() == given.lower()]) == 1:
+        return alike[0]
+    if given not in known:
+        raise InputError(f"{option}: there is no metric '{given}'. {suggest(given, known)}")
+    return given
+
+
 @dataclass(frozen=True)
 class Gate:
     """One requirement: a bound on a metric's change, as in `<=+2%`, or on its value."""
 
     text: str
     metric: str
-    at_most: bool
+    sign: str
     bound: float
     relative: bool
 
@@ -40,11 +50,7 @@ class Gate:
     def parse(cls, text: str, known: Collection[str]) -> "Gate":
         if not (found := _FORM.fullmatch(text)):
             raise InputError(f"--require {text}: write METRIC<=+2%, METRIC>=-5% or METRIC<=8ms.")
-        metric, sign, value = found.groups()
-        if len(alike := [name for name in known if name.lower() == metric.lower()]) == 1:
-            metric = alike[0]
-        if metric not in known:
-            raise InputError(f"--require: there is no metric '{metric}'. {suggest(metric, known)}")
+        metric, sign, value = metric_named(found[1], known, "--require"), found[2], found[3]
         relative = value[0] in "+-" and value.endswith("%")
         if value.endswith("%") and not relative and metrics.unit(metric) != "%":
             raise InputError(f"--require {text}: give a change its sign, as in +2% or -10%.")
@@ -52,7 +58,7 @@ class Gate:
             bound = _change(value) if relative else _READERS[metrics.unit(metric)](value)
         except ValueError as error:
             raise InputError(f"--require {text}: {error}") from None
-        return cls(text, metric, sign == "<=", bound, relative)
+        return cls(text, metric, sign, bound, relative)
 
     def holds(self, entry: MetricChange) -> bool:
         """Say whether a candidate meets the requirement.
@@ -61,7 +67,23 @@ class Gate:
         seed.
         """
         values = entry.ci95 if self.relative else entry.b_by_seed
-        compare = operator.le if self.at_most else operator.ge
         if not values or entry.b_failed:
             return False
-        return all(value is not None and compare(value, self.bound) for value in values)
+        return all(v is not None and _SIGNS[self.sign](v, self.bound) for v in values)
+
+    def shortfall(self, values: Sequence[float], baseline: float | None) -> float | None:
+        """Give the share, up to 1, by which the worst value misses the bound, or None if all pass.
+
+        A bound on the change is taken from `baseline`, and cannot be met without one.
+        """
+        if self.relative and baseline is None:
+            return 1
+        bound = (baseline or 0) * (1 + self.bound) if self.relative else self.bound
+        worst = self.worst(values)
+        if _SIGNS[self.sign](worst, bound):
+            return None
+        return abs(worst - bound) / (abs(worst) + abs(bound) or 1)
+
+    def worst(self, values: Sequence[float]) -> float:
+        """Pick the value that is nearest to failing, or fails by most."""
+        return max(values) if self.sign[0] == "<" else min(values)

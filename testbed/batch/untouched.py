@@ -17,21 +17,23 @@ _RULES: dict[tuple[str, ...], tuple[str, str]] = {
 }
 
 
-def differences(a: Scenario, b: Scenario) -> Iterator[tuple[str, ...]]:
-    """Yield the path of each key in which two scenarios differ.
+def differences(a: Scenario, b: Scenario) -> dict[tuple[str, ...], tuple[object, object]]:
+    """Give the path of each key in which two scenarios differ, with its value in each or None.
 
     A path goes down to a value that both have, or to the first key that one lacks.
     """
 
-    def walk(one: Any, other: Any, path: tuple[str, ...]) -> Iterator[tuple[str, ...]]:
+    def walk(one: Any, other: Any, path: tuple[str, ...]) -> Iterator[Any]:
         if isinstance(one, Mapping) and isinstance(other, Mapping):
             for key in {**one, **other}:
                 yield from walk(one.get(key), other.get(key), (*path, key))
         elif one != other:
-            yield path
+            yield path, (one, other)
 
-    first, second = (each.model_dump(mode="json", by_alias=True) for each in (a, b))
-    return walk(first, second, ())
+    first, second = (
+        each.model_dump(mode="json", by_alias=True, exclude_none=True) for each in (a, b)
+    )
+    return dict(walk(first, second, ()))
 
 
 def moved_senders(a: Summary, b: Summary, arm: str) -> Iterator[str]:

@@ -1,14 +1,14 @@
 """Prints the results of `compare` and `sweep`, and any verb's table of rows as JSON.
 
-`cli.main` calls it, and so does `cli.evidence` for `--json`.
+`cli.studies` calls it, and so does `cli.evidence` for `--json`.
 """
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from testbed.cli import console
-from testbed.cli.console import results, say, table
+from testbed.cli.console import say, table
 from testbed.report import changes
 from testbed.results.comparison import ComparisonDocument
 
@@ -16,20 +16,27 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-def comparison(document: ComparisonDocument, directory: object) -> None:
+def comparisons(cases: Mapping[str, ComparisonDocument]) -> None:
+    """Print the comparison on each scenario, under its name if there are several."""
+    for number, (name, document) in enumerate(cases.items()):
+        if len(cases) > 1:
+            say("\n" * bool(number) + f"Scenario: {name}", "bold")
+        comparison(document)
+
+
+def comparison(document: ComparisonDocument) -> None:
     """Print each candidate's metrics against the first arm, and the requirements it met."""
     for candidate in document.candidates:
         say(f"A: {document.a}\nB: {candidate.name}\n")
         rows = (changes.cells(*each) for each in changes.worth_showing(candidate).items())
-        table(1, ("Metric", "A", "B", "Change", "95% interval", "B is"), rows)
+        table(1, changes.HEADINGS, rows)
         for finding in candidate.findings:
             say(finding, "bold")
         for text, met in candidate.requirements.items():
             say(f"{'Met' if met else 'NOT MET'}: {text}", "green" if met else "bold red")
     if len(document.ranking) > 1:
         say(f"Best first: {', '.join(document.ranking)}")
-    say(f"Paired seeds: {len(document.seeds)}; 'same' means within {document.margin:.1%}.")
-    results(directory)
+    say(changes.method(document))
 
 
 def as_json(

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from testbed.cli.console import results, say, table, warn
-from testbed.diagnosis.explanation import explanation, of_part
+from testbed.diagnosis.explanation import explanation, of_part, of_trials
 from testbed.planner.outline import Outline
 from testbed.planner.phases import Phase
 from testbed.results import choices
@@ -141,6 +141,8 @@ def result(run: Result) -> None:
     _rules(summary.rules)
     _queues(run)
     _diagnosis(summary.diagnosis)
+    for text, flags in of_trials(summary.tried_advice):
+        say(text + f"\n  {flags}" * bool(flags) + "\n")
     trust = "Emulator checks passed" if summary.trusted else "NOT TRUSTED"
     data = summary.data_packets
     count = f"{data:,} data packets" if data else f"{summary.packets.sent:,} packets"

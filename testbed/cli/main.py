@@ -21,6 +21,7 @@ from testbed.cli import (
     kernel,
     learn,
     nccl,
+    studies,
     switches,
     traces,
 )
@@ -30,16 +31,12 @@ from testbed.cli.options import (
     OutOption,
     PolicyOption,
     ScenarioArgument,
-    SchedulerOption,
     SeedOption,
-    SeedsOption,
     SetOption,
-    completing,
     parse_overrides,
     without_collecting,
 )
-from testbed.scenario import bundled
-from testbed.support.defaults import CONTROLLERS, DEFAULT_MARGIN, DEFAULT_SEEDS
+from testbed.support.defaults import CONTROLLERS
 from testbed.support.documents import Json
 from testbed.support.errors import InputError, RunError
 
@@ -87,6 +84,9 @@ def run(
     confirm: Annotated[
         bool, typer.Option("--confirm", help="Run it again with twice the GPUs or packets.")
     ] = False,
+    try_advice: Annotated[
+        bool, typer.Option("--try-advice", help="Also run the diagnosis's best suggestions.")
+    ] = False,
     out: OutOption = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -97,9 +97,8 @@ def run(
     from testbed.scenario.load import Draft
 
     draft = Draft(scenario, parse_overrides(overrides), policy, seed)
-    prepared = FollowedRun(
-        draft, pcap or (), engine.lower(), controller.lower(), out, confirm=confirm
-    )
+    how = engine.lower(), controller.lower()
+    prepared = FollowedRun(draft, pcap or (), *how, out, confirm=confirm, try_advice=try_advice)
     early = prepared.outline.warnings
     if as_json:
         console.warn(early)
@@ -158,90 +157,8 @@ def check(
     )
 
 
-@app.command()
-def compare(
-    scenario: ScenarioArgument,
-    arms: Annotated[
-        list[str],
-        typer.Argument(
-            metavar="ARM",
-            help="Each a policy, KEY=VALUE, or as-is.",
-            autocompletion=completing(bundled.POLICIES),
-        ),
-    ],
-    overrides: SetOption = None,
-    seeds: SeedsOption = DEFAULT_SEEDS,
-    margin: Annotated[
-        str, typer.Option(metavar="PERCENT", help="A change within this counts as the same.")
-    ] = DEFAULT_MARGIN,
-    require: Annotated[
-        list[str] | None,
-        typer.Option(metavar="GATE", help="Exit with 1 unless it holds: 'job.time_s<=+2%'."),
-    ] = None,
-    confirm: Annotated[bool, typer.Option("--confirm", help="Repeat at half the shrink.")] = False,
-    scheduler: SchedulerOption = None,
-    out: OutOption = None,
-    as_json: JsonOption = False,
-) -> None:
-    """Test policies or settings against the first one."""
-    from testbed.batch.compare import Comparison
-    from testbed.cli import batch
-
-    prepared = Comparison(
-        scenario,
-        arms,
-        overrides=parse_overrides(overrides),
-        seeds=seeds,
-        margin=margin,
-        require=require or (),
-        confirm=confirm,
-        out=out,
-    )
-    with console.progress() as progress:
-        document, directory = prepared.execute(scheduler, progress)
-    if as_json:
-        console.json(document.to_json() | {"directory": str(directory)})
-    else:
-        batch.comparison(document, directory)
-    console.warn(document.warnings)
-    if not document.passed:
-        errors = [f"{name}: {error}" for name, error in document.errors.items()]
-        raise RunError("\n".join(errors) or "A requirement was not met.")
-
-
-@app.command()
-def sweep(
-    scenario: ScenarioArgument,
-    vary: Annotated[list[str], typer.Option(metavar="KEY=V1,V2", help="One axis of the grid.")],
-    overrides: SetOption = None,
-    policy: PolicyOption = None,
-    seeds: SeedsOption = 1,
-    scheduler: SchedulerOption = None,
-    out: OutOption = None,
-    as_json: JsonOption = False,
-) -> None:
-    """Run a grid of settings into one table."""
-    from testbed.batch.sweep import Sweep, parse_axis
-    from testbed.cli import batch
-
-    if len(axes := dict(map(parse_axis, vary))) < len(vary):
-        raise InputError("--vary: a key is given twice. List all its values in one.")
-    changes = parse_overrides(overrides)
-    prepared = Sweep(scenario, axes, overrides=changes, policy=policy, seeds=seeds, out=out)
-    console.warn(prepared.warnings)
-    with console.progress() as progress:
-        table, directory = prepared.execute(scheduler, progress)
-    if as_json:
-        batch.as_json(table, directory, prepared.warnings)
-    else:
-        batch.sweep(table, list(axes), list(prepared.headlines))
-        console.results(directory)
-    if "warnings" in table and (warned := table["warnings"].fillna("").astype(bool).sum()):
-        console.warn([f"{warned} of the runs drew warnings: see that column of sweep.csv."])
-    if errors := [f"point {n}: {e}" for n, e in table[["point", "error"]].dropna().to_numpy()]:
-        raise RunError("\n".join(dict.fromkeys(errors)))
-
-
+app.command()(studies.compare)
+app.command()(studies.sweep)
 app.command()(nccl.nccl)
 
 

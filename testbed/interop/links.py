@@ -4,9 +4,6 @@ A threshold in `bdp`, a size in `pkt` and a cap in percent all depend on a link.
 `interop.tc` ask here.
 """
 
-import os
-from collections.abc import Mapping
-from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from pydantic import BaseModel
@@ -15,8 +12,7 @@ from testbed.contract.scale import Scale
 from testbed.planner import buffers
 from testbed.planner.lossless import LosslessPlanner
 from testbed.planner.port_kinds import PortKind, dci_ports, in_bytes
-from testbed.scenario import document
-from testbed.scenario.load import Draft, Source
+from testbed.scenario.load import Draft, Source, is_a_scenario
 from testbed.scenario.model import Scenario
 from testbed.scenario.policy import DciTreatment, Policy, TrafficClass, Treatment
 from testbed.scenario.problems import suggest
@@ -32,19 +28,13 @@ def draft_of(policy: Source, scenario: Source | None, dci: str | None) -> Draft 
 
     `policy` may itself be a scenario, which then stands for its own policy.
     """
-    if not _is_a_scenario(policy):
+    if not is_a_scenario(policy):
         if dci and scenario is None:
             raise InputError("--dci: it names a DCI of a scenario. Add --scenario.")
         return None if scenario is None else Draft(scenario, policy=policy)
     if scenario is not None:
         raise InputError("--scenario: POLICY is a scenario already. Name a policy, or remove it.")
     return Draft(policy)
-
-
-def _is_a_scenario(source: Source) -> bool:
-    if isinstance(source, Mapping):
-        return "sites" in source
-    return os.path.isfile(source) and "sites" in document.read(Path(source), ("policy",))  # noqa: PTH113
 
 
 class ScenarioLinks(NamedTuple):

@@ -1,8 +1,16 @@
-"""Formats a comparison's numbers, for `cli.batch`, `report.comparison` and `report.sweep`."""
+"""Formats a comparison's numbers, for the terminal, the pages, Markdown and JUnit."""
+
+import re
+from collections.abc import Iterable, Mapping
 
 from testbed.results import metrics
-from testbed.results.comparison import Candidate, MetricChange
+from testbed.results.comparison import Candidate, ComparisonDocument, MetricChange
 from testbed.support.units import roughly
+
+HEADINGS = ("Metric", "A", "B", "Change", "95% interval", "B is")
+"""The headings of the columns that `cells` gives."""
+_VERDICTS = {"worse": "worse", "better": "better", "unclear": "unclear", "same": "the same"}
+_MOST_NAMED = 3
 
 
 def value(name: str, number: float | None) -> str:
@@ -37,6 +45,53 @@ def worth_showing(candidate: Candidate) -> dict[str, MetricChange]:
     """Pick the headline metrics, and then any others that are not zero throughout."""
     ranked = sorted(candidate.metrics.items(), key=lambda item: not item[1].headline)
     return {name: e for name, e in ranked if e.headline or e.a or e.b}
+
+
+def decisive(candidate: Candidate) -> dict[str, MetricChange]:
+    """Pick the headline metrics, and any others that a requirement names."""
+    required = named_in(candidate.requirements, candidate)
+    return {name: e for name, e in candidate.metrics.items() if e.headline or name in required}
+
+
+def named_in(gates: Iterable[str], candidate: Candidate) -> list[str]:
+    """List the candidate's metrics that these requirements are about."""
+    named = {re.sub(r"[<>][^<>]*$", "", gate).strip().lower() for gate in gates}
+    return [name for name in candidate.metrics if name.lower() in named]
+
+
+def verdicts(cases: Mapping[str, Candidate]) -> str:
+    """Say for which headline metrics a candidate is worse, better and so on, over its scenarios."""
+    said = []
+    for found, words in _VERDICTS.items():
+        names = [
+            name + f" in {case}" * (len(cases) > 1) + _in_brackets(name, entry)
+            for case, candidate in cases.items()
+            for name, entry in candidate.metrics.items()
+            if entry.headline and entry.verdict == found
+        ]
+        said += [f"{words} for {some(names)}"] if names else []
+    return "; ".join(said) or "without a verdict"
+
+
+def some(names: list[str]) -> str:
+    """Name the first few of a list, and count the rest."""
+    more = len(names) - _MOST_NAMED
+    return ", ".join(names[:_MOST_NAMED]) + f" and {more} more" * (more > 0)
+
+
+def _in_brackets(name: str, entry: MetricChange) -> str:
+    moved = change(name, entry)[0]
+    return f" ({moved})" * (moved != "-" and entry.verdict in ("better", "worse"))
+
+
+def method(document: ComparisonDocument) -> str:
+    """Say over how many seeds a comparison was made, and with what margin."""
+    return f"Paired seeds: {len(document.seeds)}; 'same' means within {document.margin:.1%}."
+
+
+def one_line(words: str) -> str:
+    """Put a user's text on one line, without any character that cannot be printed."""
+    return "".join(each if each.isprintable() else "?" for each in " ".join(words.split()))
 
 
 def cells(name: str, entry: MetricChange) -> tuple[str, ...]:

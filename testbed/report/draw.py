@@ -8,12 +8,14 @@ from pathlib import Path
 
 import pandas as pd
 
-from testbed.report import comparison, run, sweep
+from testbed.report import cases, comparison, run, sweep
 from testbed.report.page import FILE, FORMATS, Page
 from testbed.results.comparison import (
+    CASES,
     COMPARISON,
     FORMAT,
     SWEEP,
+    CasesDocument,
     ComparisonDocument,
     SweepDocument,
 )
@@ -56,6 +58,8 @@ def _page(place: Path) -> Page:
         names = {candidate.name for candidate in document.candidates}
         expect(names == set(document.ranking), file, "its ranking and its candidates differ")
         return comparison.page(name, document)
+    if (file := place / CASES).exists():
+        return cases.page(name, CasesDocument.model_validate(read(file, "a comparison", FORMAT)))
     if (file := place / SWEEP).exists():
         about = SweepDocument.model_validate(read(file, "a sweep", FORMAT))
         return sweep.page(name, about, pd.read_parquet(file.with_suffix(".parquet")))

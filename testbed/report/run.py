@@ -1,10 +1,10 @@
 """Lays out the report of one run, for `report.draw`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import pandas as pd
 
-from testbed.diagnosis.explanation import explanation
+from testbed.diagnosis.explanation import explanation, of_trials
 from testbed.report import jobs, timeline, topology
 from testbed.report.page import Block, Code, Figure, Page, Section, Table
 from testbed.results.directory import SCENARIO, Result
@@ -26,6 +26,7 @@ def page(run: Result) -> Page:
     summary, scenario = summary_of(run), SavedScenario.read(run.directory / SCENARIO)
     sections = [
         Section("Diagnosis", list(_diagnosis(summary.diagnosis))),
+        Section("Advice that was tried", list(_with_flags(of_trials(summary.tried_advice)))),
         Section("Workloads", list(_workloads(summary))),
         Section("Topology", [Figure("topology", topology.chart(run), topology.CAPTION)]),
         Section(
@@ -54,8 +55,12 @@ def _diagnosis(diagnosis: dict[str, WorkloadDiagnosis]) -> Iterator[Block]:
         caption = "The time along each workload's critical path."
         yield Figure("breakdown", jobs.breakdown(diagnosis), caption)
     for name, entry in diagnosis.items():
-        for text, flags in explanation(name, entry):
-            yield from (text, Code(flags)) if flags else (text,)
+        yield from _with_flags(explanation(name, entry))
+
+
+def _with_flags(paragraphs: Iterable[tuple[str, str]]) -> Iterator[Block]:
+    for text, flags in paragraphs:
+        yield from (text, Code(flags)) if flags else (text,)
 
 
 def _workloads(summary: Summary) -> Iterator[Block]:

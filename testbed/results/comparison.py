@@ -1,4 +1,4 @@
-"""The models of `compare.json` and `sweep.json`. docs/studies.md describes their keys.
+"""The models of `compare.json`, `cases.json` and `sweep.json`, which docs/studies.md describes.
 
 `batch` fills them in, and `cli` and `report` read them.
 """
@@ -7,7 +7,7 @@ from typing import Literal
 
 from testbed.support.documents import Document, Number
 
-COMPARISON, SWEEP = "compare.json", "sweep.json"
+COMPARISON, CASES, SWEEP = "compare.json", "cases.json", "sweep.json"
 FORMAT = 1
 
 Verdict = Literal["better", "worse", "same", "unclear"]
@@ -44,6 +44,8 @@ class ComparisonDocument(Document):
     """An A/B test of policies or settings. `metrics` repeats those of the first candidate."""
 
     format: int
+    scenario: str = "scenario"
+    """The scenario's name. Comparisons from the first release do not say."""
     a: str
     b: str
     seeds: list[int]
@@ -54,6 +56,31 @@ class ComparisonDocument(Document):
     passed: bool
     errors: dict[str, str]
     warnings: list[str]
+
+    @property
+    def comparisons(self) -> dict[str, "ComparisonDocument"]:
+        """Itself under its scenario's name, as a `CasesDocument` gives its several."""
+        return {self.scenario: self}
+
+
+class ComparedCase(Document):
+    """The comparison on one of several scenarios, and its folder within theirs."""
+
+    directory: str
+    comparison: ComparisonDocument
+
+
+class CasesDocument(Document):
+    """The same arms, compared on several scenarios."""
+
+    format: int
+    cases: dict[str, ComparedCase]
+    passed: bool
+
+    @property
+    def comparisons(self) -> dict[str, ComparisonDocument]:
+        """Each scenario's comparison, by the scenario's name."""
+        return {name: case.comparison for name, case in self.cases.items()}
 
 
 class SweepDocument(Document):

@@ -59,7 +59,7 @@ def refuse_if_taken(directory: Path) -> None:
 
 def claim(directory: Path | None, name: str) -> Path:
     """Make a run directory that no other run has. By default it is runs/NAME-TIME."""
-    stem = f"{_plain(name)}-{time.strftime('%Y%m%d-%H%M%S')}"
+    stem = f"{plain_name(name)}-{time.strftime('%Y%m%d-%H%M%S')}"
     for attempt in itertools.count(1):
         path = directory or Path("runs", stem + (f"-{attempt}" if attempt > 1 else ""))
         try:
@@ -79,8 +79,8 @@ def claim(directory: Path | None, name: str) -> Path:
     return path
 
 
-def _plain(name: str) -> str:
-    """The path is printed, and should need no quotes when it is pasted into a shell."""
+def plain_name(name: str) -> str:
+    """Make a name for a file from a user's, which needs no quotes when pasted into a shell."""
     return re.sub(r"[^\w.-]+", "_", unicodedata.normalize("NFC", name))[-_LONGEST_STEM:]
 
 

@@ -321,6 +321,25 @@ class Confirmation(Document):
                 yield f"So {name} is not confirmed. Raise scale.gpus or lower scale.shrink."
 
 
+class AdviceEffect(Document):
+    """A headline figure without and with a suggestion. It is null if the workload failed."""
+
+    before: Number | None
+    after: Number | None
+    change: Number | None
+
+
+class TriedAdvice(Document):
+    """A suggestion of the diagnosis that `--try-advice` ran, and what it did to each workload."""
+
+    workload: str
+    advice: str
+    set: dict[str, str]
+    directory: str
+    error: str | None
+    metrics: dict[str, AdviceEffect]
+
+
 class Summary(RunHeader):
     """The summary of a run that has results, whether or not every workload finished."""
 
@@ -341,6 +360,7 @@ class Summary(RunHeader):
     diagnosis: dict[str, WorkloadDiagnosis]
     wall_s: WallTimes
     confirmation: Confirmation | None = None
+    tried_advice: list[TriedAdvice] | None = None
 
     def number_at(self, path: Sequence[str]) -> float | None:
         """Follow these keys down to a number, and give None if there is none."""

@@ -18,6 +18,7 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 from ruamel.yaml import YAML
+from ruamel.yaml.comments import CommentedMap
 
 from testbed.scenario import bundled, catalogue, document
 from testbed.scenario.catalogue import Catalogue
@@ -300,6 +301,13 @@ def repeated(keys: Iterable[str]) -> str | None:
     return next((key for key, n in Counter(map(document.fold_dotted, keys)).items() if n > 1), None)
 
 
+def is_a_scenario(source: Source) -> bool:
+    """Tell a scenario from a policy, and from text that names no file."""
+    if isinstance(source, Mapping):
+        return "sites" in source
+    return os.path.isfile(source) and "sites" in document.read(Path(source), ("policy",))  # noqa: PTH113
+
+
 def read_policy(source: Source) -> Policy:
     """Load and check a policy by itself."""
     return around_policy(source).validate().policy
@@ -320,9 +328,27 @@ def dump(scenario: Scenario) -> str:
     return _yaml(scenario.model_dump(mode="json", by_alias=True, exclude_none=True))
 
 
-def _yaml(keys: object) -> str:
+def dump_policy(policy: Policy) -> str:
+    """Write a policy as a file of its own, with a line for each class."""
+    keys = policy.model_dump(mode="json", by_alias=True, exclude_none=True)
+    for name, entry in keys["classes"].items():
+        keys["classes"][name] = CommentedMap(entry)
+        keys["classes"][name].fa.set_flow_style()
+    return _yaml(keys, width=1000)
+
+
+def in_one_line(value: object) -> str:
+    """Write a key's value as `--set` takes it."""
+    yaml, text = YAML(typ="safe", pure=True), io.StringIO()
+    yaml.default_flow_style, yaml.width = True, 10**9
+    yaml.sort_base_mapping_type_on_output = False  # type: ignore[assignment]
+    yaml.dump([value], text)
+    return text.getvalue().strip()[1:-1]
+
+
+def _yaml(keys: object, width: int = 100) -> str:
     yaml = YAML()
-    yaml.width = 100
+    yaml.width = width
     text = io.StringIO()
     yaml.dump(keys, text)
     return text.getvalue()

@@ -11,6 +11,11 @@ Progress = Callable[[str, float | None], None]
 _LEAST_FRACTION = 0.001
 
 
+def staged(progress: Progress, what: str) -> Progress:
+    """Make a callback that puts `what` before the name of each stage."""
+    return lambda stage, fraction: progress(f"{what}: {stage[:1].lower()}{stage[1:]}", fraction)
+
+
 def silent(stage: str, fraction: float | None) -> None:
     """Ignore a report of progress. This is the `Progress` for callers that show nothing."""
 

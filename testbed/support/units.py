@@ -31,6 +31,10 @@ class Amount:
     value: float
     unit: Literal["B", "bps", "pkt", "bdp", "%", "m"]
 
+    @property
+    def doubled(self) -> "Amount":
+        return Amount(2 * self.value, self.unit)
+
     def __str__(self) -> str:
         if self.unit in ("B", "bps"):
             return exactly(self.value, self.unit)

@@ -363,6 +363,11 @@ class Workload(Model, ABC):
         """
         return None
 
+    def twice_the_load(self) -> Mapping[str, object]:
+        """Give the dotted keys and values that double its load, or none if no keys can."""
+        size = getattr(self, "size", None)
+        return {"size": size.doubled} if self.is_load and isinstance(size, Amount) else {}
+
     def in_one_site(self, context: Context) -> Json | None:
         """Give the keys to change for a run in one site, if it is to be set beside one."""
         return None

@@ -24,6 +24,8 @@ CONGESTION_CONTROLS = {
 BLOCKS = ("roce", "tcp", "uet", "dcqcn", "swift")
 """The keys that hold the settings of the transport or the congestion control of that name."""
 
+_STREAMS = {"roce": "queue_pairs", "tcp": "sockets", "uet": "connections"}
+
 # When a `dci` block changes one of these keys, it does not inherit the keys that go with it.
 _GO_WITH = {
     "class": ("dscp",),
@@ -94,11 +96,12 @@ class Sending(Model):
     @property
     def parallel_streams(self) -> int | None:
         """The number of queue pairs or sockets asked for in each connection, or None if unset."""
-        if self.roce:
-            return self.roce.queue_pairs
-        if self.uet:
-            return self.uet.connections
-        return self.tcp.sockets if self.tcp else None
+        return getattr(getattr(self, self.transport), _STREAMS[self.transport], None)
+
+    @property
+    def twice_the_streams(self) -> dict[str, int]:
+        """The dotted key and value that double the queue pairs or sockets in each connection."""
+        return {f"{self.transport}.{_STREAMS[self.transport]}": 2 * (self.parallel_streams or 1)}
 
     @property
     def draws_cnps(self) -> bool:

@@ -3,6 +3,7 @@
 `scenario.catalogue` finds this kind, and the planner uses it through `base.Workload`.
 """
 
+from collections.abc import Mapping
 from typing import Literal
 
 from testbed.scenario.endpoints import Zone
@@ -27,6 +28,12 @@ class Flow(PairWorkload):
     @property
     def timed_end_s(self) -> float | None:
         return None if self.size else self.start + (self.duration or 0)
+
+    def twice_the_load(self) -> Mapping[str, object]:
+        """Double its size. A timed flow takes what it can get, so it gets twice the streams."""
+        across = self.dci.twice_the_streams if self.dci else {}
+        streams = self.twice_the_streams | {f"dci.{key}": across[key] for key in across}
+        return super().twice_the_load() or streams
 
     def zones(self, context: Context) -> list[tuple[Zone, Zone]]:
         pairing = self.pairing(context)

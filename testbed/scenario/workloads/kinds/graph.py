@@ -5,7 +5,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -154,6 +154,10 @@ class Graph(ComputingWorkload):
         if all(isinstance(step, ComputeStep) for step in self.steps.values()):
             raise Problem(("steps",), "no step sends anything", "Add a collective.")
         return self
+
+    def twice_the_load(self) -> Mapping[str, object]:
+        calls = ((name, s) for name, s in self.steps.items() if isinstance(s, CollectiveStep))
+        return {f"steps.{name}.size": step.size.doubled for name, step in calls}
 
     def write(self, program: Program) -> None:
         added: dict[str, int] = {}

@@ -6,7 +6,7 @@
 import itertools
 import math
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Annotated, Literal, Self
 
@@ -56,6 +56,10 @@ class Serving(PairWorkload):
     def match(self, sources: Selection, destinations: Selection) -> Iterable[Pair]:
         """Pair every client with every server."""
         return itertools.product(sources, destinations)
+
+    def twice_the_load(self) -> Mapping[str, object]:
+        keys = {"requests_per_second": 2 * self.requests_per_second}
+        return keys | ({"count": 2 * self.count} if self.count else {})
 
     def scaled_down(self, rename: Callable[[str], str], fewer: float, lighter: float) -> Self:
         keys = {"requests_per_second": self.requests_per_second / lighter}

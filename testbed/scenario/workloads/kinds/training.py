@@ -5,7 +5,7 @@ are in `workloads.training`.
 """
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import ClassVar, Literal, Self
 
 from pydantic import ValidationInfo, model_validator
@@ -62,6 +62,11 @@ class Training(TrainingKeys, ComputingWorkload):
         replica = grid.tp * grid.cp
         own = grid.tp, replica, replica * grid.ep, grid.stage_in_a_site
         return [*own, *super().periods(context)]
+
+    def twice_the_load(self) -> Mapping[str, object]:
+        if self.gradients_per_layer:
+            return {"gradients_per_layer": self.gradients_per_layer.doubled}
+        return {"gradients": "fp32"} if self.as_megatron and self.gradients != "fp32" else {}
 
     def in_one_site(self, context: Context) -> Json | None:
         wanted = self.as_megatron if self.one_site is None else self.one_site
