@@ -8,6 +8,7 @@ from testbed.support.errors import InputError, RunError
 if TYPE_CHECKING:
     from testbed.api import (
         Result,
+        change_request,
         check,
         compare,
         draw_report,
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
         sweep,
         tabulate,
         trace,
+        tune,
         validate,
     )
 
@@ -31,6 +33,7 @@ __all__ = [
     "InputError",
     "Result",
     "RunError",
+    "change_request",
     "check",
     "compare",
     "draw_report",
@@ -47,6 +50,7 @@ __all__ = [
     "sweep",
     "tabulate",
     "trace",
+    "tune",
     "validate",
 ]
 

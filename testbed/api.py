@@ -15,6 +15,8 @@ from testbed.capacity import planning as capacity
 from testbed.interop import trace_summary
 from testbed.interop.nccl_tests import sweep as size_sweep
 from testbed.interop.perfetto import export_perfetto
+from testbed.interop.request.commands import target
+from testbed.interop.request.verb import ChangeRequest
 from testbed.interop.verbs import (
     export_sonic,
     export_switch,
@@ -25,7 +27,13 @@ from testbed.interop.verbs import (
 from testbed.results.directory import Result
 from testbed.scenario import bundled
 from testbed.scenario.load import Draft, File, Source
-from testbed.support.defaults import DEFAULT_MARGIN, DEFAULT_PACKETS, DEFAULT_SEEDS
+from testbed.support.defaults import (
+    DEFAULT_AT_ONCE,
+    DEFAULT_MARGIN,
+    DEFAULT_PACKETS,
+    DEFAULT_SEEDS,
+    DEFAULT_TRIALS,
+)
 from testbed.support.documents import Json
 from testbed.support.progress import silent
 
@@ -34,6 +42,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Result",
+    "change_request",
     "check",
     "compare",
     "draw_report",
@@ -50,6 +59,7 @@ __all__ = [
     "sweep",
     "tabulate",
     "trace",
+    "tune",
     "validate",
 ]
 
@@ -99,7 +109,7 @@ def tabulate(directory: File) -> Result:
 
 
 def draw_report(directory: File, *, figures: str | None = None) -> list[Path]:
-    """Redraw a run's, comparison's or sweep's report. `figures` also saves each as svg or png."""
+    """Redraw the report in a directory. `figures` also saves each as svg or png."""
     from testbed.report.draw import draw  # pandas is slow to import
 
     return draw(directory, figures)
@@ -180,6 +190,65 @@ def sweep(
     table, directory = prepared.execute(scheduler, silent)
     table.attrs = {"warnings": prepared.warnings, "directory": str(directory)}
     return table
+
+
+def tune(
+    scenario: Source,
+    vary: Mapping[str, str | Sequence[object]] | None = None,
+    *,
+    minimize: str | None = None,
+    maximize: str | None = None,
+    require: str | Sequence[str] = (),
+    trials: int = DEFAULT_TRIALS,
+    set: Mapping[str, object] | None = None,
+    policy: Source | None = None,
+    seeds: int = 1,
+    confirm_seeds: int = DEFAULT_SEEDS,
+    margin: str = DEFAULT_MARGIN,
+    at_once: int = DEFAULT_AT_ONCE,
+    scheduler: str | None = None,
+    out: File | None = None,
+) -> Json:
+    """Search for the best settings. Returns what tune.json holds, and its `directory`.
+
+    `vary` maps each key to a range such as "1MB..8MB", or to a list of choices.
+    """
+    from testbed.batch.tuning.tuner import Effort, Tuner  # Optuna is slow to import
+
+    document, directory = Tuner(
+        bundled.scenario(scenario),
+        vary or {},
+        minimize=minimize,
+        maximize=maximize,
+        require=[require] if isinstance(require, str) else require,
+        overrides=set,
+        policy=bundled.policy(policy),
+        effort=Effort(trials, seeds, confirm_seeds, at_once, margin),
+        out=None if out is None else Path(out),
+    ).execute(scheduler, silent)
+    return document.to_json() | {"directory": str(directory)}
+
+
+def change_request(
+    directory: File,
+    vendor: str | None = None,
+    *files: File,
+    port: str | Sequence[str] = (),
+    dci_port: str | Sequence[str] = (),
+    buffer: str | None = None,
+    dci: str | None = None,
+    arm: str | None = None,
+    scheduler: str | None = None,
+    out: File | None = None,
+) -> Json:
+    """Write the change request for what a compare or a tune has tested.
+
+    Returns what request.json holds, and its `directory`.
+    """
+    switch = target(vendor, files, port, dci_port, buffer, dci)
+    prepared = ChangeRequest(Path(directory), switch, arm, None if out is None else Path(out))
+    document, place = prepared.execute(scheduler, silent)
+    return document.to_json() | {"directory": str(place)}
 
 
 def nccl(

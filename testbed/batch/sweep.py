@@ -1,6 +1,6 @@
 """Runs a grid of settings and seeds into one table, with a row for each run.
 
-`cli.main` and `api` call it.
+`cli.studies` and `api` call it.
 """
 
 import itertools
@@ -35,8 +35,15 @@ TABLE = "sweep"
 
 
 def parse_axis(option: str) -> tuple[str, list[str]]:
-    """Split `KEY=V1,V2` into its key and values. A comma inside brackets belongs to its value."""
+    """Split `KEY=V1,V2` into its key and values."""
     key, equals, text = option.partition("=")
+    if not (key and equals):
+        raise InputError(f"--vary {option}: write KEY=V1,V2, as in dci.metro.distance=10km,80km.")
+    return fold_dotted(key), split_values(text)
+
+
+def split_values(text: str) -> list[str]:
+    """Split a list of values at its commas. A comma inside brackets belongs to its value."""
     values, depth = [""], 0
     for character in text:
         depth += (character in "[{") - (character in "]}")
@@ -44,9 +51,7 @@ def parse_axis(option: str) -> tuple[str, list[str]]:
             values.append("")
         else:
             values[-1] += character
-    if not (key and equals):
-        raise InputError(f"--vary {option}: write KEY=V1,V2, as in dci.metro.distance=10km,80km.")
-    return fold_dotted(key), [value.strip() for value in values]
+    return [value.strip() for value in values]
 
 
 class Sweep:

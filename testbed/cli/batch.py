@@ -1,16 +1,19 @@
-"""Prints the results of `compare` and `sweep`, and any verb's table of rows as JSON.
+"""Prints the results of `compare`, `sweep` and `tune`, and any verb's table of rows as JSON.
 
 `cli.studies` calls it, and so does `cli.evidence` for `--json`.
 """
 
 import json
+import shlex
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from testbed.cli import console
-from testbed.cli.console import say, table
-from testbed.report import changes
+from testbed.cli.console import results, say, table
+from testbed.report import changes, tuning_words
 from testbed.results.comparison import ComparisonDocument
+from testbed.results.tuning import POLICY, TuningDocument
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -37,6 +40,22 @@ def comparison(document: ComparisonDocument) -> None:
     if len(document.ranking) > 1:
         say(f"Best first: {', '.join(document.ranking)}")
     say(changes.method(document))
+
+
+def tuning(document: TuningDocument, directory: Path) -> None:
+    """Print a search's last comparison on fresh seeds, its winner's keys, and its answer."""
+    for final in document.finals[-1:]:
+        comparison(final.comparison)
+        say("")
+    if document.winner:
+        table(4, tuning_words.KEY_HEADINGS, tuning_words.keys(document))
+    say(tuning_words.answer(document), "bold")
+    if document.invalid:
+        say(f"Settings that were not valid, and cost no run: {document.invalid_count}.")
+    results(directory)
+    if document.winner:
+        say(f"Its policy: {directory / POLICY}")
+        say(f"For a change request: fabriclab request {shlex.quote(str(directory))}")
 
 
 def as_json(

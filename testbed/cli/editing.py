@@ -42,13 +42,16 @@ def experiments(
 
 def schema(
     name: Annotated[
-        str, typer.Argument(metavar="scenario|policy|summary|comparison|capacity")
+        str,
+        typer.Argument(metavar="scenario|policy|summary|comparison|cases|tuning|request|capacity"),
     ] = "scenario",
 ) -> None:
     """Print the JSON Schema of a file that fabriclab reads or writes."""
     from testbed.capacity.document import CapacityDocument
-    from testbed.results.comparison import ComparisonDocument
+    from testbed.results.comparison import CasesDocument, ComparisonDocument
+    from testbed.results.request import RequestDocument
     from testbed.results.summary import BrokenRun, Summary
+    from testbed.results.tuning import TuningDocument
     from testbed.scenario.problems import suggest
     from testbed.scenario.schema import FORMATS, generate
     from testbed.support.documents import schema_of
@@ -56,6 +59,9 @@ def schema(
     written = {
         "summary": Summary | BrokenRun,
         "comparison": ComparisonDocument,
+        "cases": CasesDocument,
+        "tuning": TuningDocument,
+        "request": RequestDocument,
         "capacity": CapacityDocument,
     }
     if (name := name.lower()) not in (*FORMATS, *written):

@@ -159,6 +159,8 @@ def check(
 
 app.command()(studies.compare)
 app.command()(studies.sweep)
+app.command()(studies.tune)
+app.command()(switches.request)
 app.command()(nccl.nccl)
 
 
@@ -183,7 +185,7 @@ def shell(
 @app.command()
 def report(
     directory: Annotated[
-        Path, typer.Argument(metavar="DIR", help="Of a run, comparison or sweep.")
+        Path, typer.Argument(metavar="DIR", help="Of a run, compare, sweep, tune or request.")
     ],
     figures: Annotated[
         str | None, typer.Option(metavar="svg|png", help="Also save each one in DIR/figures.")

@@ -18,7 +18,7 @@ from testbed.cli.options import (
     parse_overrides,
 )
 from testbed.scenario import bundled
-from testbed.support.defaults import DEFAULT_MARGIN, DEFAULT_SEEDS
+from testbed.support.defaults import DEFAULT_AT_ONCE, DEFAULT_MARGIN, DEFAULT_SEEDS, DEFAULT_TRIALS
 from testbed.support.errors import InputError, RunError
 
 MarginOption = Annotated[
@@ -112,3 +112,64 @@ def sweep(
         console.warn([f"{warned} of the runs drew warnings: see that column of sweep.csv."])
     if errors := [f"point {n}: {e}" for n, e in table[["point", "error"]].dropna().to_numpy()]:
         raise RunError("\n".join(dict.fromkeys(errors)))
+
+
+def tune(
+    scenario: ScenarioArgument,
+    vary: Annotated[
+        list[str] | None,
+        typer.Option(metavar="KEY=LOW..HIGH|V1,V2", help="Default: what the diagnosis points to."),
+    ] = None,
+    minimize: Annotated[str | None, typer.Option(metavar="METRIC", help="As in compare.")] = None,
+    maximize: Annotated[str | None, typer.Option(metavar="METRIC")] = None,
+    require: Annotated[
+        list[str] | None,
+        typer.Option(metavar="GATE", help="The winner must keep to it: 'copy.goodput_bps>50Gbps'."),
+    ] = None,
+    trials: Annotated[int, typer.Option(metavar="N", help="Settings to run.")] = DEFAULT_TRIALS,
+    overrides: SetOption = None,
+    policy: PolicyOption = None,
+    seeds: Annotated[int, typer.Option(metavar="N", help="Runs for each trial.")] = 1,
+    confirm_seeds: Annotated[
+        int, typer.Option(metavar="N", help="Fresh seeds on which to test the winner.")
+    ] = DEFAULT_SEEDS,
+    margin: MarginOption = DEFAULT_MARGIN,
+    at_once: Annotated[
+        int, typer.Option(metavar="N", help="Trials that may run side by side.")
+    ] = DEFAULT_AT_ONCE,
+    scheduler: SchedulerOption = None,
+    out: OutOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Search for the best settings, and test the winner on fresh seeds."""
+    from testbed.batch.tuning.tuner import Effort, Tuner
+    from testbed.cli import batch
+    from testbed.diagnosis.explanation import as_flags
+
+    axes: dict[str, str] = {}
+    for key, equals, text in (option.partition("=") for option in vary or ()):
+        if not (key and equals) or key in axes:
+            raise InputError(f"--vary {key}: write each key once, as KEY=LOW..HIGH or KEY=V1,V2.")
+        axes[key] = text
+    tuner = Tuner(
+        scenario,
+        axes,
+        minimize=minimize,
+        maximize=maximize,
+        require=require or (),
+        overrides=parse_overrides(overrides),
+        policy=policy,
+        effort=Effort(trials, seeds, confirm_seeds, at_once, margin),
+        out=out,
+    )
+    with console.progress() as progress:
+        proposed = tuner.propose(scheduler, progress)
+    if proposed:
+        console.say(f"The diagnosis points to: {as_flags(proposed, '--vary')}", stderr=as_json)
+    with console.progress() as progress:
+        document, directory = tuner.execute(scheduler, progress)
+    if as_json:
+        console.json(document.to_json() | {"directory": str(directory)})
+    else:
+        batch.tuning(document, directory)
+    console.warn(document.warnings)

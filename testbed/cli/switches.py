@@ -1,6 +1,6 @@
-"""The verbs `import` and `export`, which convert between policies and switch configurations.
+"""The verbs that deal with real switches' configurations: `import`, `export` and `request`.
 
-`cli.main` registers them, and `interop.verbs` does the work.
+`cli.main` registers them, and `interop` does the work.
 """
 
 import re
@@ -11,6 +11,7 @@ from typing import Annotated
 import typer
 
 from testbed.cli import console
+from testbed.cli.options import JsonOption, OutOption, SchedulerOption
 from testbed.scenario import bundled
 from testbed.support.documents import Json
 from testbed.support.errors import InputError
@@ -214,3 +215,41 @@ def to_tc(
     )
     console.say(f"Wrote {output}")
     console.warn(warnings)
+
+
+def request(
+    directory: Annotated[Path, typer.Argument(metavar="DIR", help="Of a compare or a tune.")],
+    vendor: Annotated[str | None, typer.Argument(metavar="cumulus|junos|sonic")] = None,
+    files: Annotated[
+        list[Path] | None, typer.Argument(metavar="FILE", help="The switch's configuration.")
+    ] = None,
+    port: PortsOption = None,
+    dci_port: DciPortsOption = None,
+    buffer: BufferOption = None,
+    dci: DciOption = None,
+    arm: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Default: the one that ranks first.")
+    ] = None,
+    scheduler: SchedulerOption = None,
+    out: OutOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Write a change request: one page with the evidence, the commands and their rollback."""
+    from testbed.interop.request.commands import target
+    from testbed.interop.request.verb import ChangeRequest
+    from testbed.report import request_words
+
+    switch = target(vendor, files or (), _ports(port), _ports(dci_port), buffer, dci)
+    prepared = ChangeRequest(directory, switch, arm, out)
+    with console.progress() as progress:
+        document, place = prepared.execute(scheduler, progress)
+    if as_json:
+        console.json(document.to_json() | {"directory": str(place)})
+    else:
+        console.say(request_words.finding(document), "bold")
+        if own := document.switch:
+            console.say(f"Wrote {place / own.apply.file}\nWrote {place / own.rollback.file}")
+        console.results(place)
+    console.warn(
+        [*request_words.warnings(document), *(document.switch.notes if document.switch else ())]
+    )

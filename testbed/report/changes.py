@@ -49,14 +49,14 @@ def worth_showing(candidate: Candidate) -> dict[str, MetricChange]:
 
 def decisive(candidate: Candidate) -> dict[str, MetricChange]:
     """Pick the headline metrics, and any others that a requirement names."""
-    required = named_in(candidate.requirements, candidate)
+    required = named_in(candidate.requirements, candidate.metrics)
     return {name: e for name, e in candidate.metrics.items() if e.headline or name in required}
 
 
-def named_in(gates: Iterable[str], candidate: Candidate) -> list[str]:
-    """List the candidate's metrics that these requirements are about."""
+def named_in(gates: Iterable[str], known: Iterable[str]) -> list[str]:
+    """List those of the known metrics that these requirements are about."""
     named = {re.sub(r"[<>][^<>]*$", "", gate).strip().lower() for gate in gates}
-    return [name for name in candidate.metrics if name.lower() in named]
+    return [name for name in known if name.lower() in named]
 
 
 def verdicts(cases: Mapping[str, Candidate]) -> str:

@@ -20,7 +20,7 @@ def page(name: str, document: ComparisonDocument) -> Page:
     best = next(each for each in candidates if each.name == document.ranking[0])
     finding = _sentence(document.a, best)
     sections = [
-        Section(f"{each.name} against {document.a}", list(_candidate(document, number)))
+        Section(f"{each.name} against {document.a}", list(candidate_blocks(document, number)))
         for number, each in enumerate(candidates)
     ]
     sections.append(Section("Seed by seed", list(_seeds(document))))
@@ -47,8 +47,9 @@ def _sentence(baseline: str, candidate: Candidate) -> str:
     return f"Against {baseline}, {candidate.name} is {'; '.join(said)}."
 
 
-def _candidate(document: ComparisonDocument, number: int) -> Iterator[Block]:
-    candidate = document.candidates[number]
+def candidate_blocks(document: ComparisonDocument, number: int, tag: str = "") -> Iterator[Block]:
+    """Yield one candidate's findings, chart and table. `tag` replaces its number in their names."""
+    candidate, tag = document.candidates[number], tag or str(number)
     yield from candidate.findings
     yield from (f"It meets {text}." for text, met in candidate.requirements.items() if met)
     shown = changes.worth_showing(candidate)
@@ -58,7 +59,7 @@ def _candidate(document: ComparisonDocument, number: int) -> Iterator[Block]:
             f"Each workload's change, with its 95% interval over {len(document.seeds)} paired "
             f"seeds. The grey band is the margin of ±{document.margin:.1%}."
         )
-        yield Figure(f"changes-{number}", _changes(headlines, document.margin), caption)
+        yield Figure(f"changes-{tag}", _changes(headlines, document.margin), caption)
     rows = [changes.cells(name, entry) for name, entry in shown.items()]
     columns = ["metric", "A", "B", "change", "95% interval", "B is"]
     numbers = pd.DataFrame(
@@ -66,7 +67,7 @@ def _candidate(document: ComparisonDocument, number: int) -> Iterator[Block]:
         | dict(zip(("ci95_low", "ci95_high"), e.ci95 or (None, None), strict=True))
         for name, e in shown.items()
     )
-    yield Table(f"metrics-{number}", pd.DataFrame(rows, columns=columns), saved=numbers)
+    yield Table(f"metrics-{tag}", pd.DataFrame(rows, columns=columns), saved=numbers)
 
 
 def _changes(entries: dict[str, MetricChange], margin: float) -> Spec:

@@ -1,4 +1,4 @@
-"""Draws the report of the run, comparison or sweep that a directory holds.
+"""Draws the report of the run, batch of runs or change request that a directory holds.
 
 `cli.main`, `api` and `batch.directory` call it.
 """
@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from testbed.report import cases, comparison, run, sweep
+from testbed.report import cases, comparison, request, run, sweep, tuning
 from testbed.report.page import FILE, FORMATS, Page
 from testbed.results.comparison import (
     CASES,
@@ -20,6 +20,8 @@ from testbed.results.comparison import (
     SweepDocument,
 )
 from testbed.results.directory import SUMMARY, Result, check_agreement, expect, read
+from testbed.results.request import REQUEST, RequestDocument
+from testbed.results.tuning import TUNING, TuningDocument
 from testbed.scenario.problems import suggest
 from testbed.support.documents import damage
 from testbed.support.errors import InputError
@@ -60,10 +62,14 @@ def _page(place: Path) -> Page:
         return comparison.page(name, document)
     if (file := place / CASES).exists():
         return cases.page(name, CasesDocument.model_validate(read(file, "a comparison", FORMAT)))
+    if (file := place / TUNING).exists():
+        return tuning.page(name, TuningDocument.model_validate(read(file, "a search", FORMAT)))
+    if (file := place / REQUEST).exists():
+        return request.page(RequestDocument.model_validate(read(file, "a change request", FORMAT)))
     if (file := place / SWEEP).exists():
         about = SweepDocument.model_validate(read(file, "a sweep", FORMAT))
         return sweep.page(name, about, pd.read_parquet(file.with_suffix(".parquet")))
     raise InputError(
         f"{place}: it is not the directory of a finished run, comparison or sweep, as it has no "
-        f"{SUMMARY}, {COMPARISON} or {SWEEP}."
+        f"{SUMMARY}, {COMPARISON} or {SWEEP}, nor a {CASES}, {TUNING} or {REQUEST}."
     )

@@ -38,7 +38,7 @@ def _suite(name: str, document: ComparisonDocument) -> Element:
             for metric, entry in candidate.metrics.items()
         }
         for gate, met in candidate.requirements.items():
-            figures = [told[metric] for metric in changes.named_in([gate], candidate)]
+            figures = [told[metric] for metric in changes.named_in([gate], told)]
             output = " ".join(["Met." if met else "Not met.", *figures, *candidate.findings])
             add(f"{candidate.name}: {gate}", output, None if met else "failure")
         for metric, entry in candidate.metrics.items():

@@ -117,22 +117,27 @@ class Page:
     warnings: Sequence[str] = ()
     """What a reader must know before believing the finding."""
 
+    @property
+    def figures(self) -> list[Figure]:
+        blocks = (block for section in self.sections for block in section.blocks)
+        return [block for block in blocks if isinstance(block, Figure)]
+
     def write(self, file: Path) -> None:
         loader = jinja2.FileSystemLoader(Path(__file__).parent)
         templates = jinja2.Environment(
             loader=loader, autoescape=True, undefined=jinja2.StrictUndefined
         )
         templates.filters["kind"] = lambda block: type(block).__name__
-        text = templates.get_template("page.html").render(page=self, library=plotting_library())
+        library = plotting_library() if self.figures else None
+        text = templates.get_template("page.html").render(page=self, library=library)
         _replace(file, text.encode(errors="replace"))
 
     def save_figures(self, directory: Path, form: str) -> list[Path]:
         """Save each figure in `directory` and list the files. `form` is one of FORMATS."""
         files = []
-        for block in (block for section in self.sections for block in section.blocks):
-            if isinstance(block, Figure):
-                files.append(directory / f"{block.name}.{form}")
-                _replace(files[-1], _picture(block.spec, form))
+        for figure in self.figures:
+            files.append(directory / f"{figure.name}.{form}")
+            _replace(files[-1], _picture(figure.spec, form))
         return files
 
 
