@@ -1,7 +1,9 @@
 """Opening our pages in headless Chromium, cut off from every network."""
 
+import base64
 import contextlib
 import os
+import re
 import shutil
 import tempfile
 
@@ -47,3 +49,10 @@ def show(browser, file):
     too_wide = """return [document.documentElement, ...document.querySelectorAll('.chart')]
         .filter(box => box.scrollWidth > box.clientWidth).map(box => box.parentNode.id)"""
     assert browser.execute_script(too_wide) == []
+
+
+def sheets(browser):
+    """Print the open page on US Letter, which is shorter than A4, and count the sheets."""
+    options = {"paperWidth": 8.5, "paperHeight": 11}
+    pdf = base64.b64decode(browser.execute_cdp_cmd("Page.printToPDF", options)["data"])
+    return len(re.findall(rb"/Type\s*/Page\b", pdf))

@@ -48,3 +48,16 @@ def workload(result, name="w"):
 
 def outbound(result):
     return result.summary["dci"]["link"]["east>west"]
+
+
+_CLASSES = {"gold": {"dscp": 26, "weight": 1}, "default": {"dscp": 0, "weight": 1}}
+SHARING = dumbbell(
+    {
+        "w": flow(size="16MB", start="300us", dscp=26, roce={"window": "8MB"}),
+        "bulk": flow("east/1", until="w", roce={"window": "8MB"}),
+    },
+    senders=2,
+    classes=_CLASSES,
+    scale={"shrink": 4},
+)
+"""A transfer and a bulk flow that share a DCI equally, each in its own class."""

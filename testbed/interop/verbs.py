@@ -16,7 +16,8 @@ from testbed.interop.vendors import importing as from_commands
 from testbed.interop.vendors.cumulus_changes import Cumulus
 from testbed.interop.vendors.junos_changes import Junos
 from testbed.interop.vendors.switch import VendorSwitch
-from testbed.scenario.load import File, Source, read_policy
+from testbed.scenario.load import File, Source, dump_policy, read_policy
+from testbed.scenario.policy import Policy
 from testbed.scenario.problems import suggest
 from testbed.support import units
 from testbed.support.documents import Json
@@ -72,7 +73,7 @@ def export_sonic(
         tables, notes = exporting.tables(loaded, ports or ["Ethernet0"], dci_ports)
         documents, about = {out: tables}, {}
     write({file: json.dumps(document, indent=2) + "\n" for file, document in documents.items()})
-    notes += [f"Relative sizes and caps are those of {meaning}."] if meaning else []
+    notes += _on_relative_sizes(meaning, loaded)
     return {"files": list(documents), "warnings": notes, **about}
 
 
@@ -119,7 +120,7 @@ def export_switch(
         affected = list(dict.fromkeys(port for own in effects.values() for port in own))
         about = {"changes": len(switch.commands), "effects": effects, "ports": affected}
     write({file: "".join(f"{line}\n" for line in lines) for file, lines in texts.items()})
-    notes += [f"Relative sizes and caps are those of {meaning}."] if meaning else []
+    notes += _on_relative_sizes(meaning, loaded)
     return {"files": list(texts), "warnings": notes, **about}
 
 
@@ -157,6 +158,12 @@ def export_tc(
 def _links(policy: Source, scenario: Source | None, dci: str | None) -> links.ScenarioLinks | None:
     draft = links.draft_of(policy, scenario, dci)
     return links.ScenarioLinks.of(draft.validate(), dci) if draft else None
+
+
+def _on_relative_sizes(meaning: links.ScenarioLinks | None, exported: Policy) -> list[str]:
+    if not meaning or dump_policy(exported) == dump_policy(meaning.scenario.policy):
+        return []
+    return [f"Relative sizes and caps are those of {meaning}."]
 
 
 def check_writable(file: Path) -> None:

@@ -9,7 +9,7 @@ from testbed.support.units import roughly
 
 HEADINGS = ("Metric", "A", "B", "Change", "95% interval", "B is")
 """The headings of the columns that `cells` gives."""
-_VERDICTS = {"worse": "worse", "better": "better", "unclear": "unclear", "same": "the same"}
+_VERDICTS = {"better": "better", "worse": "worse", "unclear": "unclear", "same": "the same"}
 _MOST_NAMED = 3
 
 
@@ -80,8 +80,9 @@ def some(names: list[str]) -> str:
 
 
 def _in_brackets(name: str, entry: MetricChange) -> str:
-    moved = change(name, entry)[0]
-    return f" ({moved})" * (moved != "-" and entry.verdict in ("better", "worse"))
+    moved, interval = change(name, entry)
+    said = f" ({moved}" + f", 95% interval {interval}" * (interval != "-") + ")"
+    return said * (moved != "-" and entry.verdict != "same")
 
 
 def method(document: ComparisonDocument) -> str:

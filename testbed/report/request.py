@@ -16,7 +16,8 @@ from testbed.results.request import REQUEST, RequestDocument, Script
 _COLUMNS = 120
 """The characters of a printed line, on the low side."""
 _LINES = {"warnings": 7, "keys": 14, "effects": 8, "how": 6, "notes": 6, "left out": 12}
-_SCRIPT_LINES, _RERUN_LINES, _MOST_ROWS, _LONGEST_CELL = 16, 8, 18, 44
+_LINES |= {"results": 22, "script": 16, "again": 8}
+_LONGEST_CELL = 44
 _WORST_FIRST = ("worse", "unclear", "better", "same", None)
 _METHOD = (
     "Real packets crossed Linux queues and Open vSwitch, not your switch's chip or your NICs' "
@@ -110,7 +111,9 @@ def _results(document: RequestDocument) -> Iterator[Block]:
                     ranks.append((_WORST_FIRST.index(entry.verdict), len(ranks)))
     columns = ["Condition", "Metric", "Today", "Proposed", "Change", "95% interval", "Proposed is"]
     table = pd.DataFrame(rows, columns=columns)
-    kept = sorted(index for _, index in sorted(ranks)[:_MOST_ROWS])
+    order = [index for _, index in sorted(ranks)]
+    widths = ["  ".join(map(_cell, rows[index])) for index in order]
+    kept = sorted(order[: _fitting(widths, _LINES["results"])])
     caption = (
         f"Both ran on the same {document.seeds} seeds. 'same' means within {document.margin:.1%}."
         + f" The worst rows are shown, and {_rest(len(rows) - len(kept))}" * (len(rows) > len(kept))
@@ -155,7 +158,7 @@ def _commands(document: RequestDocument) -> Iterator[Section]:
 
 def _script(script: Script) -> Iterator[Block]:
     yield script.how
-    count = _fitting(script.lines, _SCRIPT_LINES)
+    count = _fitting(script.lines, _LINES["script"])
     if count < len(script.lines):
         yield f"These are only the first {count} of its {len(script.lines)} lines. Use the file."
     yield Code("\n".join(script.lines[:count]))
@@ -163,7 +166,7 @@ def _script(script: Script) -> Iterator[Block]:
 
 def _again(document: RequestDocument) -> Iterator[Block]:
     commands = [each.command for case in document.cases for each in case.conditions if each.command]
-    count = _fitting(commands, _RERUN_LINES)
+    count = _fitting(commands, _LINES["again"])
     rest = _rest(len(commands) - count)
     yield f"Run these in this page's directory, with fabriclab {document.version}. {rest}"
     yield Code("\n".join(commands[:count]))

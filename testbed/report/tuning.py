@@ -10,7 +10,7 @@ from testbed.report.charts import Spec, Unit
 from testbed.report.page import Block, Code, Figure, Page, Section, Table
 from testbed.results import metrics
 from testbed.results.directory import SCENARIO
-from testbed.results.tuning import POLICY, SearchedKey, Trial, TuningDocument
+from testbed.results.tuning import POLICY, SearchedKey, TuningDocument, TuningTrial
 
 _STATUSES = {"met": "acceptable", "unmet": "misses a requirement", "failed": "no result"}
 _COLOURS = {"domain": [_STATUSES["met"], _STATUSES["unmet"]], "range": ["#009e73", "#d55e00"]}
@@ -107,7 +107,7 @@ def _trials(document: TuningDocument) -> Iterator[Block]:
         yield Figure("trials", chart, "The dashed line is the starting point.")
     shown = [document.objective, *changes.named_in(document.require, document.start.metrics)]
 
-    def row(trial: Trial) -> dict[str, object]:
+    def row(trial: TuningTrial) -> dict[str, object]:
         status = trial.error or ", ".join(f"misses {text}" for text in trial.unmet) or "acceptable"
         settings = {key: trial.set.get(key, "as-is") for key in document.keys}
         figures = {name: trial.metrics.get(name) for name in shown}

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from testbed.report import changes
-from testbed.results.tuning import Final, Trial, TuningDocument
+from testbed.results.tuning import Final, TuningDocument, TuningTrial
 
 KEY_HEADINGS = ("Key", "Searched", "Winner", "With only this key as it was")
 
@@ -64,7 +64,7 @@ def keys(document: TuningDocument) -> Iterator[tuple[str, str, str, str]]:
             yield key, searched.values, winner.set.get(key, "as-is"), effect
 
 
-def _undone(name: str, winner: Trial, undone: Trial) -> str:
+def _undone(name: str, winner: TuningTrial, undone: TuningTrial) -> str:
     if not undone.runs:
         return "not valid with the others"
     if undone.error:

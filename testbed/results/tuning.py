@@ -14,7 +14,7 @@ TUNING, POLICY = "tune.json", "policy.yaml"
 Answer = Literal["better", "meets_requirements", "unconfirmed", "no_gain", "nothing_met"]
 
 
-class Trial(Document):
+class TuningTrial(Document):
     """One setting of the varied keys, and its metrics as means over the search's seeds."""
 
     number: int
@@ -30,7 +30,7 @@ class Trial(Document):
     @classmethod
     def untried(
         cls, number: int, settings: Mapping[str, str], numbers: Mapping[str, float] | None = None
-    ) -> "Trial":
+    ) -> "TuningTrial":
         """Make a trial that has no results yet."""
         return cls(
             number=number,
@@ -51,7 +51,7 @@ class SearchedKey(Document):
     choices: list[str] | None = None
     unit: str = ""
     logarithmic: bool = False
-    undone: Trial | None
+    undone: TuningTrial | None
 
 
 class Final(Document):
@@ -79,16 +79,16 @@ class TuningDocument(Document):
     require: list[str]
     seeds: list[int]
     answer: Answer
-    best: Trial | None
-    start: Trial
+    best: TuningTrial | None
+    start: TuningTrial
     keys: dict[str, SearchedKey]
     finals: list[Final]
-    trials: list[Trial]
+    trials: list[TuningTrial]
     invalid: list[InvalidPoint]
     invalid_count: int
     warnings: list[str]
 
     @property
-    def winner(self) -> Trial | None:
+    def winner(self) -> TuningTrial | None:
         """The best trial, unless the answer is to change nothing."""
         return self.best if self.best and self.best.number else None

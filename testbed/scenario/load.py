@@ -330,7 +330,7 @@ def dump(scenario: Scenario) -> str:
 
 def dump_policy(policy: Policy) -> str:
     """Write a policy as a file of its own, with a line for each class."""
-    keys = policy.model_dump(mode="json", by_alias=True, exclude_none=True)
+    keys = _whole(policy.model_dump(mode="json", by_alias=True, exclude_none=True))
     for name, entry in keys["classes"].items():
         keys["classes"][name] = CommentedMap(entry)
         keys["classes"][name].fa.set_flow_style()
@@ -342,8 +342,18 @@ def in_one_line(value: object) -> str:
     yaml, text = YAML(typ="safe", pure=True), io.StringIO()
     yaml.default_flow_style, yaml.width = True, 10**9
     yaml.sort_base_mapping_type_on_output = False  # type: ignore[assignment]
-    yaml.dump([value], text)
+    if isinstance(value, dict):
+        yaml.dump(_whole(value), text)
+        return text.getvalue().strip()
+    yaml.dump([_whole(value)], text)  # by itself, a single value would get an end marker
     return text.getvalue().strip()[1:-1]
+
+
+def _whole(value: Any) -> Any:
+    """Write 50.0 as 50, at any depth."""
+    if isinstance(value, dict):
+        return {key: _whole(each) for key, each in value.items()}
+    return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
 def _yaml(keys: object, width: int = 100) -> str:

@@ -51,3 +51,11 @@ def memory_debugging(monkeypatch):
         return "kasan"
     monkeypatch.setattr(uml, "BOOT_OPTIONS", ["slub_debug=FZPU"])
     return "poison"
+
+
+@pytest.fixture
+def no_runs_kept(tmp_path, monkeypatch):
+    """Start with an empty cache of runs, but with the kernel that is already built."""
+    (tmp_path / "cache/fabriclab").mkdir(parents=True)
+    (tmp_path / "cache/fabriclab/kernels").symlink_to(kernel.cache_directory() / "kernels")
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))

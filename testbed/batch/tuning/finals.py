@@ -8,17 +8,17 @@ from collections.abc import Callable, Sequence
 from testbed.batch.gates import Gate
 from testbed.batch.tuning.goal import Goal
 from testbed.results.comparison import ComparisonDocument, MetricChange
-from testbed.results.tuning import Answer, Final, Trial
+from testbed.results.tuning import Answer, Final, TuningTrial
 
 MOST_FINALS = 3
 
 
 def hold(
     goal: Goal,
-    start: Trial,
-    trials: Sequence[Trial],
-    compare: Callable[[Trial, int], Final],
-) -> tuple[Answer, Trial | None, list[Final]]:
+    start: TuningTrial,
+    trials: Sequence[TuningTrial],
+    compare: Callable[[TuningTrial, int], Final],
+) -> tuple[Answer, TuningTrial | None, list[Final]]:
     """Give the answer, the trial that it stands on, and the comparisons that were made.
 
     `compare` takes a trial, and the number of comparisons that came before.
@@ -48,8 +48,12 @@ def _gain(goal: Goal, comparison: ComparisonDocument) -> Answer:
 
 
 def _with_more_room(
-    goal: Goal, start: Trial, failed: Trial, others: list[Trial], comparison: ComparisonDocument
-) -> list[Trial]:
+    goal: Goal,
+    start: TuningTrial,
+    failed: TuningTrial,
+    others: list[TuningTrial],
+    comparison: ComparisonDocument,
+) -> list[TuningTrial]:
     """Keep the trials that would still meet the requirements if they slipped as this one did."""
     for gate in goal.gates:
         entry, before = comparison.metrics[gate.metric], start.metrics.get(gate.metric)

@@ -8,7 +8,7 @@ from testbed.batch.gates import Gate, metric_named
 from testbed.results import metrics
 from testbed.results.metrics import HIGHER, LOWER
 from testbed.results.summary import Summary
-from testbed.results.tuning import Trial
+from testbed.results.tuning import TuningTrial
 from testbed.scenario.model import Scenario
 from testbed.support.errors import InputError
 
@@ -29,11 +29,13 @@ class Goal:
         self.objective = self.metrics[named]
         self.gates = [Gate.parse(text, self.metrics) for text in require]
 
-    def cost(self, trial: Trial) -> float:
+    def cost(self, trial: TuningTrial) -> float:
         """Give a trial's objective, signed so that less is better. A failed trial's is zero."""
         return -self.sign * (trial.metrics.get(self.objective.name) or 0)
 
-    def judge(self, trial: Trial, runs: Sequence[Summary | str], start: Trial | None) -> float:
+    def judge(
+        self, trial: TuningTrial, runs: Sequence[Summary | str], start: TuningTrial | None
+    ) -> float:
         """Fill in a trial from its runs or their errors, and say how far it is from acceptable.
 
         That is zero if it meets every requirement. `start` is None for the starting point itself.

@@ -1,6 +1,7 @@
 """Proposes what to vary from a run's diagnosis, for a search that was given no ranges.
 
-It proposes settings of the policy and of the senders, and never other hardware.
+It proposes settings of the policy, or if none bears on the findings, of the senders. It never
+proposes other hardware.
 """
 
 import re
@@ -28,11 +29,12 @@ def propose(scenario: Scenario, run: Result, workload: str | None) -> dict[str, 
     own = [entry for name, entry in summary.diagnosis.items() if workload in (None, name)]
     findings = sorted((f for entry in own for f in entry.findings), key=lambda f: -f.share)
     classes = {name: entry.traffic_class for name, entry in summary.workloads.items()}
+    remedies = [each for f in findings for each in _Finding(scenario, run, f).remedies(classes)]
+    in_policy = [each for each in remedies if any(key.startswith("policy.") for key in each)]
     ranges: dict[str, str] = {}
-    for finding in findings:
+    for each in in_policy or remedies:
         if len(ranges) < _MOST_RANGES:
-            for key, text in _Finding(scenario, run, finding).ranges(classes):
-                ranges.setdefault(key, text)
+            ranges |= {key: text for key, text in each.items() if key not in ranges}
     return ranges
 
 
@@ -50,17 +52,17 @@ class _Finding:
             self._blocks = blocks_of(scenario, port)
             self._room_bytes = row[["buffer_bytes", "pool_bytes"]].dropna().min()
 
-    def ranges(self, classes: Mapping[str, str]) -> Ranges:
-        """Yield its ranges. `classes` gives the class of each workload."""
+    def remedies(self, classes: Mapping[str, str]) -> Iterator[dict[str, str]]:
+        """Yield its ranges, in groups that go together. `classes` gives each workload's class."""
         finding = self._finding
         own = finding.traffic_class or ""
         if finding.cause == "competing_workload" and own in self._classes:
             rival = classes.get(finding.workload or "", own)
-            yield from self._own_queue(own) if rival == own else self._share(own, rival)
+            yield dict(self._own_queue(own) if rival == own else self._share(own, rival))
         if finding.cause not in _NOT_A_SETTING:
-            yield from self._around_the_advice()
+            yield dict(self._around_the_advice())
         if finding.cause not in _NOT_ABOUT_A_QUEUE and own in self._classes:
-            yield from self._marking(own)
+            yield dict(self._marking(own))
 
     def _key(self, name: str, setting: str) -> str:
         """Give the dotted key that decides one of a class's settings on the port."""

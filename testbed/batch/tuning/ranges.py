@@ -66,10 +66,10 @@ class Choices:
         return ",".join(self.values)
 
 
-Axis = Range | Choices
+Dimension = Range | Choices
 
 
-def parse(key: str, given: str | Sequence[object]) -> Axis:
+def parse(key: str, given: str | Sequence[object]) -> Dimension:
     """Read what follows `KEY=`, or a list of values from Python."""
     if isinstance(given, str):
         values = split_values(given)
@@ -106,6 +106,6 @@ def _converted(text: str, low: str, high: str) -> Range:
     raise ValueError("give both ends a unit, of the same kind, as in 100kB..4MB or 0.1bdp..2bdp.")
 
 
-def varies(axis: Axis) -> bool:
+def varies(axis: Dimension) -> bool:
     """Say whether an axis has more than one value. If not, it is a setting of every trial."""
     return isinstance(axis, Range) or len(axis.values) > 1

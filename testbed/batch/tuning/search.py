@@ -18,14 +18,14 @@ from optuna.distributions import (
 )
 
 from testbed.batch.compare import UNCHANGED
-from testbed.batch.tuning.ranges import Axis, Choices, Range
+from testbed.batch.tuning.ranges import Choices, Dimension, Range
 
 RANDOM_TRIALS = 10
 _MISSES_BEFORE_RANDOM, _MOST_MISSES = 8, 200
 
 
 @dataclass
-class Point:
+class SearchPoint:
     """One value of each varied key."""
 
     texts: dict[str, str]
@@ -44,7 +44,11 @@ class Search:
     """Proposes points that are valid and new, and learns from their scores."""
 
     def __init__(
-        self, axes: Mapping[str, Axis], most: int, seed: int, fault: Callable[[Point], str | None]
+        self,
+        axes: Mapping[str, Dimension],
+        most: int,
+        seed: int,
+        fault: Callable[[SearchPoint], str | None],
     ) -> None:
         """Prepare for `most` trials. `fault` says why a point cannot be run, if it cannot."""
         optuna.logging.set_verbosity(optuna.logging.WARNING)
@@ -53,30 +57,30 @@ class Search:
         self._guided = optuna.samplers.TPESampler(n_startup_trials=1, seed=seed % 2**32)
         self._random = optuna.samplers.RandomSampler(seed % 2**32)
         self._study = optuna.create_study(sampler=self._random)
-        self._points: dict[tuple[str, ...], Point] = {}
+        self._points: dict[tuple[str, ...], SearchPoint] = {}
         self._scored = 0
         values = [_every_value(axis) for axis in axes.values()]
         few = math.prod(len(each) or math.inf for each in values) <= most
         self._grid = itertools.product(*values) if few else None  # then every point is tried
 
     @property
-    def invalid(self) -> list[Point]:
+    def invalid(self) -> list[SearchPoint]:
         return [point for point in self._points.values() if point.invalid]
 
-    def propose(self, count: int) -> list[Point]:
+    def propose(self, count: int) -> list[SearchPoint]:
         """Give this many new points, or fewer if no more can be found."""
         if self._grid:
             every = (self._point(dict(zip(self._axes, each, strict=True))) for each in self._grid)
             return list(itertools.islice((p for p, new in every if new and not p.invalid), count))
         return list(itertools.islice(iter(self._next, None), count))
 
-    def tell(self, point: Point, cost: float, shortfall: float) -> None:
+    def tell(self, point: SearchPoint, cost: float, shortfall: float) -> None:
         """Record a point's result. A shortfall above zero means that it missed a requirement."""
         self._scored += 1
         if point.trial:
             self._record(point.trial, cost, shortfall)
 
-    def _next(self) -> Point | None:
+    def _next(self) -> SearchPoint | None:
         for misses in range(_MOST_MISSES):
             guided = self._scored >= RANDOM_TRIALS and misses < _MISSES_BEFORE_RANDOM
             self._study.sampler = self._guided if guided else self._random
@@ -95,9 +99,9 @@ class Search:
         trial.set_constraint("requirements", shortfall)
         self._study.tell(trial, cost)
 
-    def _point(self, values: Mapping[str, object]) -> tuple[Point, bool]:
+    def _point(self, values: Mapping[str, object]) -> tuple[SearchPoint, bool]:
         """Give the point that has these values, and whether it is new."""
-        point = Point({}, {})
+        point = SearchPoint({}, {})
         for key, axis in self._axes.items():
             if isinstance(axis, Range):
                 point.numbers[key] = axis.rounded(float(str(values[key])))
@@ -110,7 +114,7 @@ class Search:
         return known, known is point
 
 
-def _distribution(axis: Axis) -> BaseDistribution:
+def _distribution(axis: Dimension) -> BaseDistribution:
     if isinstance(axis, Choices):
         return CategoricalDistribution(axis.values)
     if axis.whole:
@@ -118,7 +122,7 @@ def _distribution(axis: Axis) -> BaseDistribution:
     return FloatDistribution(axis.low, axis.high, log=axis.is_wide)
 
 
-def _every_value(axis: Axis) -> tuple[str, ...] | range:
+def _every_value(axis: Dimension) -> tuple[str, ...] | range:
     """List the values of an axis, or none if they cannot be counted."""
     if isinstance(axis, Choices):
         return axis.values

@@ -9,7 +9,7 @@ from testbed.batch import cache, directory
 from testbed.batch.compare import UNCHANGED, Arm, Comparison
 from testbed.batch.tuning import finals, proposal, ranges
 from testbed.batch.tuning.goal import Goal
-from testbed.batch.tuning.search import RANDOM_TRIALS, Point, Search
+from testbed.batch.tuning.search import RANDOM_TRIALS, Search, SearchPoint
 from testbed.planner.build import build
 from testbed.results.comparison import FORMAT
 from testbed.results.directory import SCENARIO, Result
@@ -20,8 +20,8 @@ from testbed.results.tuning import (
     Final,
     InvalidPoint,
     SearchedKey,
-    Trial,
     TuningDocument,
+    TuningTrial,
 )
 from testbed.scenario.document import fold_dotted
 from testbed.scenario.load import Draft, Source, dump, dump_policy, in_turn, repeated
@@ -75,7 +75,7 @@ class Tuner:
         self._goal = Goal(self._start, minimize, maximize, require)
         self._seeds = range(self._start.seed, self._start.seed + effort.seeds)
         self._name = self._comparison({}, 0).name  # which also checks the finals' options
-        self._axes: dict[str, ranges.Axis] = {}
+        self._axes: dict[str, ranges.Dimension] = {}
         self._warnings: list[str] = []
         if vary:
             self._prepare(vary)
@@ -106,7 +106,7 @@ class Tuner:
             build(outline)
         return outline.scenario.as_written
 
-    def _fault(self, point: Point) -> str | None:
+    def _fault(self, point: SearchPoint) -> str | None:
         try:
             self._checked(point.settings)
         except InputError as error:
@@ -136,11 +136,11 @@ class Tuner:
         cache.check_scheduler(scheduler)
         self.propose(scheduler, progress)
         self._place, self._scheduler = directory.claim(self._out, f"{self._name}-tune"), scheduler
-        start = Trial.untried(0, {})
+        start = TuningTrial.untried(0, {})
         self._run({"start": start}, None, staged(progress, "The starting point"), vital=True)
         trials = self._trials(start, progress)
 
-        def compare(trial: Trial, earlier: int) -> Final:
+        def compare(trial: TuningTrial, earlier: int) -> Final:
             return self._final(trial, earlier, staged(progress, "On fresh seeds"))
 
         answer, best, held = finals.hold(self._goal, start, trials, compare)
@@ -174,15 +174,15 @@ class Tuner:
         directory.conclude(self._place, TUNING, document, finished=True)
         return document, self._place
 
-    def _trials(self, start: Trial, progress: Progress) -> list[Trial]:
-        trials, points, most = list[Trial](), self._points, self._effort.trials
+    def _trials(self, start: TuningTrial, progress: Progress) -> list[TuningTrial]:
+        trials, points, most = list[TuningTrial](), self._points, self._effort.trials
 
         def within_a_round(stage: str, fraction: float | None) -> None:
             progress("Searching", (len(trials) + len(points) * (fraction or 0)) / most)
 
         while points:
             new = [
-                Trial.untried(number, point.settings, point.numbers)
+                TuningTrial.untried(number, point.settings, point.numbers)
                 for number, point in enumerate(points, len(trials) + 1)
             ]
             named = {f"trial{trial.number}": trial for trial in new}
@@ -195,8 +195,8 @@ class Tuner:
 
     def _run(
         self,
-        trials: Mapping[str, Trial],
-        start: Trial | None,
+        trials: Mapping[str, TuningTrial],
+        start: TuningTrial | None,
         progress: Progress,
         *,
         vital: bool = False,
@@ -239,7 +239,7 @@ class Tuner:
         ]
         return comparison
 
-    def _final(self, trial: Trial, earlier: int, progress: Progress) -> Final:
+    def _final(self, trial: TuningTrial, earlier: int, progress: Progress) -> Final:
         folder = f"{_FINALS}/trial{trial.number}"
         out = directory.part(self._place / folder)
         document, _ = self._comparison(trial.set, earlier).execute(self._scheduler, progress, out)
@@ -247,19 +247,21 @@ class Tuner:
             raise RunError("\n".join(f"{folder}/{n}: {e}" for n, e in document.errors.items()))
         return Final(trial=trial.number, directory=folder, comparison=document)
 
-    def _undo_each(self, winner: Trial, start: Trial, progress: Progress) -> dict[str, Trial]:
+    def _undo_each(
+        self, winner: TuningTrial, start: TuningTrial, progress: Progress
+    ) -> dict[str, TuningTrial]:
         """Run the winner with each key in turn left as it was at the start."""
-        undone, valid = {}, dict[str, Trial]()
+        undone, valid = {}, dict[str, TuningTrial]()
         for number, key in enumerate(winner.set, 1):
             others = {other: value for other, value in winner.set.items() if other != key}
             if ranges.varies(self._axes[key]):
-                undone[key] = trial = Trial.untried(winner.number, others)
-                trial.error = self._fault(Point(others, {}))
+                undone[key] = trial = TuningTrial.untried(winner.number, others)
+                trial.error = self._fault(SearchPoint(others, {}))
                 valid |= {} if trial.error else {f"without{number}": trial}
         self._run(valid, start, staged(progress, "Undoing each key"))
         return undone
 
-    def _write(self, winner: Trial) -> None:
+    def _write(self, winner: TuningTrial) -> None:
         scenario = self._draft(winner.set).validate()
         directory.write(self._place / POLICY, dump_policy(scenario.policy))
         directory.write(self._place / SCENARIO, dump(scenario))
@@ -268,7 +270,7 @@ class Tuner:
                 f"No policy holds {', '.join(beyond)}, so the whole winner is only in {SCENARIO}."
             )
 
-    def _warn(self, start: Trial, trials: Sequence[Trial]) -> None:
+    def _warn(self, start: TuningTrial, trials: Sequence[TuningTrial]) -> None:
         if start.error:
             self._warnings.append(f"At the starting point: {start.error}")
         if failed := [trial for trial in trials if trial.error]:
@@ -284,7 +286,7 @@ class Tuner:
                     self._warnings.append(f"{key}={value} was never valid. {point.invalid}")
 
 
-def _searched(axis: ranges.Axis, undone: Trial | None) -> SearchedKey:
+def _searched(axis: ranges.Dimension, undone: TuningTrial | None) -> SearchedKey:
     if isinstance(axis, ranges.Choices):
         return SearchedKey(values=axis.text, choices=list(axis.values), undone=undone)
     unit = "" if axis.base == "%" else axis.base or axis.suffix  # a fraction has no unit

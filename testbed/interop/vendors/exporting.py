@@ -52,23 +52,17 @@ def apply(
 
 
 def _wanted(policy: Policy, numbers: Mapping[str, int], *, on_dci: bool) -> Queues:
-    """Weights become whole percentages, unless they are that already."""
     if DEFAULT_CLASS not in numbers and any(policy.class_of(d) == DEFAULT_CLASS for d in range(64)):
         raise InputError("The policy leaves some DSCPs without a class. Add a class named default.")
     treatments = {n: entry.on_dci() if on_dci else entry for n, entry in policy.classes.items()}
-    weights = [each.weight or 1 for each in treatments.values() if not each.strict]
-    fit = sum(weights) < 101 and all(each % 1 == 0 or each == LEAST_WEIGHT for each in weights)
-    spare = 100 - len(weights) * (100 * min(weights, default=1) < sum(weights))
+    shares = _percentages(
+        {n: each.weight or 1 for n, each in treatments.items() if not each.strict}
+    )
     wanted = {}
     for name, each in treatments.items():
-        weight = each.weight or 1
         wanted[numbers[name]] = PortQueue(
             dscp=tuple(dscp for dscp in range(64) if policy.class_of(dscp) == name),
-            weight=None
-            if each.strict
-            else weight
-            if fit
-            else max(weight * spare // sum(weights), 1),
+            weight=shares.get(name),
             cap=each.cap,
             ecn=_ramp(name, each.ecn),
             wred=_ramp(name, each.wred),
@@ -78,6 +72,16 @@ def _wanted(policy: Policy, numbers: Mapping[str, int], *, on_dci: bool) -> Queu
             trim=bool(each.trim),
         )
     return wanted
+
+
+def _percentages(weights: Mapping[str, float]) -> Mapping[str, float]:
+    """Turn weights into the nearest whole percentages, unless they are that already."""
+    total = sum(weights.values())
+    if total < 101 and all(each % 1 == 0 or each == LEAST_WEIGHT for each in weights.values()):
+        return weights
+    shares = {name: float(max(round(100 * weights[name] / total), 1)) for name in weights}
+    shares[max(shares, key=lambda name: shares[name])] -= max(sum(shares.values()) - 100, 0)
+    return shares
 
 
 def _ramp(name: str, block: Ecn | None) -> Ramp | None:

@@ -7,33 +7,20 @@ import subprocess
 import sys
 import threading
 import time
+from xml.etree import ElementTree
 
 import pytest
 
 import testbed
 from testbed import runner
-from testbed.engines import kernel
 from testbed.support.processes import supervised
-from tests.scenarios import FABRICLAB, ROCE_EFFICIENCY, dumbbell, flow
+from tests.command import fabriclab
+from tests.scenarios import FABRICLAB, ROCE_EFFICIENCY, SHARING, dumbbell, flow
 
-CLASSES = {"gold": {"dscp": 26, "weight": 1}, "default": {"dscp": 0, "weight": 1}}
-SHARING = dumbbell(
-    {
-        "w": flow(size="16MB", start="300us", dscp=26, roce={"window": "8MB"}),
-        "bulk": flow("east/1", until="w", roce={"window": "8MB"}),
-    },
-    senders=2,
-    classes=CLASSES,
-    scale={"shrink": 4},
-)
 TRANSFER = dumbbell({"w": flow(size="1MB")}, dci={"buffer": "1bdp"})
 
 
-@pytest.fixture(autouse=True)
-def no_runs_kept(tmp_path, monkeypatch):
-    (tmp_path / "cache/fabriclab").mkdir(parents=True)
-    (tmp_path / "cache/fabriclab/kernels").symlink_to(kernel.cache_directory() / "kernels")
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+pytestmark = pytest.mark.usefixtures("no_runs_kept")
 
 
 def test_a_comparison_says_who_gains_and_who_pays_and_gates_set_the_exit_status(tmp_path):
@@ -78,6 +65,37 @@ def test_no_gate_is_met_at_the_price_of_a_workload_and_a_moved_dscp_is_told(tmp_
     assert not document["passed"]
     assert document["metrics"]["w.time_s"]["a"] > 0
     assert any("only if the real senders change too" in text for text in document["warnings"])
+
+
+def test_a_policy_is_judged_on_every_scenario_with_files_for_ci(tmp_path):
+    (tmp_path / "busy.json").write_text(json.dumps(SHARING))
+    (tmp_path / "<quiet>.json").write_text(json.dumps(TRANSFER | {"policy": SHARING["policy"]}))
+    arms = "as-is", "policy.classes.gold.weight=9"
+    gates = "--require", "w.time_s<=+2%", "--require", "bulk.goodput_bps>=-5%"
+    files = tmp_path / "busy.json", tmp_path / "<quiet>.json"
+    fabriclab(
+        "compare", *files, *arms, "--seeds", 2, *gates, "--out", out := tmp_path / "o", status=1
+    )
+
+    cases = json.loads((out / "cases.json").read_text())["cases"]
+    assert [case["comparison"]["passed"] for case in cases.values()] == [False, True]
+    suites = ElementTree.parse(out / "junit.xml").getroot()
+    assert [(s.get("name"), s.get("failures")) for s in suites] == [("busy", "1"), ("<quiet>", "0")]
+    (failed,) = (case for case in suites.iter("testcase") if case.find("failure") is not None)
+    assert failed.get("name").endswith("bulk.goodput_bps>=-5%")
+    markdown = (out / "compare.md").read_text()
+    assert ("FAILED" in markdown, r"\<quiet\>" in markdown) == (True, True)
+    assert (out / cases["<quiet>"]["directory"] / "report.html").exists()
+
+
+def test_advice_that_is_tried_says_what_it_did_to_every_workload(run):
+    first = run(SHARING, try_advice=True)
+    tried = next(each for each in first.summary["tried_advice"] if "priority" in each["advice"])
+    again = run(SHARING, set=tried["set"]).summary["workloads"]
+    assert tried["metrics"]["w.time_s"]["after"] == again["w"]["time_s"]
+    assert tried["metrics"]["bulk.goodput_bps"]["after"] == again["bulk"]["goodput_bps"]
+    assert tried["metrics"]["w.time_s"]["change"] < -0.1
+    assert "Advice that was tried" in (first.directory / "report.html").read_text()
 
 
 def test_untrusted_runs_are_never_pooled(tmp_path, guest):

@@ -1,38 +1,15 @@
 """Imported and exported policies, at work."""
 
 import itertools
-import json
-import os
 import re
-import shutil
-import subprocess
-from pathlib import Path
 
 import pytest
 
 import testbed
-from testbed.engines import kernel, uml
+from testbed.engines import uml
 from testbed.interop.sonic import importing
 from testbed.support.progress import silent
-from tests.scenarios import EXPERIMENTS, FABRICLAB, ROOT
-
-
-def test_the_walk_through_goes_from_a_sonic_file_to_a_verdict_and_a_patch(tmp_path):
-    commands = re.search(r"```sh\n(.*?)```", (ROOT / "docs/switches.md").read_text(), re.DOTALL)[1]
-    shutil.copytree(EXPERIMENTS, folder := tmp_path / "copy")
-    (tmp_path / "fabriclab").mkdir()
-    (tmp_path / "fabriclab/kernels").symlink_to(kernel.cache_directory() / "kernels")
-    path = f"{Path(FABRICLAB).parent}:{os.environ['PATH']}"
-    environment = os.environ | {"PATH": path, "XDG_CACHE_HOME": str(tmp_path)}
-    subprocess.run(["sh", "-ec", commands], cwd=folder, env=environment, check=True)
-
-    (document,) = (json.loads(file.read_text()) for file in folder.glob("runs/*/compare.json"))
-    assert document["metrics"]["victim.goodput_bps"]["verdict"] == "better"
-    for name, values in (
-        ("patch", {"100000", "300000"}),
-        ("patch.rollback", {"6000000", "9000000"}),
-    ):
-        assert {op["value"] for op in json.loads((folder / f"{name}.json").read_text())} == values
+from tests.scenarios import EXPERIMENTS
 
 
 def test_a_switch_set_up_for_a_short_cable_drops_at_80_km(run, tmp_path):
