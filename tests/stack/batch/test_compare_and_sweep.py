@@ -89,8 +89,9 @@ def test_a_policy_is_judged_on_every_scenario_with_files_for_ci(tmp_path):
 
 
 def test_advice_that_is_tried_says_what_it_did_to_every_workload(run):
-    first = run(SHARING, try_advice=True)
-    tried = next(each for each in first.summary["tried_advice"] if "priority" in each["advice"])
+    first = run(SHARING, set={"dci.link.rate": "200Gbps"}, try_advice=True)
+    tried = first.summary["tried_advice"][0]
+    assert tried["set"] == {"dci.link.rate": "400Gbps"}
     again = run(SHARING, set=tried["set"]).summary["workloads"]
     assert tried["metrics"]["w.time_s"]["after"] == again["w"]["time_s"]
     assert tried["metrics"]["bulk.goodput_bps"]["after"] == again["bulk"]["goodput_bps"]
