@@ -1,5 +1,6 @@
 """What a search is after: one objective, and requirements. It judges the runs of each trial."""
 
+import math
 import statistics
 from collections.abc import Mapping, Sequence
 
@@ -30,8 +31,9 @@ class Goal:
         self.gates = [Gate.parse(text, self.metrics) for text in require]
 
     def cost(self, trial: TuningTrial) -> float:
-        """Give a trial's objective, signed so that less is better. A failed trial's is zero."""
-        return -self.sign * (trial.metrics.get(self.objective.name) or 0)
+        """Give a trial's objective, signed so that less is better. A failed trial's is infinite."""
+        value = trial.metrics.get(self.objective.name)
+        return math.inf if value is None or trial.error else -self.sign * value
 
     def judge(
         self, trial: TuningTrial, runs: Sequence[Summary | str], start: TuningTrial | None

@@ -47,6 +47,9 @@ class Range:
         near = round(value) if self.whole else float(f"{value:.{digits}g}")
         return min(max(near, self.low), self.high)
 
+    def halfway(self, one: float, other: float) -> float:
+        return math.sqrt(one * other) if self.is_wide else (one + other) / 2
+
     def written(self, value: float) -> str:
         if self.base:
             return units.exactly(value, self.base)

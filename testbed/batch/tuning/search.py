@@ -1,5 +1,8 @@
 """Chooses the settings to try next, with Optuna's tree-structured Parzen estimator.
 
+Where a requirement binds, the best settings lie right at its edge, which the estimator nears only
+roughly. So some trials halve the way from the best acceptable one to a better one that is not.
+
 The same seed and the same results give the same choices. So a search that was killed repeats its
 steps, and finds their runs in the cache.
 """
@@ -58,7 +61,7 @@ class Search:
         self._random = optuna.samplers.RandomSampler(seed % 2**32)
         self._study = optuna.create_study(sampler=self._random)
         self._points: dict[tuple[str, ...], SearchPoint] = {}
-        self._scored = 0
+        self._scored: list[tuple[float, float, SearchPoint]] = []
         values = [_every_value(axis) for axis in axes.values()]
         few = math.prod(len(each) or math.inf for each in values) <= most
         self._grid = itertools.product(*values) if few else None  # then every point is tried
@@ -72,17 +75,38 @@ class Search:
         if self._grid:
             every = (self._point(dict(zip(self._axes, each, strict=True))) for each in self._grid)
             return list(itertools.islice((p for p, new in every if new and not p.invalid), count))
-        return list(itertools.islice(iter(self._next, None), count))
+        turns = range(len(self._scored), len(self._scored) + count)
+        found = ((turn % 2 and self._towards_the_edge()) or self._next() for turn in turns)
+        return list(filter(None, itertools.takewhile(bool, found)))
 
     def tell(self, point: SearchPoint, cost: float, shortfall: float) -> None:
         """Record a point's result. A shortfall above zero means that it missed a requirement."""
-        self._scored += 1
+        self._scored.append((shortfall, cost, point))
         if point.trial:
             self._record(point.trial, cost, shortfall)
 
+    def _towards_the_edge(self) -> SearchPoint | None:
+        ranked = sorted(self._scored, key=lambda each: each[:2])
+        if len(ranked) < RANDOM_TRIALS or ranked[0][0]:
+            return None
+        _, least, best = ranked[0]
+        for _, cost, other in ranked:
+            between = {
+                key: axis.halfway(best.numbers[key], other.numbers[key])
+                for key, axis in self._axes.items()
+                if isinstance(axis, Range)
+            }
+            if cost < least and (found := self._point(best.texts | between))[1]:
+                if (point := found[0]).invalid:
+                    continue
+                self._study.enqueue_trial(point.texts | point.numbers)
+                point.trial = self._study.ask(self._space)
+                return point
+        return None
+
     def _next(self) -> SearchPoint | None:
         for misses in range(_MOST_MISSES):
-            guided = self._scored >= RANDOM_TRIALS and misses < _MISSES_BEFORE_RANDOM
+            guided = len(self._scored) >= RANDOM_TRIALS and misses < _MISSES_BEFORE_RANDOM
             self._study.sampler = self._guided if guided else self._random
             trial = self._study.ask(self._space)
             point, is_new = self._point(trial.params)
@@ -90,7 +114,7 @@ class Search:
                 point.trial = trial
                 return point
             if is_new and guided:  # the estimator should learn to stay away from there
-                self._record(trial, 0, math.inf)
+                self._record(trial, math.inf, math.inf)
             else:
                 self._study.tell(trial, state=optuna.trial.TrialState.FAIL)
         return None
