@@ -13,7 +13,8 @@ from testbed.results.metrics import Metric
 from testbed.results.summary import AdviceEffect, DiagnosedCause, Summary, TriedAdvice, summary_of
 from testbed.scenario.load import Draft
 from testbed.scenario.model import Scenario
-from testbed.support import parallel
+from testbed.support import parallel, units
+from testbed.support.defaults import DEFAULT_MARGIN
 from testbed.support.errors import InputError, RunError
 from testbed.support.progress import Progress
 
@@ -40,17 +41,22 @@ def try_out(
     chosen = {f"{FOLDER}/{n}": each for n, each in enumerate(best_suggestions(summary), 1)}
     tasks = {key: functools.partial(attempt, key, finding) for key, (_, finding) in chosen.items()}
     outcomes = parallel.run_all(tasks, "Trying the advice", progress) if tasks else {}
-    summary.tried_advice = [
-        TriedAdvice(
-            workload=name,
-            advice=finding.advice or "",
-            set=finding.set,
-            directory=folder,
-            error=other if isinstance(other := outcomes[folder], str) else None,
-            metrics={} if isinstance(other, str) else _effects(headlines, summary, other),
+    summary.tried_advice = []
+    for folder, (name, finding) in chosen.items():
+        other, own = outcomes[folder], next(each for each in headlines if each.workload == name)
+        effects = {} if isinstance(other, str) else _effects(headlines, summary, other)
+        gain = own.better * (effects[own.name].change or 0) if effects else 0
+        summary.tried_advice.append(
+            TriedAdvice(
+                workload=name,
+                advice=finding.advice or "",
+                set=finding.set,
+                directory=folder,
+                error=other if isinstance(other, str) else None,
+                helped=gain > units.fraction(DEFAULT_MARGIN),
+                metrics=effects,
+            )
         )
-        for folder, (name, finding) in chosen.items()
-    ]
     run_directory.write(first.directory, summary, {})
     return Result(first.directory)
 

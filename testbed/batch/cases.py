@@ -73,6 +73,10 @@ class Cases:
         for each in cases.values():
             each.gates = [gate for gate in gates if gate.metric in {m.name for m in each.metrics}]
             each.must_finish = bool(gates)
+            if gates and not each.gates:
+                each.warnings.append(
+                    "No requirement is about its metrics, so it only has to finish."
+                )
 
     def execute(self, scheduler: str | None, progress: Progress) -> tuple[CasesDocument, Path]:
         """Make the runs that are missing, and give the comparisons and their directory."""

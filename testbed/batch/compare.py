@@ -229,6 +229,7 @@ class Comparison:
                 if entry.verdict not in (verdict, "unclear"):
                     entry.verdict, entry.seeds_needed = "unclear", None
         self._note_untouched(arm, [*filter(None, runs["", 0] + runs["", arm])], entries)
+        self._note_timeouts(name, runs["", 0], runs["", arm])
         findings = [
             f"{metric.workload} did not finish in {failed} of {entry.pairs} seeds under {who}."
             for metric in self.metrics
@@ -262,6 +263,13 @@ class Comparison:
                 keys = ", ".join(".".join(path) for path in changed)
                 found = [f"No traffic met {keys}: every result of {name} is unchanged."]
             self.warnings += found
+
+    def _note_timeouts(self, arm: str, *sides: Runs) -> None:
+        import pandas as pd
+
+        flows = [[run.result.flows for run in side if run] for side in sides]
+        if all(flows):
+            self.warnings += untouched.other_timeouts(pd.concat(flows[0]), pd.concat(flows[1]), arm)
 
     def _entry(self, metric: Metric, runs_a: Runs, runs_b: Runs) -> MetricChange:
         pairs = [

@@ -53,12 +53,19 @@ class Gate:
         metric, sign, value = metric_named(found[1], known, "--require"), found[2], found[3]
         relative = value[0] in "+-" and value.endswith("%")
         if value.endswith("%") and not relative and metrics.unit(metric) != "%":
-            raise InputError(f"--require {text}: give a change its sign, as in +2% or -10%.")
+            raise InputError(
+                f"--require {text}: give a change its sign. To keep 85%, write >=-15%."
+            )
         try:
             bound = _change(value) if relative else _READERS[metrics.unit(metric)](value)
         except ValueError as error:
             raise InputError(f"--require {text}: {error}") from None
         return cls(text, metric, sign, bound, relative)
+
+    @staticmethod
+    def is_one(text: str) -> bool:
+        """Tell a requirement that a user wrote from one that is always implied."""
+        return bool(_FORM.fullmatch(text))
 
     def holds(self, entry: MetricChange) -> bool:
         """Say whether a candidate meets the requirement.

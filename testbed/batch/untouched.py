@@ -1,5 +1,6 @@
 """Finds the settings that two arms differ in but that no traffic met, for `batch.compare`."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -7,10 +8,12 @@ from testbed.results.summary import Summary
 from testbed.scenario.model import Scenario
 from testbed.scenario.policy import SETTINGS, Setting
 from testbed.scenario.sites import ROLE_BLOCKS
+from testbed.support.units import roughly
 
 if TYPE_CHECKING:
     import pandas as pd
 
+_OTHER_TIMEOUT = 1.1
 _RULES: dict[tuple[str, ...], tuple[str, str]] = {
     ("policy", "edge"): ("edge", "no packet matched a rule"),
     ("policy", "domains"): ("blocked", "no packet was blocked"),
@@ -34,6 +37,19 @@ def differences(a: Scenario, b: Scenario) -> dict[tuple[str, ...], tuple[object,
         each.model_dump(mode="json", by_alias=True, exclude_none=True) for each in (a, b)
     )
     return dict(walk(first, second, ()))
+
+
+def other_timeouts(a: "pd.DataFrame", b: "pd.DataFrame", arm: str) -> Iterator[str]:
+    """Warn of workloads that waited out timeouts of another length, given both arms' `flows`."""
+    one, other = (rows.groupby("workload")[["timeouts", "timeout_s"]].max() for rows in (a, b))
+    for name in one.index.intersection(other.index):
+        counts, (before, after) = zip(one.loc[name], other.loc[name], strict=True)
+        if any(counts) and abs(math.log(after / before)) > math.log(_OTHER_TIMEOUT):
+            yield (
+                f"{name} waited out timeouts, of {roughly(before, 's')} in the first arm and "
+                f"{roughly(after, 's')} under {arm}. Unless you set them, they follow the policy, "
+                "as a real NIC's do not. To leave that out, set one timeout that suits both."
+            )
 
 
 def moved_senders(a: Summary, b: Summary, arm: str) -> Iterator[str]:

@@ -49,6 +49,8 @@ def tuning(document: TuningDocument, directory: Path) -> None:
         say("")
     if document.winner:
         table(4, tuning_words.KEY_HEADINGS, tuning_words.keys(document))
+    for text in tuning_words.slips(document):
+        say(text)
     say(tuning_words.answer(document), "bold")
     if document.invalid:
         say(f"Settings that were not valid, and cost no run: {document.invalid_count}.")

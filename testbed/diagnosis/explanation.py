@@ -39,7 +39,9 @@ def of_trials(tried: Sequence[TriedAdvice] | None) -> Iterator[tuple[str, str]]:
             + (f" ({move.change:+.1%})" if move.change is not None else "")
             for name, move in each.metrics.items()
         )
-        outcome = each.error or f"With it, {'; '.join(moves)}."
+        outcome = (
+            each.error or f"It {'helped' if each.helped else 'did NOT help'}: {'; '.join(moves)}."
+        )
         yield f"Tried for {each.workload}: {each.advice}. {outcome}", as_flags(each.set)
     if tried:
         yield "Each was tried on this one seed. `fabriclab compare` gives an interval.", ""

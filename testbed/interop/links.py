@@ -68,21 +68,23 @@ class ScenarioLinks(NamedTuple):
         bdp = roughly(in_bytes(Amount(1, "bdp"), self.scenario, self.dci), "B")
         return f"{said}, and {self.dci} of {roughly(self.dci.rate_bps, 'bps')}, whose BDP is {bdp}"
 
-    def outright(self, *, cables: bool = False) -> Policy:
+    def outright(self, *, cables: bool = False, shares: bool = False) -> Policy:
         """Give the scenario's policy with its sizes in bytes and its caps as rates.
 
-        With `cables`, the headroom that a DCI needs is given as a length of standard fibre.
+        With `cables`, the headroom that a DCI needs is given as a length of standard fibre. With
+        `shares`, a cap in percent stays so.
         """
         policy = self.scenario.policy
-        classes = {name: self._class(entry, cables) for name, entry in policy.classes.items()}
-        pools = policy.shared_buffer and self._resolved(policy.shared_buffer, self.inside)
+        kept = {"cap"} if shares else set()
+        classes = {name: self._class(entry, cables, kept) for name, entry in policy.classes.items()}
+        pools = policy.shared_buffer and self._resolved(policy.shared_buffer, self.inside, kept)
         return policy.model_copy(update={"classes": classes, "shared_buffer": pools})
 
-    def _class(self, entry: TrafficClass, cables: bool) -> TrafficClass:
-        inside = self._resolved(entry.model_copy(update={"dci": None}), self.inside)
+    def _class(self, entry: TrafficClass, cables: bool, kept: set[str]) -> TrafficClass:
+        inside = self._resolved(entry.model_copy(update={"dci": None}), self.inside, kept)
         if not self.dci:
             return inside
-        there = self._resolved(entry.on_dci().model_copy(update={"dci": None}), self.dci)
+        there = self._resolved(entry.on_dci().model_copy(update={"dci": None}), self.dci, kept)
         if there.pfc and not there.headroom:  # a switch would size it for a short cable
             length = Amount(round(self.dci.delay_s * _FIBRE_M_PER_S), "m")
             headroom = length if cables else self._headroom(None, self.dci)
@@ -93,11 +95,11 @@ class ScenarioLinks(NamedTuple):
         dci = DciTreatment.model_construct().model_copy(update=block) if block else None
         return inside.model_copy(update={"dci": dci})
 
-    def _resolved(self, block: _Block, port: PortKind) -> _Block:
+    def _resolved(self, block: _Block, port: PortKind, kept: set[str]) -> _Block:
         def resolved(key: str, value: Any) -> Any:
             if isinstance(value, BaseModel):
-                return self._resolved(value, port)
-            if not isinstance(value, Amount) or value.unit in ("B", "bps", "m"):
+                return self._resolved(value, port, kept)
+            if key in kept or not isinstance(value, Amount) or value.unit in ("B", "bps", "m"):
                 return value
             if value.unit != "%":
                 return Amount(in_bytes(value, self.scenario, port), "B")

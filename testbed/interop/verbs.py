@@ -111,7 +111,8 @@ def export_switch(
     Returns what `export_sonic` does.
     """
     meaning, out, switch = _links(policy, scenario, dci), Path(out), _switch(vendor, files, buffer)
-    loaded = meaning.outright(cables=True) if meaning else read_policy(policy)
+    shares = vendor == "junos"  # NVUE takes only rates
+    loaded = meaning.outright(cables=True, shares=shares) if meaning else read_policy(policy)
     ports, dci_ports = ([each] if isinstance(each, str) else each for each in (port, dci_port))
     effects, notes = to_commands.apply(switch, loaded, ports, dci_ports)
     texts, about = {out: switch.commands}, {}

@@ -49,6 +49,12 @@ class Classes:
                 found[name].add(cc)
         return found
 
+    @property
+    def in_use(self) -> set[str]:
+        """The classes that any sender's packets, or CNPs, are in."""
+        own = {name for sender in self.class_of for name in self.all_of(sender)}
+        return own | {self.cnp_class} if self.cnp_class else own
+
     def all_of(self, sender: str) -> set[str]:
         """Give every class that a sender's data or replies are in, in its NIC or in a switch."""
         return {self.class_of[sender], *self.data_classes[sender], *self.reply_classes[sender]}

@@ -1,6 +1,7 @@
 """The longest that packets can wait on their paths, from which `planner.transports` sizes timers.
 
-It depends on a sender's classes and paths and on nothing else of it, so senders share the work.
+It depends on a sender's classes and paths and on nothing else of it, so senders share the work. A
+class that carries nothing delays nobody, so its settings must move no timer.
 """
 
 import functools
@@ -51,7 +52,15 @@ class PlannedPorts:
         """True if packets may ever take a longer route."""
         self.nics = sum(site.topology(name).host_ports for name, site in scenario.sites.items())
         self.slowest_bps = min(kind.rate_bps for kind in phases[0].queues)
+        # A user's program may send with any DSCP.
+        anything = any(workload.runs_program for workload in scenario.workloads.values())
+        self._in_use = [{*p.classes.by_name} if anything else p.classes.in_use for p in phases]
         self._of_classes = functools.cache(lambda names: _ClassWaits(self, names))
+
+    def queues_in_use(self, port: PortKind) -> list[list[Queue]]:
+        """List, for each policy, the queues of a port that some traffic may be in."""
+        phases = zip(self.phases, self._in_use, strict=True)
+        return [[q for q in phase.queues[port] if q.name in names] for phase, names in phases]
 
     def bounds(self, sender: str, one: Zone, other: Zone) -> PathBounds:
         """Bound a sender's round trips between two zones."""
@@ -126,7 +135,7 @@ class _ClassWaits:
 
     def _behind_headers(self, trip: RoundTrip) -> int:
         """Bound the wait at a port that trims a whole window of every NIC at once."""
-        queues = (q for phase in self._ports.phases for p in trip.ports for q in phase.queues[p])
+        queues = (q for p in trip.ports for each in self._ports.queues_in_use(p) for q in each)
         if not any(queue.trims for queue in queues):
             return 0
         rate, framing = self._scale.rate(trip.bottleneck_bps), frames.uet(trip.mtu)
@@ -155,8 +164,8 @@ class _ClassWaits:
             drain_s = max(sum(q.limit or 0 for q in queues) / rate, (own.limit or 0) / own_rate)
             return round(drain_s * 1e9) + 2 * frame_time(self._scenario.frame_bytes, own_rate)
 
-        phases = zip(self._ports.phases, self._own(port), strict=True)
-        return _so_far([wait(queue, phase.queues[port]) for queue in own] for phase, own in phases)
+        phases = zip(self._ports.queues_in_use(port), self._own(port), strict=True)
+        return _so_far([wait(queue, queues) for queue in own] for queues, own in phases)
 
 
 def _so_far(groups: Iterable[list[int]]) -> list[int]:

@@ -48,8 +48,9 @@ def worth_showing(candidate: Candidate) -> dict[str, MetricChange]:
 
 
 def decisive(candidate: Candidate) -> dict[str, MetricChange]:
-    """Pick the headline metrics, and any others that a requirement names."""
+    """Pick the headline metrics, goodputs under contention, and any that a requirement names."""
     required = named_in(candidate.requirements, candidate.metrics)
+    required += (name for name in candidate.metrics if name.endswith(f".{metrics.CONTENDED}"))
     return {name: e for name, e in candidate.metrics.items() if e.headline or name in required}
 
 

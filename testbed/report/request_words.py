@@ -45,4 +45,4 @@ def warnings(document: RequestDocument) -> Iterator[str]:
             ]
             if worse:
                 named = changes.some(worse)
-                yield f"{label(document, case, each)}: the proposal then turns worse for {named}."
+                yield f"{label(document, case, each)}: the proposal is then worse for {named}."

@@ -20,6 +20,7 @@ _BASE_UNITS = ("B", "bps", "s", "m")
 def page(name: str, document: TuningDocument) -> Page:
     """Build a search's page: the winner, its test on fresh seeds, the keys, and every trial."""
     sections = [Section("The winner", list(_winner(document)))]
+    sections.append(Section("Finalists that fell", list(tuning_words.slips(document))))
     sections += (
         Section(
             f"Trial {final.trial} (B) against the starting point (A), on fresh seeds",

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from testbed.report import changes
-from testbed.results.tuning import Final, TuningDocument, TuningTrial
+from testbed.results.tuning import TuningDocument, TuningTrial
 
 KEY_HEADINGS = ("Key", "Searched", "Winner", "With only this key as it was")
 
@@ -15,7 +15,7 @@ def answer(document: TuningDocument) -> str:
     last = document.finals[-1] if document.finals else None
     if document.answer == "nothing_met":
         if last:
-            return f"Nothing met the requirements. {_slipped(last)}"
+            return f"Nothing met the requirements. {_slipped(document)}"
         return f"Nothing met the requirements in {trials}." + _nearest(document)
     if not last:
         same = all(each.metrics == document.start.metrics for each in document.trials)
@@ -23,7 +23,7 @@ def answer(document: TuningDocument) -> str:
         kept = " while meeting the requirements" * bool(document.require and not same)
         return f"Nothing beats what you have: in {trials}, {why}{kept}."
     if not last.comparison.passed:
-        return f"Nothing beats what you have. {_slipped(last)}"
+        return f"Nothing beats what you have. {_slipped(document)}"
     entry, seeds = last.comparison.metrics[name], len(last.comparison.seeds)
     _, before, after, change, interval, verdict = changes.cells(name, entry)
     moved = f"On {seeds} fresh seeds {name} goes from {before} to {after}"
@@ -36,12 +36,35 @@ def answer(document: TuningDocument) -> str:
     if document.answer == "unconfirmed":
         more = f" --confirm-seeds {entry.seeds_needed} might decide it." * bool(entry.seeds_needed)
         return f"No gain is proven: trial {last.trial} may have been lucky. {moved}.{more}"
-    return f"Nothing beats what you have. Trial {last.trial} came first. {moved}: {verdict}."
+    return (
+        f"Nothing beats what you have. {_slipped(document)} The best that was left is trial "
+        f"{last.trial}. {moved}: {verdict}."
+    ).replace("  ", " ")
 
 
-def _slipped(final: Final) -> str:
-    unmet = [text for text, met in final.comparison.candidates[0].requirements.items() if not met]
-    return f"Trial {final.trial} seemed to, but on fresh seeds it failed: {', '.join(unmet)}."
+def slips(document: TuningDocument) -> Iterator[str]:
+    """Yield a sentence for each finalist that missed a requirement on fresh seeds."""
+    for final in (final for final in document.finals if not final.comparison.passed):
+        candidate = final.comparison.candidates[0]
+        unmet = [text for text, met in candidate.requirements.items() if not met]
+        figures = (
+            "{0} was {2} ({3}, 95% interval {4})".format(
+                *changes.cells(name, candidate.metrics[name])
+            )
+            for name in dict.fromkeys(
+                [document.objective, *changes.named_in(unmet, candidate.metrics)]
+            )
+        )
+        yield f"On fresh seeds trial {final.trial} missed {', '.join(unmet)}: {'; '.join(figures)}."
+
+
+def _slipped(document: TuningDocument) -> str:
+    numbers = [str(final.trial) for final in document.finals if not final.comparison.passed]
+    return (
+        f"Trial{'s' * bool(numbers[1:])} {' and '.join(numbers)} seemed to, but missed a "
+        "requirement on fresh seeds. If only just, loosen it, or raise --confirm-seeds to narrow "
+        "the interval of a change."
+    ) * bool(numbers)
 
 
 def _nearest(document: TuningDocument) -> str:

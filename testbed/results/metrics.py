@@ -9,6 +9,7 @@ from typing import NamedTuple
 from testbed.scenario.model import Scenario
 
 LOWER, HIGHER, NEITHER = -1, 1, 0
+CONTENDED = "contended_goodput_bps"
 
 
 class Metric(NamedTuple):
@@ -30,6 +31,8 @@ def of_scenario(scenario: Scenario) -> Iterator[Metric]:
         keys, lower = workload.headline(scenario.context(name))
         better = NEITHER if lower is None else LOWER if lower else HIGHER
         yield Metric(".".join((name, *keys)), ("workloads", name, *keys), better, workload=name)
+        if has_a_head_start(scenario, name):
+            yield Metric(f"{name}.{CONTENDED}", ("workloads", name, CONTENDED), HIGHER)
         if not workload.runs_program:
             yield Metric(f"{name}.retransmits", ("workloads", name, "retransmits"), LOWER, floor=1)
     for name, dci in scenario.dci.items():
@@ -42,6 +45,13 @@ def of_scenario(scenario: Scenario) -> Iterator[Metric]:
             ):
                 path = ("dci", name, ">".join(ends), *key.split("."))
                 yield Metric(".".join(path), path, better, floor=floor)
+
+
+def has_a_head_start(scenario: Scenario, name: str) -> bool:
+    """Say whether a workload sends `until` another that starts later than it does."""
+    own = scenario.workloads[name]
+    awaited = scenario.workloads.get(own.awaited or "")
+    return bool(awaited and awaited.start > own.start and not own.runs_program)
 
 
 def unit(name: str) -> str | None:

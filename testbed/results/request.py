@@ -35,6 +35,8 @@ class RequestCase(Document):
     """The change on one scenario: as it is, and then under each harder condition."""
 
     name: str
+    about: str
+    """Its sites, DCIs and workloads in a sentence."""
     changes: list[ChangedKey]
     conditions: list[TestedCondition]
     scale: list[str]

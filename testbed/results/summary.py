@@ -141,6 +141,7 @@ class WorkloadSummary(Document):
     timeouts: int | None
     cnps: int | None
     trims: int | None = None
+    contended_goodput_bps: Number | None = None
     dscp: int
     traffic_class: str = Field(alias="class")
     iterations: int | None = None
@@ -337,6 +338,8 @@ class TriedAdvice(Document):
     set: dict[str, str]
     directory: str
     error: str | None
+    helped: bool
+    """True if the headline of the workload that it was for got better by more than the margin."""
     metrics: dict[str, AdviceEffect]
 
 

@@ -12,7 +12,7 @@ from testbed.contract.connections import Connection
 from testbed.contract.jobs import Job
 from testbed.contract.plan import Plan
 from testbed.contract.records import COMMANDS, Records
-from testbed.results import choices
+from testbed.results import choices, metrics
 from testbed.results.summary import (
     Percentiles,
     ProbeDelays,
@@ -54,6 +54,10 @@ def summarise(
         "class": "/".join(plan.sorting[job.name].classes),
         **written.workloads[job.name].figures(written.context(job.name), measured),
     }
+    if metrics.has_a_head_start(scenario, job.name):
+        since = next(other.start for other in plan.jobs if other.name == job.until)
+        goodput_bps = _goodput_since(tables["sender_samples"], job, plan.scale.to_seconds(since))
+        figures[metrics.CONTENDED] = goodput_bps * stand_in.factors.get(job.name, 1)
     if record.failure:
         cut_off = [plan.connections[id] for id in record.unreachable]
         id, reason = record.failure
@@ -147,6 +151,16 @@ class _Measured:
             "exit_status": self._record.exit_status,
             "output": f"{COMMANDS}/{self._job.name}",
         }
+
+
+def _goodput_since(samples: pd.DataFrame, job: Job, since_s: float) -> float:
+    """Give the rate at which a job's bytes were acknowledged, from then to its last sample."""
+    own = samples[(samples["workload"] == job.name) & (samples["time_s"] >= since_s)]
+    spans = own.groupby("flow")["acknowledged_bytes"].agg(["first", "last"])
+    elapsed_s = own["time_s"].max() - own["time_s"].min()
+    return (
+        float((spans["last"] - spans["first"]).sum() * 8 / elapsed_s) if elapsed_s > 0 else math.nan
+    )
 
 
 def _percentiles(values: "pd.Series[float]") -> Percentiles:

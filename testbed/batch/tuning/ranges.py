@@ -79,6 +79,8 @@ def parse(key: str, given: str | Sequence[object]) -> Dimension:
     else:
         values = [each if isinstance(each, str) else in_one_line(each) for each in given]
     try:
+        if any(re.fullmatch(rf"{_END}(\.{{3,}}|\s*(?<!e)-\s*){_END}", value) for value in values):
+            raise ValueError("a range has two dots, as in 50..100.")
         if len(values) == 1 and (found := _RANGE.fullmatch(values[0])):
             return _range(found)
         if any(re.search(r"^\.\.\s*\d|^[\d.][^/]*\.\.(?!/)", value) for value in values):

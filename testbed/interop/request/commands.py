@@ -16,10 +16,14 @@ from testbed.support import scratch
 from testbed.support.documents import Json
 from testbed.support.errors import InputError
 
+_JUNOS = (
+    "Run “load set {}”, read “show | compare”, and run “commit confirmed”. Run “commit” within ten "
+    "minutes, or the switch undoes it."
+)
 _VENDORS = {
-    "cumulus": (".sh", "Run `sh {}`, read `nv config diff`, and run `nv config apply`."),
-    "junos": (".txt", "Run `load set {}`, read `show | compare`, and run `commit confirmed`."),
-    "sonic": (".json", "Run `sudo config apply-patch {}`, first with `--dry-run`."),
+    "cumulus": (".sh", "Run “sh {}”, read “nv config diff”, and run “nv config apply”."),
+    "junos": (".txt", _JUNOS),
+    "sonic": (".json", "Run “sudo config apply-patch {}”, first with “--dry-run”."),
 }
 _MOST_NAMED = 3
 
@@ -56,6 +60,11 @@ class TargetSwitch:
                 "The switch is not set as the first arm was, so the gain on it may differ. The "
                 f"commands also make up for that: {'; '.join(drift[:_MOST_NAMED])}{more}."
             )
+        warnings += (
+            f"The switch will not have all that was tested. {note}"
+            for note in done["warnings"]
+            if note.startswith(("Not carried over", "Left out"))
+        )
         return SwitchChange(
             vendor=self.vendor,
             files=[file.name for file in self.files],
@@ -63,7 +72,7 @@ class TargetSwitch:
             apply=apply,
             rollback=rollback,
             warnings=warnings,
-            notes=done["warnings"],
+            notes=[n for n in done["warnings"] if not any(n in text for text in warnings)],
             not_modelled=[
                 n.removeprefix("Left out: ") for n in notes if n.startswith("Left out: ")
             ],

@@ -6,11 +6,12 @@
 import datetime
 import importlib.metadata
 import shlex
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from testbed.batch import cache, directory
 from testbed.batch.compare import Arm, Comparison
+from testbed.batch.gates import Gate
 from testbed.diagnosis.explanation import as_flags
 from testbed.interop.request import stresses
 from testbed.interop.request.commands import TargetSwitch
@@ -20,9 +21,12 @@ from testbed.results.comparison import FORMAT
 from testbed.results.directory import SCENARIO, plain_name
 from testbed.results.request import REQUEST, RequestCase, RequestDocument, TestedCondition
 from testbed.results.summary import summary_of
+from testbed.scaling.choice import gpus_of
 from testbed.scenario.load import dump, dump_policy
+from testbed.scenario.model import Scenario
 from testbed.support.errors import InputError, RunError
 from testbed.support.progress import Progress, staged
+from testbed.support.units import roughly
 
 _TODAY, _PROPOSED, _STRESSED = "today.yaml", "proposed.yaml", "stressed"
 
@@ -93,7 +97,7 @@ class _Case:
         usual = TestedCondition(
             name="As it is",
             how="",
-            command=self._command({}),
+            command=self._command({}, filter(Gate.is_one, tested.candidate.requirements)),
             result=tested.candidate,
             warnings=[
                 *map(": ".join, tested.comparison.errors.items()),
@@ -108,6 +112,7 @@ class _Case:
         )
         return RequestCase(
             name=tested.name,
+            about=_about(tested.today),
             changes=tested.keys,
             conditions=[usual, *harder],
             scale=list(self._scale()),
@@ -145,11 +150,12 @@ class _Case:
             raise RunError(f"{out}: {own.warnings[0]}")
         return own
 
-    def _command(self, settings: Mapping[str, str]) -> str:
+    def _command(self, settings: Mapping[str, str], gates: Iterable[str] = ()) -> str:
         scenario, today, proposed = (self._file(n).name for n in (SCENARIO, _TODAY, _PROPOSED))
         proposed = "+".join([proposed, *map("=".join, self._tested.beyond_the_policy.items())])
         seeds = str(len(self._tested.comparison.seeds))
         words = ["compare", scenario, today, proposed, "--seeds", seeds, "--margin", self._margin]
+        words += (word for gate in gates for word in ("--require", gate))
         return f"fabriclab {shlex.join(words)} {as_flags(settings)}".strip()
 
     def _scale(self) -> Iterator[str]:
@@ -159,3 +165,14 @@ class _Case:
         yield from (f"Not kept: {line}" for line in (scaling.not_kept if scaling else ()))
         if summary.shrink > 1:
             yield f"One packet stood for {summary.shrink:g}, so queues were coarser than real ones."
+
+
+def _about(scenario: Scenario) -> str:
+    dcis = (
+        f"{name} ({dci.circuits} × {roughly(dci.rate, 'bps')}, {roughly(max(dci.distance), 'm')})"
+        for name, dci in scenario.dci.items()
+    )
+    workloads = (f"{name} ({workload.kind})" for name, workload in scenario.workloads.items())
+    joined = f", joined by {', '.join(dcis)}" * bool(scenario.dci)
+    where = f"{gpus_of(scenario):,} GPUs in {', '.join(scenario.sites)}{joined}"
+    return f"{where}, with {', '.join(workloads)}."

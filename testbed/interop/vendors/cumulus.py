@@ -169,6 +169,12 @@ class CumulusPorts(VendorSwitch, abc.ABC):
             return queues
         rest = self.statements.number("qos", "traffic-pool", "default-lossy", "memory-percent")
         each = min(rest or 100, 100 - percent) / (1 if self.buffer_bytes else len(queues) - 1 or 1)
+        self.notes.append(
+            f"The RoCE pool's {percent:g}% of the memory is the buffer of queue 3, and each other "
+            f"queue gets {each:.3g}%."
+            + " With --buffer they share theirs in a pool."
+            * (not self.buffer_bytes)
+        )
         shares = {number: percent if number == 3 else int(each * 100) / 100 for number in queues}
         return {n: own._replace(buffer=Amount(shares[n], "%")) for n, own in queues.items()}
 

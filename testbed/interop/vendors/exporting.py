@@ -12,6 +12,7 @@ from testbed.support.errors import InputError
 from testbed.support.units import Amount
 
 _OWN = "fabriclab"
+_NEARLY_ALL = 80
 
 
 def apply(
@@ -39,6 +40,7 @@ def apply(
         for group in alike.values():
             switch.apply(group, wanted, _OWN + "-dci" * on_dci)
         asked |= dict.fromkeys(own, wanted)
+        notes += _on_weights(policy, numbers, wanted, on_dci=on_dci)
     notes += switch.notes
     effects = defaultdict(list)
     for port in every:
@@ -82,6 +84,21 @@ def _percentages(weights: Mapping[str, float]) -> Mapping[str, float]:
     shares = {name: float(max(round(100 * weights[name] / total), 1)) for name in weights}
     shares[max(shares, key=lambda name: shares[name])] -= max(sum(shares.values()) - 100, 0)
     return shares
+
+
+def _on_weights(
+    policy: Policy, numbers: Mapping[str, int], wanted: Queues, *, on_dci: bool
+) -> Iterator[str]:
+    own = {n: (e.on_dci() if on_dci else e).weight or 1 for n, e in policy.classes.items()}
+    got = {n: share for n in own if wanted and (share := wanted[numbers[n]].weight)}
+    if any(got[name] != own[name] for name in got):
+        said = ", ".join(f"{own[name]:g} of '{name}' is {got[name]:g}%" for name in got)
+        yield f"The switch takes weights as percentages: {said}."
+    elif len(got) > 1 and (total := sum(got.values())) < _NEARLY_ALL:
+        yield (
+            f"The weights add up to {total:g}%, and are written so. The switch shares the rest of "
+            "a link in the same proportion."
+        )
 
 
 def _ramp(name: str, block: Ecn | None) -> Ramp | None:

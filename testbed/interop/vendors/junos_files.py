@@ -1,6 +1,7 @@
 """Reading a Junos configuration, in braces or as `set` lines, for `vendors.junos`.
 
-No error quotes the file, which may hold passwords.
+No error quotes the file, which may hold passwords. The reader is our own because hier-config and
+netutils keep lines as text, without lists or `apply-groups`, and ciscoconfparse2 is under the GPL.
 """
 
 import fnmatch
@@ -25,7 +26,7 @@ def read(files: Sequence[Path]) -> Statements:
     own = Statements(", ".join(map(str, files)))
     for file in files:
         text = textfile.read(file, _MOST_BYTES)
-        in_braces = re.search(r"(?m)^[ \t]*[a-z][\w :-]* \{", text)
+        in_braces = re.search(r"(?m)^[ \t]*[a-z][\w :-]*(?<!:) \{", text)
         if not (in_braces or _COMMAND.search(text)):
             raise InputError(f"{file}: it has no Junos statements. {_ADVICE}")
         for verb, words in _of_braces(file, text) if in_braces else _of_commands(text):

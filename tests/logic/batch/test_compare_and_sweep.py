@@ -3,9 +3,11 @@
 import math
 import random
 
+import pandas as pd
 import pytest
 
 import testbed
+from testbed.batch import untouched
 from testbed.batch.assessment import Outcome, assess
 from testbed.batch.compare import Arm
 from testbed.batch.gates import Gate
@@ -116,3 +118,14 @@ def test_one_bad_point_refuses_a_sweep_before_anything_is_written(tmp_path):
     with pytest.raises(testbed.InputError, match=r"--vary dci.metro.distance=80: .*'80' has no"):
         testbed.sweep(STORM, {"dci.metro.distance": ["10km", "80"]}, out=tmp_path / "out")
     assert not list(tmp_path.iterdir())
+
+
+def test_timeouts_of_another_length_are_told_only_if_they_occurred():
+    def flows(timeouts, timeout_s):
+        rows = {"workload": ["w", "tcp"], "timeouts": timeouts, "timeout_s": [timeout_s, math.nan]}
+        return pd.DataFrame(rows)
+
+    (text,) = untouched.other_timeouts(flows(0, 0.002), flows(3, 0.014), "b")
+    assert text.startswith("w waited out timeouts, of 2 ms in the first arm and 14 ms under b")
+    assert not list(untouched.other_timeouts(flows(0, 0.002), flows(0, 0.014), "b"))
+    assert not list(untouched.other_timeouts(flows(3, 0.002), flows(3, 0.0021), "b"))

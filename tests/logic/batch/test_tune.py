@@ -51,6 +51,7 @@ def test_a_written_value_is_within_its_range(low, factor, place):
 
 def test_choices_may_be_blocks_paths_or_values_from_python():
     assert ranges.parse("k", "{min: 1MB, max: 2MB}, off").values == ("{min: 1MB, max: 2MB}", "off")
+    assert ranges.parse("k", "1e-3,east/0-1").values == ("1e-3", "east/0-1")
     assert ranges.parse("k", "../a.yaml,../../b.yaml").values == ("../a.yaml", "../../b.yaml")
     assert ranges.parse("k", [2, True, None, {"a": [1]}]).values == (
         "2",
@@ -67,6 +68,8 @@ def test_choices_may_be_blocks_paths_or_values_from_python():
         ({"vary": {WEIGHT: "1..4MB"}}, "both ends a unit"),
         ({"vary": {WEIGHT: "1MB..2bdp"}}, "of the same kind"),
         ({"vary": {WEIGHT: "1..5,9"}}, "one range"),
+        ({"vary": {WEIGHT: "50...100"}}, "two dots"),
+        ({"vary": {WEIGHT: "1MB-2MB"}}, "two dots"),
         ({"vary": {WEIGHT: "1.."}}, "one range"),
         ({"vary": {WEIGHT: "1,,2"}}, "a value is missing"),
         ({"vary": {"policy.classes.gold.wieght": "1,2"}}, "Did you mean 'weight'"),

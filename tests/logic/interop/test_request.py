@@ -40,7 +40,7 @@ def document(many, words, ratios=(0.5, 0.5, 0.5)):
     keys = [{"key": text, "today": text, "proposed": text} for text in texts]
     script = {"file": "change.sh", "how": "Run it.", "lines": texts}
     lists = dict.fromkeys(("files", "warnings", "notes", "not_modelled"), texts)
-    case = {"changes": keys, "conditions": conditions, "scale": texts}
+    case = {"about": words, "changes": keys, "conditions": conditions, "scale": texts}
     return RequestDocument(
         format=1,
         date="2026-01-01",
@@ -67,12 +67,23 @@ def test_any_request_prints_on_three_sheets_and_users_text_stays_text(tmp_path):
             assert browser.title.startswith("Change request")
             assert (MARKUP in shown) == (words == MARKUP)
             assert "of its 40 lines. Use the file." in shown
+        for many, words in ((4, "some more words " * 7), (9, "some words"), (2, "n" * 900)):
+            request.page(document(many, words)).write(file)
+            show(browser, file)
+            assert sheets(browser) <= 3, (many, words[:200])
+
+
+def test_a_long_script_is_shown_whole_if_there_is_room():
+    short = document(1, "w")
+    short.switch.apply.lines = [f"line {number}" for number in range(50)]
+    blocks = (block for section in request.page(short).sections for block in section.blocks)
+    assert any(getattr(block, "text", "").endswith("line 49") for block in blocks)
 
 
 def test_a_loss_that_only_stress_reveals_is_warned_of():
     assert list(request_words.warnings(document(1, "w"))) == []
     assert list(request_words.warnings(document(1, "w", (0.5, 2, 0.5)))) == [
-        "A circuit lost: the proposal then turns worse for 0 w.time_s."
+        "A circuit lost: the proposal is then worse for 0 w.time_s."
     ]
 
 

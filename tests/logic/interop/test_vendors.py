@@ -10,6 +10,7 @@ from typer.testing import CliRunner
 import testbed
 from testbed.cli.main import app
 from testbed.scenario.load import read_policy
+from tests.scenarios import dumbbell, flow
 
 SECRET = "hunter2"
 NVUE_LINES = f"""
@@ -258,3 +259,13 @@ def test_a_bad_file_is_refused_with_its_cause_and_never_quoted(switch, vendor, t
     with pytest.raises(testbed.InputError, match=cause) as refusal:
         switch.read(vendor, switch.file(text))
     assert SECRET not in str(refusal.value)
+
+
+def test_a_scenario_under_a_switchs_own_policy_changes_nothing_on_it(tmp_path):
+    """A cap in percent is right for ports of any rate, so it must not become the scenario's."""
+    classes = {"cnp": {"dscp": 48, "strict": True, "cap": "5%"}, "default": {"dscp": 0}}
+    testbed.export_switch("junos", {"classes": classes}, out=(file := tmp_path / "leaf"))
+    testbed.import_switch("junos", file, out=(policy := tmp_path / "policy.yaml"))
+    lab = dumbbell({"w": flow(size="1MB")})
+    done = testbed.export_switch("junos", policy, file, scenario=lab, out=tmp_path / "change")
+    assert (done["changes"], done["warnings"]) == (0, [])

@@ -95,8 +95,15 @@ def test_advice_that_is_tried_says_what_it_did_to_every_workload(run):
     again = run(SHARING, set=tried["set"]).summary["workloads"]
     assert tried["metrics"]["w.time_s"]["after"] == again["w"]["time_s"]
     assert tried["metrics"]["bulk.goodput_bps"]["after"] == again["bulk"]["goodput_bps"]
-    assert tried["metrics"]["w.time_s"]["change"] < -0.1
+    assert (tried["metrics"]["w.time_s"]["change"] < -0.1, tried["helped"]) == (True, True)
     assert "Advice that was tried" in (first.directory / "report.html").read_text()
+
+
+def test_goodput_under_contention_leaves_out_the_head_start(run):
+    late = {"workloads.w.start": "2ms", "workloads.w.size": "64MB"}
+    bulk = run(SHARING, set=late).summary["workloads"]["bulk"]
+    assert bulk["contended_goodput_bps"] == pytest.approx(200e9 * ROCE_EFFICIENCY, rel=0.03)
+    assert bulk["goodput_bps"] > 1.3 * bulk["contended_goodput_bps"]
 
 
 def test_untrusted_runs_are_never_pooled(tmp_path, guest):
