@@ -11,7 +11,7 @@ from testbed.scenario.problems import suggest
 from testbed.support import units
 from testbed.support.errors import InputError
 
-_FORM = re.compile(r"\s*(.+?)\s*([<>]=?)\s*([-+.\d][^<>]*?)\s*")  # a DCI's metrics have a > too
+_FORM = re.compile(r"\s*(.+?)\s*([<>]=?)\s*([^<>=][^<>]*?)\s*")  # a DCI's metrics have a > too
 _SIGNS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _READERS: dict[str | None, Callable[[str], float]] = {
     "s": units.time_s,

@@ -100,7 +100,8 @@ def test_advice_that_is_tried_says_what_it_did_to_every_workload(run):
 
 
 def test_goodput_under_contention_leaves_out_the_head_start(run):
-    late = {"workloads.w.start": "2ms", "workloads.w.size": "64MB"}
+    """The link is short, because the ACKs of the first round trip are of uncontended packets."""
+    late = {"workloads.w.start": "2ms", "workloads.w.size": "64MB", "dci.link.distance": "1km"}
     bulk = run(SHARING, set=late).summary["workloads"]["bulk"]
     assert bulk["contended_goodput_bps"] == pytest.approx(200e9 * ROCE_EFFICIENCY, rel=0.03)
     assert bulk["goodput_bps"] > 1.3 * bulk["contended_goodput_bps"]
