@@ -6,6 +6,8 @@ import shlex
 import subprocess
 import sys
 
+import pytest
+
 from tests.scenarios import EXPERIMENTS, FABRICLAB, ROOT
 
 README = (ROOT / "README.md").read_text()
@@ -28,6 +30,7 @@ def test_the_scenario_runs_from_python(tmp_path):
     assert 0.001 < float(printed.split()[0]) < 0.01
 
 
+@pytest.mark.slow
 def test_the_notebook_runs_and_its_advice_helps(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     cells = runpy.run_path(str(ROOT / "experiments/notebook.py"))

@@ -15,6 +15,7 @@ from tests.scenarios import FABRICLAB, ROOT
 BLOCKS = re.findall(r"(?ms)^```(\w*)\n(.*?)^```", (ROOT / "docs/tutorial.md").read_text())
 
 
+@pytest.mark.slow
 def test_its_commands_print_what_it_shows_and_bear_out_its_answer(tmp_path):
     printed = ""
     for language, text in BLOCKS:

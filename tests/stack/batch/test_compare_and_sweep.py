@@ -115,6 +115,7 @@ def test_untrusted_runs_are_never_pooled(tmp_path, guest):
     assert "slow path" in document["warnings"][0]
 
 
+@pytest.mark.slow
 def test_a_verdict_that_only_shrinking_causes_is_not_confirmed(tmp_path):
     """Both windows hold one whole packet at shrink 64, but two and three at 32."""
     held = dumbbell({"w": flow(duration="5ms")}, scale={"shrink": 64})
@@ -150,6 +151,7 @@ def test_a_sweep_keeps_the_rest_when_a_point_fails_and_then_resumes(tmp_path, mo
         testbed.sweep(TRANSFER, grid, out=tmp_path / "out")
 
 
+@pytest.mark.slow
 def test_a_sweep_on_a_cluster_outlives_a_worker_that_is_killed(tmp_path):
     from distributed import Client
 

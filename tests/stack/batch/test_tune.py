@@ -67,6 +67,7 @@ def test_a_key_without_effect_gains_nothing(tmp_path, require, answer, words):
     assert "no winner" in fabriclab("request", out, status=2)
 
 
+@pytest.mark.slow
 def test_killed_and_started_again_it_repeats_no_finished_run(tmp_path, monkeypatch):
     (file := tmp_path / "lab.json").write_text(json.dumps(LIGHT))
     options = ["tune", file, "--minimize", "w.time_s", "--require", "w.time_s<1us"]

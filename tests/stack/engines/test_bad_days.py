@@ -74,6 +74,7 @@ def test_a_full_disk_is_named(tmp_path, size):
     assert "parquet" not in done.stdout
 
 
+@pytest.mark.slow
 def test_four_runs_at_once_each_give_what_one_gives_alone(run, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     alone = run(SHORT).summary["workloads"]

@@ -20,5 +20,6 @@ def test_a_benchmark_times_a_whole_permutation():
     assert timed.peak_bytes > 200e6  # so the guest was counted
 
 
+@pytest.mark.slow
 def test_stock_mininet_starts_in_our_guest():
     assert peers.stock_mininet_s(8) > 0

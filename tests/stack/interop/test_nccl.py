@@ -62,6 +62,7 @@ def log_of(rows, ranks=2):
     return "\n".join(lines) + "\n"
 
 
+@pytest.mark.slow
 def test_calibration_finds_the_figures_of_the_cluster_that_wrote_a_log(tmp_path):
     """The cluster is an emulated one, so its true figures are known."""
     true = {"sites.dc.timing": {"launch": "20us", "channel_rate": "10GB/s"}}

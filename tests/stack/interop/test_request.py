@@ -64,6 +64,7 @@ def test_a_cumulus_file_becomes_a_page_whose_commands_and_figures_hold(tmp_path,
     assert "No switch's policy holds workloads.w.roce.window" in shown
 
 
+@pytest.mark.slow
 def test_lower_thresholds_help_a_victim_of_pfc_and_become_a_sonic_patch(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     switch = EXPERIMENTS / "sonic/config_db.json"

@@ -23,6 +23,7 @@ SHARED = {
 
 
 @pytest.mark.parametrize("name", SHARED)
+@pytest.mark.slow
 def test_stock_and_switch_queues_agree_over_seeds(run, name):
     scenario, seeds = SHARED[name]
 
