@@ -187,6 +187,8 @@ static int create(struct Qdisc *sch, const struct request *request, struct netli
 	if (spare)
 		err = fabric_event_init(&port->event, fabric_serve) ?:
 			      fabric_event_init(&port->wire.event, fabric_wire_deliver);
+	port->event.fetch = fabric_port_fetch;
+	port->wire.event.fetch = fabric_wire_fetch;
 
 	spin_lock_bh(&fabric_lock);
 	if (!err)

@@ -29,13 +29,28 @@ static u64 middle_of(unsigned int octave, unsigned int bin)
 	return octave ? (2ULL * (BINS + bin) + 1) << (octave - 1) >> 1 : bin;
 }
 
+/* A bin is seldom in the cache, so it is fetched now and added to at the next call. */
+static void add_late(u64 *bin, u64 time)
+{
+	static u64 *owed_to, owed;
+
+	if (owed_to)
+		*owed_to += owed;
+	if (bin)
+		fabric_fetch(bin, sizeof(*bin));
+	owed_to = bin;
+	owed = time;
+}
+
+static void settle(void)
+{
+	add_late(NULL, 0);
+}
+
 void fabric_gauge_add(struct fabric_gauge *gauge, s64 bytes, u64 now)
 {
 	if (now > gauge->since) {
-		u64 *bin = bin_of(gauge, gauge->depth);
-
-		if (bin)
-			*bin += now - gauge->since;
+		add_late(bin_of(gauge, gauge->depth), now - gauge->since);
 		gauge->since = now;
 	}
 	gauge->depth += bytes;
@@ -46,6 +61,7 @@ void fabric_gauge_free(struct fabric_gauge *gauge)
 {
 	unsigned int octave;
 
+	settle();
 	for (octave = 0; gauge->time && octave < FABRIC_OCTAVES; octave++)
 		kfree(gauge->time[octave]);
 	kfree(gauge->time);
@@ -92,6 +108,7 @@ static void add_gauge(struct snapshot *snapshot, const struct fabric_port *port,
 	unsigned int octave, bin;
 
 	fabric_gauge_add(gauge, 0, now);
+	settle();
 	row.time = gauge->empty;
 	if (row.time && add_row(snapshot, port, row))
 		gauge->empty = 0;

@@ -1,36 +1,27 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * One heap of events behind one timer, for all ports, wires and queue pairs.
+ * One agenda of events behind one timer, for all ports, wires and queue pairs.
  *
- * Events of one moment fire in the order in which they were set. The heap and its index are
- * compact arrays, so that sifting touches none of the events' owners.
+ * Events of one moment fire in the order in which they were set.
  */
 #include <linux/delay.h>
 #include <linux/hrtimer.h>
 #include <linux/interrupt.h>
-#include <linux/prefetch.h>
 #include <linux/version.h>
 
+#include "agenda/agenda.h"
 #include "fabric.h"
 
 #define FIRST_ROOM 256
-#define ID_BITS	   24
 
-/* The time, then the order of setting, then the id: one number, which compares without a branch */
-struct entry {
-	unsigned __int128 key;
-};
-
-struct owner {
+union owner {
 	struct fabric_event *event;
-	struct fabric_hints hints;
+	u32 next_free;
 };
 
-static struct entry *heap;
-static struct owner *owners; /* by id */
-static u32 *places;	     /* by id: its index in the heap, or for a free id the next free one */
-static u32 count, room, first_free;
-static u64 order;
+static struct agenda agenda;
+static union owner *owners; /* by id */
+static u32 room, first_free;
 static DEFINE_MUTEX(growing);
 
 static struct hrtimer timer;
@@ -39,81 +30,25 @@ static bool running;
 static void run(struct tasklet_struct *unused);
 static DECLARE_TASKLET(runner, run);
 
-static u64 time_of(struct entry entry)
-{
-	return entry.key >> 64;
-}
-
-static u32 id_of(struct entry entry)
-{
-	return entry.key & (BIT(ID_BITS) - 1);
-}
-
-static void put(u32 place, struct entry entry)
-{
-	heap[place] = entry;
-	places[id_of(entry)] = place;
-}
-
-static void sift_up(u32 place, struct entry entry)
-{
-	for (; place && entry.key < heap[(place - 1) / 2].key; place = (place - 1) / 2)
-		put(place, heap[(place - 1) / 2]);
-	put(place, entry);
-}
-
-/* The last entry nearly always belongs at the bottom, so the hole goes all the way down first. */
-static void remove_at(u32 place)
-{
-	u32 child;
-
-	if (place == --count)
-		return;
-	for (; (child = 2 * place + 1) < count; place = child) {
-		child += (child + 1 < count) & (heap[child + 1].key < heap[child].key);
-		put(place, heap[child]);
-	}
-	sift_up(place, heap[count]);
-}
-
 void __fabric_event_by(struct fabric_event *event, u64 time)
 {
-	u32 place = event->time == FABRIC_NEVER ? count++ : places[event->id];
-
+	if (event->time != FABRIC_NEVER)
+		agenda_remove(&agenda, event->id);
 	event->time = time;
-	sift_up(place,
-		(struct entry){ (unsigned __int128)time << 64 | order++ << ID_BITS | event->id });
+	agenda_add(&agenda, event->id, time);
 	if (!running && time < armed_for)
 		tasklet_schedule(&runner);
 }
 
-struct fabric_hints *fabric_hints_of(const struct fabric_event *event)
+/* The next event's own lines were fetched one event ago, so it can say what else it needs. */
+static void fetch_after(u32 id)
 {
-	return &owners[event->id].hints;
-}
-
-static void fetch(const void *start, size_t size)
-{
-	size_t at;
-
-	for (at = 0; at < size; at += 64)
-#ifdef CONFIG_UML /* whose prefetch() is compiled to nothing */
-		asm volatile("prefetcht0 (%0)" : : "r"(start + at));
-#else
-		prefetch(start + at);
-#endif
-}
-
-/* A large fabric does not fit in the cache, and most of an event's time goes on waiting for it. */
-static void fetch_for(const struct owner *owner)
-{
-	fetch(owner->event, 3 * 64);
-	if (!owner->hints.skb)
+	if ((id = agenda_after(&agenda, id)) == AGENDA_NONE)
 		return;
-	fetch(owner->hints.skb, sizeof(struct sk_buff));
-	fetch(owner->hints.head, 64);
-	fetch(owner->hints.shared_info, 64);
-	fetch(owner->hints.dev, 5 * 64);
+	if (owners[id].event->fetch)
+		owners[id].event->fetch(owners[id].event);
+	if ((id = agenda_after(&agenda, id)) != AGENDA_NONE)
+		fabric_fetch(owners[id].event, 3 * FABRIC_LINE);
 }
 
 /* With our patch, User Mode Linux can get to the next event without an interrupt. */
@@ -134,31 +69,30 @@ static void run(struct tasklet_struct *unused)
 {
 	static bool went_to_the_back;
 	bool is_last = went_to_the_back && !runner.next;
-	u64 now;
+	u64 now, due = FABRIC_NEVER;
+	u32 id;
 
 	spin_lock(&fabric_lock);
 	running = true;
 	now = ktime_get_ns();
-	while (count && (time_of(heap[0]) <= now || (is_last && skip(time_of(heap[0]) - now)))) {
-		struct fabric_event *event = owners[id_of(heap[0])].event;
+	while ((id = agenda_first(&agenda)) != AGENDA_NONE) {
+		struct fabric_event *event = owners[id].event;
 
-		now = max(now, time_of(heap[0]));
-		remove_at(0);
-		if (count)
-			fetch_for(&owners[id_of(heap[0])]);
-		if (count > 2) { /* one of these comes after that */
-			fetch(&owners[id_of(heap[1])], sizeof(*owners));
-			fetch(&owners[id_of(heap[2])], sizeof(*owners));
-		}
+		due = agenda.items[id].time;
+		if (due > now && !(is_last && skip(due - now)))
+			break;
+		now = max(now, due);
+		fetch_after(id);
+		agenda_take(&agenda, id);
 		event->time = FABRIC_NEVER;
 		event->fire(event, now);
 	}
 	running = false;
-	went_to_the_back = count && !is_last && skip(0);
+	went_to_the_back = id != AGENDA_NONE && !is_last && skip(0);
 	if (went_to_the_back) {
 		tasklet_schedule(&runner);
-	} else if (count && (armed_for <= now || time_of(heap[0]) < armed_for)) {
-		armed_for = time_of(heap[0]);
+	} else if (id != AGENDA_NONE && (armed_for <= now || due < armed_for)) {
+		armed_for = due;
 		hrtimer_start(&timer, armed_for, HRTIMER_MODE_ABS);
 	} else if (armed_for <= now) {
 		armed_for = FABRIC_NEVER;
@@ -175,24 +109,25 @@ static enum hrtimer_restart on_timer(struct hrtimer *unused)
 static int grow(void)
 {
 	u32 wanted = room ? 2 * room : FIRST_ROOM, id;
-	size_t each = sizeof(*heap) + sizeof(*owners) + sizeof(*places);
-	struct entry *block = wanted <= BIT(ID_BITS) ? kvcalloc(wanted, each, GFP_KERNEL) : NULL;
-	struct owner *new_owners = (void *)(block + wanted);
-	u32 *new_places = (void *)(new_owners + wanted);
+	size_t each = sizeof(*agenda.heap) + sizeof(*agenda.items) + sizeof(*owners);
+	agenda_key *block =
+		wanted <= BIT(AGENDA_ID_BITS) ? kvcalloc(wanted, each, GFP_KERNEL) : NULL;
+	struct agenda_item *items = (void *)(block + wanted);
+	union owner *new_owners = (void *)(items + wanted);
 
 	if (!block)
 		return -ENOMEM;
 	for (id = room; id < wanted; id++)
-		new_places[id] = id + 1;
+		new_owners[id].next_free = id + 1;
 	spin_lock_bh(&fabric_lock);
 	if (room) {
-		memcpy(block, heap, count * sizeof(*heap));
+		memcpy(block, agenda.heap, agenda.in_heap * sizeof(*block));
+		memcpy(items, agenda.items, room * sizeof(*items));
 		memcpy(new_owners, owners, room * sizeof(*owners));
-		memcpy(new_places, places, room * sizeof(*places));
 	}
-	swap(heap, block);
+	swap(agenda.heap, block);
+	agenda.items = items;
 	owners = new_owners;
-	places = new_places;
 	room = wanted;
 	spin_unlock_bh(&fabric_lock);
 	kvfree(block);
@@ -208,8 +143,8 @@ int fabric_event_init(struct fabric_event *event, void (*fire)(struct fabric_eve
 	if (!err) {
 		spin_lock_bh(&fabric_lock);
 		*event = (struct fabric_event){ FABRIC_NEVER, fire, first_free };
-		owners[first_free] = (struct owner){ event };
-		first_free = places[first_free];
+		first_free = owners[event->id].next_free;
+		owners[event->id] = (union owner){ event };
 		spin_unlock_bh(&fabric_lock);
 	}
 	mutex_unlock(&growing);
@@ -221,8 +156,8 @@ void fabric_event_release(struct fabric_event *event)
 	if (!event->fire)
 		return;
 	if (event->time != FABRIC_NEVER)
-		remove_at(places[event->id]);
-	places[event->id] = first_free;
+		agenda_remove(&agenda, event->id);
+	owners[event->id].next_free = first_free;
 	first_free = event->id;
 	*event = (struct fabric_event){}; /* no time is before 0, so it can never be set again */
 }
@@ -237,10 +172,10 @@ void fabric_events_init(void)
 #endif
 }
 
-/* The heap is empty by now, so the tasklet cannot arm the timer again. */
+/* The agenda is empty by now, so the tasklet cannot arm the timer again. */
 void fabric_events_exit(void)
 {
 	hrtimer_cancel(&timer);
 	tasklet_kill(&runner);
-	kvfree(heap);
+	kvfree(agenda.heap);
 }

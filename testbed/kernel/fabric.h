@@ -80,6 +80,8 @@ struct fabric_wire {
 	struct fabric_event event;
 	struct fabric_fifo frames;
 	struct net_device *far_end; /* a veth's peer, which lasts as long as we do, or NULL */
+	/* Only for fetching ahead, and never read through */
+	const void *first_head, *first_shared_info, *far_address;
 	u64 last_arrival;
 	u64 in_flight;
 	u64 delivered;
@@ -132,6 +134,8 @@ struct fabric_class {
 struct fabric_port {
 	struct Qdisc *sch; /* or NULL once that is gone */
 	struct fabric_event event;
+	/* Only for fetching ahead: the frame or the source that probably goes next, and after it */
+	const void *next_up, *after_next;
 	struct fabric_bucket line;
 	struct fabric_bucket bucket;
 	struct fabric_wire wire;
@@ -229,6 +233,7 @@ extern struct Qdisc_ops fabric_qdisc_ops;
 extern struct kmem_cache *fabric_flow_cache, *fabric_signal_cache;
 
 /* port.c */
+void fabric_port_fetch(const struct fabric_event *event);
 void fabric_serve(struct fabric_event *event, u64 now);
 void fabric_source_offer(struct fabric_source *source, bool ready, u64 now);
 void fabric_inject(struct fabric_port *port, struct sk_buff *skb, u64 now);
@@ -237,6 +242,7 @@ void fabric_flush(struct fabric_port *port, bool sources_too);
 /* wire.c */
 void fabric_wire_init(struct fabric_wire *wire, struct net_device *dev, u64 seed);
 void fabric_wire_send(struct fabric_port *port, struct sk_buff *skb, u64 now);
+void fabric_wire_fetch(const struct fabric_event *event);
 void fabric_wire_deliver(struct fabric_event *event, u64 now);
 void fabric_wire_release(struct fabric_wire *wire);
 

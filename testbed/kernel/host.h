@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* All that the protocol library in roce/ gets from the kernel. Its tests have their own. */
+/* All that roce/, uet/ and agenda/ get from the kernel. Their tests have their own. */
 #ifndef FABRIC_HOST_H
 #define FABRIC_HOST_H
 

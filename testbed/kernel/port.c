@@ -190,8 +190,11 @@ static struct sk_buff *take(struct fabric_port *port, unsigned int index, struct
 		return skb;
 	}
 	step_out(port, flow);
-	if (flow->packets.first)
+	if (flow->packets.first) {
 		line_up(port, class, flow, qdisc_pkt_len(flow->packets.first));
+		port->next_up = flow->packets.first;
+		port->after_next = flow->packets.first->next;
+	}
 	free_if_empty(class, flow);
 	count(port, class, skb, -1, now);
 	fabric_release(port, index, skb, now);
@@ -269,6 +272,16 @@ static u64 free_at(const struct fabric_port *port)
 	return max(port->line.next, port->bucket.next);
 }
 
+void fabric_port_fetch(const struct fabric_event *event)
+{
+	const struct fabric_port *port = container_of(event, struct fabric_port, event);
+
+	fabric_fetch(port, sizeof(*port) + offsetof(struct fabric_class, keyed));
+	fabric_fetch(&port->sch->q, 2 * FABRIC_LINE);
+	fabric_fetch(port->next_up, sizeof(struct sk_buff));
+	fabric_fetch(port->after_next, FABRIC_LINE);
+}
+
 void fabric_serve(struct fabric_event *event, u64 now)
 {
 	struct fabric_port *port = container_of(event, struct fabric_port, event);
@@ -301,6 +314,7 @@ void fabric_source_offer(struct fabric_source *source, bool ready, u64 now)
 		step_out(port, &source->flow);
 		return;
 	}
+	port->next_up = source;
 	line_up(port, &port->classes[class_of_dscp(port, source->dscp)], &source->flow,
 		source->likely);
 	serve_soon(port, now);

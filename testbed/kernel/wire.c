@@ -18,6 +18,8 @@ void fabric_wire_init(struct fabric_wire *wire, struct net_device *dev, u64 seed
 	rcu_read_lock();
 	if (dev->rtnl_link_ops && !strcmp(dev->rtnl_link_ops->kind, "veth"))
 		wire->far_end = dev->netdev_ops->ndo_get_peer_dev(dev);
+	if (wire->far_end)
+		wire->far_address = wire->far_end->dev_addr;
 	rcu_read_unlock();
 }
 
@@ -25,13 +27,20 @@ void fabric_wire_init(struct fabric_wire *wire, struct net_device *dev, u64 seed
 static void expect(struct fabric_wire *wire, const void *head, const struct sk_buff *like,
 		   u64 arrival)
 {
-	*fabric_hints_of(&wire->event) = (struct fabric_hints){
-		.skb = wire->frames.first,
-		.head = head,
-		.shared_info = head + (skb_end_pointer(like) - like->data),
-		.dev = wire->far_end,
-	};
+	wire->first_head = head;
+	wire->first_shared_info = head + (skb_end_pointer(like) - like->data);
 	fabric_event_by(&wire->event, arrival);
+}
+
+void fabric_wire_fetch(const struct fabric_event *event)
+{
+	const struct fabric_wire *wire = container_of(event, struct fabric_wire, event);
+
+	fabric_fetch(wire->frames.first, sizeof(struct sk_buff));
+	fabric_fetch(wire->first_head, FABRIC_LINE);
+	fabric_fetch(wire->first_shared_info, FABRIC_LINE);
+	fabric_fetch(wire->far_end, 5 * FABRIC_LINE);
+	fabric_fetch(wire->far_address, ETH_ALEN);
 }
 
 static bool conforms(struct fabric_port *port, const struct sk_buff *skb, u64 now)
