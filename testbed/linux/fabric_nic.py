@@ -33,7 +33,7 @@ _ROW_WORDS = 3, 4, 3, 6
 _ROWS_AT = [_FIRST_ROWS + RING_ROWS * sum(_ROW_WORDS[:ring]) for ring in range(5)]
 _COMPLETION = struct.Struct("4q")
 
-WRITE, STOP, TIMEOUT = range(3)
+WRITE, STOP, TIMEOUT, WAKE_FROM = range(4)
 """The opcodes of work requests."""
 ARRIVED, GAVE_UP, NO_MEMORY, REFUSED = range(4)
 """The outcomes in completions."""

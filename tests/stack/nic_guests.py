@@ -5,6 +5,7 @@ import errno
 import fcntl
 import json
 import os
+import select
 import signal
 import time
 
@@ -87,7 +88,7 @@ def bad_requests(directory, scratch):
         }
         bad = [(99, 0, 1), (abi.WRITE, -1, 1), (abi.WRITE, 1, 1), (abi.WRITE, 2**40, 1)]
         bad += [(abi.WRITE, 0, size) for size in (0, -5, 2**62 + 1)]
-        bad += [(abi.TIMEOUT, 0, 0), (abi.STOP, 0, 7), (-1, 0, 0)]
+        bad += [(abi.TIMEOUT, 0, 0), (abi.STOP, 0, 7), (abi.WAKE_FROM, 0, -1), (-1, 0, 0)]
         seen["requests"] = [(request[0], owner.outcomes(*request)) for request in bad]
         owner.device.words[2] += 10 * abi.RING_ROWS  # more requests than the ring can hold
         owner.device.ring_doorbell()
@@ -95,6 +96,23 @@ def bad_requests(directory, scratch):
         seen["afterwards"] = owner.outcomes(abi.WRITE, 0, 100_000, wait_s=0.01)
 
     _after_a_run(directory, scratch, ask)
+
+
+def quiet_completions(directory, scratch):
+    """The owner sleeps until the last of three messages, and then for one that should wake it."""
+
+    def sleep(experiment, seen):
+        owner = Owner(experiment)
+        owner.create()
+        owner.route()
+        for name, wake_from in (("quiet", 300_000), ("prompt", 0)):
+            owner.device.post(abi.WAKE_FROM, 0, wake_from)
+            for _ in range(3):
+                owner.device.post(abi.WRITE, 0, 100_000)
+            select.select([owner.device], [], [], 1)
+            seen[name] = [[at - owner.device.now(), n] for at, *_, n in owner.device.completions()]
+
+    _after_a_run(directory, scratch, sleep)
 
 
 def owner_dies(directory, scratch):

@@ -57,9 +57,11 @@ struct nic_route {
 #define NIC_DOORBELL _IO('F', 4)
 
 enum nic_opcode {
-	NIC_WRITE,   /* a message of `value` bytes */
-	NIC_STOP,    /* if `value` is 1, also log a departure that ends what has arrived */
-	NIC_TIMEOUT, /* change the retransmission timeout to `value` */
+	NIC_WRITE,     /* a message of `value` bytes */
+	NIC_STOP,      /* if `value` is 1, also log a departure that ends what has arrived */
+	NIC_TIMEOUT,   /* change the retransmission timeout to `value` */
+	NIC_WAKE_FROM, /* completions of fewer than `value` bytes in all do not end a poll's sleep
+			*/
 };
 
 struct nic_request {

@@ -34,6 +34,7 @@ struct nic_queue_pair {
 	struct fabric_event timer;
 	struct nic_routing *routing; /* or NULL */
 	struct nic_status *status;
+	s64 wake_from;
 	bool failure_told;
 	u32 round_trips;
 	struct roce_sender sender;
@@ -70,6 +71,7 @@ bool nic_file_init(struct proc_dir_entry *directory);
 
 /* rings.c */
 void nic_complete(s64 index, enum nic_outcome outcome, s64 value, u64 now);
+void nic_log_arrival(const struct nic_queue_pair *pair, u64 now);
 void nic_log_rtt(const struct nic_queue_pair *pair, s64 rtt, u64 now);
 void nic_log_departure(const struct nic_queue_pair *pair, s64 last, bool final, u64 now);
 void nic_take_requests(u64 now);

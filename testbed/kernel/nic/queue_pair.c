@@ -154,7 +154,7 @@ static void on_data(struct nic_queue_pair *pair, const struct roce_arrival *arri
 	if (arrival->trimmed)
 		pair->status->trims = receiver->trims;
 	if (receiver->writes != writes)
-		nic_complete(pair->given.index, NIC_ARRIVED, receiver->delivered_bytes, now);
+		nic_log_arrival(pair, now);
 	if (receiver->no_memory)
 		run_out_of_memory(pair, now);
 	if (arrival->marked && pair->given.settings.control == ROCE_DCQCN)

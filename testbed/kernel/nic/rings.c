@@ -12,22 +12,17 @@ static u64 unread(enum nic_ring ring)
 	return nic->positions[ring] - smp_load_acquire(&nic->shared->rings[ring].read);
 }
 
-static bool needs_reading(enum nic_ring ring)
+static bool is_half_full(enum nic_ring ring)
 {
-	return unread(ring) > (ring == NIC_COMPLETIONS ? 0 : NIC_RING_ROWS / 2);
+	return unread(ring) > NIC_RING_ROWS / 2;
 }
 
 bool nic_has_news(void)
 {
-	enum nic_ring ring;
-
-	for (ring = NIC_COMPLETIONS; ring < NIC_RINGS; ring++)
-		if (needs_reading(ring))
-			return true;
-	return false;
+	return unread(NIC_COMPLETIONS) || is_half_full(NIC_RTTS) || is_half_full(NIC_DEPARTURES);
 }
 
-static void append(enum nic_ring ring, void *rows, const void *row, size_t size)
+static void append(enum nic_ring ring, void *rows, const void *row, size_t size, bool urgent)
 {
 	u64 *written = &nic->positions[ring];
 
@@ -37,7 +32,7 @@ static void append(enum nic_ring ring, void *rows, const void *row, size_t size)
 	}
 	memcpy(rows + *written % NIC_RING_ROWS * size, row, size);
 	smp_store_release(&nic->shared->rings[ring].written, ++*written);
-	if (needs_reading(ring))
+	if (urgent || is_half_full(ring))
 		wake_up(&nic_owner);
 }
 
@@ -45,7 +40,16 @@ void nic_complete(s64 index, enum nic_outcome outcome, s64 value, u64 now)
 {
 	struct nic_completion row = { now - nic->origin, index, outcome, value };
 
-	append(NIC_COMPLETIONS, nic->shared->completions, &row, sizeof(row));
+	append(NIC_COMPLETIONS, nic->shared->completions, &row, sizeof(row), true);
+}
+
+void nic_log_arrival(const struct nic_queue_pair *pair, u64 now)
+{
+	struct nic_completion row = { now - nic->origin, pair->given.index, NIC_ARRIVED,
+				      pair->receiver.delivered_bytes };
+
+	append(NIC_COMPLETIONS, nic->shared->completions, &row, sizeof(row),
+	       row.value >= pair->wake_from);
 }
 
 void nic_log_rtt(const struct nic_queue_pair *pair, s64 rtt, u64 now)
@@ -53,7 +57,7 @@ void nic_log_rtt(const struct nic_queue_pair *pair, s64 rtt, u64 now)
 	struct nic_rtt row = { now - nic->origin, pair->given.flow, rtt };
 
 	if (row.flow >= 0)
-		append(NIC_RTTS, nic->shared->rtts, &row, sizeof(row));
+		append(NIC_RTTS, nic->shared->rtts, &row, sizeof(row), false);
 }
 
 void nic_log_departure(const struct nic_queue_pair *pair, s64 last, bool final, u64 now)
@@ -67,7 +71,7 @@ void nic_log_departure(const struct nic_queue_pair *pair, s64 last, bool final, 
 		.recovering = pair->sender.pacer.recovering,
 	};
 
-	append(NIC_DEPARTURES, nic->shared->departures, &row, sizeof(row));
+	append(NIC_DEPARTURES, nic->shared->departures, &row, sizeof(row), false);
 }
 
 /* Returns false if the request is not valid. */
@@ -98,6 +102,11 @@ static bool carry_out(const struct nic_request *request, u64 now)
 			return false;
 		pair->given.settings.retry.timeout = request->value;
 		break;
+	case NIC_WAKE_FROM:
+		if (request->value < 0)
+			return false;
+		pair->wake_from = request->value;
+		return true;
 	default:
 		return false;
 	}

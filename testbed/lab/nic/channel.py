@@ -60,6 +60,12 @@ class Channel(ABC):
             self._note_arrival(time, self._ends.popleft())
             self.on_message(time)
 
+    def wake_from(self, total_bytes: int) -> None:  # noqa: B027
+        """Allow messages that end before `total_bytes` to be reported late, with their true times.
+
+        They are still reported before anything that happened after them.
+        """
+
     def _note_arrival(self, time: int, end: int) -> None:  # noqa: B027
         """Log a message's arrival in the journal. A composite channel leaves that to its parts."""
 

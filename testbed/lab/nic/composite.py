@@ -112,6 +112,8 @@ class Relayed(_Composite):
                 size = self._piece
             self._on_first.append(size)
             self._first.send(size)
+        # With nothing left to feed, only the piece that ends a message sets anything off.
+        self._second.wake_from(self._ends[0] if self._ends and not self._unsent else 0)
 
     def _pass_on(self, time: int) -> None:
         self._on_second.append(self._on_first.popleft())

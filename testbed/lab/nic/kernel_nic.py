@@ -92,6 +92,7 @@ class KernelQueuePair(Carrier):
         super().__init__(stream.number, journal)
         self._index, self._device = stream.number, device
         self._addressing, self._hosts = addressing, hosts
+        self._wakes_from = 0
 
     def use_ports(self, usable: UsablePorts, *, routed: bool) -> None:
         """Move to the usable ports. Without a route it sends nothing, but its retries run out."""
@@ -105,6 +106,11 @@ class KernelQueuePair(Carrier):
 
     def set_timeout(self, timeout: int) -> None:
         self._device.post(abi.TIMEOUT, self._index, timeout)
+
+    def wake_from(self, total_bytes: int) -> None:
+        if total_bytes != self._wakes_from:
+            self._wakes_from = total_bytes
+            self._device.post(abi.WAKE_FROM, self._index, total_bytes)
 
     def _transmit(self, size: int) -> None:
         self._device.post(WRITE, self._index, size)

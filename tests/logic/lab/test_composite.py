@@ -9,7 +9,10 @@ from testbed.lab.nic.composite import Relayed, Striped
 
 class Pipe(Channel):
     stop = counts = sample = known_acknowledged = round_trip = _transmit = lambda *_: None
-    through = 0
+    through = quiet_below = 0
+
+    def wake_from(self, total_bytes):
+        self.quiet_below = total_bytes
 
     def delivered_bytes(self):
         return self.through
@@ -33,3 +36,19 @@ def test_a_message_arrives_in_order_and_only_when_all_of_it_has(sizes, count, ra
 
     assert (len(arrivals), arrivals[-1]) == (len(sizes), (time, sum(sizes)))
     assert all(got >= sum(sizes[: index + 1]) for index, (_, got) in enumerate(arrivals))
+
+
+@given(st.lists(st.integers(1, 300), min_size=1, max_size=6), st.randoms())
+def test_a_relay_sleeps_only_through_pieces_that_set_nothing_off(sizes, random):
+    first, second, arrivals = Pipe(), Pipe(), []
+    channel = Relayed(first, second, piece=50, window=120)
+    channel.on_message = arrivals.append
+    while (busy := [p for p in (first, second) if p.through < p.posted_bytes]) or sizes:
+        if sizes and (not busy or random.random() < 0.2):
+            channel.send(sizes.pop())
+            continue
+        pipe, before = random.choice(busy), (first.posted_bytes, len(arrivals))
+        quiet_below = pipe.quiet_below
+        pipe.deliver(0)
+        if pipe is second:
+            assert (pipe.through < quiet_below) == (before == (first.posted_bytes, len(arrivals)))

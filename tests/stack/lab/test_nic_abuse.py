@@ -39,11 +39,19 @@ def test_the_nic_refuses_bad_calls_and_work_requests_and_goes_on(seen_by):
         "a switch's port": "ENODEV",
         "a route": "accepted",
     }
-    assert len(seen["requests"]) == 10
+    assert len(seen["requests"]) == 11
     for opcode, outcomes in seen["requests"]:
         assert outcomes == [[REFUSED, opcode]]
     assert seen["overrun"] == [REFUSED]
     assert seen["afterwards"] == [[ARRIVED, 100_000]]
+
+
+def test_quiet_completions_wait_for_one_that_wakes_the_owner_and_keep_their_times(seen_by):
+    seen = seen_by("quiet_completions")
+    times, totals = zip(*seen["quiet"], strict=True)
+    assert totals == (100_000, 200_000, 300_000)
+    assert times[0] < times[1] < times[2] == 0
+    assert seen["prompt"] == [[0, 400_000]]
 
 
 def test_the_nic_falls_silent_when_its_owner_is_killed_and_serves_the_next(seen_by):
