@@ -29,28 +29,35 @@ static u64 middle_of(unsigned int octave, unsigned int bin)
 	return octave ? (2ULL * (BINS + bin) + 1) << (octave - 1) >> 1 : bin;
 }
 
-/* A bin is seldom in the cache, so it is fetched now and added to at the next call. */
-static void add_late(u64 *bin, u64 time)
-{
-	static u64 *owed_to, owed;
-
-	if (owed_to)
-		*owed_to += owed;
-	if (bin)
-		fabric_fetch(bin, sizeof(*bin));
-	owed_to = bin;
-	owed = time;
-}
+/* Bins are seldom in the cache. Adding to many in one loop lets the processor fetch them together.
+ */
+static struct stay {
+	struct fabric_gauge *gauge;
+	u64 depth;
+	u64 time;
+} unbinned[32];
+static unsigned int unbinned_count;
 
 static void settle(void)
 {
-	add_late(NULL, 0);
+	const struct stay *stay;
+
+	for (stay = unbinned; stay < unbinned + unbinned_count; stay++) {
+		u64 *bin = bin_of(stay->gauge, stay->depth);
+
+		if (bin)
+			*bin += stay->time;
+	}
+	unbinned_count = 0;
 }
 
 void fabric_gauge_add(struct fabric_gauge *gauge, s64 bytes, u64 now)
 {
 	if (now > gauge->since) {
-		add_late(bin_of(gauge, gauge->depth), now - gauge->since);
+		if (unbinned_count == ARRAY_SIZE(unbinned))
+			settle();
+		unbinned[unbinned_count++] =
+			(struct stay){ gauge, gauge->depth, now - gauge->since };
 		gauge->since = now;
 	}
 	gauge->depth += bytes;

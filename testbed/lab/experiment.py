@@ -71,6 +71,7 @@ class Experiment:
         plan, links, work = self._plan, self._links, self._directory / records.WORK
         self._progress("Warming the paths", None)
         queues_in_use = self._warm()
+        self._ovs.enlarge_mask_cache()
         routes = paths.find(plan, self._ovs)
 
         loop = self._loop()
@@ -177,7 +178,7 @@ class Experiment:
 
     def _warm(self) -> list[tuple[int, int]]:
         """Fill the switches' flow caches. Returns the switch queues that the traffic will use."""
-        self._ovs.enlarge_caches()
+        self._ovs.enlarge_flow_cache()
         self._commands.warm(self._connections.longest_rtt)
         hosts = set(self._plan.fabric.hosts())
         for _ in range(_WARMING_ROUNDS):

@@ -108,9 +108,16 @@ class OpenVSwitch:
     def version(self) -> str:
         return self._ask("version").split()[3]
 
-    def enlarge_caches(self) -> None:
-        """Make room at once for all cached flows, so that none is evicted, and for their masks."""
+    def enlarge_flow_cache(self) -> None:
+        """Make room at once for all cached flows, so that none is evicted."""
         self._ask("upcall/set-flow-limit", str(_FLOW_LIMIT))
+
+    def enlarge_mask_cache(self) -> None:
+        """Give the kernel a large, empty cache of the mask that each packet's hash last matched.
+
+        Call it after the test packets. That cache keeps its largest hashes for ever, so theirs
+        would crowd out those of the traffic.
+        """
         with contextlib.suppress(RunError):  # before Open vSwitch 2.17, lookups are only slower
             self._ask("dpctl/cache-set-size", "system@ovs-system", "masks-cache", str(_MASK_SLOTS))
 

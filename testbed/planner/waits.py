@@ -55,12 +55,16 @@ class PlannedPorts:
         # A user's program may send with any DSCP.
         anything = any(workload.runs_program for workload in scenario.workloads.values())
         self._in_use = [{*p.classes.by_name} if anything else p.classes.in_use for p in phases]
+        self.trims = functools.cache(self._trims)
         self._of_classes = functools.cache(lambda names: _ClassWaits(self, names))
 
     def queues_in_use(self, port: PortKind) -> list[list[Queue]]:
         """List, for each policy, the queues of a port that some traffic may be in."""
         phases = zip(self.phases, self._in_use, strict=True)
         return [[q for q in phase.queues[port] if q.name in names] for phase, names in phases]
+
+    def _trims(self, port: PortKind) -> bool:
+        return any(queue.trims for queues in self.queues_in_use(port) for queue in queues)
 
     def bounds(self, sender: str, one: Zone, other: Zone) -> PathBounds:
         """Bound a sender's round trips between two zones."""
@@ -135,8 +139,7 @@ class _ClassWaits:
 
     def _behind_headers(self, trip: RoundTrip) -> int:
         """Bound the wait at a port that trims a whole window of every NIC at once."""
-        queues = (q for p in trip.ports for each in self._ports.queues_in_use(p) for q in each)
-        if not any(queue.trims for queue in queues):
+        if not any(map(self._ports.trims, trip.ports)):
             return 0
         rate, framing = self._scale.rate(trip.bottleneck_bps), frames.uet(trip.mtu)
         window = _WINDOW_BDPS * rate * self._scale.time(trip.unloaded_s(framing.frame_bytes)) / 1e9
