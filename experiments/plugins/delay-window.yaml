@@ -1,4 +1,5 @@
 # Four senders share one port under a congestion control of our own, which aims for 20 us of queue.
+# It holds that queue and fills the port, but does not share it fairly.
 version: 2
 plugins: delay_window.py
 warmup: 2ms

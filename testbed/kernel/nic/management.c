@@ -174,6 +174,8 @@ int nic_route(const struct nic_route *request)
 		if (pair->routing)
 			roce_sender_on_reroute(&pair->sender);
 		swap(pair->routing, routing);
+		if (!pair->sender.routed)
+			pair->sender.pacer.routed_since = now;
 		pair->sender.routed = request->routed;
 	}
 	release_ports(routing);

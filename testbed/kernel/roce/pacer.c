@@ -45,8 +45,10 @@ void roce_pacer_on_sent(struct roce_pacer *pacer, s64 now, u32 line_bytes, bool 
 	pacer->next = (pacer->rate == ROCE_LINE_RATE ? now : roce_max(due, now - gap)) + gap;
 	pacer->line_free =
 		now + time_of(line_bytes, pacer->line_byte_time, &pacer->line_free_fraction);
-	if (again)
+	if (again) {
 		pacer->recovering += roce_max(pacer->line_free - idle_from, 0);
-	else
-		pacer->held += roce_max(due - idle_from, 0);
+	} else {
+		pacer->recovering += roce_max(pacer->routed_since - idle_from, 0);
+		pacer->held += roce_max(due - roce_max(idle_from, pacer->routed_since), 0);
+	}
 }

@@ -13,11 +13,13 @@ struct roce_pacer {
 	s64 line_byte_time;
 	s64 able_since; /* when the sender last came to have a packet that it may send */
 
-	s64 busy_since; /* when a message was last posted with nothing else waiting */
-	s64 line_free;	/* when the last packet had wholly left */
+	s64 busy_since;	  /* when a message was last posted with nothing else waiting */
+	s64 routed_since; /* when it last got a route after having none */
+	s64 line_free;	  /* when the last packet had wholly left */
 	s64 line_free_fraction;
 	s64 held;	/* the total of the gaps that the rate or the window imposed */
-	s64 recovering; /* the total time of resent packets, and of the waits before them */
+	s64 recovering; /* the total time of resent packets, of the waits before them, and without a
+			   route */
 };
 
 void roce_pacer_init(struct roce_pacer *pacer, s64 line_rate);

@@ -104,6 +104,12 @@ class Relayed(_Composite):
         self._unsent.append(size)
         self._feed()
 
+    def stop(self) -> None:
+        """Also pass on nothing that is still on its way, or the journal would note it as sent."""
+        super().stop()
+        self._unsent.clear()
+        self._first.on_message = lambda time: None
+
     def _feed(self) -> None:
         while self._unsent and self._first.posted_bytes - self._passed_bytes < self._window:
             size = self._unsent.popleft()

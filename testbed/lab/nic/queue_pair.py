@@ -119,6 +119,8 @@ class QueuePair(Carrier):
     def route(self, usable: UsablePorts) -> None:
         self._take(usable)
         self.sender.control.on_reroute()
+        if not self.sender.routed:
+            self.sender.ledger.routed_since = self._journal.now()
         self.sender.routed = bool(usable.data)
         if usable.data:
             used = {port for port, _ in self.paths}

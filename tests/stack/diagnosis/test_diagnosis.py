@@ -152,3 +152,34 @@ def test_the_paths_table_says_where_the_bytes_really_went(run, events):
         list(sent[uplinks]), rel=0.02
     )
     assert all(workload(result, name)["retransmits"] == 0 for name in ways)
+
+
+RAILS = {
+    "version": 2,
+    "sites": {
+        "east": {"fabric": "rail", "servers": 2, "gpus": 2, "nic": "400Gbps", "scale_up": "450GB/s"}
+    },
+}
+
+
+@pytest.mark.parametrize("nic", ["kernel", "python"])
+def test_waiting_for_a_route_is_no_rate_cut(run, nic):
+    """The link is known to be down before the flow begins, so nothing is lost."""
+    events = [{"at": "10us", "fail": "east/0/0"}, {"at": "250us", "restore": "east/0/0"}]
+    job = flow("east/0/0", "east/1/0", size="1MB", start="100us")
+    keys = {"workloads": {"w": job}, "events": events, "detection": "20us", "nic_backend": nic}
+    entry = diagnosis(run(RAILS | keys))
+    assert entry["parts_s"]["rate_cuts"] < 1e-6
+    assert entry["parts_s"]["loss_recovery"] == pytest.approx((250 + 20 - 100) * 1e-6, rel=0.01)
+    assert causes(entry) == ["failure"]
+
+
+def test_a_relayed_timed_flow_is_held_up_at_the_nic_that_it_shares(run):
+    ends = {"w": "east/0/0", "other": "east/0/1"}
+    jobs = {
+        name: {"kind": "flow", "from": source, "to": "east/1/1", "duration": "150us"}
+        for name, source in ends.items()
+    }
+    first = diagnosis(run(RAILS | {"workloads": jobs}))["findings"][0]
+    assert (first["workload"], first["port"]) == ("other", "east/0/1>east/leaf1")
+    assert first["share"] == pytest.approx(0.5, abs=0.05)

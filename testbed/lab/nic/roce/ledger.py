@@ -16,10 +16,12 @@ class Ledger:
         """The earliest departure time of each packet that the NIC holds, or None for a resend."""
         self.busy_since = _LONG_AGO
         """The last time at which a message was posted with nothing else waiting to be sent."""
+        self.routed_since = _LONG_AGO
+        """The last time at which the sender got a route after having none."""
         self.held = self.recovering = 0.0
         """The total gaps that the rate or window imposed, and the total time spent on resends.
 
-        The latter includes the waits before them.
+        The latter includes the waits before them, and the time without a route.
         """
         self._byte_time = 1e9 / line_rate
         self._free = float(_LONG_AGO)
@@ -30,6 +32,8 @@ class Ledger:
         self._free = time + wire_bytes * self._byte_time
         if due is None:
             self.recovering += max(self._free - max(free, self.busy_since), 0)
-        elif due > free:
-            self.held += max(due - max(free, self.busy_since), 0)
+        elif due > (idle_from := max(free, self.busy_since)):
+            stranded = max(min(self.routed_since, due) - idle_from, 0)
+            self.recovering += stranded
+            self.held += due - idle_from - stranded
         return due is None
