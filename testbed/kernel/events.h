@@ -39,7 +39,8 @@ static inline void fabric_fetch(const void *start, size_t size)
 {
 	size_t at;
 
-	for (at = 0; at < size; at += FABRIC_LINE)
+	/* Fetching an address that is not mapped costs a walk of the page tables every time. */
+	for (at = 0; start && at < size; at += FABRIC_LINE)
 #ifdef CONFIG_UML /* whose prefetch() is compiled to nothing */
 		asm volatile("prefetcht0 (%0)" : : "r"(start + at));
 #else
